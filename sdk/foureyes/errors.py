@@ -1,0 +1,92 @@
+"""The one error tree. An error's `code` is how it crosses the wire, and its message names the cause."""
+
+from typing import ClassVar
+
+
+class FoureyesError(Exception):
+    """The base of every error that foureyes raises."""
+
+    code: ClassVar[str] = "internal"
+    retryable: ClassVar[bool] = False
+
+
+class InvalidInput(FoureyesError, ValueError):
+    """The request is malformed, misses its schema or is over a limit."""
+
+    code = "invalid_input"
+
+
+class Unauthenticated(FoureyesError):
+    """The key is missing, unknown or revoked."""
+
+    code = "unauthenticated"
+
+
+class Refused(FoureyesError):
+    """The caller is known, and may not do this."""
+
+    code = "refused"
+
+
+class NotFound(FoureyesError, LookupError):
+    """There is no such thing in the caller's tenant."""
+
+    code = "not_found"
+
+
+class Conflict(FoureyesError):
+    """The request contradicts what has already happened."""
+
+    code = "conflict"
+
+
+class LeaseLost(Conflict):
+    """The delivery has passed to a later attempt, so this attempt's work does not count."""
+
+    code = "lease_lost"
+
+
+class Unavailable(FoureyesError):
+    """The host or its database cannot be reached. Trying again is safe."""
+
+    code = "unavailable"
+    retryable = True
+
+
+class StepFailed(FoureyesError):
+    """Raise this in a skill when another attempt cannot help. The step becomes a dead letter at once."""
+
+    code = "step_failed"
+
+
+class Stale(StepFailed):
+    """Raise this in an effect when the outside state is not what the plan assumed. The run ends `stale`."""
+
+    code = "stale"
+
+
+class RemoteError(FoureyesError):
+    """An agent that was called raised an error, whose type and message this one carries."""
+
+    code = "remote"
+
+
+_BY_CODE = {
+    kind.code: kind
+    for kind in (
+        InvalidInput,
+        Unauthenticated,
+        Refused,
+        NotFound,
+        Conflict,
+        LeaseLost,
+        Unavailable,
+        StepFailed,
+        Stale,
+        RemoteError,
+    )
+}
+
+
+def error_from_code(code: str, message: str) -> FoureyesError:
+    return _BY_CODE.get(code, FoureyesError)(message)

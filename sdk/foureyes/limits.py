@@ -1,0 +1,20 @@
+"""The sizes past which foureyes refuses input. docs/reference.md lists them for users."""
+
+MIB = 1024 * 1024
+
+PAYLOAD_BYTES = 4 * MIB
+"""A request, a step's output, a message, a definition or one record's business data."""
+
+FRAME_BYTES = 2 * MIB
+"""A sender stops adding items to a gRPC frame here. One item may take the frame past it."""
+
+GRPC_MESSAGE_BYTES = 128 * MIB
+"""Above the largest step: `STEP_INPUTS` payloads and a feedback pair, escaped as JSON strings."""
+
+JSON_DEPTH = 64
+STEP_INPUTS = 12
+WORKFLOW_NODES = 500
+CONDITION_CHARS = 2_000
+NAME_CHARS = 200
+REASON_CHARS = 10_000
+BATCH_ITEMS = 1_000

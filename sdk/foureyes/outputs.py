@@ -1,0 +1,35 @@
+"""What the reference roles produce. Subclass these to add a workflow's own fields."""
+
+from typing import Literal
+
+from pydantic import AliasChoices, BaseModel, Field
+
+
+class Triage(BaseModel):
+    """Whether this workflow handles the request."""
+
+    in_scope: bool
+    category: str
+    reason: str
+
+
+class Plan(BaseModel):
+    """What should be done, for a reviewer and for people to approve."""
+
+    steps: list[str]
+    risks: list[str]
+
+
+class Review(BaseModel):
+    """A decision on a plan, against a written policy."""
+
+    decision: Literal["approve", "reject", "request_changes"]
+    justification: str
+    required_changes: list[str]
+
+
+class Feedback(BaseModel):
+    """Why a reviewer or a voter sent a step's last output back."""
+
+    reason: str = Field(validation_alias=AliasChoices("reason", "justification"))
+    required_changes: list[str] = []

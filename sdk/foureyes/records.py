@@ -1,0 +1,168 @@
+"""The record format: one line of JSON, chained to the line before it by the SHA-256 of its bytes."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+FORMAT = 1
+GENESIS = "0" * 64
+"""The `prev` of a chain's first record."""
+
+HOST = "foureyes"
+"""The principal of what the host decides by itself. No key can be issued in this name."""
+
+AUDIT = "audit"
+"""The audit agent's role, and the topic of records that belong to no other stage."""
+
+
+class EventType(StrEnum):
+    RUN_SUBMITTED = "run.submitted"
+    RUN_FINISHED = "run.finished"
+    RUN_SUMMARIZED = "run.summarized"
+    STEP_SCHEDULED = "step.scheduled"
+    STEP_CLAIMED = "step.claimed"
+    STEP_COMPLETED = "step.completed"
+    STEP_RETRIED = "step.retried"
+    STEP_DEAD = "step.dead"
+    STEP_REDRIVEN = "step.redriven"
+    STEP_STALE = "step.stale"
+    ATTEMPT_REFUSED = "attempt.refused"
+    MODEL_CALLED = "model.called"
+    TOOL_STARTED = "tool.started"
+    TOOL_FINISHED = "tool.finished"
+    TOOL_REFUSED = "tool.refused"
+    EFFECT_STARTED = "effect.started"
+    GATE_OPENED = "gate.opened"
+    GATE_CLOSED = "gate.closed"
+    VOTE_CAST = "vote.cast"
+    VOTE_REFUSED = "vote.refused"
+    MESSAGE_PUBLISHED = "message.published"
+    MESSAGE_SENT = "message.sent"
+    MESSAGE_REPLIED = "message.replied"
+    MESSAGE_RETRIED = "message.retried"
+    MESSAGE_DEAD = "message.dead"
+    MESSAGE_REDRIVEN = "message.redriven"
+    SUBSCRIPTION_ADDED = "subscription.added"
+    SUBSCRIPTION_REMOVED = "subscription.removed"
+    WORKFLOW_PUBLISHED = "workflow.published"
+    KEY_CREATED = "key.created"
+    KEY_REVOKED = "key.revoked"
+    CALL_REFUSED = "call.refused"
+
+
+@dataclass(slots=True)
+class Entry:
+    """What a record says, before it has a time and a place in a chain. It holds no business data."""
+
+    event_type: EventType
+    data: Mapping[str, Any]
+    principal: str = HOST
+    stage: str = AUDIT
+    worker: str | None = None
+    payload: str | None = None
+    """The salted digest of the record's business data."""
+
+
+def encode(entry: Entry, *, ts: str, tenant: str, chain: str, run_id: str | None, seq: int, prev: str) -> bytes:
+    return orjson.dumps(
+        {
+            "v": FORMAT,
+            "ts": ts,
+            "event_type": entry.event_type,
+            "tenant": tenant,
+            "topic": f"{entry.stage}/{tenant}",
+            "chain": chain,
+            "run_id": run_id,
+            "seq": seq,
+            "prev": prev,
+            "principal": entry.principal,
+            "worker": entry.worker,
+            "data": entry.data,
+            "payload_digest": entry.payload,
+        }
+    )
+
+
+def line_hash(line: bytes) -> str:
+    return hashlib.sha256(line).hexdigest()
+
+
+def payload_digest(salt: bytes, body: bytes) -> str:
+    """Salted, so that a record does not let a guess at an erased or masked payload be confirmed."""
+    return hashlib.sha256(salt + body).hexdigest()
+
+
+@dataclass(frozen=True)
+class Record:
+    """A stored record, with its business data if that was asked for."""
+
+    line: bytes
+    """Exactly the bytes that were hashed."""
+    salt: bytes = b""
+    body: bytes = b""
+    position: int | None = None
+    """Its place in the tenant's log, when it was read from there."""
+
+    @cached_property
+    def fields(self) -> Mapping[str, Any]:
+        fields: dict[str, Any] = orjson.loads(self.line)
+        return fields
+
+    @property
+    def ts(self) -> str:
+        return str(self.fields["ts"])
+
+    @property
+    def event_type(self) -> str:
+        return str(self.fields["event_type"])
+
+    @property
+    def run_id(self) -> str | None:
+        run_id: str | None = self.fields["run_id"]
+        return run_id
+
+    @property
+    def seq(self) -> int:
+        return int(self.fields["seq"])
+
+    @property
+    def principal(self) -> str:
+        return str(self.fields["principal"])
+
+    @property
+    def data(self) -> Mapping[str, Any]:
+        data: dict[str, Any] = self.fields["data"]
+        return data
+
+    @property
+    def payload(self) -> Any:
+        """The business data, parsed, or `None` if there is none or it was not asked for."""
+        return orjson.loads(self.body) if self.body else None
+
+
+class ChainCheck:
+    """Checks one chain, a record at a time, and keeps the first fault."""
+
+    def __init__(self) -> None:
+        self.length = 0
+        self.head = GENESIS
+        self.fault: str | None = None
+
+    def add(self, record: Record) -> None:
+        self.length += 1
+        self.fault = self.fault or self._fault(record)
+        self.head = line_hash(record.line)
+
+    def _fault(self, record: Record) -> str | None:
+        if record.seq != self.length:
+            return f"record {self.length} is missing or out of place"
+        if record.fields["prev"] != self.head:
+            return f"record {record.seq} does not hold the hash of the record before it"
+        if record.salt and payload_digest(record.salt, record.body) != record.fields["payload_digest"]:
+            return f"the payload of record {record.seq} does not match its digest"
+        return None

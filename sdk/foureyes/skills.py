@@ -1,0 +1,80 @@
+"""Skills, effects and tools: typed functions, with what a definition pins about them."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
+
+from foureyes.errors import InvalidInput
+
+Handler = Callable[..., Awaitable[Any]]
+
+
+def _signature(function: Handler) -> tuple[dict[str, Any], Any]:
+    """The annotations of the parameters after the context, and that of the result."""
+    name = function.__name__
+    parameters = list(inspect.signature(function).parameters)
+    if not inspect.iscoroutinefunction(function) or not parameters:
+        raise InvalidInput(f"'{name}' must be an `async def` whose first parameter is the StepContext.")
+    hints = get_type_hints(function, include_extras=True)
+    if missing := [part for part in [*parameters[1:], "return"] if part not in hints]:
+        raise InvalidInput(f"'{name}' needs a type annotation for: {', '.join(missing)}.")
+    return {parameter: hints[parameter] for parameter in parameters[1:]}, hints["return"]
+
+
+class Tool:
+    """A read-only function that a skill or its model may call. Every call is recorded."""
+
+    def __init__(self, function: Handler) -> None:
+        parameters, result = _signature(function)
+        # Every argument is required, because strict tool schemas cannot have defaults.
+        fields: dict[str, Any] = {name: (hint, ...) for name, hint in parameters.items()}
+        self.function = function
+        self.name = function.__name__
+        self.description = inspect.getdoc(function) or ""
+        self.arguments: type[BaseModel] = create_model(
+            self.name, __config__=ConfigDict(extra="forbid"), **fields
+        )
+        self.result: TypeAdapter[Any] = TypeAdapter(result)
+
+
+class Skill:
+    """What one role can do in a step."""
+
+    def __init__(
+        self,
+        function: Handler,
+        *,
+        role: str,
+        name: str | None = None,
+        version: int = 1,
+        prompt: str = "",
+        tools: Sequence[Tool] = (),
+    ) -> None:
+        parameters, result = _signature(function)
+        self.function = function
+        self.role = role
+        self.name = name or function.__name__
+        self.version = version
+        self.description = inspect.getdoc(function) or ""
+        self.prompt = prompt
+        self.tools = tuple(tools)
+        self.inputs: dict[str, TypeAdapter[Any]] = {
+            parameter: TypeAdapter(hint) for parameter, hint in parameters.items()
+        }
+        self.output: TypeAdapter[Any] = TypeAdapter(result)
+        if not all(isinstance(tool, Tool) for tool in self.tools):
+            raise InvalidInput(f"The tools of '{self.name}' must be functions declared with @app.tool.")
+
+
+class Effect(Skill):
+    """A skill that changes the outside world. It runs only on a plan that has passed a gate."""
+
+    def __init__(
+        self, function: Handler, *, role: str, name: str | None, version: int, lookup: Handler | None
+    ) -> None:
+        super().__init__(function, role=role, name=name, version=version)
+        if len(self.inputs) != 1:
+            raise InvalidInput(f"The effect '{self.name}' must take the context and the approved plan only.")
+        self.lookup = lookup
