@@ -1,0 +1,84 @@
+"""The sample bank's client.
+
+A refusal is a `StepFailed`, since another attempt cannot help. A server or network error is httpx's own,
+so the step is retried.
+"""
+
+import os
+from typing import Self
+from urllib.parse import quote
+
+import httpx
+
+from foureyes.errors import InvalidInput, Stale, StepFailed
+from foureyes.money import Money
+from foureyes_examples.bank.protocol import Account, Change, LimitRequest, fits_header, token_from_environment
+
+__all__ = ["Account", "Bank", "Change"]
+
+
+class Bank:
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self._authorization = {} if token is None else {"Authorization": f"Bearer {token}"}
+        self._http = httpx.AsyncClient(
+            base_url=url,
+            timeout=httpx.Timeout(10, connect=3),
+            # The pool's bookkeeping is quadratic in its size, and the bank has one writer anyway.
+            limits=httpx.Limits(max_connections=16, keepalive_expiry=30),
+            trust_env=False,
+        )
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        url = os.environ.get("SAMPLE_BANK_URL", "")
+        if not url.startswith(("http://", "https://")):
+            raise InvalidInput("Set SAMPLE_BANK_URL to the sample bank's http:// or https:// address.")
+        return cls(url, token_from_environment())
+
+    async def account(self, tenant: str, account: str) -> Account | None:
+        response = await self._http.get(_path(tenant, "accounts", account))
+        if _error_code(response) == "not_found":
+            return None
+        found = _accepted(response).json()
+        limit = Money(amount=found["daily_limit"], currency=found["currency"])
+        return Account(account=found["account"], daily_limit=limit)
+
+    async def set_limit(self, tenant: str, account: str, new: Money, *, expect: Money, key: str) -> Change:
+        """Change the limit once for `key`. Raises `Stale` if the limit is no longer `expect`."""
+        if not fits_header(key):
+            raise StepFailed("An idempotency key is 1 to 512 visible ASCII characters.")
+        response = await self._http.put(
+            _path(tenant, "accounts", account, "daily-limit"),
+            json=LimitRequest(new=new, expect=expect).model_dump(mode="json"),
+            headers={"Idempotency-Key": key, **self._authorization},
+        )
+        return Change.model_validate_json(_accepted(response).content)
+
+    async def find_change(self, tenant: str, key: str) -> Change | None:
+        response = await self._http.get(_path(tenant, "changes", key))
+        if _error_code(response) == "not_found":
+            return None
+        return Change.model_validate_json(_accepted(response).content)
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+
+def _path(*parts: str) -> str:
+    # Dots too, or the part ".." would be resolved before it is sent.
+    return "".join("/" + quote(part, safe="", errors="surrogatepass").replace(".", "%2E") for part in parts)
+
+
+def _error_code(response: httpx.Response) -> str | None:
+    """The bank's own word for a refusal. A bare 404, as from a wrong address, proves nothing absent."""
+    code: str | None = response.headers.get("Bank-Error")
+    return code
+
+
+def _accepted(response: httpx.Response) -> httpx.Response:
+    if code := _error_code(response):
+        kind = Stale if code == "stale" else StepFailed
+        raise kind(f"The bank refused: {response.json()['message']}")
+    if response.is_client_error and response.status_code not in (408, 429):
+        raise StepFailed(f"The bank's address answered HTTP {response.status_code}. Check SAMPLE_BANK_URL.")
+    return response.raise_for_status()
