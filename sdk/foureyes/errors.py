@@ -28,6 +28,10 @@ class Refused(FoureyesError):
     code = "refused"
 
 
+class VoteRefused(Refused):
+    """A refusal that the run's own records already tell of."""
+
+
 class NotFound(FoureyesError, LookupError):
     """There is no such thing in the caller's tenant."""
 

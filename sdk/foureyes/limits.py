@@ -8,7 +8,13 @@ PAYLOAD_BYTES = 4 * MIB
 FRAME_BYTES = 2 * MIB
 """A sender stops adding items to a gRPC frame here. One item may take the frame past it."""
 
-GRPC_MESSAGE_BYTES = 128 * MIB
+SUMMARY_BYTES = 6 * PAYLOAD_BYTES
+"""A run's closing summary repeats several of its payloads."""
+
+REQUEST_BYTES = 32 * MIB
+"""The most that a host reads in one gRPC message."""
+
+RESPONSE_BYTES = 128 * MIB
 """Above the largest step: `STEP_INPUTS` payloads and a feedback pair, escaped as JSON strings."""
 
 JSON_DEPTH = 64
@@ -18,3 +24,4 @@ CONDITION_CHARS = 2_000
 NAME_CHARS = 200
 REASON_CHARS = 10_000
 BATCH_ITEMS = 1_000
+WORKER_CONCURRENCY = 10_000

@@ -66,7 +66,9 @@ class Money(BaseModel):
 
     def __lt__(self, other: "Money") -> bool:
         if self.currency != other.currency:
-            raise InvalidInput(f"An amount in {self.currency} cannot be compared with one in {other.currency}.")
+            raise InvalidInput(
+                f"An amount in {self.currency} cannot be compared with one in {other.currency}."
+            )
         return self.amount < other.amount
 
     def __str__(self) -> str:

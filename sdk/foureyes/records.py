@@ -68,7 +68,9 @@ class Entry:
     """The salted digest of the record's business data."""
 
 
-def encode(entry: Entry, *, ts: str, tenant: str, chain: str, run_id: str | None, seq: int, prev: str) -> bytes:
+def encode(
+    entry: Entry, *, ts: str, tenant: str, chain: str, run_id: str | None, seq: int, prev: str
+) -> bytes:
     return orjson.dumps(
         {
             "v": FORMAT,

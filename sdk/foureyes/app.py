@@ -1,0 +1,92 @@
+"""An application: the skills that its workers run, and the workflows that use them."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from foureyes.errors import InvalidInput
+from foureyes.skills import Effect, Handler, Skill, Tool
+from foureyes.workflow.builder import Workflow
+
+_Skill = TypeVar("_Skill", bound=Skill)
+
+
+class App:
+    def __init__(self) -> None:
+        self.skills: list[Skill] = []
+        self.workflows: list[Workflow] = []
+
+    @property
+    def roles(self) -> list[str]:
+        return list(dict.fromkeys(skill.role for skill in self.skills))
+
+    def tool(self, function: Handler) -> Tool:
+        """Declare a read-only function for skills and their models. Its docstring describes it to a model."""
+        return Tool(function)
+
+    def skill(
+        self,
+        *,
+        role: str,
+        name: str | None = None,
+        version: int = 1,
+        prompt: str = "",
+        tools: Sequence[Tool] = (),
+    ) -> Callable[[Handler], Skill]:
+        """Declare what a role can do. A step runs only on a worker that has its skill's `version`."""
+        return lambda function: self._add(
+            Skill(function, role=role, name=name, version=version, prompt=prompt, tools=tools)
+        )
+
+    def effect(
+        self, *, role: str = "apply", name: str | None = None, version: int = 1, lookup: Handler | None = None
+    ) -> Callable[[Handler], Effect]:
+        """Declare a change to the outside world.
+
+        `lookup` takes the same arguments, and returns the effect's result if the outside system has
+        applied `ctx.idempotency_key`, or else `None`. Without it, an effect that may have run is not retried.
+        """
+        return lambda function: self._add(
+            Effect(function, role=role, name=name, version=version, lookup=lookup)
+        )
+
+    def workflow(self, name: str, *, owner: str, input: Any = str) -> Workflow:
+        """Start a workflow whose requests have the type `input`."""
+        if any(workflow.name == name for workflow in self.workflows):
+            raise InvalidInput(f"The app has a workflow '{name}' already.")
+        self.workflows.append(Workflow(name, owner=owner, input=input))
+        return self.workflows[-1]
+
+    def _add(self, skill: _Skill) -> _Skill:
+        for other in self.skills:
+            if other.role != skill.role:
+                continue
+            if (other.name, other.version) == (skill.name, skill.version):
+                raise InvalidInput(
+                    f"The role '{skill.role}' has a skill '{skill.name}' of that version already."
+                )
+            if isinstance(other, Effect) != isinstance(skill, Effect):
+                raise InvalidInput(f"The role '{skill.role}' cannot hold both effects and other skills.")
+        self.skills.append(skill)
+        return skill
+
+
+def load_app(reference: str) -> App:
+    """Import `module` or `module:attribute`, from the current folder or from what is installed."""
+    module_name, _, attribute = reference.partition(":")
+    if not all(part.isidentifier() for part in module_name.split(".")) or module_name.endswith(".py"):
+        raise InvalidInput(f"'{reference}' is not a module's name. Write it as in `import`, such as my_app.")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        raise InvalidInput(
+            f"The app '{reference}' cannot be imported: {type(error).__name__}: {error}"
+        ) from error
+    app = getattr(module, attribute or "app", None)
+    if not isinstance(app, App):
+        raise InvalidInput(f"The module '{module_name}' has no App named '{attribute or 'app'}'.")
+    return app

@@ -1,0 +1,102 @@
+"""The client for scripts: the async one, on an event loop in a thread of its own."""
+
+import asyncio
+import functools
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from foureyes.client.client import Client, Topic
+from foureyes.values import Request
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _blocking(
+    method: Callable[Concatenate[Client, _Arguments], Coroutine[Any, Any, _Result]],
+) -> Callable[Concatenate["BlockingClient", _Arguments], _Result]:
+    @functools.wraps(method)
+    def call(self: "BlockingClient", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        return self._run(method(self._client, *args, **kwargs))
+
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[Client, _Arguments], AsyncIterator[_Result]],
+) -> Callable[Concatenate["BlockingClient", _Arguments], Iterator[_Result]]:
+    @functools.wraps(method)
+    def call(
+        self: "BlockingClient", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> Iterator[_Result]:
+        items = method(self._client, *args, **kwargs)
+
+        async def following() -> _Result | None:
+            return await anext(items, None)
+
+        while (item := self._run(following())) is not None:
+            yield item
+
+    return call
+
+
+class BlockingClient:
+    """Has the methods of `Client`, without `await`. Where that gives a handle, this gives the run's id."""
+
+    def __init__(
+        self, address: str | None = None, token: str | None = None, *, tenant: str = "", patience: float = 60
+    ) -> None:
+        self._client = Client(address, token, tenant=tenant, patience=patience)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="foureyes-client", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self._run(self._client.close())
+            self._run(self._loop.shutdown_asyncgens())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def _run(self, call: Coroutine[Any, Any, _Result]) -> _Result:
+        future = asyncio.run_coroutine_threadsafe(call, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after Ctrl-C
+
+    def submit(self, workflow: str, input: Any, *, key: str = "") -> str:
+        return self._run(self._client.submit(workflow, input, key=key)).run_id
+
+    def submit_many(self, workflow: str, inputs: Iterable[Any], *, key: str = "") -> list[str]:
+        return [run.run_id for run in self._run(self._client.submit_many(workflow, inputs, key=key))]
+
+    def publish(self, request: Request, topic: Topic) -> str:
+        return self._run(self._client.publish(request, topic)).run_id
+
+    get_run = _blocking(Client.get_run)
+    list_runs = _blocking(Client.list_runs)
+    result = _blocking(Client.result)
+    wait = _blocking(Client.wait)
+    watch = _iterating(Client.watch)
+    list_gates = _blocking(Client.list_gates)
+    vote = _blocking(Client.vote)
+    list_dead_letters = _blocking(Client.list_dead_letters)
+    redrive = _blocking(Client.redrive)
+    records = _iterating(Client.records)
+    tail = _iterating(Client.tail)
+    publish_workflow = _blocking(Client.publish_workflow)
+    get_workflow = _blocking(Client.get_workflow)
+    list_workflows = _blocking(Client.list_workflows)
+    create_key = _blocking(Client.create_key)
+    revoke_key = _blocking(Client.revoke_key)
+    list_keys = _blocking(Client.list_keys)
+    whoami = _blocking(Client.whoami)

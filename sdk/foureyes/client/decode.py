@@ -1,0 +1,85 @@
+"""Protobuf answers as plain values."""
+
+from typing import Any
+
+import orjson
+
+from foureyes import values
+from foureyes_protos import admin_pb2, runs_pb2
+
+
+def _json(body: bytes) -> Any:
+    return orjson.loads(body) if body else None
+
+
+def run(it: runs_pb2.Run) -> values.Run:
+    return values.Run(
+        run_id=it.run_id,
+        tenant=it.tenant,
+        workflow=it.workflow,
+        version=it.version,
+        key=it.key,
+        requester=it.requester,
+        state=it.state,
+        stop_reason=it.stop_reason or None,
+        detail=it.detail or None,
+        created_at=it.created_at,
+        finished_at=it.finished_at or None,
+        seq=it.seq,
+        input=_json(it.input),
+        output=_json(it.output),
+        steps=tuple(
+            values.RunStep(step.id, step.name, step.round, step.role or None, step.state, step.attempts)
+            for step in it.steps
+        ),
+    )
+
+
+def gate(it: runs_pb2.Gate) -> values.Gate:
+    return values.Gate(
+        gate_id=it.gate_id,
+        run_id=it.run_id,
+        tenant=it.tenant,
+        workflow=it.workflow,
+        requester=it.requester,
+        request=_json(it.request),
+        digest=it.digest,
+        subject=_json(it.subject),
+        group=it.group,
+        quorum=it.quorum,
+        approvers=tuple(it.approvers),
+        expires_at=it.expires_at or None,
+    )
+
+
+def dead_letter(it: runs_pb2.DeadLetter) -> values.DeadLetter:
+    return values.DeadLetter(
+        it.id, it.tenant, it.topic, it.run_id or None, it.attempts, it.cause, it.error, it.died_at
+    )
+
+
+def workflow(it: admin_pb2.Workflow) -> values.PublishedWorkflow:
+    return values.PublishedWorkflow(
+        it.tenant,
+        it.name,
+        it.version,
+        it.owner,
+        it.topic,
+        it.published_by,
+        it.published_at,
+        _json(it.definition),
+    )
+
+
+def key(it: admin_pb2.Key) -> values.Key:
+    return values.Key(
+        key_id=it.key_id,
+        principal=it.principal,
+        tenants=tuple(it.tenants),
+        roles=tuple(it.roles),
+        groups=tuple(it.groups),
+        confined=it.confined,
+        created_at=it.created_at,
+        revoked_at=it.revoked_at or None,
+        token=it.token or None,
+    )

@@ -1,0 +1,55 @@
+"""Business data as JSON bytes, within the limits."""
+
+from decimal import Decimal
+from typing import Any
+
+import orjson
+
+from foureyes import limits
+from foureyes.errors import InvalidInput
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return str(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    raise TypeError
+
+
+def dump(value: object, what: str) -> bytes:
+    try:
+        body = orjson.dumps(value, default=_plain)
+    except orjson.JSONEncodeError as error:
+        raise InvalidInput(f"The {what} cannot be written as JSON: {error}.") from None
+    return check_size(body, what)
+
+
+def check_size(body: bytes, what: str, limit: int = limits.PAYLOAD_BYTES) -> bytes:
+    if len(body) > limit:
+        raise InvalidInput(
+            f"The {what} is {len(body):,} bytes, over the limit of {limit:,} ({limit // limits.MIB} MiB)."
+        )
+    return body
+
+
+def parse(body: bytes, what: str, limit: int = limits.PAYLOAD_BYTES) -> Any:
+    try:
+        value = orjson.loads(check_size(body, what, limit))
+    except orjson.JSONDecodeError as error:
+        raise InvalidInput(f"The {what} is not valid JSON: {error}.") from None
+    if body.count(b"{") + body.count(b"[") > limits.JSON_DEPTH and _too_deep(value):
+        raise InvalidInput(f"The {what} is nested more than {limits.JSON_DEPTH} levels deep.")
+    return value
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limits.JSON_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)

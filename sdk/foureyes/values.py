@@ -1,0 +1,117 @@
+"""What a client sends and gets back. Times are RFC 3339 strings, in UTC."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Request:
+    """Starts a run when it is published on the workflow's first topic, such as `triage/acme`."""
+
+    workflow: str
+    input: Any
+    key: str = ""
+    """Makes the request idempotent within its tenant, and finds the run again."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunStep:
+    id: str
+    name: str
+    round: int
+    role: str | None
+    """`None` for a gate."""
+    state: str
+    """queued, running, waiting, dead, done or stale."""
+    attempts: int
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A run at one moment. Only `Client.get_run` fills in `input` and `steps`, and lists omit `output`."""
+
+    run_id: str
+    tenant: str
+    workflow: str
+    version: str
+    key: str
+    requester: str
+    state: str
+    """running, waiting (at a gate), blocked (on a dead letter) or finished."""
+    stop_reason: str | None
+    detail: str | None
+    """Why it stopped, in a sentence."""
+    created_at: str
+    finished_at: str | None
+    seq: int
+    """How many records it has."""
+    input: Any
+    output: Any
+    steps: tuple[RunStep, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    gate_id: str
+    run_id: str
+    tenant: str
+    workflow: str
+    requester: str
+    request: Any
+    digest: str
+    """Of `subject`. A vote names it, and only the plan that has it can run."""
+    subject: Any
+    group: str
+    quorum: int
+    approvers: tuple[str, ...]
+    expires_at: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class DeadLetter:
+    id: str
+    tenant: str
+    topic: str
+    run_id: str | None
+    attempts: int
+    cause: str
+    error: str
+    died_at: str
+
+
+@dataclass(frozen=True, slots=True)
+class PublishedWorkflow:
+    tenant: str
+    name: str
+    version: str
+    owner: str
+    topic: str
+    published_by: str
+    published_at: str
+    definition: Any
+    """`None` in a list."""
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    key_id: str
+    principal: str
+    tenants: tuple[str, ...]
+    roles: tuple[str, ...]
+    groups: tuple[str, ...]
+    confined: bool
+    created_at: str
+    revoked_at: str | None
+    token: str | None
+    """Only when the key has just been created."""
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """The audit agent's account of a finished run."""
+
+    run_id: str
+    length: int
+    head: str
+    fault: str | None
+    body: bytes

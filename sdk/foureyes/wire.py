@@ -1,0 +1,105 @@
+"""What both ends of a gRPC connection agree on: statuses, channel options and the size of a frame."""
+
+import os
+from collections import deque
+from pathlib import Path
+from typing import TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from foureyes import errors, limits
+from foureyes_protos import common_pb2
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+WORKER_HEADER = "foureyes-worker"
+
+STATUSES = {
+    errors.InvalidInput: grpc.StatusCode.INVALID_ARGUMENT,
+    errors.Unauthenticated: grpc.StatusCode.UNAUTHENTICATED,
+    errors.Refused: grpc.StatusCode.PERMISSION_DENIED,
+    errors.NotFound: grpc.StatusCode.NOT_FOUND,
+    errors.Conflict: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
+}
+_FROM_HOST = "foureyes-error"
+
+_Item = TypeVar("_Item", bound=Message)
+
+
+def status_of(error: errors.FoureyesError) -> tuple[grpc.StatusCode, str, tuple[tuple[str, str], ...]]:
+    """The code, details and trailing metadata. Details travel in a header, and so are kept short."""
+    code = next(
+        (code for kind, code in STATUSES.items() if isinstance(error, kind)), grpc.StatusCode.INTERNAL
+    )
+    return code, str(error)[:600], ((_FROM_HOST, error.code),)
+
+
+def error_of(failure: grpc.aio.AioRpcError, address: str) -> errors.FoureyesError:
+    code = dict(tuple(failure.trailing_metadata() or ())).get(_FROM_HOST)
+    if isinstance(code, str):
+        return errors.error_from_code(code, failure.details() or code)
+    if failure.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
+        return errors.InvalidInput(f"The call is larger than the host accepts ({failure.details()}).")
+    if failure.code() == grpc.StatusCode.UNIMPLEMENTED:
+        return errors.FoureyesError(f"The server at {address} is not a foureyes host, or is an older one.")
+    return errors.Unavailable(
+        f"No foureyes host answers at {address}. Start one, or correct FOUREYES_ADDRESS."
+    )
+
+
+def to_error(error: errors.FoureyesError) -> common_pb2.Error:
+    return common_pb2.Error(code=error.code, message=str(error)[:2000])
+
+
+def from_error(error: common_pb2.Error) -> errors.FoureyesError:
+    return errors.error_from_code(error.code, error.message)
+
+
+def take_frame(items: deque[_Item]) -> list[_Item]:
+    """As many of the waiting items as belong in one frame."""
+    frame: list[_Item] = []
+    size = 0
+    while items and size < limits.FRAME_BYTES and len(frame) < limits.BATCH_ITEMS:
+        frame.append(items.popleft())
+        size += frame[-1].ByteSize()
+    return frame
+
+
+def resolve_address(address: str | None) -> str:
+    return address or os.environ.get("FOUREYES_ADDRESS") or DEFAULT_ADDRESS
+
+
+def resolve_token(token: str | None) -> str:
+    token = token or os.environ.get("FOUREYES_TOKEN")
+    if not token and (path := os.environ.get("FOUREYES_TOKEN_FILE")):
+        try:
+            token = Path(path).read_text(encoding="ascii")
+        except (OSError, UnicodeDecodeError) as error:
+            raise errors.Unauthenticated(f"FOUREYES_TOKEN_FILE cannot be read as a key: {error}.") from None
+    token = (token or "").strip()
+    if not token:
+        raise errors.Unauthenticated("There is no key. Set FOUREYES_TOKEN or FOUREYES_TOKEN_FILE.")
+    if not (token.isascii() and token.isprintable() and len(token) <= 4096):
+        raise errors.Unauthenticated(
+            "The key is not valid: it is too long, or has characters that no key has."
+        )
+    return token
+
+
+def open_channel(address: str) -> grpc.aio.Channel:
+    return grpc.aio.insecure_channel(
+        address,
+        options=[
+            ("grpc.max_receive_message_length", limits.RESPONSE_BYTES),
+            ("grpc.initial_reconnect_backoff_ms", 100),
+            ("grpc.max_reconnect_backoff_ms", 1_000),
+            ("grpc.min_reconnect_backoff_ms", 5_000),  # despite its name, how long a connection may take
+            ("grpc.keepalive_time_ms", 10_000),
+            ("grpc.keepalive_timeout_ms", 10_000),
+            ("grpc.http2.ping_timeout_ms", 10_000),
+            ("grpc.http2.max_pings_without_data", 0),
+            ("grpc.use_local_subchannel_pool", 1),
+            ("grpc.enable_http_proxy", 0),
+        ],
+    )

@@ -1,0 +1,50 @@
+"""CEL conditions over typed outputs."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from cel_expr_python import cel
+from pydantic import ValidationError
+
+from foureyes.errors import InvalidInput
+from foureyes.money import Money
+
+
+class Condition:
+    def __init__(self, source: str, names: Collection[str]) -> None:
+        self.source = source
+        self.reads = tuple(sorted(set(re.findall(r"\w+", source)).intersection(names)))
+        environment = cel.NewEnv(variables=dict.fromkeys(self.reads, cel.Type.DYN))
+        try:
+            self._program = environment.compile(source)
+        except RuntimeError as error:
+            cause = re.sub(r"^.*?<input>:", "", str(error).splitlines()[0])
+            raise InvalidInput(f"its condition does not compile, at {cause}") from None
+        if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+            raise InvalidInput("its condition is not a true-or-false expression")
+
+    def evaluate(self, values: Mapping[str, Any]) -> bool | None:
+        """`None` unless the answer is a real boolean: CEL returns its errors, as values that are truthy."""
+        result = self._program.eval(data={name: _for_cel(values[name]) for name in self.reads})
+        return bool(result.value()) if result.type() == cel.Type.BOOL else None
+
+
+def as_money(value: Any) -> Money | None:
+    if not isinstance(value, dict) or value.keys() != {"amount", "currency"}:
+        return None
+    try:
+        return Money.model_validate(value)
+    except ValidationError:
+        return None
+
+
+def _for_cel(value: Any) -> Any:
+    """Money becomes minor units under its currency, so `plan.new.USD` is an error for a sum in euros."""
+    if isinstance(value, list):
+        return [_for_cel(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if money := as_money(value):
+        return {money.currency: money.minor_units}
+    return {key: _for_cel(item) for key, item in value.items()}
