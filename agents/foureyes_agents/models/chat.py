@@ -1,0 +1,194 @@
+"""The `Model` that skills ask, over any AutoGen chat client."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from autogen_core import FunctionCall
+from autogen_core.models import AssistantMessage, ChatCompletionClient, CreateResult, LLMMessage
+
+from foureyes.context import Output, StepContext
+from foureyes.errors import StepFailed
+from foureyes.records import EventType
+from foureyes_agents.models.failures import Failure, explain
+from foureyes_agents.models.parsing import complaint, parse
+from foureyes_agents.models.prompts import from_user, opening
+from foureyes_agents.models.recording import clipped, fitted, keep_out_of_logs, storable, unlogged
+from foureyes_agents.models.schemas import output_arguments, tool_schema
+from foureyes_agents.models.tool_calls import run_tools
+
+_ECHO_CHARS = 1_000
+"""How much of a bad reply is shown to the model again. A runaway one would fill its context."""
+
+
+@dataclass(frozen=True)
+class _Verdict(Generic[Output]):
+    outcome: str
+    problem: str = ""
+    text: str = ""
+    calls: Sequence[FunctionCall] = ()
+    answer: Output | None = None
+
+
+class ChatModel:
+    """Keeps nothing between questions, so one instance serves every step of a worker at once."""
+
+    def __init__(
+        self,
+        client: ChatCompletionClient,
+        *,
+        name: str,
+        timeout: float | None = None,
+        repairs: int = 2,
+        tool_rounds: int = 4,
+    ) -> None:
+        self.name = name
+        self._client = client
+        self._timeout = timeout
+        self._repairs = repairs
+        self._tool_rounds = tool_rounds
+        keep_out_of_logs()
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def ask(
+        self,
+        ctx: StepContext,
+        output: type[Output],
+        inputs: Mapping[str, object],
+        check: Callable[[Output], None] | None,
+    ) -> Output:
+        """Offer the tools until the model stops calling them, then hold it to the output's schema.
+
+        No call carries both: given both, llama.cpp enforces the schema and no tool can ever be called.
+        """
+        messages = opening(ctx, output, inputs)
+        tools = {"tools": [tool_schema(tool) for tool in ctx.tools]}
+        schema = output_arguments(self._client, output)
+        tool_rounds = self._tool_rounds if ctx.tools else 0
+        tries = 1 + self._repairs
+        while True:
+            with_tools = tool_rounds > 0
+            verdict = await self._call(ctx, messages, tools if with_tools else schema, output, check)
+            if verdict.answer is not None:
+                return verdict.answer
+            if verdict.calls:
+                messages += await run_tools(ctx, verdict.calls, allowed=with_tools)
+            else:
+                if verdict.text.strip():
+                    echo = storable(clipped(verdict.text, _ECHO_CHARS))
+                    messages.append(AssistantMessage(content=echo, source="model"))
+                again = (
+                    f"That answer cannot be used: {verdict.problem}\nAnswer again, with the JSON object only."
+                )
+                messages.append(from_user(again))
+            if with_tools:
+                tool_rounds = tool_rounds - 1 if verdict.calls else 0
+            elif (tries := tries - 1) == 0:
+                raise StepFailed(self._gave_up(verdict.outcome))
+
+    async def _call(
+        self,
+        ctx: StepContext,
+        messages: Sequence[LLMMessage],
+        arguments: Mapping[str, Any],
+        output: type[Output],
+        check: Callable[[Output], None] | None,
+    ) -> _Verdict[Output]:
+        reply: CreateResult | Failure
+        try:
+            # The client's own timeout is for each read, which a server that drips bytes never trips.
+            async with asyncio.timeout(self._timeout):
+                with unlogged():
+                    reply = await self._client.create(list(messages), **arguments)
+        except asyncio.CancelledError:
+            # The prompt has left the process, so try to say so, without holding up the cancellation.
+            with suppress(Exception):
+                await asyncio.wait_for(self._record(ctx, messages, "cancelled"), timeout=1)
+            raise
+        except Exception as error:
+            reply = explain(error, self.name)
+
+        if isinstance(reply, Failure):
+            await self._record(ctx, messages, reply.outcome, problem=reply.detail, status=reply.status)
+            if reply.error:
+                raise reply.error
+            return _Verdict(reply.outcome, "it did not arrive in a readable form.")
+        try:
+            verdict = _judge(reply, output, check)
+        except Exception as error:
+            await self._record(ctx, messages, "check_raised", reply, complaint(error))
+            raise
+        await self._record(ctx, messages, verdict.outcome, reply, verdict.problem)
+        return verdict
+
+    async def _record(
+        self,
+        ctx: StepContext,
+        messages: Sequence[LLMMessage],
+        outcome: str,
+        reply: CreateResult | None = None,
+        problem: str = "",
+        status: int | None = None,
+    ) -> None:
+        payload, cut = fitted(
+            {
+                "messages": [message.model_dump(exclude_none=True) for message in messages],
+                "reply": reply and reply.model_dump(include={"content", "thought"}, exclude_none=True),
+                "problem": problem or None,
+            }
+        )
+        # AutoGen reports missing usage as zeros, and no real prompt has none.
+        usage = (
+            reply.usage if reply and (reply.usage.prompt_tokens or reply.usage.completion_tokens) else None
+        )
+        facts = {
+            "model": self.name,
+            "outcome": outcome,
+            "finish_reason": reply.finish_reason if reply else None,
+            "prompt_tokens": _count(usage.prompt_tokens) if usage else None,
+            "completion_tokens": _count(usage.completion_tokens) if usage else None,
+            "status": status,
+            "payload_cut": cut,
+        }
+        await ctx.note(EventType.MODEL_CALLED, facts, payload)
+
+    def _gave_up(self, outcome: str) -> str:
+        way_out = "Raise FOUREYES_MODEL_MAX_TOKENS" if outcome == "truncated" else "Try a more capable model"
+        return (
+            f"The model '{self.name}' gave no usable answer in {1 + self._repairs} tries (last outcome: "
+            f"{outcome}). See the step's model.called records. {way_out}, then redrive the step."
+        )
+
+
+def _judge(
+    reply: CreateResult, output: type[Output], check: Callable[[Output], None] | None
+) -> _Verdict[Output]:
+    if isinstance(reply.content, list) and reply.content:
+        return _Verdict("tool_calls", calls=reply.content)
+    text = reply.content if isinstance(reply.content, str) else ""
+    if reply.finish_reason == "length":
+        return _Verdict("truncated", "it was cut off. Be brief.", text)
+    if reply.finish_reason == "content_filter":
+        return _Verdict("filtered", "a content filter stopped it.")
+    if not text.strip():
+        # AutoGen drops a refusal's text, and passes it on as an empty reply that ended normally.
+        return _Verdict("empty", "it was empty, or a refusal.")
+    try:
+        answer = parse(output, text)
+    except ValueError as error:
+        return _Verdict("invalid", complaint(error), text)
+    try:
+        if check:
+            check(answer)
+    except ValueError as error:
+        return _Verdict("check_failed", complaint(error), text)
+    return _Verdict("answered", answer=answer)
+
+
+def _count(tokens: object) -> int | None:
+    """The client passes on whatever the server put in `usage`, unchecked."""
+    return tokens if type(tokens) is int and 0 <= tokens < 2**31 else None

@@ -1,0 +1,30 @@
+"""Turns a model's JSON into a typed value, or into a complaint that the model can act on."""
+
+import re
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from foureyes_agents.models.recording import clipped, storable
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
+_NUL = re.compile(r"(?<!\\)(?:\\\\)*\\u0000")
+
+
+def parse(kind: type[Parsed], text: str) -> Parsed:
+    """Raises `ValueError` unless the text is JSON of that type, and fit to be stored."""
+    if storable(text) != text or _NUL.search(text):
+        raise ValueError("it holds a NUL or a lone surrogate")
+    text = text.strip()
+    if text.startswith("```") and text.endswith("```"):
+        text = text[3:-3].removeprefix("json")
+    return kind.model_validate_json(text)
+
+
+def complaint(error: Exception) -> str:
+    text = str(error) or type(error).__name__
+    if isinstance(error, ValidationError):
+        faults = error.errors(include_url=False, include_input=False)[:10]
+        text = "; ".join(f"{'.'.join(map(str, fault['loc'])) or 'JSON'}: {fault['msg']}" for fault in faults)
+    return storable(clipped(text, 1_000))

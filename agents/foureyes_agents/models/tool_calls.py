@@ -1,0 +1,74 @@
+"""Runs the tools that a model asks for, and tells it what came of each."""
+
+from collections.abc import Sequence
+
+from autogen_core import FunctionCall
+from autogen_core.models import (
+    AssistantMessage,
+    FunctionExecutionResult,
+    FunctionExecutionResultMessage,
+    LLMMessage,
+)
+from pydantic_core import to_json
+
+from foureyes.context import StepContext
+from foureyes.errors import LeaseLost, StepFailed, Unavailable
+from foureyes.records import EventType
+from foureyes_agents.models.parsing import complaint, parse
+from foureyes_agents.models.prompts import inert
+from foureyes_agents.models.recording import clipped, fitted, storable
+
+CALLS_A_REPLY = 8
+RESULT_CHARS = 100_000
+
+
+async def run_tools(ctx: StepContext, calls: Sequence[FunctionCall], *, allowed: bool) -> list[LLMMessage]:
+    """The model's turn and the results of its calls, both fit to be sent back to its server."""
+    echoes: list[FunctionCall] = []
+    results: list[FunctionExecutionResult] = []
+    for position, call in enumerate(calls[:CALLS_A_REPLY]):
+        arguments, answer, failed = await _run(ctx, call, allowed)
+        # Servers reject a history with empty or repeated ids, or with arguments that are not JSON.
+        call_id = storable(call.id or "")[:200]
+        if not call_id or any(call_id == echo.id for echo in echoes):
+            call_id = f"call_{position}_{call_id}"
+        name = call.name or "unnamed"
+        echoes.append(FunctionCall(id=call_id, name=name, arguments=arguments))
+        content = inert(clipped(answer, RESULT_CHARS))
+        results.append(FunctionExecutionResult(call_id=call_id, name=name, content=content, is_error=failed))
+    if surplus := calls[CALLS_A_REPLY:]:
+        await _refuse(ctx, "too_many_calls", surplus)
+    return [AssistantMessage(content=echoes, source="model"), FunctionExecutionResultMessage(content=results)]
+
+
+async def _run(ctx: StepContext, call: FunctionCall, allowed: bool) -> tuple[str, str, bool]:
+    """The arguments as understood, the answer for the model, and whether that answer is an error."""
+    tool = next((tool for tool in ctx.tools if tool.name == call.name), None)
+    if tool is None:
+        await _refuse(ctx, "unknown_tool", [call])
+        names = ", ".join(tool.name for tool in ctx.tools) or "none"
+        return "{}", f"Error: there is no such tool. The tools are: {names}.", True
+    if not allowed:
+        await _refuse(ctx, "too_many_calls", [call], tool.name)
+        return "{}", "Error: no more tools may be called. Answer now.", True
+    try:
+        arguments = parse(tool.arguments, str(call.arguments or "{}"))
+    except ValueError as error:
+        await _refuse(ctx, "invalid_arguments", [call], tool.name)
+        return "{}", f"Error: the arguments are not valid: {complaint(error)}", True
+    try:
+        result = await ctx.call(tool, **dict(arguments))
+    except (LeaseLost, Unavailable, StepFailed):
+        # These are about the step, and nothing that the model says can mend them.
+        raise
+    except Exception as error:
+        return arguments.model_dump_json(), f"Error: the tool failed: {complaint(error)}", True
+    return arguments.model_dump_json(), to_json(result).decode(), False
+
+
+async def _refuse(
+    ctx: StepContext, reason: str, calls: Sequence[FunctionCall], tool: str | None = None
+) -> None:
+    # A name that the model made up could hold anything, so it is payload and not a fact.
+    payload, _ = fitted([{"name": call.name, "arguments": str(call.arguments)} for call in calls])
+    await ctx.note(EventType.TOOL_REFUSED, {"tool": tool, "reason": reason}, payload)
