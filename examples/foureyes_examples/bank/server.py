@@ -1,0 +1,123 @@
+"""The bank's HTTP interface.
+
+    GET /healthz
+    GET /{tenant}/accounts/{account}
+    PUT /{tenant}/accounts/{account}/daily-limit    {"new": MONEY, "expect": MONEY}, and Idempotency-Key
+    GET /{tenant}/changes/{key}
+
+A refusal has a `Bank-Error` header with its code, and the body `{"error": CODE, "message": SENTENCE}`.
+"""
+
+import hmac
+from urllib.parse import unquote
+
+from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from foureyes.errors import Conflict, FoureyesError, InvalidInput, NotFound, Stale, Unauthenticated
+from foureyes_examples.bank.protocol import LimitRequest, fits_header
+from foureyes_examples.bank.store import Store, limit_after
+
+_MAX_BODY_BYTES = 4096
+_STATUS: dict[type[Exception], int] = {
+    InvalidInput: 400,
+    Unauthenticated: 401,
+    NotFound: 404,
+    Conflict: 409,
+    Stale: 412,
+}
+
+
+def create_app(store: Store, token: str | None) -> Starlette:
+    """Reads are open. With a `token`, a write must bear it."""
+
+    async def health(request: Request) -> JSONResponse:
+        return JSONResponse({"status": "ok"})
+
+    async def get_account(request: Request) -> JSONResponse:
+        account = _part(request, "account")
+        changes = await run_in_threadpool(store.changes, _part(request, "tenant"), account)
+        limit = limit_after(changes).model_dump(mode="json")
+        return JSONResponse(
+            {
+                "account": account,
+                "daily_limit": limit["amount"],
+                "currency": limit["currency"],
+                "changes": [change.model_dump(mode="json") for change in changes],
+            }
+        )
+
+    async def set_limit(request: Request) -> JSONResponse:
+        _authenticate(request, token)
+        key = request.headers.get("Idempotency-Key", "")
+        if not fits_header(key):
+            raise InvalidInput("A change needs an Idempotency-Key of 1 to 512 visible ASCII characters.")
+        tenant, account = _part(request, "tenant"), _part(request, "account")
+        change = await run_in_threadpool(store.set_limit, tenant, account, await _body(request), key)
+        return JSONResponse(change.model_dump(mode="json"))
+
+    async def get_change(request: Request) -> JSONResponse:
+        change = await run_in_threadpool(store.find_change, _part(request, "tenant"), _part(request, "key"))
+        if change is None:
+            raise NotFound("No change has this key.")
+        return JSONResponse(change.model_dump(mode="json"))
+
+    # `:path` matches the empty string too, which is then an account or key that does not exist.
+    routes = [
+        Route("/healthz", health),
+        Route("/{tenant}/accounts/{account:path}/daily-limit", set_limit, methods=["PUT"]),
+        Route("/{tenant}/accounts/{account:path}", get_account),
+        Route("/{tenant}/changes/{key:path}", get_change),
+    ]
+    return Starlette(
+        routes=routes,
+        middleware=[Middleware(_route_before_decoding)],
+        exception_handlers=dict.fromkeys(_STATUS, _refusal),
+    )
+
+
+def _route_before_decoding(app: ASGIApp) -> ASGIApp:
+    """Otherwise a quoted slash inside a name would act as a separator."""
+
+    async def routed(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            scope = {**scope, "path": scope["raw_path"].decode("latin-1")}
+        await app(scope, receive, send)
+
+    return routed
+
+
+def _part(request: Request, name: str) -> str:
+    return unquote(request.path_params[name])
+
+
+def _authenticate(request: Request, token: str | None) -> None:
+    offered = request.headers.get("Authorization", "")
+    if token is not None and not hmac.compare_digest(offered.encode(), f"Bearer {token}".encode()):
+        raise Unauthenticated("A change needs the bank's token. Set SAMPLE_BANK_TOKEN for the apply worker.")
+
+
+async def _body(request: Request) -> LimitRequest:
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MAX_BODY_BYTES:
+            raise InvalidInput(f"The body is over {_MAX_BODY_BYTES} bytes.")
+    try:
+        return LimitRequest.model_validate_json(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the body"
+        raise InvalidInput(f"The change is malformed at {where}: {first['msg']}.") from None
+
+
+async def _refusal(request: Request, error: Exception) -> JSONResponse:
+    assert isinstance(error, FoureyesError)
+    body = {"error": error.code, "message": str(error)}
+    return JSONResponse(body, _STATUS[type(error)], headers={"Bank-Error": error.code})

@@ -1,0 +1,90 @@
+"""The bank's books: one SQLite table of changes. An account's limit is that of its latest change."""
+
+import re
+import sqlite3
+import threading
+from datetime import UTC, datetime
+from pathlib import Path
+
+from foureyes.errors import Conflict, InvalidInput, NotFound, Stale, Unavailable
+from foureyes.money import Money, usd
+from foureyes_examples.bank.protocol import Change, LimitRequest
+
+OPENING_LIMIT = usd(5_000)
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+CREATE TABLE IF NOT EXISTS changes (
+    id      INTEGER PRIMARY KEY,
+    tenant  TEXT NOT NULL,
+    key     TEXT NOT NULL,
+    account TEXT NOT NULL,
+    change  TEXT NOT NULL,  -- the answer as JSON, in which amounts are decimal strings
+    UNIQUE (tenant, key)
+);
+CREATE INDEX IF NOT EXISTS changes_by_account ON changes (tenant, account, id);
+"""
+
+
+class Store:
+    """Blocking, and safe to call from any thread."""
+
+    def __init__(self, file: Path) -> None:
+        self._lock = threading.RLock()
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(file, isolation_level=None, check_same_thread=False)
+            self._db.executescript(_SCHEMA)
+        except (OSError, sqlite3.Error) as error:
+            raise Unavailable(f"The bank cannot use {file} as its database: {error}.") from None
+
+    def changes(self, tenant: str, account: str) -> list[Change]:
+        """Oldest first."""
+        if not re.fullmatch(r"1[0-9]{4}", account):
+            raise NotFound("There is no such account.")
+        return self._select("tenant = ? AND account = ?", tenant, account)
+
+    def find_change(self, tenant: str, key: str) -> Change | None:
+        return next(iter(self._select("tenant = ? AND key = ?", tenant, key)), None)
+
+    def set_limit(self, tenant: str, account: str, request: LimitRequest, key: str) -> Change:
+        """Returns once the change is on disk. A refusal writes nothing, so it does not use up the key."""
+        with self._lock, self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            if first := self.find_change(tenant, key):
+                if (first.account, first.old, first.new) != (account, request.expect, request.new):
+                    raise Conflict("This idempotency key was already used for a different change.")
+                return first
+            current = limit_after(self.changes(tenant, account))
+            _check(request, current)
+            change = Change(
+                account=account, old=current, new=request.new, key=key, applied_at=datetime.now(UTC)
+            )
+            self._db.execute(
+                "INSERT INTO changes (tenant, key, account, change) VALUES (?, ?, ?, ?)",
+                (tenant, key, account, change.model_dump_json()),
+            )
+            return change
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _select(self, condition: str, *values: str) -> list[Change]:
+        with self._lock:
+            rows = self._db.execute(f"SELECT change FROM changes WHERE {condition} ORDER BY id", values)
+            return [Change.model_validate_json(change) for (change,) in rows]
+
+
+def limit_after(changes: list[Change]) -> Money:
+    return changes[-1].new if changes else OPENING_LIMIT
+
+
+def _check(request: LimitRequest, current: Money) -> None:
+    if not request.new.currency == request.expect.currency == current.currency:
+        raise InvalidInput(f"The account is in {current.currency}.")
+    if request.new.amount <= 0:
+        raise InvalidInput("A limit must be more than zero.")
+    if request.expect != current:
+        raise Stale("The account's limit is no longer the expected one.")
