@@ -1,0 +1,49 @@
+BIN := .venv/bin
+UV ?= uv
+COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+	--custom-compile-command 'make lock'
+EMBEDDED := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+	print(*project["optional-dependencies"]["embedded"], sep="\n")
+
+.PHONY: setup demo test test-slow test-all check format protos lock
+
+# `make setup PYTHON=python3.12` chooses the interpreter of a new .venv.
+setup:
+	@PYTHON="$(PYTHON)" sh requirements/install.sh
+
+demo: setup
+	$(BIN)/foureyes demo
+
+test: setup
+	$(BIN)/pytest
+
+# pytest exits 5 when no test is selected.
+test-slow: setup
+	$(BIN)/pytest -m slow || [ $$? -eq 5 ]
+
+test-all: setup
+	$(BIN)/pytest -m 'slow or not slow'
+
+check: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: setup
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+# protoc looks for the mypy plugins on PATH.
+protos: setup
+	cd protos && PATH="$$PWD/../$(BIN):$$PATH" python -m grpc_tools.protoc -I. \
+		--python_out=. --grpc_python_out=. --mypy_out=. --mypy_grpc_out=. foureyes_protos/*.proto
+
+# Needs uv, and no .venv, so it works when the locks do not. dev.lock chooses the versions and the others
+# follow it. Versions already locked are kept, unless you pass UPGRADE=--upgrade or UPGRADE='-P name'.
+lock:
+	@command -v $(UV) >/dev/null || { echo 'make lock needs uv: install it, or pass UV=/path/to/uv.' >&2; exit 1; }
+	$(COMPILE) $(UPGRADE) pyproject.toml requirements/build.in --group dev -o requirements/dev.lock
+	$(COMPILE) $(UPGRADE) pyproject.toml -c requirements/dev.lock -o requirements/runtime.lock
+	$(UV) run --quiet --no-project --python '>=3.11' python -c '$(EMBEDDED)' \
+		| $(COMPILE) $(UPGRADE) - -c requirements/dev.lock -o requirements/embedded.lock
