@@ -1,0 +1,104 @@
+"""The dev stack's tenants and keys. Each key is made once, and kept in the stack's folder."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from foureyes.client.blocking import BlockingClient
+from foureyes.errors import Conflict, InvalidInput, Unauthenticated
+from foureyes_host.bootstrap import bootstrap
+from foureyes_host.migrate import migrate
+from foureyes_local.private_files import replacing
+
+TENANTS = ("acme", "globex")
+
+_SAMPLE_ROLES = {
+    "maker": "maker",
+    "checker1": "checker",
+    "checker2": "checker",
+    "checker3": "checker",
+    "operator": "operator",
+    "operator2": "operator",
+    "auditor": "auditor",
+    "admin": "admin",
+    "admin2": "admin",
+    "runtime": "runtime",
+}
+
+# A worker's key spans both tenants, so no tenant's own administrator could make it.
+_FOUNDER = "dev/admin"
+
+
+class DevKeys:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._tokens: dict[str, str] = {}
+
+    @property
+    def founder(self) -> str:
+        return self._tokens[_FOUNDER]
+
+    @property
+    def samples(self) -> dict[str, str]:
+        names = (f"{tenant}/{name}" for tenant in TENANTS for name in _SAMPLE_ROLES)
+        return {name: self._tokens[name] for name in names}
+
+    def worker(self, role: str) -> str:
+        return self._tokens[f"worker/{role}"]
+
+    def prepare_database(self, url: str) -> None:
+        """Migrate it, and make its first administrator unless an earlier start has."""
+        # In a thread, because the caller's may be running an event loop.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, self._prepare(url)).result()
+
+    async def _prepare(self, url: str) -> None:
+        await migrate(url)
+        try:
+            self._tokens = await bootstrap(url, TENANTS, [_FOUNDER])
+        except Conflict:
+            self._load()
+        else:
+            self._save()
+
+    def issue(self, founder: BlockingClient, roles: Sequence[str]) -> None:
+        """Make whichever of the sample identities and these roles' workers have no key yet."""
+        try:
+            founder.whoami()
+        except Unauthenticated:
+            raise self._foreign_database() from None
+        wanted: dict[str, tuple[str, Sequence[str]]] = {
+            f"{tenant}/{name}": (role, [tenant]) for tenant in TENANTS for name, role in _SAMPLE_ROLES.items()
+        }
+        wanted |= {f"worker/{role}": (f"worker:{role}", TENANTS) for role in roles}
+        try:
+            for principal, (role, tenants) in wanted.items():
+                if principal not in self._tokens:
+                    groups = ["risk"] if role == "checker" else []
+                    key = founder.create_key(
+                        principal, [role], groups=groups, tenants=tenants, confined=role == "runtime"
+                    )
+                    assert key.token is not None
+                    self._tokens[principal] = key.token
+        finally:
+            self._save()
+
+    def _load(self) -> None:
+        try:
+            self._tokens = json.loads(self._path.read_bytes())
+        except FileNotFoundError:
+            raise self._foreign_database() from None
+        except ValueError:
+            raise InvalidInput(f"{self._path} is damaged. Restore it, or pass another --dir.") from None
+
+    def _save(self) -> None:
+        with replacing(self._path) as file:
+            json.dump(self._tokens, file, indent=2)
+
+    def _foreign_database(self) -> Conflict:
+        return Conflict(
+            f"The database has the tenant {' or '.join(TENANTS)} already, and {self._path} does not hold its "
+            "keys. Use the --dir that first set it up, or an empty database."
+        )

@@ -1,0 +1,205 @@
+"""The whole system on this machine, as separate processes."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Self
+
+from foureyes import wire
+from foureyes.app import App, load_app
+from foureyes.client.blocking import BlockingClient
+from foureyes.errors import Unavailable
+from foureyes.records import AUDIT
+from foureyes.skills import Effect
+from foureyes_local import children, dev_environment, dev_file, dev_folder, ports
+from foureyes_local.children import Child
+from foureyes_local.dev_database import SupervisedPostgres
+from foureyes_local.dev_keys import TENANTS, DevKeys
+from foureyes_local.postgres import PrivatePostgres
+from foureyes_local.supervisor import Service, Supervisor
+
+SAMPLES = "foureyes_examples.limit_change"
+
+_USUAL_BANK_PORT = 8081
+_DRAIN_SECONDS = 5
+
+
+class DevStack:
+    """Postgres, a host and a worker for each role of `app`; without `app`, the samples and their bank.
+
+    The same `folder` keeps its data and keys, and `None` is a temporary one. `env` is added to this
+    process's environment, from which each child inherits its share. `report` hears of deaths and restarts.
+    """
+
+    address: str
+    database_url: str
+    bank_url: str | None
+    folder: Path
+    tokens: dict[str, str]
+    """Of the sample identities, such as `acme/maker`."""
+    worker_tokens: dict[str, str]
+    """By role."""
+    pids: dict[str, int]
+    """A restarted child's pid appears once that child is ready."""
+
+    def __init__(
+        self,
+        folder: Path | None,
+        app: str | None = None,
+        port: int = 0,
+        database_url: str | None = None,
+        env: Mapping[str, str] | None = None,
+        *,
+        report: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self._kept = None if folder is None else folder.absolute()
+        self._app = app or SAMPLES
+        self._samples = self._app.partition(":")[0] == SAMPLES
+        self._port = port
+        self._outside_database = database_url
+        self._environment = {**os.environ, **(env or {})}
+        self._report = report
+        self._undo = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as undo:
+            try:
+                self._start(undo)
+            except OSError as error:
+                raise Unavailable(f"The dev stack could not start: {error}.") from error
+            self._undo = undo.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._undo.close()
+
+    def _start(self, undo: ExitStack) -> None:
+        # `load_app` would put the current folder first on the path, where it could shadow an import.
+        app: App = import_module(SAMPLES).app if self._samples else load_app(self._app)
+        for workflow in app.workflows:
+            workflow.definition()
+        roles = list(dict.fromkeys([*app.roles, AUDIT]))
+
+        self._claim_folder(undo)
+        host_port, bank_port = self._choose_ports()
+        self.address = f"{ports.LOOPBACK}:{host_port}"
+        self.bank_url = f"http://{ports.LOOPBACK}:{bank_port}" if self._samples else None
+        self._bank_token = (
+            {"SAMPLE_BANK_TOKEN": secrets.token_urlsafe(32)}
+            if self._samples
+            else dev_environment.bank_token(self._environment)
+        )
+
+        # Stopped in reverse: the workers drain while the host, the bank and the database are still there.
+        servers: list[Child] = []
+        workers: list[Child] = []
+        database = undo.enter_context(ExitStack())
+        undo.callback(children.stop, servers)
+        undo.callback(children.stop, workers)
+
+        if self._samples:
+            servers.append(self._start_bank(bank_port))
+        supervised = self._start_database(database)
+        keys = DevKeys(self.folder / "keys.json")
+        keys.prepare_database(self.database_url)
+        servers.append(self._start_host(host_port))
+        children.wait_until_ready(servers)
+
+        with BlockingClient(self.address, keys.founder) as founder:
+            keys.issue(founder, roles)
+        self.tokens = keys.samples
+        self.worker_tokens = {role: keys.worker(role) for role in roles}
+        workers.extend(self._start_worker(app, role) for role in roles)
+        for tenant in TENANTS:
+            with BlockingClient(self.address, keys.founder, tenant=tenant) as founder:
+                for workflow in app.workflows:
+                    founder.publish_workflow(workflow)
+        children.wait_until_ready(workers)
+
+        self._children = {child.name: child for child in (*servers, *workers)}
+        self.pids = {name: child.pid for name, child in self._children.items()}
+        undo.callback((self.folder / dev_file.NAME).unlink, missing_ok=True)
+        self._write_dev_file()
+        undo.enter_context(Supervisor([*supervised, *servers, *workers], self._note_return, self._report))
+
+    def _claim_folder(self, undo: ExitStack) -> None:
+        self.folder = self._kept or Path(
+            undo.enter_context(tempfile.TemporaryDirectory(prefix="foureyes-dev-"))
+        )
+        lock = undo.enter_context(dev_folder.hold(self.folder))
+        (self.folder / dev_file.NAME).unlink(missing_ok=True)
+        leftover = self.folder / dev_file.NAME if self._kept else self.folder
+        self._group = undo.enter_context(children.guarded_group(leftover, lock))
+
+    def _choose_ports(self) -> tuple[int, int]:
+        with ports.reserve(self._port) as host:
+            usual = f"{ports.LOOPBACK}:{self._port}" == wire.DEFAULT_ADDRESS
+            try:
+                bank = ports.reserve(_USUAL_BANK_PORT if usual else 0)
+            except Unavailable:
+                bank = ports.reserve(0)
+            with bank:
+                return host.getsockname()[1], bank.getsockname()[1]
+
+    def _start_database(self, undo: ExitStack) -> list[Service]:
+        if self._outside_database:
+            self.database_url = self._outside_database
+            return []
+        postgres = undo.enter_context(PrivatePostgres(self._kept and self._kept / "postgres"))
+        self.database_url = postgres.url
+        # A temporary Postgres loses its data when it stops, so there would be nothing to bring back.
+        return [SupervisedPostgres(postgres)] if self._kept else []
+
+    def _start_bank(self, port: int) -> Child:
+        arguments = ["foureyes_examples.bank", "--host", ports.LOOPBACK, "--port", str(port)]
+        arguments += ["--database", str(self.folder / "bank.sqlite")]
+        return self._spawn("bank", arguments, self._bank_token, partial(ports.http_is_serving, port))
+
+    def _start_host(self, port: int) -> Child:
+        settings = dev_environment.database_settings(self._environment)
+        settings |= {"FOUREYES_DATABASE_URL": self.database_url, "FOUREYES_LISTEN": self.address}
+        return self._spawn("host", ["foureyes_cli", "host"], settings, partial(ports.grpc_is_serving, port))
+
+    def _start_worker(self, app: App, role: str) -> Child:
+        ready = self.folder / "ready" / role
+        arguments = ["foureyes_cli", "worker", "--role", role, "--ready-file", str(ready)]
+        arguments += ["--drain-seconds", str(_DRAIN_SECONDS)]
+        settings = {"FOUREYES_ADDRESS": self.address, "FOUREYES_TOKEN": self.worker_tokens[role]}
+        if role != AUDIT:
+            arguments += ["--app", self._app]
+            if self.bank_url:
+                settings["SAMPLE_BANK_URL"] = self.bank_url
+            if role == "apply":
+                settings |= self._bank_token
+            elif not any(isinstance(skill, Effect) for skill in app.skills if skill.role == role):
+                settings |= dev_environment.model_settings(self._environment, role)
+        return self._spawn(role, arguments, settings, ready)
+
+    def _spawn(
+        self, name: str, arguments: Sequence[str], settings: dict[str, str], ready: Callable[[], bool] | Path
+    ) -> Child:
+        child = Child(
+            name,
+            arguments,
+            environment=dev_environment.without_secrets(self._environment) | settings,
+            folder=Path("/") if self._samples else Path.cwd(),
+            log=self.folder / "logs" / f"{name}.log",
+            group=self._group,
+            ready=ready,
+        )
+        child.start()
+        return child
+
+    def _note_return(self, name: str) -> None:
+        if name in self._children:
+            self.pids = self.pids | {name: self._children[name].pid}
+            self._write_dev_file()
+
+    def _write_dev_file(self) -> None:
+        content = dev_file.DevFile(self.address, self.bank_url, self.database_url, self.tokens, self.pids)
+        content.write(self.folder)
