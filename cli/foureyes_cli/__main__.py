@@ -1,0 +1,3 @@
+from foureyes_cli.main import main
+
+main()

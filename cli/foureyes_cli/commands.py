@@ -1,0 +1,65 @@
+"""Every command, by name. Each module imports what is heavy only inside the command that needs it."""
+
+import os
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from foureyes_cli import audit, dead_letters, demo, dev, gates, keys, runs, services, submit, usage, workflows
+
+_GROUPS = {
+    "runs": runs.group,
+    "gates": gates.group,
+    "dead-letters": dead_letters.group,
+    "workflows": workflows.group,
+    "keys": keys.group,
+    "audit": audit.group,
+}
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+for command in (demo.demo, dev.dev, submit.submit, keys.whoami):
+    app.command()(command)
+for service in (services.host, services.worker, services.migrate, services.bootstrap):
+    app.command(rich_help_panel="Services")(service)
+for name, group in _GROUPS.items():
+    app.add_typer(group, name=name)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("foureyes", version("foureyes"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A durable, auditable runtime for AI agents in regulated processes. Start with `foureyes demo`."""
+
+
+def dispatch(arguments: Sequence[str]) -> int:
+    """Run the command, and give its exit status."""
+    # gRPC's core writes to standard error by itself, and reads this when it is imported.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    usage.check_text(arguments)
+    root = typer.main.get_command(app)
+    # Typer's own main function would answer Ctrl-C and a closed pipe in silence.
+    try:
+        with root.make_context("foureyes", usage.command_first(arguments or ["--help"], _GROUPS)) as context:
+            root.invoke(context)
+    except typer.Exit as exit:
+        return exit.exit_code
+    except typer.TyperException as error:
+        where = getattr(error, "ctx", None)
+        sentence = " ".join(error.format_message().split())
+        raise usage.WrongUsage(
+            f"{sentence}{'' if sentence.endswith(('.', '?', ')')) else '.'} "
+            f"See `{where.command_path if where else 'foureyes'} --help`."
+        ) from None
+    return 0

@@ -1,0 +1,40 @@
+"""foureyes dead-letters."""
+
+from typing import Annotated
+
+import typer
+
+from foureyes_cli import terminal
+from foureyes_cli.client_command import Call, Limit, client_command
+from foureyes_cli.json_output import print_json
+
+group = typer.Typer(help="See the steps and messages that were given up on, and try them again.")
+
+
+@group.command("list")
+@client_command
+async def list_dead_letters(call: Call, limit: Limit = None) -> None:
+    """List the dead letters, each with its last error."""
+    letters = await call.client.list_dead_letters(limit=limit)
+    if call.json:
+        print_json(letters)
+        return
+    terminal.table(
+        ["ID", "TOPIC", "ATTEMPTS", "DIED", "CAUSE", "ERROR"],
+        (
+            [it.id, it.topic, str(it.attempts), terminal.when(it.died_at), it.cause, it.error]
+            for it in letters
+        ),
+        empty="There are no dead letters.",
+    )
+
+
+@group.command()
+@client_command
+async def redrive(call: Call, dead_letter_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+    """Queue a dead letter again, with a fresh allowance of attempts."""
+    await call.client.redrive(dead_letter_id)
+    if call.json:
+        print_json({"id": dead_letter_id, "redriven": True})
+    else:
+        terminal.line(f"{dead_letter_id} is queued again.")

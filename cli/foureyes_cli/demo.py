@@ -1,0 +1,17 @@
+"""foureyes demo."""
+
+from foureyes_cli import terminal
+from foureyes_cli.stop_signals import interrupt_once
+
+
+def demo() -> None:
+    """Take one request from submission to its audit summary, on a throwaway stack."""
+    interrupt_once()
+    terminal.line(("Starting a throwaway Postgres, a host, five workers and the sample bank...", "dim"))
+    from foureyes_cli.demo_story import tell
+    from foureyes_local.dev_stack import DevStack
+
+    with DevStack(None, report=terminal.note) as stack:
+        tell(stack)
+    terminal.line()
+    terminal.line("The stack is gone. `foureyes dev` starts one that stays, to try this yourself.")

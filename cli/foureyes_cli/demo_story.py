@@ -1,0 +1,136 @@
+"""The demo's story. Each thing that it says has been read back and checked first."""
+
+import json
+import time
+import urllib.request
+from contextlib import ExitStack
+from typing import Any
+
+from foureyes.client.blocking import BlockingClient
+from foureyes.errors import FoureyesError, Refused
+from foureyes.records import ChainCheck, EventType, Record
+from foureyes.values import Gate, Run
+from foureyes_cli import audit, gates, terminal
+from foureyes_local.dev_stack import DevStack
+
+REQUEST = "Increase daily transfer limit for account 12345 to $50,000."
+
+_PATIENCE_SECONDS = 300  # A small local model can take minutes over three steps.
+
+
+def tell(stack: DevStack) -> None:
+    with ExitStack() as clients:
+        maker, auditor, *checkers = (
+            clients.enter_context(BlockingClient(stack.address, stack.tokens[f"acme/{name}"]))
+            for name in ("maker", "auditor", "checker1", "checker2")
+        )
+        terminal.line("Processes: ", ", ".join(f"{name} {pid}" for name, pid in stack.pids.items()))
+        gate = _ask(maker)
+        _vote_as_requester(maker, gate)
+        _approve(stack, checkers, gate)
+        _check_bank(stack, _settled(maker, gate.run_id))
+        _show_trail(auditor, gate.run_id)
+
+
+def _ask(maker: BlockingClient) -> Gate:
+    _heading("1. acme/maker submits a request")
+    terminal.line(f"  {REQUEST}")
+    run = _settled(maker, maker.submit("limit-change", REQUEST))
+    if run.state == "blocked":
+        raise _untrue(
+            f"a step was given up on ({'; '.join(each.error for each in maker.list_dead_letters())})"
+        )
+    _expect(
+        run.state == "waiting", f"the run ended `{run.stop_reason}` before any vote: {json.dumps(run.output)}"
+    )
+    [gate] = maker.list_gates(run.run_id)
+    _heading("2. Three agents triage it, plan it and review the plan. Then it waits for people")
+    if gate.subject["method"] == "model":
+        terminal.line("A model did this work, checked by the rules.")
+    else:
+        terminal.line("Rule-based skills did this work: no model is configured. OPENAI_API_KEY turns one on.")
+    gates.print_gate(gate)
+    _expect(gate.quorum == 2, f"the gate needs {gate.quorum} checker(s), not two")
+    return gate
+
+
+def _vote_as_requester(maker: BlockingClient, gate: Gate) -> None:
+    _heading("3. The requester tries to approve it")
+    try:
+        maker.vote(gate.gate_id, "approve", digest=gate.digest, reason="It is my own request.")
+    except Refused as refusal:
+        terminal.line(("  Refused: ", "red"), str(refusal))
+    else:
+        raise _untrue("the requester's own vote was accepted")
+
+
+def _approve(stack: DevStack, checkers: list[BlockingClient], gate: Gate) -> None:
+    _heading("4. Two checkers approve that exact plan")
+    for number, checker in enumerate(checkers, 1):
+        account = _account(stack)
+        _expect(not account["changes"], "the bank was changed before the last approval")
+        terminal.line((f"  The limit at the bank is still {account['daily_limit']}.", "dim"))
+        checker.vote(gate.gate_id, "approve", digest=gate.digest, reason="Confirmed with the customer.")
+        terminal.line(f"  acme/checker{number} ", ("approves", "green"), f": {number} of {gate.quorum}.")
+
+
+def _check_bank(stack: DevStack, run: Run) -> None:
+    _heading("5. The apply worker changes the bank")
+    _expect(run.stop_reason == "approved", f"the run is `{run.stop_reason or run.state}` after two approvals")
+    account = _account(stack)
+    limit, changes = account["daily_limit"], len(account["changes"])
+    _expect((limit, changes) == ("50000.00", 1), f"the bank has a limit of {limit} after {changes} change(s)")
+    terminal.line(
+        f"  The bank says: account 12345 has a daily limit of {limit}, and was changed exactly once."
+    )
+    terminal.line("  The run ended ", terminal.state(run.stop_reason), ".")
+
+
+def _show_trail(auditor: BlockingClient, run_id: str) -> None:
+    _heading("6. The trail, as acme/auditor reads it")
+    deadline = time.monotonic() + 60
+    records: list[Record] = []
+    while not any(record.event_type == EventType.RUN_SUMMARIZED for record in records):
+        _expect(time.monotonic() < deadline, "the audit agent wrote no summary")
+        time.sleep(0.05)
+        records = list(auditor.records(run_id))
+    chain = ChainCheck()
+    for record in records:
+        chain.add(record)
+        audit.print_record(
+            record, only=("step", "skill", "tool", "model", "choice", "rule", "outcome", "stop_reason")
+        )
+    _expect(chain.fault is None, f"the chain of records is broken: {chain.fault}")
+    terminal.line(f"  Each of these {chain.length} records holds the hash of the one before it.")
+    _heading("7. The audit agent's summary")
+    summary = next(record for record in records if record.event_type == EventType.RUN_SUMMARIZED)
+    terminal.outline(summary.payload, indent=2)
+
+
+def _settled(client: BlockingClient, run_id: str) -> Run:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while (run := client.get_run(run_id)).state == "running":
+        _expect(time.monotonic() < deadline, f"the step '{run.steps[-1].name}' did not finish")
+        time.sleep(0.05)
+    return run
+
+
+def _account(stack: DevStack) -> dict[str, Any]:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"{stack.bank_url}/acme/accounts/12345", timeout=10) as response:
+        account: dict[str, Any] = json.load(response)
+    return account
+
+
+def _heading(text: str) -> None:
+    terminal.line()
+    terminal.line((text, "bold"))
+
+
+def _expect(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise _untrue(otherwise)
+
+
+def _untrue(what: str) -> FoureyesError:
+    return FoureyesError(f"The demo did not go as it should: {what}.")

@@ -1,0 +1,67 @@
+"""foureyes dev."""
+
+import shlex
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from foureyes_cli import terminal
+from foureyes_cli.stop_signals import interrupt_once
+from foureyes_local import dev_file
+
+if TYPE_CHECKING:
+    from foureyes_local.dev_stack import DevStack
+
+
+def dev(
+    app: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE", help="The module that holds your App. Default: the samples."),
+    ] = None,
+    folder: Annotated[
+        Path, typer.Option("--dir", metavar="D", envvar="FOUREYES_DEV_DIR", help="Keeps data, keys and logs.")
+    ] = dev_file.DEFAULT_FOLDER,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="The host's port. 0 picks free ports.")
+    ] = 50051,
+    # Never read from the environment, or the sample identities could land in a real database.
+    database_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Use this database, not a private Postgres.")
+    ] = None,
+) -> None:
+    """Run the whole stack as separate processes, with sample identities, until Ctrl-C."""
+    with suppress(KeyboardInterrupt):
+        interrupt_once()
+        from foureyes_local.dev_stack import DevStack
+
+        terminal.line(("Starting Postgres, the host and the workers...", "dim"))
+        with DevStack(folder, app, port, database_url, report=_report) as stack:
+            _welcome(stack, [] if folder == dev_file.DEFAULT_FOLDER else ["--dir", str(folder)])
+            while True:
+                # A signal that another thread receives is handled only when this one wakes.
+                time.sleep(0.25)
+
+
+def _report(sentence: str) -> None:
+    with suppress(OSError):  # Supervision goes on when nobody is listening.
+        terminal.note(sentence)
+
+
+def _welcome(stack: "DevStack", where: list[str]) -> None:
+    terminal.line(("The dev stack is ready.", "bold green"), " Ctrl-C stops it.")
+    facts = {
+        "host": stack.address,
+        "bank": stack.bank_url,
+        "workers": ", ".join(stack.worker_tokens),
+        "keys": str(stack.folder / dev_file.NAME),
+        "logs": str(stack.folder / "logs"),
+    }
+    terminal.outline({name: value for name, value in facts.items() if value}, indent=2)
+    example = ["workflows", "list"]
+    if stack.bank_url:
+        example = ["submit", "limit-change", "Set the daily limit of account 12345 to $20,000", "--wait"]
+    terminal.line("In another terminal, try:")
+    terminal.line("  ", shlex.join(["foureyes", *example, "--as", "acme/maker", *where]))

@@ -1,0 +1,75 @@
+"""foureyes gates."""
+
+import shlex
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from foureyes.values import Gate
+from foureyes_cli import runs, terminal
+from foureyes_cli.client_command import Call, Limit, client_command
+from foureyes_cli.json_output import print_json
+
+if TYPE_CHECKING:
+    from foureyes.client.client import Choice
+
+group = typer.Typer(help="See what waits for a person, and vote on it.")
+
+
+@group.command("list")
+@client_command
+async def list_gates(
+    call: Call,
+    run: Annotated[str, typer.Option(metavar="RUN", help="Only this run's.")] = "",
+    limit: Limit = None,
+) -> None:
+    """Show each open gate with its request, its whole plan and the votes so far."""
+    gates = await call.client.list_gates(run, limit=limit)
+    if call.json:
+        print_json(gates)
+        return
+    if not gates:
+        terminal.line("No gate is open.")
+    for gate in gates:
+        print_gate(gate)
+        vote = ["foureyes", "gates", "approve", gate.gate_id, "--digest", gate.digest, *call.options.words()]
+        terminal.line(("  To vote (or `reject`, or `request-changes`), with your reason:", "dim"))
+        terminal.line(f"    {shlex.join(vote)} --reason '...'")
+        terminal.line()
+
+
+def print_gate(gate: Gate) -> None:
+    terminal.line((f"Gate {gate.gate_id}", "bold yellow"))
+    votes = f"{len(gate.approvers)} of {gate.quorum} from the group {gate.group}"
+    facts = {
+        "run": f"{gate.run_id}, of {gate.workflow} in {gate.tenant}",
+        "requester": gate.requester,
+        "request": gate.request,
+        "plan": gate.subject,
+        "digest": gate.digest,
+        "approvals": votes + (f": {', '.join(gate.approvers)}" if gate.approvers else ""),
+        "expires": terminal.when(gate.expires_at) or "never",
+    }
+    terminal.outline(facts, indent=2)
+
+
+def _vote_command(choice: "Choice") -> Callable[..., None]:
+    async def vote(
+        call: Call,
+        gate_id: Annotated[str, typer.Argument(metavar="GATE")],
+        digest: Annotated[str, typer.Option(metavar="D", help="Of the plan that you read, in full.")],
+        reason: Annotated[str, typer.Option(metavar="R", help="Why. It is kept with the vote.")],
+    ) -> None:
+        run = await call.client.vote(gate_id, choice, digest=digest, reason=reason)
+        if not call.json:
+            terminal.line(f"Your vote ({choice.replace('_', ' ')}) is recorded.")
+            terminal.line()
+        await runs.report(call, run.run_id, wait=False)
+
+    return client_command(vote)
+
+
+group.command("approve", help="Approve the plan that has this digest.")(_vote_command("approve"))
+group.command("reject", help="Reject the plan, which ends the run.")(_vote_command("reject"))
+group.command("request-changes", help="Send the plan back.")(_vote_command("request_changes"))

@@ -1,0 +1,105 @@
+"""foureyes keys, and foureyes whoami."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foureyes.values import Key
+from foureyes_cli import terminal
+from foureyes_cli.client_command import Call, client_command, several_tenant_command
+from foureyes_cli.json_output import members, print_json
+from foureyes_cli.token_files import new_token_file
+
+group = typer.Typer(help="Create, list and revoke keys.")
+
+_ROLES = "maker, checker, operator, auditor, admin, runtime or worker:ROLE"
+
+
+@group.command()
+@several_tenant_command
+async def create(
+    call: Call,
+    principal: Annotated[str, typer.Argument(metavar="PRINCIPAL", help="Whose it is, such as acme/alice.")],
+    roles: Annotated[list[str], typer.Option("--role", metavar="ROLE", help=f"{_ROLES}. Repeatable.")],
+    groups: Annotated[
+        list[str] | None, typer.Option("--group", metavar="GROUP", help="A checker's group. Repeatable.")
+    ] = None,
+    confined: Annotated[
+        bool, typer.Option("--confined", help="Read every topic source as inside the key's one tenant.")
+    ] = False,
+    token_file: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Write the token to this new file, not to the output.")
+    ] = None,
+) -> None:
+    """Create a key for each --tenant at once. Its token is given this one time."""
+    with new_token_file(token_file) if token_file else nullcontext() as file:
+        key = await call.client.create_key(
+            principal, roles, groups=groups or (), tenants=call.options.tenants or (), confined=confined
+        )
+        if file:
+            print(key.token, file=file)
+            key = replace(key, token=None)
+    if call.json:
+        print_json(key)
+        return
+    _print_table([key])
+    terminal.line()
+    if key.token:
+        terminal.line("Its token, which is not shown again: ", (key.token, "bold"))
+    else:
+        terminal.line(f"Its token is in {token_file}.")
+
+
+@group.command("list")
+@client_command
+async def list_keys(call: Call) -> None:
+    """List the keys of your tenants, without their tokens."""
+    wanted = set(call.options.tenants or ())
+    keys = [key for key in await call.client.list_keys() if wanted <= set(key.tenants)]
+    if call.json:
+        print_json([members(key, without=["token"]) for key in keys])
+    else:
+        _print_table(keys)
+
+
+@group.command()
+@client_command
+async def revoke(call: Call, key_id: Annotated[str, typer.Argument(metavar="KEY_ID")]) -> None:
+    """Revoke a key, for good."""
+    await call.client.revoke_key(key_id)
+    if call.json:
+        print_json({"key_id": key_id, "revoked": True})
+    else:
+        terminal.line(f"The key {key_id} is revoked.")
+
+
+@client_command
+async def whoami(call: Call) -> None:
+    """Show whose key this is, and what it may do."""
+    key = await call.client.whoami()
+    if call.json:
+        print_json(members(key, without=["token"]))
+    else:
+        _print_table([key])
+
+
+def _print_table(keys: Sequence[Key]) -> None:
+    terminal.table(
+        ["KEY", "PRINCIPAL", "TENANTS", "ROLES", "GROUPS", "REVOKED"],
+        (
+            [
+                key.key_id,
+                key.principal,
+                ",".join(key.tenants) + (" (confined)" if key.confined else ""),
+                ",".join(key.roles),
+                ",".join(key.groups),
+                terminal.when(key.revoked_at),
+            ]
+            for key in keys
+        ),
+        empty="There are no such keys.",
+    )

@@ -1,0 +1,146 @@
+"""foureyes runs."""
+
+import shlex
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from foureyes.values import Run, RunStep
+from foureyes_cli import terminal
+from foureyes_cli.client_command import Call, Limit, client_command
+from foureyes_cli.json_output import members, print_json
+from foureyes_cli.usage import WrongUsage
+
+group = typer.Typer(help="List, show and watch runs.")
+
+Wait = Annotated[bool, typer.Option("--wait", help="Return when it has finished or needs a person.")]
+
+
+class State(StrEnum):
+    running = "running"
+    waiting = "waiting"
+    paused = "paused"
+    blocked = "blocked"
+    finished = "finished"
+
+
+@group.command("list")
+@client_command
+async def list_runs(
+    call: Call,
+    workflow: Annotated[str, typer.Option(metavar="NAME", help="Only this workflow's.")] = "",
+    state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
+    stop_reason: Annotated[str, typer.Option(metavar="REASON", help="Only those that ended so.")] = "",
+    limit: Limit = None,
+) -> None:
+    """List runs, newest first."""
+    runs = await call.client.list_runs(
+        workflow=workflow, state=state or "", stop_reason=stop_reason, limit=limit
+    )
+    if call.json:
+        print_json([members(run, without=("input", "output", "steps")) for run in runs])
+    else:
+        print_table(runs)
+
+
+@group.command()
+@client_command
+async def show(
+    call: Call,
+    run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="The run's id.")] = None,
+    key: Annotated[str | None, typer.Option(metavar="K", help="Find it by its request's key.")] = None,
+    wait: Wait = False,
+) -> None:
+    """Show a run with its input, output and steps."""
+    if bool(run_id) == bool(key):
+        raise WrongUsage("Name the run in one way: by its id, or with --key.")
+    run = await call.client.get_run(run_id, key=key)
+    if wait:
+        await report(call, run.run_id, wait=True)
+    else:
+        print_run(call, run)
+
+
+@group.command()
+@client_command
+async def watch(call: Call, run_id: Annotated[str, typer.Argument(metavar="RUN")]) -> None:
+    """Follow a run's steps until it has finished. With --json, print only the finished run."""
+    seen: set[RunStep] = set()
+    async for run in call.client.watch(run_id):
+        if call.json:
+            continue
+        for step in run.steps:
+            if step not in seen:
+                seen.add(step)
+                detail = f"  round {step.round}" + (f", attempt {step.attempts}" if step.attempts else "")
+                terminal.line(f"{step.name:<16} ", terminal.state(step.state), (detail, "dim"))
+    if not call.json:
+        terminal.line()
+    print_run(call, run)
+
+
+async def report(call: Call, run_id: str, *, wait: bool) -> None:
+    if wait:
+        await call.client.wait(run_id)
+    print_run(call, await call.client.get_run(run_id))
+
+
+def print_table(runs: Sequence[Run]) -> None:
+    terminal.table(
+        ["RUN", "WORKFLOW", "STATE", "STOP REASON", "REQUESTER", "SUBMITTED"],
+        (
+            [
+                run.run_id,
+                run.workflow,
+                terminal.state(run.state),
+                terminal.state(run.stop_reason),
+                run.requester,
+                terminal.when(run.created_at),
+            ]
+            for run in runs
+        ),
+        empty="There are no such runs.",
+    )
+
+
+def print_run(call: Call, run: Run) -> None:
+    if call.json:
+        return print_json(run)
+    ending = [": ", terminal.state(run.stop_reason)] if run.stop_reason else []
+    terminal.line(("Run ", "bold"), (run.run_id, "bold"), "  ", terminal.state(run.state), *ending)
+    facts = {
+        "because": run.detail,
+        "workflow": f"{run.workflow}, version {run.version[:12]}, in {run.tenant}",
+        "submitted": f"{terminal.when(run.created_at)} by {run.requester}",
+        "key": run.key,
+        "input": run.input,
+        "output": run.output,
+    }
+    terminal.outline({name: value for name, value in facts.items() if value is not None}, indent=2)
+    terminal.line()
+    terminal.table(
+        ["STEP", "ROUND", "ROLE", "STATE", "ATTEMPTS"],
+        (
+            [
+                step.name,
+                str(step.round),
+                step.role or "(gate)",
+                terminal.state(step.state),
+                str(step.attempts),
+            ]
+            for step in run.steps
+        ),
+    )
+    following = {
+        "running": ["runs", "watch", run.run_id],
+        "waiting": ["gates", "list", "--run", run.run_id],
+        "blocked": ["dead-letters", "list"],
+    }
+    if run.state in following:
+        terminal.line()
+        terminal.line(
+            ("Next: ", "dim"), shlex.join(["foureyes", *following[run.state], *call.options.words()])
+        )
+    return None

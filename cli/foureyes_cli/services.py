@@ -1,0 +1,129 @@
+"""The commands that a deployment runs: host, worker, migrate and bootstrap."""
+
+import asyncio
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foureyes import limits
+from foureyes_cli import terminal
+from foureyes_cli.client_command import Json
+from foureyes_cli.json_output import print_json
+from foureyes_cli.token_files import new_token_file
+from foureyes_cli.usage import WrongUsage
+
+DatabaseUrl = Annotated[
+    str, typer.Option(metavar="URL", envvar="FOUREYES_DATABASE_URL", help="The Postgres database.")
+]
+
+
+def host(
+    database_url: DatabaseUrl = "",
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Default: FOUREYES_LISTEN, or 127.0.0.1:50051.")
+    ] = None,
+) -> None:
+    """Serve clients and workers from a migrated database, until SIGTERM."""
+    import uvloop
+
+    from foureyes import logs
+    from foureyes_host.server import serve
+    from foureyes_host.settings import HostSettings
+
+    settings = HostSettings.load(database_url=_required(database_url), listen=listen)
+    logs.configure("host")
+    uvloop.run(serve(settings))
+
+
+def worker(
+    role: Annotated[str, typer.Option("--role", metavar="ROLE", help="One of the app's roles, or audit.")],
+    app: Annotated[
+        str | None, typer.Option(metavar="MODULE", help="The module that holds the App. audit needs none.")
+    ] = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="The host. Default: FOUREYES_ADDRESS.")
+    ] = None,
+    concurrency: Annotated[
+        int, typer.Option(min=1, max=limits.WORKER_CONCURRENCY, metavar="N", help="Steps at once.")
+    ] = 64,
+    drain_seconds: Annotated[
+        int, typer.Option(min=0, metavar="S", help="How long running steps get after SIGTERM.")
+    ] = 30,
+    ready_file: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A file that exists while the worker is connected.")
+    ] = None,
+) -> None:
+    """Run one role's steps, until SIGTERM. Its key is FOUREYES_TOKEN or FOUREYES_TOKEN_FILE."""
+    from foureyes.records import AUDIT
+
+    if app is None and role != AUDIT:
+        raise WrongUsage(f"The role '{role}' needs --app MODULE. Only '{AUDIT}' runs without one.")
+
+    import uvloop
+    from foureyes_workers.process import run_worker
+
+    from foureyes import logs
+    from foureyes.app import load_app
+
+    logs.configure(f"worker/{role}")
+    uvloop.run(
+        run_worker(
+            None if app is None else load_app(app),
+            role,
+            address=address,
+            concurrency=concurrency,
+            drain_seconds=drain_seconds,
+            ready_file=ready_file,
+        )
+    )
+
+
+def migrate(database_url: DatabaseUrl = "", json: Json = False) -> None:
+    """Bring the database's schema up to date. Safe to repeat."""
+    from foureyes_host.migrate import migrate
+
+    applied = asyncio.run(migrate(_required(database_url)))
+    if json:
+        print_json(applied)
+    else:
+        terminal.line(f"Applied {', '.join(applied)}." if applied else "The database is up to date.")
+
+
+def bootstrap(
+    tenants: Annotated[list[str], typer.Option("--tenant", metavar="TENANT", help="A new one. Repeatable.")],
+    admins: Annotated[
+        list[str], typer.Option("--admin", metavar="PRINCIPAL", help="Of all those tenants. Repeatable.")
+    ],
+    token_files: Annotated[
+        list[Path] | None,
+        typer.Option("--token-file", metavar="PATH", help="A new file for the token, once for each --admin."),
+    ] = None,
+    database_url: DatabaseUrl = "",
+    json: Json = False,
+) -> None:
+    """Make new tenants' first administrators, straight in the database. Works once for a tenant."""
+    from foureyes_host.bootstrap import bootstrap
+
+    if token_files and not len(admins) == len(token_files) == len(set(token_files)):
+        raise WrongUsage("Give each --admin a --token-file of its own, in the same order, or give none.")
+    with ExitStack() as stack:
+        files = [stack.enter_context(new_token_file(path)) for path in token_files or ()]
+        tokens = asyncio.run(bootstrap(_required(database_url), tenants, admins))
+        for admin, file in zip(admins, files, strict=False):
+            print(tokens[admin], file=file)
+    kind = "token_file" if token_files else "token"
+    shown = dict(zip(admins, map(str, token_files), strict=True)) if token_files else tokens
+    if json:
+        print_json([{"principal": name, "tenants": tenants, kind: value} for name, value in shown.items()])
+    else:
+        terminal.table(
+            ["ADMINISTRATOR", "TOKEN FILE" if token_files else "TOKEN (SHOWN ONCE)"], shown.items()
+        )
+
+
+def _required(database_url: str) -> str:
+    if not database_url:
+        raise WrongUsage("There is no database. Set FOUREYES_DATABASE_URL, or pass --database-url.")
+    return database_url

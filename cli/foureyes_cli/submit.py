@@ -1,0 +1,125 @@
+"""foureyes submit."""
+
+import asyncio
+import codecs
+import sys
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from foureyes import limits, payloads
+from foureyes.errors import FoureyesError, InvalidInput, Unavailable
+from foureyes.ids import new_id
+from foureyes.values import Run
+from foureyes_cli import runs, terminal
+from foureyes_cli.batch_file import Row, read_column
+from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.json_output import members, print_json
+from foureyes_cli.usage import WrongUsage
+
+_WAITS_AT_ONCE = 5_000
+_LOOKUPS_AT_ONCE = 32
+_Item = TypeVar("_Item")
+
+
+@client_command
+async def submit(
+    call: Call,
+    workflow: Annotated[str, typer.Argument(metavar="WORKFLOW")],
+    text: Annotated[str | None, typer.Argument(metavar="TEXT", help="The request, as text.")] = None,
+    document: Annotated[
+        str | None,
+        typer.Option("--input", metavar="JSON", help="The request as JSON, or @FILE, or @- for stdin."),
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="K", help="Makes a repeat safe. Row n of a batch has the key K:n.")
+    ] = None,
+    wait: runs.Wait = False,
+    batch: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Start a run for each row.")] = None,
+    column: Annotated[str | None, typer.Option(metavar="NAME", help="The batch's column of text.")] = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="The batch's encoding.")] = "utf-8",
+) -> None:
+    """Start a run, or a run for each row of a CSV file."""
+    if sum(source is not None for source in (text, document, batch)) != 1:
+        raise WrongUsage("Give the request in exactly one way: as TEXT, with --input, or with --batch.")
+    if (batch is None) != (column is None):
+        raise WrongUsage("--batch and --column go together: the file, and the name of its column of text.")
+    if key == "":
+        raise WrongUsage("--key is empty, so a repeat would start another run. Give a key, or leave it out.")
+    if batch is not None and column is not None:
+        found = read_column(batch, column, encoding)
+        if found.skipped:
+            terminal.note(f"Skipped {found.skipped} line(s) of text above the header of {batch}.")
+        await _submit_batch(call, workflow, found.rows, key or new_id(), wait)
+    else:
+        run = await call.client.submit(
+            workflow, text if document is None else _parse(document), key=key or ""
+        )
+        await runs.report(call, run.run_id, wait=wait)
+
+
+def _parse(document: str) -> Any:
+    if document.startswith("@"):
+        with sys.stdin.buffer if document == "@-" else open(document[1:], "rb") as file:
+            return payloads.parse(file.read().removeprefix(codecs.BOM_UTF8), "input")
+    try:
+        return payloads.parse(document.encode(), "value of --input")
+    except InvalidInput as error:
+        raise WrongUsage(f"{error} For plain text, leave out --input.") from None
+
+
+async def _submit_batch(call: Call, workflow: str, rows: Sequence[Row], key: str, wait: bool) -> None:
+    try:
+        run_ids = await _start_runs(call, workflow, rows, key)
+        label, fetch = ("Waiting", call.client.wait) if wait else ("Reading", call.client.get_run)
+        at_once = _WAITS_AT_ONCE if wait else _LOOKUPS_AT_ONCE
+        started: list[Run] = []
+        with terminal.progress(label, len(rows), shown=not call.json) as count:
+            for first in range(0, len(run_ids), at_once):
+                calls = (_counted(fetch(run_id), count) for run_id in run_ids[first : first + at_once])
+                started += await asyncio.gather(*calls)
+    except asyncio.CancelledError:
+        terminal.note(f"Rows already submitted keep running. Repeat with --key {key} to submit none twice.")
+        raise
+
+    if call.json:
+        return print_json([members(run, without=("input", "steps")) for run in started])
+    runs.print_table(started)
+    outcomes = Counter(run.stop_reason or run.state for run in started)
+    terminal.line()
+    return terminal.line(
+        (f"{len(started):,} run(s): ", "bold"),
+        ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common()),
+    )
+
+
+async def _start_runs(call: Call, workflow: str, rows: Sequence[Row], key: str) -> list[str]:
+    run_ids: list[str] = []
+    with terminal.progress("Submitting", len(rows), shown=not call.json) as count:
+        for first in range(0, len(rows), limits.BATCH_ITEMS):
+            part = rows[first : first + limits.BATCH_ITEMS]
+            calls = (
+                _counted(call.client.submit(workflow, row.text, key=f"{key}:{number}"), count)
+                for number, row in enumerate(part, first + 1)
+            )
+            answers = await asyncio.gather(*calls, return_exceptions=True)
+            run_ids += [answer.run_id for answer in answers if not isinstance(answer, BaseException)]
+            for row, answer in zip(part, answers, strict=True):
+                # A host that has gone away may have committed rows that it never confirmed.
+                if isinstance(answer, FoureyesError) and (run_ids or isinstance(answer, Unavailable)):
+                    raise type(answer)(
+                        f"Line {row.line}: {answer} {len(run_ids):,} of {len(rows):,} rows are confirmed; "
+                        f"repeat with --key {key} to submit none twice."
+                    )
+                if isinstance(answer, BaseException):
+                    raise answer
+    return run_ids
+
+
+async def _counted(call: Awaitable[_Item], count: Callable[[], None]) -> _Item:
+    result = await call
+    count()
+    return result
