@@ -1,0 +1,1 @@
+"""The role agents, and the model calls of their skills."""

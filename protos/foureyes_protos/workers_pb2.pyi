@@ -205,8 +205,8 @@ class Operation(google.protobuf.message.Message):
     PUBLISH_FIELD_NUMBER: builtins.int
     CALL_FIELD_NUMBER: builtins.int
     CANCEL_CALL_FIELD_NUMBER: builtins.int
+    IS_IDLE_FIELD_NUMBER: builtins.int
     id: builtins.int
-    unsubscribe: builtins.str
     @property
     def offer(self) -> Global___Offer: ...
     @property
@@ -220,6 +220,10 @@ class Operation(google.protobuf.message.Message):
     @property
     def subscribe(self) -> Global___Subscription: ...
     @property
+    def unsubscribe(self) -> Global___Subscription:
+        """By its id, unless it names an agent type."""
+
+    @property
     def publish(self) -> Global___Send: ...
     @property
     def call(self) -> Global___Send:
@@ -227,6 +231,10 @@ class Operation(google.protobuf.message.Message):
 
     @property
     def cancel_call(self) -> Global___Send: ...
+    @property
+    def is_idle(self) -> Global___Offer:
+        """Asks whether any message for these agent types is still queued or being handled."""
+
     def __init__(
         self,
         *,
@@ -237,14 +245,15 @@ class Operation(google.protobuf.message.Message):
         note: Global___Note | None = ...,
         start_effect: Global___Lease | None = ...,
         subscribe: Global___Subscription | None = ...,
-        unsubscribe: builtins.str = ...,
+        unsubscribe: Global___Subscription | None = ...,
         publish: Global___Send | None = ...,
         call: Global___Send | None = ...,
         cancel_call: Global___Send | None = ...,
+        is_idle: Global___Offer | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "unsubscribe", b"unsubscribe"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "id", b"id", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "unsubscribe", b"unsubscribe"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["offer", "result", "failure", "note", "start_effect", "subscribe", "unsubscribe", "publish", "call", "cancel_call"] | None: ...
+    def HasField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "is_idle", b"is_idle", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "unsubscribe", b"unsubscribe"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "id", b"id", "is_idle", b"is_idle", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "unsubscribe", b"unsubscribe"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["offer", "result", "failure", "note", "start_effect", "subscribe", "unsubscribe", "publish", "call", "cancel_call", "is_idle"] | None: ...
 
 Global___Operation: typing_extensions.TypeAlias = Operation
 
@@ -255,7 +264,12 @@ class Ack(google.protobuf.message.Message):
     ID_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
     REPLY_FIELD_NUMBER: builtins.int
+    ERROR_TYPE_FIELD_NUMBER: builtins.int
+    IS_IDLE_FIELD_NUMBER: builtins.int
     id: builtins.int
+    error_type: builtins.str
+    """The class of the error that it raised instead, with `error.code` as `remote`."""
+    is_idle: builtins.bool
     @property
     def error(self) -> foureyes_protos.common_pb2.Error: ...
     @property
@@ -268,9 +282,11 @@ class Ack(google.protobuf.message.Message):
         id: builtins.int = ...,
         error: foureyes_protos.common_pb2.Error | None = ...,
         reply: Global___Message | None = ...,
+        error_type: builtins.str = ...,
+        is_idle: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["error", b"error", "reply", b"reply"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "id", b"id", "reply", b"reply"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "error_type", b"error_type", "id", b"id", "is_idle", b"is_idle", "reply", b"reply"]) -> None: ...
 
 Global___Ack: typing_extensions.TypeAlias = Ack
 
@@ -361,12 +377,16 @@ class Failure(google.protobuf.message.Message):
         KIND_PERMANENT: Failure._Kind.ValueType  # 1
         KIND_TIMED_OUT: Failure._Kind.ValueType  # 2
         KIND_STALE: Failure._Kind.ValueType  # 3
+        KIND_UNKNOWN_OUTCOME: Failure._Kind.ValueType  # 4
+        """An effect may have been applied, and has no way to look that up."""
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
     KIND_RETRYABLE: Failure.Kind.ValueType  # 0
     KIND_PERMANENT: Failure.Kind.ValueType  # 1
     KIND_TIMED_OUT: Failure.Kind.ValueType  # 2
     KIND_STALE: Failure.Kind.ValueType  # 3
+    KIND_UNKNOWN_OUTCOME: Failure.Kind.ValueType  # 4
+    """An effect may have been applied, and has no way to look that up."""
 
     LEASE_FIELD_NUMBER: builtins.int
     KIND_FIELD_NUMBER: builtins.int

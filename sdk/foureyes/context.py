@@ -8,6 +8,7 @@ from pydantic_core import to_json
 
 from foureyes.errors import StepFailed
 from foureyes.outputs import Feedback
+from foureyes.payloads import check_size, printable
 from foureyes.records import EventType
 from foureyes.skills import Tool
 
@@ -112,11 +113,15 @@ class StepContext:
             result = await tool.function(self, **dict(checked))
         except Exception as error:
             failed = {**facts, "error": type(error).__name__}
-            await self.note(EventType.TOOL_FINISHED, failed, {"error": str(error)})
+            await self.note(EventType.TOOL_FINISHED, failed, {"error": printable(str(error))})
             raise
         await self.note(EventType.TOOL_FINISHED, facts, result)
         return result
 
     async def note(self, event_type: EventType, facts: Facts, payload: object) -> None:
         """Record a model or tool call that did not go through `ask` or `call`."""
-        await self._journal.note(self._step, event_type, facts, to_json(payload))
+        try:
+            body = check_size(to_json(payload), f"data of {event_type}")
+        except ValueError as error:
+            raise StepFailed(f"The step cannot go on unrecorded. {error}") from None
+        await self._journal.note(self._step, event_type, facts, body)

@@ -69,6 +69,10 @@ class Stale(StepFailed):
     code = "stale"
 
 
+class UnknownOutcome(StepFailed):
+    """An effect may have been applied, and has no way to find out. A person must."""
+
+
 class RemoteError(FoureyesError):
     """An agent that was called raised an error, whose type and message this one carries."""
 

@@ -43,6 +43,11 @@ def parse(body: bytes, what: str, limit: int = limits.PAYLOAD_BYTES) -> Any:
     return value
 
 
+def printable(message: str) -> str:
+    """An error's message, shortened, and with the lone surrogates that UTF-8 cannot hold spelt out."""
+    return message[: limits.ERROR_CHARS].encode(errors="backslashreplace").decode()
+
+
 def _too_deep(value: Any) -> bool:
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(limits.JSON_DEPTH):

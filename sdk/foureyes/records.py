@@ -19,6 +19,9 @@ HOST = "foureyes"
 AUDIT = "audit"
 """The audit agent's role, and the topic of records that belong to no other stage."""
 
+STAGES = ("triage", "execute", "approve", "apply", AUDIT)
+"""The reference flow's topics. They are closed in every tenant, whether or not a workflow uses them."""
+
 
 class EventType(StrEnum):
     RUN_SUBMITTED = "run.submitted"

@@ -13,6 +13,8 @@ from foureyes_protos import common_pb2
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 WORKER_HEADER = "foureyes-worker"
+UNREADABLE = "foureyes/unreadable"
+"""The content type of a delivery whose stored payload failed its digest. Its type name is the reason."""
 
 STATUSES = {
     errors.InvalidInput: grpc.StatusCode.INVALID_ARGUMENT,
@@ -49,7 +51,7 @@ def error_of(failure: grpc.aio.AioRpcError, address: str) -> errors.FoureyesErro
 
 
 def to_error(error: errors.FoureyesError) -> common_pb2.Error:
-    return common_pb2.Error(code=error.code, message=str(error)[:2000])
+    return common_pb2.Error(code=error.code, message=str(error)[: limits.ERROR_CHARS])
 
 
 def from_error(error: common_pb2.Error) -> errors.FoureyesError:

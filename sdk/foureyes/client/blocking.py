@@ -1,7 +1,8 @@
-"""The client for scripts: the async one, on an event loop in a thread of its own."""
+"""The client for scripts: the async one, on an event loop in a background thread."""
 
 import asyncio
 import functools
+import os
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -11,6 +12,17 @@ from foureyes.values import Request
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+
+
+_starting = threading.Lock()
+
+
+@functools.cache
+def _loop(_pid: int) -> asyncio.AbstractEventLoop:
+    """One for the process: loops that use gRPC race for one socket, and the losers log an error."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="foureyes-client", daemon=True).start()
+    return loop
 
 
 def _blocking(
@@ -48,9 +60,8 @@ class BlockingClient:
         self, address: str | None = None, token: str | None = None, *, tenant: str = "", patience: float = 60
     ) -> None:
         self._client = Client(address, token, tenant=tenant, patience=patience)
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="foureyes-client", daemon=True)
-        self._thread.start()
+        with _starting:
+            self._loop = _loop(os.getpid())
 
     def __enter__(self) -> Self:
         return self
@@ -59,12 +70,7 @@ class BlockingClient:
         self.close()
 
     def close(self) -> None:
-        if not self._loop.is_closed():
-            self._run(self._client.close())
-            self._run(self._loop.shutdown_asyncgens())
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+        self._run(self._client.close())
 
     def _run(self, call: Coroutine[Any, Any, _Result]) -> _Result:
         future = asyncio.run_coroutine_threadsafe(call, self._loop)

@@ -110,7 +110,9 @@ class Walk:
         assert isinstance(target, WorkNode)
         return self._schedule(target, f"'{node.name}' requested changes", feedback, self.digest(target.name))
 
-    def _new_step(self, node: Node, state: StepPhase, gate: GateState | None = None) -> StepState:
+    def _new_step(
+        self, node: WorkNode | GateNode, state: StepPhase, gate: GateState | None = None
+    ) -> StepState:
         last = self.steps.get(node.name)
         self.run = self.run._replace(
             state="waiting" if state == "waiting" else "running", step_count=self.run.step_count + 1

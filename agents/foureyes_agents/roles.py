@@ -1,0 +1,102 @@
+"""The agents that serve a stage: each a `RoutedAgent`, bound to its topic by a `TypeSubscription`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from autogen_core import (
+    JSON_DATA_CONTENT_TYPE,
+    AgentRuntime,
+    MessageContext,
+    RoutedAgent,
+    TypeSubscription,
+    UnknownPayload,
+    message_handler,
+)
+from pydantic import ValidationError
+
+from foureyes.context import Journal, Model, Step, StepContext
+from foureyes.errors import StepFailed, UnknownOutcome
+from foureyes.skills import Effect, Skill
+from foureyes.workflow.definition import explain
+
+
+class RoleAgent(RoutedAgent):
+    """Runs the skills of a role, such as triage, execute or approve. It keeps nothing of any run."""
+
+    def __init__(self, skills: Sequence[Skill], journal: Journal, model: Model | None) -> None:
+        super().__init__(f"Serves the stage '{skills[0].role}'.")
+        self._skills = {(skill.name, skill.version): skill for skill in skills}
+        self._journal = journal
+        self._model = model
+
+    @message_handler
+    async def on_step(self, message: Step, ctx: MessageContext) -> UnknownPayload:
+        skill = self._skills[message.skill, message.version]
+        if isinstance(skill, Effect) != message.effect:
+            raise StepFailed(f"The workflow and this worker disagree on whether '{skill.name}' is an effect.")
+        context = StepContext(message, skill.tools, self._journal, self._model)
+        result = await self._run(skill, message, context, _inputs(skill, message))
+        return UnknownPayload("Output", JSON_DATA_CONTENT_TYPE, _output(skill, result))
+
+    async def _run(self, skill: Skill, step: Step, context: StepContext, inputs: list[Any]) -> Any:
+        return await skill.function(context, *inputs)
+
+
+class ApplierAgent(RoleAgent):
+    """Runs approved plans against the outside system. It has no model."""
+
+    def __init__(self, skills: Sequence[Skill], journal: Journal) -> None:
+        super().__init__(skills, journal, None)
+
+    async def _run(self, skill: Skill, step: Step, context: StepContext, inputs: list[Any]) -> Any:
+        assert isinstance(skill, Effect)
+        found = await skill.lookup(context, *inputs) if skill.lookup else None
+        if found is not None and step.effect_started:
+            return found
+        if step.effect_started and skill.lookup is None:
+            raise UnknownOutcome(
+                f"An earlier attempt started '{skill.name}', which has no lookup. Check the outside system "
+                f"for the key {step.id}: a redrive runs the effect again."
+            )
+        await self._journal.start_effect(step)
+        return found if found is not None else await skill.function(context, *inputs)
+
+
+def _inputs(skill: Skill, step: Step) -> list[Any]:
+    if len(step.inputs) != len(skill.inputs):
+        raise StepFailed(
+            f"The skill '{skill.name}' takes {len(skill.inputs)} inputs, not {len(step.inputs)}."
+        )
+    try:
+        return [
+            kind.validate_json(text) for kind, text in zip(skill.inputs.values(), step.inputs, strict=True)
+        ]
+    except ValidationError as error:
+        raise StepFailed(f"An input of '{skill.name}' misses its type: {explain(error)}.") from None
+
+
+def _output(skill: Skill, result: Any) -> bytes:
+    try:
+        return skill.output.dump_json(skill.output.validate_python(result), by_alias=True, warnings="error")
+    except ValidationError as error:
+        raise StepFailed(f"The output of '{skill.name}' misses its type: {explain(error)}.") from None
+    except ValueError as error:
+        raise StepFailed(f"The output of '{skill.name}' cannot be written as JSON: {error}") from None
+
+
+def applies(skills: Sequence[Skill]) -> bool:
+    return isinstance(skills[0], Effect)
+
+
+async def register_role(
+    runtime: AgentRuntime, skills: Sequence[Skill], journal: Journal, model: Model | None
+) -> None:
+    """`skills` are those of one role, which names both the agent type and its topic."""
+    role = skills[0].role
+    await RoleAgent.register(
+        runtime,
+        role,
+        lambda: ApplierAgent(skills, journal) if applies(skills) else RoleAgent(skills, journal, model),
+        skip_direct_message_subscription=True,
+    )
+    await runtime.add_subscription(TypeSubscription(role, role))

@@ -1,0 +1,93 @@
+"""Reads one run's chain, checks it, and says what happened."""
+
+from typing import Any
+
+import orjson
+
+from foureyes.records import ChainCheck, EventType, Record
+from foureyes.values import Summary
+
+
+class Account:
+    """Takes a run's records in order. Whatever follows the run's ending is no part of it."""
+
+    def __init__(self, run_id: str) -> None:
+        self.run_id = run_id
+        self._chain = ChainCheck()
+        self._has_ended = False
+        self._votes: list[dict[str, Any]] = []
+        self._facts: dict[str, Any] = dict.fromkeys(
+            [
+                "workflow",
+                "request",
+                "requested_by",
+                "category",
+                "in_scope",
+                "triaged_by",
+                "plan",
+                "planned_by",
+                "decision",
+                "justification",
+                "reviewed_by",
+                "applied_by",
+                "stop_reason",
+                "detail",
+            ]
+        )
+
+    def add(self, record: Record) -> None:
+        if self._has_ended:
+            return
+        try:
+            self._chain.add(record)
+            self._read(record)
+        except (ValueError, LookupError, TypeError):
+            self._chain.fault = self._chain.fault or f"record {self._chain.length} cannot be read"
+
+    def _read(self, record: Record) -> None:
+        facts, data, who = self._facts, record.data, record.principal
+        match record.event_type:
+            case EventType.RUN_SUBMITTED:
+                facts.update(workflow=data["workflow"], request=record.payload, requested_by=who)
+            case EventType.STEP_COMPLETED:
+                self._read_output(record)
+            case EventType.EFFECT_STARTED:
+                facts["applied_by"] = who
+            case EventType.GATE_OPENED:
+                self._votes = [vote for vote in self._votes if _node(vote["gate"]) != _node(data["gate"])]
+            case EventType.VOTE_CAST:
+                self._votes.append(
+                    {"gate": data["gate"], "by": who, "choice": data["choice"], **record.payload}
+                )
+            case EventType.STEP_STALE:
+                facts["applied_by"] = None
+            case EventType.RUN_FINISHED:
+                facts.update(stop_reason=data["stop_reason"], detail=data["detail"])
+                self._has_ended = True
+
+    def _read_output(self, record: Record) -> None:
+        stage, who = record.fields["topic"].partition("/")[0], record.principal
+        if "choice" in record.data:
+            justification = _field(record, "justification")
+            self._facts.update(decision=record.data["choice"], justification=justification, reviewed_by=who)
+        elif stage == "triage":
+            self._facts.update(
+                category=_field(record, "category"), in_scope=_field(record, "in_scope"), triaged_by=who
+            )
+        elif stage == "execute":
+            self._facts.update(plan=record.payload, planned_by=who)
+
+    def summary(self) -> Summary:
+        fault = self._chain.fault or (None if self._has_ended else "the run's ending is missing")
+        body = orjson.dumps({**self._facts, "votes": self._votes})
+        return Summary(self.run_id, self._chain.length, self._chain.head, fault, body)
+
+
+def _node(gate_id: str) -> str:
+    """The votes of a gate's earlier rounds were on other plans."""
+    return gate_id.rpartition(".")[0]
+
+
+def _field(record: Record, name: str) -> Any:
+    output = record.payload
+    return output.get(name) if isinstance(output, dict) else None

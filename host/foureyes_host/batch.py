@@ -1,0 +1,134 @@
+"""One transaction of the write path: lock and load what its commands want, change it in memory, write it."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from foureyes.engine.events import Event
+from foureyes.engine.state import Decision, Known
+from foureyes.engine.transition import transition
+from foureyes.ids import StepId
+from foureyes.workflow.graph import Graph
+from foureyes_host.catalog import Catalog
+from foureyes_host.database import SQL, Connection, Database, columns
+from foureyes_host.queue.names import step_queue
+from foureyes_host.store.deliveries import Deliveries, Delivery
+from foureyes_host.store.directory import Directory, load_directories
+from foureyes_host.store.ledger import ChainKind, Ledger, Payload, chain_id, timestamp
+from foureyes_host.store.runs import LiveRun, Runs
+from foureyes_host.store.sends import Sends
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(slots=True)
+class Wants:
+    runs: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """With the nodes of each at which an event may happen."""
+    chains: set[str] = field(default_factory=set)
+    deliveries: set[str] = field(default_factory=set)
+    directories: set[str] = field(default_factory=set)
+    sends: set[str] = field(default_factory=set)
+    workflows: set[tuple[str, str]] = field(default_factory=set)
+    keys: set[tuple[str, str]] = field(default_factory=set)
+    """Idempotency keys, with their tenants."""
+
+    def step(self, step: StepId) -> None:
+        self.runs[step.run_id].add(step.name)
+
+    def chain(self, kind: ChainKind, tenant: str) -> None:
+        self.chains.add(chain_id(kind, tenant))
+
+    def directory(self, tenant: str) -> None:
+        self.chain("messages", tenant)
+        self.directories.add(tenant)
+
+
+class Command(ABC, Generic[_Result]):
+    """A change to the database. It may be applied again in a later batch, if its first is rolled back."""
+
+    __slots__ = ()
+
+    @property
+    def size(self) -> int:
+        """The bytes of business data that it carries."""
+        return 0
+
+    @abstractmethod
+    def want(self, wants: Wants) -> None:
+        """Name what must be locked and loaded first."""
+
+    @abstractmethod
+    async def apply(self, batch: "Batch") -> _Result:
+        """A `FoureyesError` undoes nothing, so raise one before any change but a record of the refusal."""
+
+
+class Batch:
+    now: datetime
+
+    def __init__(self, connection: Connection, catalog: Catalog) -> None:
+        self.connection = connection
+        self.catalog = catalog
+        self.ledger = Ledger(connection)
+        self.runs = Runs(connection, catalog, self.ledger)
+        self.deliveries = Deliveries(connection)
+        self.sends = Sends(connection)
+        self.directories: dict[str, Directory] = {}
+        self.workflows: dict[tuple[str, str], Graph] = {}
+        self.keyed: dict[tuple[str, str], tuple[LiveRun, bytes | None]] = {}
+        """The run that holds each idempotency key, and its input. These runs are not locked."""
+
+    async def load(self, wants: Wants, database: Database) -> None:
+        await self.runs.lock(wants.runs)
+        await self.ledger.lock(wants.chains)
+        await self.deliveries.lock(wants.deliveries)
+        # Read after the locks, so that time never runs backwards along a chain.
+        self.now = await self.connection.fetchval(SQL["now"], database.clock_offset)
+        self.ledger.ts = timestamp(self.now)
+        await self.runs.load_around(wants.runs)
+        await self.sends.load(wants.sends)
+        self.directories = await load_directories(self.connection, wants.directories)
+        if wants.workflows:
+            for tenant, name, version in await self.connection.fetch(
+                SQL["current_versions"], *columns(wants.workflows)
+            ):
+                self.workflows[tenant, name] = await self.catalog.graph(self.connection, version)
+        if wants.keys:
+            for row in await self.connection.fetch(SQL["runs_by_key"], *columns(wants.keys)):
+                self.keyed[row["tenant"], row["key"]] = await self.runs.from_row(row), row["input"]
+
+    def advance(
+        self, run: LiveRun, event: Event, payload: Payload | None = None, value: Any = None
+    ) -> Decision:
+        """Put an event through the transition function. `value` is the event's `payload`, parsed."""
+        if payload is not None:
+            run.values[payload.digest] = value
+        decision = transition(run.graph, run.state, Known(run.steps, run.values), event, self.now)
+        run.state = decision.run
+        if run.state.state == "finished":
+            run.finished_at = run.finished_at or self.now
+        self.runs.put_steps(run, decision.steps)
+        for entry in decision.entries:
+            self.ledger.append(run.chain, entry, payload if entry.payload else None)
+        for it in decision.assignments:
+            queue = step_queue(it.node.role, it.node.skill, it.node.version)
+            envelope = {
+                "topic": it.node.role,
+                "name": it.id.name,
+                "round": it.id.round,
+                "inputs": it.inputs,
+                "feedback": it.feedback,
+                "previous": it.previous,
+            }
+            self.deliveries.add(
+                Delivery(str(it.id), run.tenant, queue, it.id.run_id, envelope, "ready", self.now)
+            )
+        return decision
+
+    async def write(self) -> None:
+        await self.runs.write(self.now)
+        await self.deliveries.write()
+        await self.sends.write(self.now)
+        await self.ledger.write()

@@ -1,0 +1,26 @@
+"""Compiled definitions, by version. A version never changes, so caching one is not keeping state."""
+
+import orjson
+
+from foureyes.errors import FoureyesError
+from foureyes.workflow.definition import Definition, version_of
+from foureyes.workflow.graph import Graph
+from foureyes_host.database import SQL, Connection
+
+_CACHED = 512
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self._graphs: dict[str, Graph] = {}
+
+    async def graph(self, connection: Connection, version: str) -> Graph:
+        graph = self._graphs.get(version)
+        if graph is None:
+            body = await connection.fetchval(SQL["get_definition"], version)
+            if body is None or version_of(body) != version:
+                raise FoureyesError(f"The stored definition {version} is missing or has been altered.")
+            if len(self._graphs) >= _CACHED:
+                del self._graphs[next(iter(self._graphs))]
+            graph = self._graphs[version] = Graph(Definition.from_data(orjson.loads(body)), version)
+        return graph

@@ -1,0 +1,180 @@
+"""What a worker reports about a delivery. Each report names its attempt, and only the latest is heard."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from foureyes import limits, payloads
+from foureyes.errors import InvalidInput, LeaseLost, NotFound, Refused
+from foureyes.records import Entry, EventType
+from foureyes.workflow.definition import EffectNode
+from foureyes_host.access import Caller
+from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.queue import steps
+from foureyes_host.queue.dispatcher import Session
+from foureyes_host.queue.kind import Fault
+from foureyes_host.queue.leases import fail, kind_of, want_delivery
+from foureyes_host.store.deliveries import Delivery
+from foureyes_host.store.ledger import Payload
+from foureyes_protos import workers_pb2
+
+_Failure = workers_pb2.Failure
+_CAUSES = {
+    _Failure.KIND_RETRYABLE: ("error", True),
+    _Failure.KIND_PERMANENT: ("error", False),
+    _Failure.KIND_TIMED_OUT: ("timed_out", True),
+    _Failure.KIND_STALE: ("stale", False),
+    _Failure.KIND_UNKNOWN_OUTCOME: ("unknown_outcome", False),
+}
+_NOTED = frozenset(
+    [EventType.MODEL_CALLED, EventType.TOOL_STARTED, EventType.TOOL_FINISHED, EventType.TOOL_REFUSED]
+)
+_FACTS_BYTES = 2_000
+
+
+@dataclass(slots=True)
+class _Report(Command[None]):
+    what: ClassVar[str]
+    session: Session
+    lease: workers_pb2.Lease
+
+    def __post_init__(self) -> None:
+        if self.session.caller.tenant(self.lease.tenant) != self.lease.tenant:
+            raise InvalidInput("A lease must name its tenant.")
+
+    def want(self, wants: Wants) -> None:
+        want_delivery(wants, self.lease.tenant, self.lease.delivery_id)
+
+    async def apply(self, batch: Batch) -> None:
+        lease, caller = self.lease, self.session.caller
+        kind = kind_of(lease.delivery_id)
+        delivery = batch.deliveries.get(lease.tenant, lease.delivery_id)
+        if delivery and delivery.state == "leased" and delivery.attempt == lease.attempt:
+            if (delivery.principal, delivery.worker) != (caller.principal, self.session.worker):
+                raise Refused(f"{caller.principal} does not hold the lease on {delivery.id}.")
+            self.hear(batch, delivery)
+            return
+        has_ended = delivery.reported == lease.attempt if delivery else kind.has_succeeded(batch, lease)
+        if not has_ended:
+            data = {"attempt": lease.attempt, "report": self.what}
+            kind.refuse(
+                batch,
+                caller,
+                lease,
+                Entry(EventType.ATTEMPT_REFUSED, data, caller.principal, worker=self.session.worker),
+            )
+        elif self.what in ("result", "failure"):
+            return  # sent again, because its acknowledgement was lost
+        raise LeaseLost(f"Attempt {lease.attempt} at {lease.delivery_id} no longer holds its lease.")
+
+    @abstractmethod
+    def hear(self, batch: Batch, delivery: Delivery) -> None: ...
+
+
+@dataclass(slots=True)
+class Succeed(_Report):
+    what = "result"
+    result: workers_pb2.Result
+
+    @property
+    def size(self) -> int:
+        return self.result.ByteSize()
+
+    def hear(self, batch: Batch, delivery: Delivery) -> None:
+        if fault := kind_of(delivery.id).succeed(batch, delivery, self.result):
+            delivery.reported = delivery.attempt
+            fail(batch, delivery, fault)
+
+
+@dataclass(slots=True)
+class Fail(_Report):
+    what = "failure"
+    failure: workers_pb2.Failure
+
+    def hear(self, batch: Batch, delivery: Delivery) -> None:
+        cause, retryable = _CAUSES.get(self.failure.kind, ("error", False))
+        delivery.reported = delivery.attempt
+        fail(batch, delivery, Fault.of(cause, retryable, self.failure.error_type, self.failure.message))
+
+
+@dataclass(slots=True)
+class Note(_Report):
+    what = "note"
+    note: workers_pb2.Note
+
+    @property
+    def size(self) -> int:
+        return self.note.ByteSize()
+
+    def hear(self, batch: Batch, delivery: Delivery) -> None:
+        note = self.note
+        if delivery.run_id is None or note.event_type not in _NOTED:
+            raise Refused("A worker may record only the model calls and tool calls of a step that it holds.")
+        facts: Any = payloads.parse(note.facts, "note's facts")
+        if len(note.facts) > _FACTS_BYTES or not isinstance(facts, dict):
+            raise InvalidInput(f"A note's facts must be a JSON object of at most {_FACTS_BYTES} bytes.")
+        if note.position > limits.STEP_NOTES:
+            raise InvalidInput(f"One attempt may record at most {limits.STEP_NOTES:,} model and tool calls.")
+        payloads.parse(note.payload, "note's payload")
+        if note.position > delivery.notes:
+            steps.record(batch, delivery, EventType(note.event_type), Payload.of(note.payload), **facts)
+            delivery.notes = note.position
+            batch.deliveries.save(delivery)
+
+
+@dataclass(slots=True)
+class StartEffect(_Report):
+    what = "start_effect"
+
+    def hear(self, batch: Batch, delivery: Delivery) -> None:
+        if delivery.run_id is None or not isinstance(steps.locate(batch, delivery)[1], EffectNode):
+            raise Refused(f"{delivery.id} is not an effect that has passed a gate.")
+        if delivery.effect_attempt != delivery.attempt:
+            delivery.effect_attempt = delivery.attempt
+            batch.deliveries.save(delivery)
+            steps.record(batch, delivery, EventType.EFFECT_STARTED, digest=delivery.envelope["inputs"][0])
+
+
+@dataclass(slots=True)
+class LateHeartbeat(_Report):
+    """Records a heartbeat that renewed nothing."""
+
+    what = "heartbeat"
+
+    def hear(self, batch: Batch, delivery: Delivery) -> None:
+        """It is held after all."""
+
+
+@dataclass(slots=True)
+class ExpireLease(Command[None]):
+    tenant: str
+    delivery_id: str
+
+    def want(self, wants: Wants) -> None:
+        want_delivery(wants, self.tenant, self.delivery_id)
+
+    async def apply(self, batch: Batch) -> None:
+        delivery = batch.deliveries.get(self.tenant, self.delivery_id)
+        if delivery and delivery.lease_expires_at and delivery.lease_expires_at <= batch.now:
+            timed_out = delivery.deadline is not None and delivery.deadline <= delivery.lease_expires_at
+            fail(batch, delivery, Fault("timed_out" if timed_out else "lease_expired", retryable=True))
+
+
+@dataclass(slots=True)
+class Redrive(Command[None]):
+    caller: Caller
+    tenant: str
+    delivery_id: str
+
+    def want(self, wants: Wants) -> None:
+        want_delivery(wants, self.tenant, self.delivery_id)
+
+    async def apply(self, batch: Batch) -> None:
+        delivery = batch.deliveries.get(self.tenant, self.delivery_id)
+        if delivery is None or delivery.state != "dead":
+            raise NotFound(
+                f"There is no dead letter {self.delivery_id[:120]!r}. See `foureyes dead-letters list`."
+            )
+        kind_of(delivery.id).redriven(batch, delivery, self.caller.principal)
+        delivery.state, delivery.due_at, delivery.attempt_base = "ready", batch.now, delivery.attempt
+        batch.deliveries.save(delivery)

@@ -1,0 +1,157 @@
+"""What people do to runs, and what time does."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from foureyes import limits, payloads
+from foureyes.engine.events import Expired, Submitted, Voted
+from foureyes.engine.state import Choice, RunState
+from foureyes.errors import Conflict, InvalidInput, NotFound
+from foureyes.ids import StepId, new_id
+from foureyes.records import Entry, EventType
+from foureyes.workflow.definition import REQUEST
+from foureyes_host.access import Caller
+from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.store.ledger import Chain, Payload
+from foureyes_host.store.runs import LiveRun
+
+
+class Submit(Command[LiveRun]):
+    __slots__ = ("body", "key", "principal", "tenant", "topic_type", "value", "workflow")
+
+    def __init__(
+        self, principal: str, tenant: str, workflow: str, body: bytes, key: str, topic_type: str
+    ) -> None:
+        for what, text in (("workflow's name", workflow), ("key", key)):
+            if len(text) > limits.NAME_CHARS or not text.isprintable():
+                raise InvalidInput(
+                    f"The {what} must be printable text of at most {limits.NAME_CHARS} characters."
+                )
+        self.value = payloads.parse(body, "input")
+        if isinstance(self.value, str) and not self.value.strip():
+            raise InvalidInput("The request's text is empty. Say what is wanted.")
+        self.principal, self.tenant, self.workflow, self.body = principal, tenant, workflow, body
+        self.key, self.topic_type = key or new_id(), topic_type
+
+    @property
+    def size(self) -> int:
+        return len(self.body)
+
+    def want(self, wants: Wants) -> None:
+        wants.workflows.add((self.tenant, self.workflow))
+        wants.keys.add((self.tenant, self.key))
+
+    async def apply(self, batch: Batch) -> LiveRun:
+        graph = batch.workflows.get((self.tenant, self.workflow))
+        if graph is None:
+            raise NotFound(
+                f"The tenant {self.tenant} has no workflow '{self.workflow}'. "
+                "`foureyes workflows list` shows those that are published."
+            )
+        if self.topic_type and self.topic_type != graph.first.role:
+            raise InvalidInput(
+                f"Requests for '{graph.name}' are published on {graph.first.role}/{self.tenant}."
+            )
+        if earlier := batch.keyed.get((self.tenant, self.key)):
+            return self._same_as(*earlier)
+        graph.schemas[REQUEST].check(self.value, "input")
+        run_id, request = new_id(), Payload.of(self.body)
+        state = RunState(run_id, self.principal, request.digest)
+        run = LiveRun(state, graph, Chain(run_id, self.tenant, run_id), self.key, batch.now, is_new=True)
+        batch.runs.live[run_id] = run
+        batch.keyed[self.tenant, self.key] = run, self.body
+        batch.advance(run, Submitted(), request, self.value)
+        return run
+
+    def _same_as(self, run: LiveRun, body: bytes | None) -> LiveRun:
+        if (
+            run.graph.name != self.workflow
+            or body is None
+            or _sorted(orjson.loads(body)) != _sorted(self.value)
+        ):
+            raise Conflict(
+                f"The key '{self.key}' was used for a different request, in run {run.state.id}. Use another."
+            )
+        if run.state.requester != self.principal:
+            # Otherwise the second requester would not be on record as one, and could approve the run.
+            raise Conflict(
+                f"The key '{self.key}' was used by {run.state.requester}, in run {run.state.id}. Use another."
+            )
+        return run
+
+
+def _sorted(value: Any) -> bytes:
+    """Compared as JSON, since Python takes `true` and `1` for equal."""
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+@dataclass(slots=True)
+class Vote(Command[LiveRun]):
+    caller: Caller
+    tenant: str
+    gate: StepId
+    choice: Choice
+    digest: str
+    reason: str
+
+    def want(self, wants: Wants) -> None:
+        wants.step(self.gate)
+
+    async def apply(self, batch: Batch) -> LiveRun:
+        run = batch.runs.get(self.tenant, self.gate.run_id)
+        if run is None:
+            raise NotFound(f"There is no gate '{self.gate}'. `foureyes gates list` shows the open ones.")
+        reason = Payload.of(orjson.dumps({"reason": self.reason}))
+        groups = self.caller.groups if "checker" in self.caller.roles else ()
+        _, name, round = self.gate
+        event = Voted(name, round, self.caller.principal, groups, self.choice, self.digest, reason.digest)
+        if refusal := batch.advance(run, event, reason).refusal:
+            raise refusal
+        return run
+
+
+@dataclass(slots=True)
+class ExpireGate(Command[None]):
+    gate: StepId
+
+    def want(self, wants: Wants) -> None:
+        wants.step(self.gate)
+
+    async def apply(self, batch: Batch) -> None:
+        batch.advance(batch.runs.live[self.gate.run_id], Expired(self.gate.name, self.gate.round))
+
+
+@dataclass(slots=True)
+class Summarize(Command[None]):
+    principal: str
+    worker: str
+    tenant: str
+    run_id: str
+    length: int
+    head: str
+    fault: str
+    body: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.body)
+
+    def want(self, wants: Wants) -> None:
+        wants.runs.setdefault(self.run_id, set())
+
+    async def apply(self, batch: Batch) -> None:
+        run = batch.runs.get(self.tenant, self.run_id)
+        if run is None or run.state.state != "finished":
+            raise NotFound(f"There is no finished run {self.run_id[:70]!r} to summarize.")
+        if not run.summarized:
+            run.summarized = True
+            data = {
+                "length": self.length,
+                "head": self.head,
+                "intact": not self.fault,
+                "fault": self.fault or None,
+            }
+            entry = Entry(EventType.RUN_SUMMARIZED, data, self.principal, worker=self.worker)
+            batch.ledger.append(run.chain, entry, Payload.of(self.body))

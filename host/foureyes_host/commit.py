@@ -1,0 +1,148 @@
+"""The one write path: take whatever commands are waiting, with no timer, and commit them together."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, NamedTuple, TypeVar
+
+import asyncpg
+import structlog
+
+from foureyes import limits
+from foureyes.errors import FoureyesError, Unavailable
+from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.catalog import Catalog
+from foureyes_host.database import Database, explain
+from foureyes_host.queue.dispatcher import Dispatcher
+from foureyes_host.queue.leases import Handout
+
+_Result = TypeVar("_Result")
+_log = structlog.get_logger()
+
+_BATCH_COMMANDS = 500
+_BATCH_BYTES = 16 * limits.MIB
+_QUEUED_COMMANDS = 100_000
+_QUEUED_BYTES = 256 * limits.MIB
+
+# Another host got there first. A fresh look settles it.
+_RACES = (asyncpg.UniqueViolationError, asyncpg.DeadlockDetectedError)
+_RACE_TRIES = 5
+
+
+class _Pending(NamedTuple):
+    command: Command[Any]
+    answer: asyncio.Future[Any]
+
+
+class CommitLoop:
+    def __init__(
+        self,
+        database: Database,
+        catalog: Catalog,
+        dispatcher: Dispatcher,
+        lease: timedelta,
+        after_commit: Callable[[Batch], None],
+    ) -> None:
+        self._database = database
+        self._catalog = catalog
+        self._dispatcher = dispatcher
+        self._lease = lease
+        self._after_commit = after_commit
+        self._queue: deque[_Pending] = deque()
+        self._queued_bytes = 0
+        self._wake = asyncio.Event()
+
+    def submit(self, command: Command[_Result]) -> asyncio.Future[_Result]:
+        """The future is resolved after the commit. Its only errors are `FoureyesError`s."""
+        answer: asyncio.Future[_Result] = asyncio.get_running_loop().create_future()
+        if len(self._queue) >= _QUEUED_COMMANDS or self._queued_bytes >= _QUEUED_BYTES:
+            answer.set_exception(Unavailable("The host is overloaded. Try again shortly."))
+        else:
+            self._queue.append(_Pending(command, answer))
+            self._queued_bytes += command.size
+            self._wake.set()
+        return answer
+
+    def wake(self) -> None:
+        """There may be new credit, or new work to spend it on."""
+        self._wake.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            while self._queue or self._dispatcher.has_work():
+                if not await self._settle(self._take()):
+                    await asyncio.sleep(0.2)
+
+    def _take(self) -> list[_Pending]:
+        taken: list[_Pending] = []
+        size = 0
+        while self._queue and len(taken) < _BATCH_COMMANDS and size < _BATCH_BYTES:
+            taken.append(self._queue.popleft())
+            size += taken[-1].command.size
+        self._queued_bytes -= size
+        return taken
+
+    async def _settle(self, pending: list[_Pending], *, hand_out: bool = True, tries: int = 1) -> bool:
+        """Answer every command. A batch that fails is halved until the command at fault stands alone."""
+        try:
+            outcomes = await self._commit([each.command for each in pending], hand_out)
+        except Unavailable as error:
+            _log.warning("database.unavailable", exc_info=error.__cause__)
+            _answer(pending, [error] * len(pending))
+            return False
+        except Exception as error:
+            if isinstance(error, _RACES) and tries < _RACE_TRIES:
+                return await self._settle(pending, hand_out=hand_out, tries=tries + 1)
+            if len(pending) > 1 or (pending and hand_out):
+                half = (len(pending) + 1) // 2
+                parts = [part for part in (pending[:half], pending[half:]) if part]
+                return all([await self._settle(part, hand_out=False) for part in parts])
+            if (told := explain(error)) is None or not pending:
+                _log.error(
+                    "commit.failed", commands=[type(it.command).__name__ for it in pending], exc_info=error
+                )
+            _answer(
+                pending,
+                [told or FoureyesError("The host failed on this. Its log has the cause.")] * len(pending),
+            )
+            return bool(pending)
+        _answer(pending, outcomes)
+        return True
+
+    async def _commit(self, commands: list[Command[Any]], hand_out: bool) -> list[Any]:
+        wants = Wants()
+        for command in commands:
+            command.want(wants)
+        outcomes: list[Any] = []
+        handout = Handout(self._dispatcher, self._lease)
+        try:
+            async with self._database.transaction() as connection:
+                batch = Batch(connection, self._catalog)
+                await batch.load(wants, self._database)
+                for command in commands:
+                    try:
+                        outcomes.append(await command.apply(batch))
+                    except FoureyesError as error:
+                        outcomes.append(error)
+                if hand_out:
+                    await handout.prepare(batch)
+                await batch.write()
+        except BaseException:
+            handout.refund()
+            raise
+        handout.send()
+        self._after_commit(batch)
+        return outcomes
+
+
+def _answer(pending: list[_Pending], outcomes: list[Any]) -> None:
+    for (_, answer), outcome in zip(pending, outcomes, strict=True):
+        if answer.done():
+            continue
+        if isinstance(outcome, FoureyesError):
+            answer.set_exception(outcome)
+        else:
+            answer.set_result(outcome)

@@ -1,0 +1,113 @@
+"""A running host, short of its gRPC server: the commit loop, the dispatcher and the background duties."""
+
+import asyncio
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Self
+
+import orjson
+
+from foureyes.errors import FoureyesError, Refused, VoteRefused
+from foureyes_host.access import Caller
+from foureyes_host.batch import Batch
+from foureyes_host.catalog import Catalog
+from foureyes_host.commands.controls import RecordRefusal
+from foureyes_host.commit import CommitLoop
+from foureyes_host.database import Database, Row
+from foureyes_host.keys import Authenticator
+from foureyes_host.migrate import check_schema
+from foureyes_host.queue.dispatcher import Dispatcher
+from foureyes_host.settings import HostSettings
+from foureyes_host.store.deliveries import Lane
+from foureyes_host.sweeps.duty import Duty
+from foureyes_host.sweeps.expiry import Expiry
+from foureyes_host.sweeps.hints import Hints
+from foureyes_host.sweeps.sequencer import sequence
+from foureyes_host.watches import Watches
+
+
+class Core:
+    def __init__(self, settings: HostSettings) -> None:
+        self.settings = settings
+        self.lease = timedelta(seconds=settings.lease_seconds)
+        self.database = Database(settings.database_url)
+        self.authenticator = Authenticator(self.database)
+        self.catalog = Catalog()
+        self.dispatcher = Dispatcher()
+        self.commits = CommitLoop(
+            self.database, self.catalog, self.dispatcher, self.lease, self._after_commit
+        )
+        self.run_watches = Watches(self._read_runs)
+        self.reply_watches = Watches(self._read_replies)
+        self.poll = Duty("poll", self._poll, every=settings.poll_seconds, rest=0.002)
+        self.expiry = Expiry(self.database, self.commits, settings.lease_seconds)
+        self._hints = Hints(self.database, self.poll.hurry)
+        self._hinter = Duty("hint", self._hints.send, every=3600, rest=0.01)
+        self._sequencer = Duty("sequence", self._sequence, every=1, rest=0.05)
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        await check_schema(self.settings.database_url)
+        await self.database.open()
+        loops = (
+            self.commits,
+            self.run_watches,
+            self.reply_watches,
+            self.poll,
+            self._hinter,
+            self._sequencer,
+            Duty("expire", self.expiry.sweep, every=min(0.5, self.settings.lease_seconds / 4)),
+            Duty("listen", self._hints.listen, every=1),
+            Duty("forget", self._forget_sends, every=5),
+        )
+        self._tasks = [asyncio.create_task(loop.run()) for loop in loops]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self.database.close()
+
+    async def failed(self) -> None:
+        """Raises the error of the first loop to die, since the host must not then go on looking alive."""
+        done, _ = await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+
+    async def note_refusal(self, caller: Caller, call: str, error: FoureyesError) -> None:
+        if isinstance(error, Refused) and not isinstance(error, VoteRefused):
+            await self.commits.submit(RecordRefusal(caller, call, orjson.dumps({"reason": str(error)})))
+
+    def _after_commit(self, batch: Batch) -> None:
+        for id, run in batch.runs.live.items():
+            self.run_watches.touch(id, under_way=run.state.state == "running")
+        for id, sent in batch.sends.changed.items():
+            self.reply_watches.touch(id, under_way=sent.reply is None)
+        self._sequencer.hurry()
+        if batch.ledger.appended:
+            self._hints.is_due = True
+            self._hinter.hurry()
+
+    async def _poll(self) -> None:
+        """Finds what no commit on this host told of. With this alone, the host is correct."""
+        if queues := self.dispatcher.queues:
+            rows = await self.database.fetch("due_lanes", queues, self.database.clock_offset)
+            self._note_ready([Lane(*row) for row in rows])
+        await self.run_watches.look_at_all()
+        await self.reply_watches.look_at_all()
+
+    async def _sequence(self) -> None:
+        self._note_ready(await sequence(self.database))
+
+    def _note_ready(self, lanes: list[Lane]) -> None:
+        self.dispatcher.note_ready(lanes)
+        self.commits.wake()
+
+    async def _forget_sends(self) -> None:
+        await self.database.fetch("forget_sends", self.database.clock_offset)
+
+    async def _read_runs(self, seen: Mapping[str, int]) -> list[Row]:
+        return await self.database.fetch("watched_runs", list(seen), list(seen.values()))
+
+    async def _read_replies(self, seen: Mapping[str, int]) -> list[Row]:
+        return await self.database.fetch("get_replies", list(seen))

@@ -1,0 +1,216 @@
+-- The model.
+--
+-- A run follows one version of a definition, and has a row in `steps` for each round of each node that
+-- it has reached. Work that a worker has yet to finish is a row in `deliveries`, which is deleted when it
+-- is done. What happened is in `records`: one hash chain for each run, and a few for each tenant.
+-- Business data is in `payloads` alone, and everything else refers to it by its salted digest.
+--
+-- Locks are taken in one order: runs by id, then chains by id, then deliveries. A delivery is changed
+-- only by the holder of its run or its tenant's chain of messages, or by a claim or a heartbeat, and
+-- those two skip what is locked and so never wait.
+--
+-- There are no foreign keys: one writer keeps these tables consistent, in one transaction.
+
+CREATE TABLE keys (
+    id text COLLATE "C" PRIMARY KEY,
+    secret_hash bytea NOT NULL,
+    principal text NOT NULL,
+    tenants text[] NOT NULL CHECK (cardinality(tenants) > 0),
+    roles text[] NOT NULL CHECK (cardinality(roles) > 0),
+    groups text[] NOT NULL,
+    confined boolean NOT NULL,
+    created_at timestamptz NOT NULL,
+    revoked_at timestamptz
+);
+
+CREATE TABLE definitions (
+    version text COLLATE "C" PRIMARY KEY,  -- the SHA-256 of the body
+    body bytea NOT NULL
+);
+
+CREATE TABLE workflows (
+    tenant text COLLATE "C",
+    name text COLLATE "C",
+    version text COLLATE "C" NOT NULL,
+    published_by text NOT NULL,
+    published_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant, name)
+);
+
+-- The topic types that a tenant's workflows have ever used, beyond the built-in ones. They are closed.
+CREATE TABLE stages (
+    tenant text COLLATE "C",
+    name text COLLATE "C",
+    PRIMARY KEY (tenant, name)
+);
+
+-- No index covers a column that changes, so that updates stay on their page.
+CREATE TABLE runs (
+    id text COLLATE "C" PRIMARY KEY,
+    tenant text COLLATE "C" NOT NULL,
+    workflow text NOT NULL,
+    version text NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    requester text NOT NULL,
+    request text NOT NULL,
+    created_at timestamptz NOT NULL,
+    state text NOT NULL CHECK (state IN ('running', 'waiting', 'blocked', 'finished')),
+    step_count integer NOT NULL,
+    stop_reason text,
+    detail text,
+    output text,
+    finished_at timestamptz,
+    summarized boolean NOT NULL,
+    seq bigint NOT NULL,  -- the length of its chain
+    head text NOT NULL,   -- the hash of its last record
+    UNIQUE (tenant, key),
+    CHECK ((state = 'finished') = (stop_reason IS NOT NULL))
+) WITH (fillfactor = 70);
+CREATE INDEX runs_by_tenant ON runs (tenant, id);
+
+CREATE TABLE steps (
+    run_id text COLLATE "C",
+    name text COLLATE "C",
+    round integer,
+    position integer NOT NULL,
+    state text NOT NULL CHECK (state IN ('queued', 'waiting', 'dead', 'done', 'stale')),
+    attempts integer NOT NULL,
+    output text,
+    gate jsonb,
+    PRIMARY KEY (run_id, name, round)
+) WITH (fillfactor = 80);
+
+-- An index of the steps that wait for people.
+CREATE TABLE open_gates (
+    id text COLLATE "C" PRIMARY KEY,
+    tenant text COLLATE "C" NOT NULL,
+    run_id text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    round integer NOT NULL,
+    expires_at timestamptz
+);
+CREATE INDEX open_gates_by_tenant ON open_gates (tenant, id);
+CREATE INDEX open_gates_by_expiry ON open_gates (expires_at) WHERE expires_at IS NOT NULL;
+
+CREATE TABLE deliveries (
+    id text COLLATE "C" PRIMARY KEY,
+    tenant text COLLATE "C" NOT NULL,
+    queue text COLLATE "C" NOT NULL,       -- who may take it: a role's skill, an agent type or the audit agent
+    run_id text COLLATE "C",
+    envelope text NOT NULL,  -- JSON that says what to deliver
+    state text NOT NULL CHECK (state IN ('ready', 'leased', 'dead')),
+    due_at timestamptz NOT NULL,       -- when it is ready, or when it died
+    attempt integer NOT NULL,          -- the fence: it only ever grows
+    attempt_base integer NOT NULL,     -- `attempt` at the last redrive
+    reported integer NOT NULL,         -- the last attempt whose own failure was heard
+    notes integer NOT NULL,            -- how many notes this attempt has recorded
+    effect_attempt integer NOT NULL,   -- the last attempt that was let start its effect, or 0
+    principal text,
+    worker text,
+    lease_expires_at timestamptz,      -- not indexed, so that a heartbeat is a HOT update
+    deadline timestamptz,              -- no heartbeat extends the lease past this
+    cause text,
+    error text,
+    CHECK ((state = 'leased') = (lease_expires_at IS NOT NULL))
+) WITH (
+    fillfactor = 70,
+    autovacuum_vacuum_scale_factor = 0,
+    autovacuum_vacuum_threshold = 5000,
+    autovacuum_vacuum_cost_delay = 0,
+    vacuum_truncate = false  -- truncating takes a lock that would stall every host
+);
+CREATE INDEX deliveries_ready ON deliveries (queue, tenant, due_at, id) WHERE state = 'ready';
+CREATE INDEX deliveries_leased ON deliveries (due_at) WHERE state = 'leased';
+CREATE INDEX deliveries_dead ON deliveries (tenant, id) WHERE state = 'dead';
+
+CREATE TABLE agent_types (
+    tenant text COLLATE "C",
+    name text COLLATE "C",
+    principal text NOT NULL,  -- its first registrant, and the only one that may serve it or speak as it
+    PRIMARY KEY (tenant, name)
+);
+
+CREATE TABLE subscriptions (
+    tenant text COLLATE "C",
+    agent_type text COLLATE "C",
+    topic_type text COLLATE "C",
+    is_prefix boolean,
+    id text COLLATE "C" NOT NULL,
+    created_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant, agent_type, topic_type, is_prefix),
+    UNIQUE (tenant, id)
+);
+
+CREATE TABLE skills (
+    tenant text COLLATE "C",
+    role text COLLATE "C",
+    name text COLLATE "C",
+    version integer,
+    description text NOT NULL,
+    input_schema bytea NOT NULL,
+    output_schema bytea NOT NULL,
+    offered_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant, role, name, version)
+);
+
+-- Publishes and calls of the last day, so that repeating one has no effect and a call's reply can be had again.
+CREATE TABLE sends (
+    id text COLLATE "C" PRIMARY KEY,  -- a hash of the tenant, the principal and the sender's own id for it
+    created_at timestamptz NOT NULL,
+    attempt integer NOT NULL,
+    delivery_id text,   -- a call's
+    reply text          -- JSON, once a call has ended
+);
+CREATE INDEX sends_by_age ON sends (created_at);
+
+-- The heads of the chains that belong to no run.
+CREATE TABLE chains (
+    id text COLLATE "C" PRIMARY KEY,
+    seq bigint NOT NULL,
+    head text NOT NULL
+) WITH (fillfactor = 50);
+
+CREATE TABLE records (
+    chain text COLLATE "C",
+    seq bigint,
+    line bytea NOT NULL,  -- exactly the bytes that were hashed
+    payload text,
+    PRIMARY KEY (chain, seq)
+);
+
+CREATE TABLE payloads (
+    chain text COLLATE "C",
+    digest text COLLATE "C",
+    salt bytea NOT NULL,
+    body bytea NOT NULL,
+    PRIMARY KEY (chain, digest)
+);
+
+-- Each commit leaves a row here for each tenant. The sequencer moves the rows that it can see into the
+-- log, so one that commits late is placed late and is never skipped.
+CREATE TABLE unsequenced (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    tenant text COLLATE "C" NOT NULL,
+    chains text[] NOT NULL,
+    seqs bigint[] NOT NULL
+) WITH (
+    autovacuum_vacuum_scale_factor = 0,
+    autovacuum_vacuum_threshold = 5000,
+    autovacuum_vacuum_cost_delay = 0,
+    vacuum_truncate = false
+);
+
+CREATE TABLE logs (
+    tenant text COLLATE "C" PRIMARY KEY,
+    size bigint NOT NULL,
+    offered bigint NOT NULL DEFAULT 0,  -- how much of it has been queued for the audit agent
+    delivery_id text COLLATE "C"                      -- the latest stretch that was
+) WITH (fillfactor = 50);
+
+CREATE TABLE log_segments (
+    tenant text COLLATE "C",
+    start bigint,
+    chains text[] NOT NULL,
+    seqs bigint[] NOT NULL,
+    PRIMARY KEY (tenant, start)
+);

@@ -1,0 +1,1 @@
+"""Deliveries: who is offered them, and what each kind means."""

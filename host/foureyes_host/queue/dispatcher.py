@@ -1,0 +1,104 @@
+"""Which connected runtime gets which lane's deliveries. All of it is a hint: the database has the truth."""
+
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from foureyes import limits
+from foureyes_host.access import Caller
+from foureyes_host.store.deliveries import Lane
+from foureyes_protos import workers_pb2
+
+
+@dataclass(eq=False, slots=True)
+class Session:
+    """One runtime's stream."""
+
+    caller: Caller
+    worker: str
+    deliver: Callable[[workers_pb2.Delivery], None]
+    credit: int = 0
+    queues: frozenset[str] = field(default_factory=frozenset)
+    is_open: bool = True
+
+
+class Dispatcher:
+    def __init__(self) -> None:
+        self._sessions: dict[str, deque[Session]] = {}
+        self._backlog: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        """For each queue, the tenants that may have ready deliveries in it, in the order of their turns."""
+
+    @property
+    def queues(self) -> list[str]:
+        return list(self._sessions)
+
+    def offer(self, session: Session, queues: frozenset[str]) -> None:
+        for queue in session.queues:
+            self._sessions[queue].remove(session)
+            if not self._sessions[queue]:
+                del self._sessions[queue]
+                self._backlog.pop(queue, None)
+        session.queues = queues if session.is_open else frozenset()
+        for queue in session.queues:
+            self._sessions.setdefault(queue, deque()).append(session)
+
+    def close(self, session: Session) -> None:
+        session.is_open = False
+        self.offer(session, frozenset())
+
+    def note_ready(self, lanes: Iterable[Lane]) -> None:
+        for queue, tenant in lanes:
+            if any(tenant in session.caller.tenants for session in self._sessions.get(queue, ())):
+                self._backlog[queue].setdefault(tenant)
+
+    def has_work(self) -> bool:
+        return any(
+            session.credit > 0 and not session.caller.tenants.isdisjoint(tenants)
+            for queue, tenants in self._backlog.items()
+            for session in self._sessions.get(queue, ())
+        )
+
+    def take_turns(self) -> dict[Lane, list[Session]]:
+        """Spend credit on the backlog, evenly over lanes: each entry in a list stands for one delivery.
+
+        The lanes leave the backlog. Those that turn out to have more are noted again, and so go last.
+        """
+        turns: defaultdict[Lane, list[Session]] = defaultdict(list)
+        waiting: defaultdict[Session, list[list[Lane]]] = defaultdict(list)
+        for queue, tenants in self._backlog.items():
+            for session in self._sessions.get(queue, ()) if tenants else ():
+                own = (Lane(queue, tenant) for tenant in tenants if tenant in session.caller.tenants)
+                if lanes := list(itertools.islice(own, max(session.credit, 0))):
+                    waiting[session].append(lanes)
+        rounds = {
+            session: itertools.cycle([lane for row in itertools.zip_longest(*lists) for lane in row if lane])
+            for session, lists in waiting.items()
+        }
+        room = limits.BATCH_ITEMS
+        while rounds and room > 0:
+            for session, lanes_in_turn in list(rounds.items()):
+                turns[next(lanes_in_turn)].append(session)
+                session.credit -= 1
+                room -= 1
+                if session.credit == 0:
+                    del rounds[session]
+        for queue, tenant in turns:
+            del self._backlog[queue][tenant]
+        for queue in {lane.queue for lane in turns}:
+            self._backlog[queue] = self._backlog.pop(queue)
+            self._sessions[queue].rotate()
+        return turns
+
+    def take_at_once(self, lane: Lane) -> Session | None:
+        """A session for a delivery that has just been made, unless something older is waiting for it."""
+        sessions = self._sessions.get(lane.queue, deque())
+        backlog = self._backlog.get(lane.queue)
+        for _ in range(len(sessions)):
+            sessions.rotate()
+            session = sessions[0]
+            tenants = session.caller.tenants
+            if session.credit > 0 and lane.tenant in tenants and (not backlog or tenants.isdisjoint(backlog)):
+                session.credit -= 1
+                return session
+        return None

@@ -1,0 +1,128 @@
+"""A delivery's life: leased to an attempt, then finished, retried or dead."""
+
+import random
+from datetime import timedelta
+
+from foureyes.wire import UNREADABLE
+from foureyes.workflow.definition import Retry
+from foureyes_host.batch import Batch, Wants
+from foureyes_host.queue import log, messages, steps
+from foureyes_host.queue.dispatcher import Dispatcher, Session
+from foureyes_host.queue.kind import Fault, Kind
+from foureyes_host.store.deliveries import Delivery, Lane
+from foureyes_host.store.ledger import Unreadable
+from foureyes_protos import workers_pb2
+
+_STEPS = steps.Steps()
+_BY_PREFIX: dict[str, Kind] = {log.PREFIX: log.Log(), messages.PREFIX: messages.Messages()}
+_FOR_EVER = Retry(max_backoff=timedelta(seconds=30))
+
+_TIMEOUT_GRACE = timedelta(seconds=1)
+"""Lets a live worker report its own timeout before the host takes the lease away."""
+
+
+def kind_of(delivery_id: str) -> Kind:
+    return _BY_PREFIX.get(delivery_id[:4], _STEPS)
+
+
+def want_delivery(wants: Wants, tenant: str, delivery_id: str) -> None:
+    kind_of(delivery_id).want(wants, tenant, delivery_id)
+    wants.deliveries.add(delivery_id)
+
+
+def fail(batch: Batch, delivery: Delivery, fault: Fault) -> None:
+    """End the current attempt, and retry after a backoff or give up."""
+    kind = kind_of(delivery.id)
+    retry = kind.retry(batch, delivery)
+    tries = delivery.attempt - delivery.attempt_base
+    delivery.lease_expires_at = delivery.deadline = None
+    delivery.cause, delivery.error = fault.cause, fault.error.digest if fault.error else None
+    batch.deliveries.save(delivery)
+    if retry is None or (fault.retryable and tries < retry.attempts):
+        # A lost worker has cost a lease's wait already, and says nothing against trying at once.
+        wait = timedelta() if fault.cause == "lease_expired" else _backoff(retry or _FOR_EVER, tries)
+        delivery.state, delivery.due_at = "ready", batch.now + wait
+        kind.retried(batch, delivery, fault)
+    else:
+        delivery.state, delivery.due_at = "dead", batch.now
+        kind.give_up(batch, delivery, fault)
+
+
+def _backoff(retry: Retry, tries: int) -> timedelta:
+    seconds = min(retry.backoff.total_seconds() * 2 ** min(tries - 1, 40), retry.max_backoff.total_seconds())
+    return timedelta(seconds=seconds * random.uniform(0.5, 1))
+
+
+class Handout:
+    """Leases deliveries within a batch, as far as the sessions' credit allows."""
+
+    def __init__(self, dispatcher: Dispatcher, lease: timedelta) -> None:
+        self._dispatcher = dispatcher
+        self._lease = lease
+        self._spent: list[Session] = []
+        self._ready: list[tuple[Session, workers_pb2.Delivery]] = []
+
+    async def prepare(self, batch: Batch) -> None:
+        matches = await self._from_backlog(batch)
+        taken = {delivery.id for _, delivery in matches}
+        for delivery in [*batch.deliveries.changed.values(), *batch.deliveries.new.values()]:
+            if delivery.state != "ready" or delivery.due_at > batch.now or delivery.id in taken:
+                continue
+            if session := self._dispatcher.take_at_once(delivery.lane):
+                self._spent.append(session)
+                matches.append((session, delivery))
+            else:
+                self._dispatcher.note_ready([delivery.lane])
+        await batch.ledger.load(pair for _, it in matches for pair in kind_of(it.id).payloads(it))
+        for session, delivery in matches:
+            self._lease_to(batch, session, delivery)
+
+    async def _from_backlog(self, batch: Batch) -> list[tuple[Session, Delivery]]:
+        turns = self._dispatcher.take_turns()
+        if not turns:
+            return []
+        self._spent.extend(session for sessions in turns.values() for session in sessions)
+        claimed = await batch.deliveries.claim({lane: len(each) for lane, each in turns.items()}, batch.now)
+        await batch.runs.lock({it.run_id for it in claimed if it.run_id} - batch.runs.live.keys(), wait=False)
+        matches = [
+            (turns[it.lane].pop(), it) for it in claimed if not it.run_id or it.run_id in batch.runs.live
+        ]
+        full: list[Lane] = [lane for lane, unused in turns.items() if not unused]
+        self._dispatcher.note_ready(full)
+        for unused in turns.values():
+            for session in unused:
+                session.credit += 1
+        self._spent = [session for session, _ in matches]
+        return matches
+
+    def _lease_to(self, batch: Batch, session: Session, delivery: Delivery) -> None:
+        kind = kind_of(delivery.id)
+        timeout = kind.timeout(batch, delivery)
+        delivery.state, delivery.attempt, delivery.notes = "leased", delivery.attempt + 1, 0
+        delivery.principal, delivery.worker = session.caller.principal, session.worker
+        delivery.deadline = batch.now + timeout + _TIMEOUT_GRACE if timeout else None
+        delivery.lease_expires_at = batch.now + self._lease
+        batch.deliveries.save(delivery)
+        out = workers_pb2.Delivery()
+        out.lease.tenant, out.lease.delivery_id, out.lease.attempt = (
+            delivery.tenant,
+            delivery.id,
+            delivery.attempt,
+        )
+        out.timeout_ms = max(1, int(timeout.total_seconds() * 1000)) if timeout else 0
+        try:
+            kind.fill(batch, delivery, session.caller, out)
+        except Unreadable as error:
+            # Sent as a message that nothing can decode, it becomes a dead letter by the usual way.
+            out.message.type_name, out.message.content_type = str(error), UNREADABLE
+        self._ready.append((session, out))
+
+    def send(self) -> None:
+        """After the commit."""
+        for session, delivery in self._ready:
+            session.deliver(delivery)
+
+    def refund(self) -> None:
+        """After a rollback. The next poll finds the lanes again."""
+        for session in self._spent:
+            session.credit += 1

@@ -1,0 +1,11 @@
+"""The names of queues. Each kind of delivery has a prefix of its own, so none can pass for another."""
+
+LOG_QUEUE = "log:"
+
+
+def step_queue(role: str, skill: str, version: int) -> str:
+    return f"step:{role}/{skill}@{version}"
+
+
+def agent_queue(agent_type: str) -> str:
+    return f"agent:{agent_type}"

@@ -1,0 +1,96 @@
+"""The gRPC server."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
+
+import grpc
+import structlog
+from google.protobuf.message_factory import GetMessageClass
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from foureyes import limits, wire
+from foureyes.errors import FoureyesError, Unavailable
+from foureyes_host.core import Core
+from foureyes_host.services.routes import Route, routes
+from foureyes_host.settings import HostSettings
+
+_log = structlog.get_logger()
+_STOP_SECONDS = 0.5
+"""For calls under way. Streams never end by themselves, and everything cut short is safe to send again."""
+
+_OPTIONS = [
+    ("grpc.max_receive_message_length", limits.REQUEST_BYTES),
+    ("grpc.so_reuseport", 0),  # or a second host on this port would silently take half of the calls
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+]
+
+
+def _handler(route: Route) -> "grpc.RpcMethodHandler[Any, Any]":
+    async def unary(request: Any, context: "grpc.aio.ServicerContext[Any, Any]") -> Any:
+        try:
+            return await route.unary(request, context.invocation_metadata() or ())
+        except FoureyesError as error:
+            await context.abort(*wire.status_of(error))
+
+    async def stream(requests: AsyncIterator[Any], context: "grpc.aio.ServicerContext[Any, Any]") -> None:
+        try:
+            async with aclosing(route.stream(requests, context.invocation_metadata() or ())) as responses:
+                async for response in responses:
+                    await context.write(response)
+        except FoureyesError as error:
+            await context.abort(*wire.status_of(error))
+
+    parse = GetMessageClass(route.method.input_type).FromString
+    write = GetMessageClass(route.method.output_type).SerializeToString
+    if route.method.server_streaming:
+        return grpc.stream_stream_rpc_method_handler(stream, parse, write)
+    return grpc.unary_unary_rpc_method_handler(unary, parse, write)
+
+
+@asynccontextmanager
+async def listening(core: Core) -> AsyncIterator[str]:
+    """Serve this core. Gives the address, with the port that was picked if the setting's is 0."""
+    server = grpc.aio.server(options=_OPTIONS)
+    services: dict[str, dict[str, grpc.RpcMethodHandler[Any, Any]]] = {}
+    for route in routes(core):
+        services.setdefault(route.method.containing_service.full_name, {})[route.method.name] = _handler(
+            route
+        )
+    server.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler(*each) for each in services.items()]
+    )
+    checks = health.aio.HealthServicer()
+    await checks.set("", health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    listen = core.settings.listen
+    try:
+        port = server.add_insecure_port(listen)
+    except RuntimeError:
+        raise Unavailable(
+            f"The host cannot listen on {listen}. Free that port, or set FOUREYES_LISTEN."
+        ) from None
+    await server.start()
+    try:
+        yield f"{listen.rpartition(':')[0]}:{port}"
+    finally:
+        await checks.enter_graceful_shutdown()
+        await server.stop(_STOP_SECONDS)
+
+
+async def serve(settings: HostSettings) -> None:
+    """Run a host until SIGTERM or SIGINT."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with Core(settings) as core, listening(core) as address, asyncio.TaskGroup() as tasks:
+        _log.info("host.listening", address=address)
+        watchdog = tasks.create_task(core.failed())
+        await stop.wait()
+        watchdog.cancel()
+    _log.info("host.stopped")

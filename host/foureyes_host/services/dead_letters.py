@@ -1,0 +1,45 @@
+"""Deliveries that have run out of attempts, and sending them round again."""
+
+import orjson
+
+from foureyes_host.commands.attempts import Redrive
+from foureyes_host.core import Core
+from foureyes_host.database import Row
+from foureyes_host.services.call import Call
+from foureyes_host.store.ledger import chain_id, timestamp
+from foureyes_protos import common_pb2, runs_pb2
+
+
+class DeadLetters:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    async def ListDeadLetters(
+        self, request: runs_pb2.ListDeadLettersRequest, call: Call
+    ) -> runs_pb2.ListDeadLettersResponse:
+        tenant = call.tenant(request.tenant)
+        rows = await self._core.database.fetch(
+            "list_dead_letters", tenant, request.after, chain_id("messages", tenant)
+        )
+        return runs_pb2.ListDeadLettersResponse(
+            dead_letters=map(_describe, rows), next=rows[-1]["id"] if rows else ""
+        )
+
+    async def Redrive(self, request: runs_pb2.RedriveRequest, call: Call) -> common_pb2.Empty:
+        await self._core.commits.submit(Redrive(call.caller, call.tenant(request.tenant), request.id))
+        return common_pb2.Empty()
+
+
+def _describe(row: Row) -> runs_pb2.DeadLetter:
+    envelope = orjson.loads(row["envelope"])
+    error = orjson.loads(row["error_body"]) if row["error_body"] else None
+    return runs_pb2.DeadLetter(
+        id=row["id"],
+        tenant=row["tenant"],
+        topic=f"{envelope['topic']}/{envelope.get('key', row['tenant'])}",
+        run_id=row["run_id"],
+        attempts=row["attempt"],
+        cause=row["cause"],
+        error=f"{error['type']}: {error['message']}" if error else "",
+        died_at=timestamp(row["due_at"]),
+    )

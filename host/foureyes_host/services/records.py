@@ -1,0 +1,78 @@
+"""Reading the records, and the audit agent's summaries."""
+
+import asyncio
+import itertools
+
+from foureyes import limits, payloads
+from foureyes.errors import InvalidInput
+from foureyes_host.commands.runs import Summarize
+from foureyes_host.core import Core
+from foureyes_host.database import SQL, Row
+from foureyes_host.services.call import Call
+from foureyes_host.services.runs import no_such_run
+from foureyes_protos import common_pb2, records_pb2
+
+_PAGE = 5_000
+_LAST_POSITION = 2**62
+
+
+def _page(rows: list[Row]) -> records_pb2.RecordPage:
+    page = records_pb2.RecordPage()
+    add = page.records.add
+    for line, salt, body in rows:
+        add(line=line, salt=salt, body=body)
+    return page
+
+
+class Records:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    async def ReadRuns(self, request: records_pb2.ReadRunsRequest, call: Call) -> records_pb2.RecordPage:
+        tenant, run_ids = call.tenant(request.tenant), list(request.run_ids)
+        if len(run_ids) > limits.BATCH_ITEMS:
+            raise InvalidInput(f"One call may read at most {limits.BATCH_ITEMS:,} runs.")
+        after = min(request.after_seq, _LAST_POSITION)
+        async with self._core.database.transaction() as connection:
+            existing = {row["id"] for row in await connection.fetch(SQL["existing_runs"], tenant, run_ids)}
+            if missing := set(run_ids) - existing:
+                raise no_such_run(min(missing))
+            rows = await connection.fetch(
+                SQL["read_runs"], run_ids, after, request.payloads, _PAGE, limits.FRAME_BYTES
+            )
+        page = _page(rows)
+        size = sum(len(line) + len(body or b"") for line, _, body in rows)
+        page.more = len(rows) == _PAGE or size >= limits.FRAME_BYTES
+        return page
+
+    async def ReadLog(self, request: records_pb2.ReadLogRequest, call: Call) -> records_pb2.RecordPage:
+        tenant, start = call.tenant(request.tenant), min(request.start, _LAST_POSITION)
+        async with self._core.database.transaction() as connection:
+            size = await connection.fetchval(SQL["log_size"], tenant) or 0
+            end = min(start + min(request.limit, _PAGE), size)
+            rows = await connection.fetch(
+                SQL["read_log"], tenant, start, end, request.payloads, limits.FRAME_BYTES
+            )
+        page = _page(list(itertools.takewhile(lambda row: row["line"] is not None, rows)))
+        page.log_size = size
+        return page
+
+    async def Summarize(self, request: records_pb2.SummarizeRequest, call: Call) -> common_pb2.Empty:
+        tenant, principal = call.tenant(request.tenant), call.caller.principal
+        for it in request.summaries:
+            payloads.check_size(it.body, "summary", limits.SUMMARY_BYTES)
+            if max(len(request.worker), len(it.head), len(it.fault)) > limits.NAME_CHARS:
+                raise InvalidInput(
+                    f"A summary's worker, head and fault have at most {limits.NAME_CHARS} characters."
+                )
+        await asyncio.gather(
+            *(
+                self._core.commits.submit(
+                    Summarize(
+                        principal, request.worker, tenant, it.run_id, it.length, it.head, it.fault, it.body
+                    )
+                )
+                for it in request.summaries
+            )
+        )
+        return common_pb2.Empty()

@@ -1,0 +1,210 @@
+"""Submitting, reading and waiting for runs."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+
+import orjson
+
+from foureyes import limits, wire
+from foureyes.errors import FoureyesError, InvalidInput, NotFound
+from foureyes.ids import StepId
+from foureyes.workflow.definition import WorkNode
+from foureyes_host.commands.runs import Submit
+from foureyes_host.core import Core
+from foureyes_host.database import SQL, Row
+from foureyes_host.services.call import Call
+from foureyes_host.services.outbox import frames
+from foureyes_host.store.ledger import timestamp
+from foureyes_host.store.runs import LiveRun
+from foureyes_host.watches import Watch
+from foureyes_protos import runs_pb2
+
+LAST_ID = "~"
+"""Sorts after every id."""
+_STATES = ("running", "waiting", "blocked", "finished")
+
+
+def no_such_run(run_id: str) -> NotFound:
+    return NotFound(f"There is no run {run_id[:70]!r}. `foureyes runs list` shows those of your tenant.")
+
+
+def describe_live(run: LiveRun) -> runs_pb2.Run:
+    state = run.state
+    return runs_pb2.Run(
+        run_id=state.id,
+        tenant=run.tenant,
+        workflow=run.graph.name,
+        version=run.graph.version,
+        key=run.key,
+        requester=state.requester,
+        state=state.state,
+        stop_reason=state.stop_reason or "",
+        detail=state.detail or "",
+        created_at=timestamp(run.created_at),
+        finished_at=timestamp(run.finished_at),
+        seq=run.chain.seq,
+        output_omitted=state.output is not None,
+    )
+
+
+def _describe(row: Row) -> runs_pb2.Run:
+    output = row.get("output_body")
+    return runs_pb2.Run(
+        run_id=row["id"],
+        tenant=row["tenant"],
+        workflow=row["workflow"],
+        version=row["version"],
+        key=row["key"],
+        requester=row["requester"],
+        state=row["state"],
+        stop_reason=row["stop_reason"],
+        detail=row["detail"],
+        created_at=timestamp(row["created_at"]),
+        finished_at=timestamp(row["finished_at"]),
+        seq=row["seq"],
+        input=row.get("input_body") or b"",
+        output=output or b"",
+        output_omitted=row["output"] is not None and output is None,
+    )
+
+
+class Runs:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    async def Submit(self, request: runs_pb2.SubmitRequest, call: Call) -> runs_pb2.SubmitResponse:
+        if len(request.submissions) > limits.BATCH_ITEMS:
+            raise InvalidInput(f"One call may hold at most {limits.BATCH_ITEMS:,} submissions.")
+        results = []
+        for answer in [self._submit(each, call) for each in request.submissions]:
+            try:
+                results.append(runs_pb2.RunOrError(run=describe_live(await answer)))
+            except FoureyesError as error:
+                await self._core.note_refusal(call.caller, "Submit", error)
+                results.append(runs_pb2.RunOrError(error=wire.to_error(error)))
+        return runs_pb2.SubmitResponse(results=results)
+
+    def _submit(self, it: runs_pb2.Submission, call: Call) -> asyncio.Future[LiveRun]:
+        caller = call.caller
+        try:
+            tenant = caller.outward(it.tenant)[0] if it.topic_type else caller.tenant(it.tenant)
+            return self._core.commits.submit(
+                Submit(caller.principal, tenant, it.workflow, it.input, it.key, it.topic_type)
+            )
+        except FoureyesError as error:
+            refused: asyncio.Future[LiveRun] = asyncio.Future()
+            refused.set_exception(error)
+            return refused
+
+    async def GetRun(self, request: runs_pb2.GetRunRequest, call: Call) -> runs_pb2.Run:
+        tenant, run_id = call.tenant(request.tenant), request.run_id
+        async with self._core.database.transaction() as connection:
+            if request.HasField("key"):
+                run_id = await connection.fetchval(SQL["run_id_by_key"], tenant, request.key)
+                if run_id is None:
+                    raise NotFound(f"No run has the key {request.key[:200]!r}.")
+            row = await connection.fetchrow(SQL["get_run"], tenant, run_id)
+            if row is None:
+                raise no_such_run(run_id)
+            graph = await self._core.catalog.graph(connection, row["version"])
+        run = _describe(row)
+        for name, round, state, attempts in orjson.loads(row["steps"]):
+            node = graph.nodes[name]
+            role = node.role if isinstance(node, WorkNode) else ""
+            step_id = str(StepId(run_id, name, round))
+            run.steps.add(id=step_id, name=name, round=round, state=state, attempts=attempts, role=role)
+        return run
+
+    async def ListRuns(self, request: runs_pb2.ListRunsRequest, call: Call) -> runs_pb2.ListRunsResponse:
+        if request.state and request.state not in _STATES:
+            raise InvalidInput(f"A run's state is one of: {', '.join(_STATES)}.")
+        size = min(request.page_size or limits.BATCH_ITEMS, limits.BATCH_ITEMS)
+        filters = (request.workflow, request.state, request.stop_reason)
+        rows = await self._core.database.fetch(
+            "list_runs", call.tenant(request.tenant), request.after or LAST_ID, *filters, size
+        )
+        return runs_pb2.ListRunsResponse(
+            runs=map(_describe, rows), next=rows[-1]["id"] if len(rows) == size else ""
+        )
+
+    async def WaitRuns(
+        self, requests: AsyncIterator[runs_pb2.WaitRunsRequest], call: Call
+    ) -> AsyncIterator[runs_pb2.WaitRunsResponse]:
+        waits = _Waits(self._core, call)
+        try:
+            yield runs_pb2.WaitRunsResponse()  # tells the client that the host is up
+            async for frame in frames(waits.receive(requests), waits.wake, waits.take):
+                await self._core.authenticator.authenticate(call.token)
+                yield frame
+        finally:
+            waits.close()
+
+
+class _Waits:
+    """The waits of one stream."""
+
+    def __init__(self, core: Core, call: Call) -> None:
+        self._core = core
+        self._call = call
+        self._watches: dict[int, Watch] = {}
+        self._answers: deque[runs_pb2.WaitRunsResponse.Answer] = deque()
+        self.wake = asyncio.Event()
+
+    async def receive(self, requests: AsyncIterator[runs_pb2.WaitRunsRequest]) -> None:
+        async for request in requests:
+            for wait in request.waits:
+                self._drop(wait.id)
+                try:
+                    self._add(wait)
+                except FoureyesError as error:
+                    await self._core.note_refusal(self._call.caller, "WaitRuns", error)
+                    self._answer(wait.id, runs_pb2.RunOrError(error=wire.to_error(error)))
+            for id in request.abandoned:
+                self._drop(id)
+
+    def _add(self, wait: runs_pb2.Wait) -> None:
+        tenant, id, run_id, until, seq = (
+            self._call.tenant(wait.tenant),
+            wait.id,
+            wait.run_id,
+            wait.until,
+            wait.seq,
+        )
+        if not run_id.isalnum():
+            raise no_such_run(run_id)
+        if len(self._watches) >= limits.WAITS:
+            raise InvalidInput(f"One client may wait for at most {limits.WAITS:,} runs at a time.")
+
+        def look(row: Row | None) -> bool:
+            if row is None or row["tenant"] != tenant:
+                self._answer(id, runs_pb2.RunOrError(error=wire.to_error(no_such_run(run_id))))
+                return True
+            watch.seen = row["seq"]
+            is_over: bool = (
+                row["state"] == "finished"
+                or (until == runs_pb2.Wait.UNTIL_SETTLED and row["state"] != "running")
+                or (until == runs_pb2.Wait.UNTIL_CHANGED and row["seq"] > seq)
+            )
+            if is_over:
+                self._answer(id, runs_pb2.RunOrError(run=_describe(row)))
+            return is_over
+
+        watch = self._watches[id] = Watch(run_id, look, every_change=until == runs_pb2.Wait.UNTIL_CHANGED)
+        self._core.run_watches.add(watch)
+
+    def _answer(self, id: int, result: runs_pb2.RunOrError) -> None:
+        self._watches.pop(id, None)
+        self._answers.append(runs_pb2.WaitRunsResponse.Answer(id=id, result=result))
+        self.wake.set()
+
+    def _drop(self, id: int) -> None:
+        if watch := self._watches.pop(id, None):
+            self._core.run_watches.remove(watch)
+
+    def take(self) -> runs_pb2.WaitRunsResponse | None:
+        return runs_pb2.WaitRunsResponse(answers=wire.take_frame(self._answers)) if self._answers else None
+
+    def close(self) -> None:
+        for id in list(self._watches):
+            self._drop(id)

@@ -1,0 +1,201 @@
+"""A runtime's stream: its operations become commands, and their outcomes and its deliveries go back."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
+from typing import Any
+
+import orjson
+
+from foureyes import limits, wire
+from foureyes.errors import FoureyesError, InvalidInput, Refused, RemoteError, Unavailable
+from foureyes_host.access import check_name
+from foureyes_host.batch import Command
+from foureyes_host.commands import attempts, messages, subscriptions
+from foureyes_host.core import Core
+from foureyes_host.database import Row
+from foureyes_host.queue.dispatcher import Session
+from foureyes_host.services.call import Call
+from foureyes_host.services.outbox import frames
+from foureyes_host.store.directory import Subscription
+from foureyes_host.store.sends import Reply
+from foureyes_host.watches import Watch
+from foureyes_protos import workers_pb2
+
+
+class Workers:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    async def Connect(
+        self, requests: AsyncIterator[workers_pb2.WorkerFrame], call: Call
+    ) -> AsyncIterator[workers_pb2.HostFrame]:
+        stream = _Stream(self._core, call)
+        try:
+            yield workers_pb2.HostFrame(lease_ms=int(self._core.lease.total_seconds() * 1000))
+            async for frame in frames(stream.receive(requests), stream.wake, stream.take):
+                await self._core.authenticator.authenticate(call.token)
+                yield frame
+        finally:
+            stream.close()
+
+
+class _Stream:
+    def __init__(self, core: Core, call: Call) -> None:
+        worker = str(call.headers.get(wire.WORKER_HEADER, ""))
+        check_name(worker, "worker name", rf"[!-~]{{1,{limits.NAME_CHARS}}}")
+        self._core = core
+        self._call = call
+        self._session = Session(call.caller, worker, self._deliver)
+        self._deliveries: deque[workers_pb2.Delivery] = deque()
+        self._acks: deque[workers_pb2.Ack] = deque()
+        self._lost: list[workers_pb2.Lease] = []
+        self._replies: set[Watch] = set()
+        self._refusals: set[asyncio.Task[None]] = set()
+        self._outage: Unavailable | None = None
+        self.wake = asyncio.Event()
+
+    async def receive(self, requests: AsyncIterator[workers_pb2.WorkerFrame]) -> None:
+        async for frame in requests:
+            await self._core.authenticator.authenticate(self._call.token)
+            if frame.heartbeat:  # before the operations, or a lease that they finish would look lost
+                await self._renew(frame.heartbeat)
+            for operation in frame.operations:
+                self._start(operation)
+            self._session.credit = min(self._session.credit + frame.credit, limits.WORKER_CONCURRENCY)
+            self._core.commits.wake()
+
+    def take(self) -> workers_pb2.HostFrame | None:
+        if self._outage:
+            # Ending the stream makes the runtime send all that is unacknowledged again, in its order.
+            raise self._outage
+        if not (self._deliveries or self._acks or self._lost):
+            return None
+        frame = workers_pb2.HostFrame(deliveries=wire.take_frame(self._deliveries))
+        if not self._deliveries:  # nothing overtakes a delivery
+            frame.acks.extend(wire.take_frame(self._acks))
+            frame.lost.extend(self._lost)
+            self._lost = []
+        return frame
+
+    def close(self) -> None:
+        self._core.dispatcher.close(self._session)
+        for watch in self._replies:
+            self._core.reply_watches.remove(watch)
+
+    def _deliver(self, delivery: workers_pb2.Delivery) -> None:
+        self._deliveries.append(delivery)
+        self.wake.set()
+
+    async def _renew(self, leases: Sequence[workers_pb2.Lease]) -> None:
+        caller, database = self._call.caller, self._core.database
+        ids, numbers = [it.delivery_id for it in leases], [it.attempt for it in leases]
+        term = self._core.lease + database.clock_offset
+        held = {
+            tuple(row)
+            for row in await database.fetch(
+                "renew_leases", ids, numbers, caller.principal, list(caller.tenants), term
+            )
+        }
+        for lease in leases:
+            if (lease.delivery_id, lease.attempt) not in held:
+                self._core.commits.submit(attempts.LateHeartbeat(self._session, lease)).add_done_callback(
+                    asyncio.Future.exception
+                )
+                self._lost.append(lease)
+                self.wake.set()
+
+    def _start(self, operation: workers_pb2.Operation) -> None:
+        kind = operation.WhichOneof("kind") or ""
+        try:
+            answer = self._core.commits.submit(self._command(kind, operation))
+        except FoureyesError as error:
+            self._refuse(operation.id, kind, error)
+        else:
+            answer.add_done_callback(partial(self._committed, operation.id, kind))
+
+    def _command(self, kind: str, it: workers_pb2.Operation) -> Command[Any]:
+        session, caller = self._session, self._session.caller
+        match kind:
+            case "result":
+                return attempts.Succeed(session, it.result.lease, it.result)
+            case "failure":
+                return attempts.Fail(session, it.failure.lease, it.failure)
+            case "note":
+                return attempts.Note(session, it.note.lease, it.note)
+            case "start_effect":
+                return attempts.StartEffect(session, it.start_effect)
+            case "publish":
+                return messages.Publish(caller, session.worker, it.publish)
+            case "call":
+                return messages.Call(caller, session.worker, it.call)
+            case "cancel_call":
+                return messages.CancelCall(caller, session.worker, it.cancel_call)
+            case "offer":
+                return subscriptions.Offer(caller, list(it.offer.agent_types), list(it.offer.skills))
+            case "is_idle":
+                return subscriptions.IsIdle(caller, list(it.is_idle.agent_types))
+            case "subscribe":
+                return subscriptions.Subscribe(caller, it.subscribe.id, _subscription(it.subscribe))
+            case "unsubscribe":
+                named = _subscription(it.unsubscribe) if it.unsubscribe.agent_type else None
+                return subscriptions.Unsubscribe(caller, it.unsubscribe.id, named)
+        raise InvalidInput("The host does not know this operation. Upgrade it.")
+
+    def _committed(self, id: int, kind: str, answer: asyncio.Future[Any]) -> None:
+        error = answer.exception()
+        if isinstance(error, FoureyesError):
+            self._refuse(id, kind, error)
+        elif kind == "call":
+            self._await_reply(id, answer.result())
+        else:
+            if kind == "offer":
+                self._core.dispatcher.offer(self._session, answer.result())
+                self._core.poll.hurry()
+            self._acknowledge(workers_pb2.Ack(id=id, is_idle=kind == "is_idle" and answer.result()))
+
+    def _refuse(self, id: int, kind: str, error: FoureyesError) -> None:
+        ack = workers_pb2.Ack(id=id, error=wire.to_error(error))
+        if isinstance(error, Unavailable):
+            self._outage = error
+            self.wake.set()
+        elif isinstance(error, Refused):
+            task = asyncio.create_task(self._core.note_refusal(self._session.caller, kind, error))
+            self._refusals.add(task)
+            task.add_done_callback(self._refusals.discard)
+            task.add_done_callback(lambda _: self._acknowledge(ack))
+        else:
+            self._acknowledge(ack)
+
+    def _acknowledge(self, ack: workers_pb2.Ack) -> None:
+        self._acks.append(ack)
+        self.wake.set()
+
+    def _await_reply(self, id: int, send_id: str) -> None:
+        def look(row: Row | None) -> bool:
+            if row is not None:
+                self._replies.discard(watch)
+                self._acknowledge(_reply(id, Reply.from_json(row["reply"]), row["body"]))
+            return row is not None
+
+        watch = Watch(send_id, look)
+        if self._session.is_open:
+            self._replies.add(watch)
+            self._core.reply_watches.add(watch)
+
+
+def _subscription(it: workers_pb2.Subscription) -> Subscription:
+    return Subscription(it.agent_type, it.topic_type, it.is_prefix)
+
+
+def _reply(id: int, reply: Reply, body: bytes) -> workers_pb2.Ack:
+    if reply.failed:
+        error = orjson.loads(body)
+        return workers_pb2.Ack(
+            id=id, error=wire.to_error(RemoteError(error["message"])), error_type=error["type"]
+        )
+    if reply.digest is None:
+        return workers_pb2.Ack(id=id)
+    message = workers_pb2.Message(type_name=reply.type_name, content_type=reply.content_type, body=body)
+    return workers_pb2.Ack(id=id, reply=message)

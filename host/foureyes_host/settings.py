@@ -1,0 +1,30 @@
+"""The host's settings, from FOUREYES_* variables."""
+
+from typing import Any, Self
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from foureyes.errors import InvalidInput
+from foureyes.wire import DEFAULT_ADDRESS
+
+
+class HostSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FOUREYES_", env_ignore_empty=True, frozen=True)
+
+    database_url: str = Field(pattern=r"^postgres(ql)?://", repr=False)
+    listen: str = Field(default=DEFAULT_ADDRESS, pattern=r"^.+:[0-9]{1,5}$")
+    lease_seconds: float = Field(default=10, ge=0.3, le=3600)
+    poll_seconds: float = Field(default=0.25, ge=0.01, le=60)
+    """How often the database is asked for work that no notification told of."""
+
+    @classmethod
+    def load(cls, **overrides: Any) -> Self:
+        """An override of `None` leaves a setting to the environment."""
+        try:
+            return cls(**{name: value for name, value in overrides.items() if value is not None})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            variable = f"FOUREYES_{str(problem['loc'][0]).upper()}"
+            cause = "is not set" if problem["type"] == "missing" else f"is not valid: {problem['msg']}"
+            raise InvalidInput(f"{variable} {cause}.") from None

@@ -1,0 +1,87 @@
+-- name: lock_deliveries
+SELECT * FROM deliveries WHERE id = ANY($1::text[]) ORDER BY id FOR UPDATE;
+
+-- name: claim_deliveries
+-- The oldest few of each lane. The limit is inside the lateral join so that it counts locked rows only.
+SELECT claimed.*
+FROM unnest($1::text[], $2::text[], $3::int[]) AS lane (queue, tenant, wanted)
+CROSS JOIN LATERAL (
+    SELECT * FROM deliveries
+    WHERE state = 'ready' AND queue = lane.queue AND tenant = lane.tenant AND due_at <= $4
+    ORDER BY due_at, id LIMIT lane.wanted FOR UPDATE SKIP LOCKED
+) AS claimed;
+
+-- name: lock_free_runs
+-- A claim holds deliveries before it has their runs, against the lock order, so it must not wait.
+SELECT * FROM runs WHERE id = ANY($1::text[]) FOR UPDATE SKIP LOCKED;
+
+-- name: insert_deliveries
+INSERT INTO deliveries (
+    id, state, due_at, attempt, attempt_base, reported, notes, effect_attempt, principal, worker,
+    lease_expires_at, deadline, cause, error, tenant, queue, run_id, envelope
+)
+SELECT * FROM unnest(
+    $1::text[], $2::text[], $3::timestamptz[], $4::int[], $5::int[], $6::int[], $7::int[], $8::int[],
+    $9::text[], $10::text[], $11::timestamptz[], $12::timestamptz[], $13::text[], $14::text[],
+    $15::text[], $16::text[], $17::text[], $18::text[]
+);
+
+-- name: update_deliveries
+UPDATE deliveries SET
+    state = new.state, due_at = new.due_at, attempt = new.attempt, attempt_base = new.attempt_base,
+    reported = new.reported, notes = new.notes, effect_attempt = new.effect_attempt,
+    principal = new.principal, worker = new.worker, lease_expires_at = new.lease_expires_at,
+    deadline = new.deadline, cause = new.cause, error = new.error
+FROM unnest(
+    $1::text[], $2::text[], $3::timestamptz[], $4::int[], $5::int[], $6::int[], $7::int[], $8::int[],
+    $9::text[], $10::text[], $11::timestamptz[], $12::timestamptz[], $13::text[], $14::text[]
+) AS new (
+    id, state, due_at, attempt, attempt_base, reported, notes, effect_attempt, principal, worker,
+    lease_expires_at, deadline, cause, error
+)
+WHERE deliveries.id = new.id;
+
+-- name: delete_deliveries
+DELETE FROM deliveries WHERE id = ANY($1::text[]);
+
+-- name: renew_leases
+-- Returns the leases that are still held. One that is locked just now is held, and renewed next time.
+WITH held AS (
+    SELECT deliveries.id, deliveries.attempt
+    FROM unnest($1::text[], $2::bigint[]) AS lease (id, attempt)
+    JOIN deliveries ON deliveries.id = lease.id AND deliveries.attempt = lease.attempt
+    WHERE state || '' = 'leased' AND principal = $3 AND tenant || '' = ANY($4::text[])
+), free AS (
+    SELECT deliveries.id FROM held JOIN deliveries USING (id, attempt)
+    WHERE lease_expires_at IS NOT NULL FOR UPDATE OF deliveries SKIP LOCKED
+), renewed AS (
+    UPDATE deliveries SET lease_expires_at = least(clock_timestamp() + $5::interval, deadline)
+    FROM free WHERE deliveries.id = free.id
+)
+SELECT id, attempt FROM held;
+
+-- name: expired_leases
+SELECT tenant, id FROM deliveries
+WHERE state = 'leased' AND lease_expires_at <= (SELECT clock_timestamp() + $1::interval) LIMIT 1000;
+
+-- name: has_deliveries
+SELECT EXISTS (SELECT FROM deliveries WHERE state = 'ready' AND queue = ANY($1) AND tenant = ANY($2))
+    OR EXISTS (SELECT FROM deliveries WHERE state = 'leased' AND queue = ANY($1) AND tenant = ANY($2));
+
+-- name: due_lanes
+-- Hops from each tenant's oldest ready row to the next tenant's, so a backlog's length costs nothing.
+WITH RECURSIVE heads (queue, tenant, due_at) AS (
+    SELECT head.* FROM unnest($1::text[]) AS served (queue)
+    CROSS JOIN LATERAL (
+        SELECT queue, tenant, due_at FROM deliveries
+        WHERE state = 'ready' AND queue = served.queue ORDER BY tenant, due_at LIMIT 1
+    ) AS head
+    UNION ALL
+    SELECT head.* FROM heads
+    CROSS JOIN LATERAL (
+        SELECT queue, tenant, due_at FROM deliveries
+        WHERE state = 'ready' AND queue = heads.queue AND tenant > heads.tenant
+        ORDER BY tenant, due_at LIMIT 1
+    ) AS head
+)
+SELECT queue, tenant FROM heads WHERE due_at <= clock_timestamp() + $2::interval;

@@ -1,0 +1,57 @@
+-- name: now
+SELECT clock_timestamp() + $1::interval;
+
+-- name: lock_chains
+-- Makes the chains that are new. The update changes nothing, and takes the lock on the others.
+INSERT INTO chains (id, seq, head) SELECT id, 0, $2 FROM unnest($1::text[]) AS wanted (id) ORDER BY id COLLATE "C"
+ON CONFLICT (id) DO UPDATE SET seq = chains.seq
+RETURNING id, seq, head;
+
+-- name: update_chains
+UPDATE chains SET seq = new.seq, head = new.head
+FROM unnest($1::text[], $2::bigint[], $3::text[]) AS new (id, seq, head) WHERE chains.id = new.id;
+
+-- name: append_records
+WITH new AS (
+    SELECT * FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::text[], $5::text[])
+        WITH ORDINALITY AS new (chain, seq, line, payload, tenant, place)
+), written AS (
+    INSERT INTO records (chain, seq, line, payload) SELECT chain, seq, line, payload FROM new
+), kept AS (
+    INSERT INTO payloads (chain, digest, salt, body)
+    SELECT * FROM unnest($6::text[], $7::text[], $8::bytea[], $9::bytea[])
+)
+INSERT INTO unsequenced (tenant, chains, seqs)
+SELECT tenant, array_agg(chain ORDER BY place), array_agg(seq ORDER BY place) FROM new GROUP BY tenant;
+
+-- name: get_payloads
+SELECT chain, digest, salt, body FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest)
+JOIN payloads USING (chain, digest);
+
+-- name: try_sequencer_lock
+SELECT pg_try_advisory_xact_lock(hashtext('foureyes'), 2);
+
+-- name: sequence_records
+-- A chain's rows were numbered under that chain's lock, so the order of their ids is the chain's order.
+WITH taken AS (
+    DELETE FROM unsequenced WHERE id = ANY(ARRAY(SELECT id FROM unsequenced ORDER BY id LIMIT 5000))
+    RETURNING *
+), placed AS (
+    SELECT *, sum(cardinality(seqs)) OVER (PARTITION BY tenant ORDER BY id DESC) AS from_end FROM taken
+), grown AS (
+    INSERT INTO logs (tenant, size) SELECT tenant, max(from_end) FROM placed GROUP BY tenant
+    ON CONFLICT (tenant) DO UPDATE SET size = logs.size + excluded.size
+    RETURNING tenant, size
+)
+INSERT INTO log_segments (tenant, start, chains, seqs)
+SELECT tenant, size - from_end, chains, seqs FROM placed JOIN grown USING (tenant);
+
+-- name: logs_to_offer
+-- One stretch at a time for each tenant, which is what keeps one audit agent active for it.
+SELECT tenant, offered, size FROM logs
+WHERE size > offered AND (SELECT id FROM deliveries WHERE id = logs.delivery_id) IS NULL;
+
+-- name: mark_offered
+UPDATE logs SET offered = new.offered, delivery_id = new.delivery_id
+FROM unnest($1::text[], $2::bigint[], $3::text[]) AS new (tenant, offered, delivery_id)
+WHERE logs.tenant = new.tenant;

@@ -1,0 +1,95 @@
+-- What clients read. A query that returns payloads stops once the rows before it fill a frame.
+
+-- name: run_id_by_key
+SELECT id FROM runs WHERE tenant = $1 AND key = $2;
+
+-- name: get_run
+SELECT runs.*,
+    (SELECT body FROM payloads WHERE chain = runs.id AND digest = runs.request) AS input_body,
+    (SELECT body FROM payloads WHERE chain = runs.id AND digest = runs.output) AS output_body,
+    (
+        SELECT json_agg(json_build_array(
+            name, round, CASE WHEN deliveries.state = 'leased' THEN 'running' ELSE steps.state END,
+            coalesce(deliveries.attempt, attempts)
+        ) ORDER BY position)
+        FROM steps LEFT JOIN deliveries ON deliveries.id = steps.run_id || '.' || name || '.' || round
+        WHERE steps.run_id = runs.id
+    ) AS steps
+FROM runs WHERE tenant = $1 AND id = $2;
+
+-- name: watched_runs
+-- Large outputs are left for the client to fetch one at a time.
+SELECT runs.*, (
+    SELECT body FROM payloads WHERE chain = runs.id AND digest = runs.output AND octet_length(body) <= 16384
+) AS output_body
+FROM unnest($1::text[], $2::bigint[]) AS watched (id, seen)
+JOIN runs ON runs.id = watched.id AND runs.seq > watched.seen;
+
+-- name: existing_runs
+SELECT id FROM runs WHERE id = ANY($2::text[]) AND tenant || '' = $1;
+
+-- name: list_runs
+SELECT * FROM runs
+WHERE tenant = $1 AND id < $2 AND $3 IN ('', workflow) AND $4 IN ('', state) AND $5 IN ('', stop_reason)
+ORDER BY id DESC LIMIT $6;
+
+-- name: list_gates
+SELECT * FROM (
+    SELECT gate.*, runs.workflow, runs.version, runs.requester, steps.gate,
+        subject.body AS subject, subject.salt AS subject_salt, request.body AS request,
+        sum(octet_length(subject.body) + octet_length(request.body))
+            OVER (ORDER BY gate.id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+    FROM (SELECT * FROM open_gates WHERE tenant = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT 500) AS gate
+    JOIN runs ON runs.id = gate.run_id
+    JOIN steps ON (steps.run_id, steps.name, steps.round) = (gate.run_id, gate.name, gate.round)
+    LEFT JOIN payloads subject ON subject.chain = gate.run_id AND subject.digest = steps.gate ->> 'digest'
+    LEFT JOIN payloads request ON request.chain = gate.run_id AND request.digest = runs.request
+) AS page
+WHERE coalesce(bytes_before, 0) < $4 ORDER BY id;
+
+-- name: list_dead_letters
+SELECT dead.*, payloads.body AS error_body
+FROM (SELECT * FROM deliveries WHERE state = 'dead' AND tenant = $1 AND id > $2 ORDER BY id LIMIT 200) AS dead
+LEFT JOIN payloads ON payloads.chain = coalesce(dead.run_id, $3) AND payloads.digest = dead.error
+ORDER BY dead.id;
+
+-- name: read_runs
+SELECT line, salt, body FROM (
+    SELECT page.*, payloads.salt, payloads.body,
+        sum(octet_length(line) + coalesce(octet_length(payloads.body), 0))
+            OVER (ORDER BY place, seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+    FROM (
+        SELECT place, record.*
+        FROM unnest($1::text[]) WITH ORDINALITY AS wanted (id, place)
+        CROSS JOIN LATERAL (
+            SELECT * FROM records
+            WHERE chain = wanted.id AND seq > CASE WHEN place = 1 THEN $2::bigint ELSE 0 END
+            ORDER BY seq LIMIT $4
+        ) AS record
+        ORDER BY place, seq LIMIT $4
+    ) AS page
+    LEFT JOIN payloads ON $3 AND payloads.chain = page.chain AND payloads.digest = page.payload
+) AS sized
+WHERE coalesce(bytes_before, 0) < $5 ORDER BY place, seq;
+
+-- name: log_size
+SELECT size FROM logs WHERE tenant = $1;
+
+-- name: read_log
+-- A record that has been removed comes back as a null line.
+SELECT line, salt, body FROM (
+    SELECT position, line, payloads.salt, payloads.body,
+        sum(octet_length(line) + coalesce(octet_length(payloads.body), 0))
+            OVER (ORDER BY position ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+    FROM (
+        SELECT start + place - 1 AS position, chain, seq
+        FROM log_segments
+        CROSS JOIN LATERAL unnest(chains, seqs) WITH ORDINALITY AS entry (chain, seq, place)
+        WHERE tenant = $1 AND start < $3
+            AND start >= (SELECT max(start) FROM log_segments WHERE tenant = $1 AND start <= $2)
+    ) AS entry
+    LEFT JOIN records ON records.chain = entry.chain AND records.seq = entry.seq
+    LEFT JOIN payloads ON $4 AND payloads.chain = records.chain AND payloads.digest = records.payload
+    WHERE position >= $2 AND position < $3
+) AS sized
+WHERE coalesce(bytes_before, 0) < $5 ORDER BY position;

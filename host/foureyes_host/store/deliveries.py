@@ -1,0 +1,109 @@
+"""The deliveries that a transaction has locked or made."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
+
+import orjson
+
+from foureyes_host.database import SQL, Connection, Row, columns
+
+
+class Lane(NamedTuple):
+    """One tenant's part of a queue. Lanes take turns."""
+
+    queue: str
+    tenant: str
+
+
+@dataclass(slots=True)
+class Delivery:
+    """A row of `deliveries`, whose columns the migration explains."""
+
+    id: str
+    tenant: str
+    queue: str
+    run_id: str | None
+    envelope: dict[str, Any]
+    state: Literal["ready", "leased", "dead"]
+    due_at: datetime
+    attempt: int = 0
+    attempt_base: int = 0
+    reported: int = 0
+    notes: int = 0
+    effect_attempt: int = 0
+    principal: str | None = None
+    worker: str | None = None
+    lease_expires_at: datetime | None = None
+    deadline: datetime | None = None
+    cause: str | None = None
+    error: str | None = None
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.queue, self.tenant)
+
+    @classmethod
+    def from_row(cls, row: Row) -> "Delivery":
+        id, tenant, queue, run_id, envelope, *rest = tuple(row)[: len(cls.__slots__)]
+        return cls(id, tenant, queue, run_id, orjson.loads(envelope), *rest)
+
+
+_changeable = attrgetter("id", *Delivery.__slots__[5:])
+
+
+class Deliveries:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.live: dict[str, Delivery] = {}
+        self.new: dict[str, Delivery] = {}
+        self.changed: dict[str, Delivery] = {}
+        self._deleted: set[str] = set()
+
+    def get(self, tenant: str, id: str) -> Delivery | None:
+        delivery = self.live.get(id)
+        return delivery if delivery and delivery.tenant == tenant else None
+
+    async def lock(self, ids: Collection[str]) -> None:
+        if missing := [id for id in ids if id not in self.live and id not in self._deleted]:
+            for row in await self._connection.fetch(SQL["lock_deliveries"], missing):
+                self.live[row["id"]] = Delivery.from_row(row)
+
+    async def claim(self, wanted: Mapping[Lane, int], now: datetime) -> list[Delivery]:
+        """Lock up to so many ready deliveries of each lane, but none that this transaction has changed."""
+        lanes = columns((*lane, count) for lane, count in wanted.items())
+        rows = await self._connection.fetch(SQL["claim_deliveries"], *lanes, now)
+        return [
+            self.live.setdefault(row["id"], Delivery.from_row(row))
+            for row in rows
+            if row["id"] not in self.changed and row["id"] not in self._deleted
+        ]
+
+    def add(self, delivery: Delivery) -> None:
+        self.live[delivery.id] = self.new[delivery.id] = delivery
+
+    def save(self, delivery: Delivery) -> None:
+        if delivery.id not in self.new:
+            self.changed[delivery.id] = delivery
+
+    def delete(self, delivery: Delivery) -> None:
+        del self.live[delivery.id]
+        self.changed.pop(delivery.id, None)
+        if self.new.pop(delivery.id, None) is None:
+            self._deleted.add(delivery.id)
+
+    async def write(self) -> None:
+        if self._deleted:
+            await self._connection.execute(SQL["delete_deliveries"], list(self._deleted))
+        if self.changed:
+            await self._connection.execute(
+                SQL["update_deliveries"], *columns(map(_changeable, self.changed.values()))
+            )
+        if self.new:
+            rows = [
+                (*_changeable(it), it.tenant, it.queue, it.run_id, orjson.dumps(it.envelope).decode())
+                for it in self.new.values()
+            ]
+            await self._connection.execute(SQL["insert_deliveries"], *columns(rows))

@@ -1,0 +1,106 @@
+"""Records and their payloads, appended to chains that the transaction has locked."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from foureyes import records
+from foureyes.errors import FoureyesError
+from foureyes_host.database import SQL, Connection, columns
+
+ChainKind = Literal["controls", "access", "messages"]
+"""A tenant's own chains: changes to its keys and workflows, refused calls, and traffic between agents."""
+
+
+def chain_id(kind: ChainKind, tenant: str) -> str:
+    return f"{kind}/{tenant}"
+
+
+def timestamp(moment: datetime | None) -> str:
+    return "" if moment is None else moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+class Unreadable(FoureyesError):
+    """Something stored no longer has the digest by which it is known, so nothing may be done with it."""
+
+
+@dataclass(slots=True)
+class Chain:
+    id: str
+    tenant: str
+    run_id: str | None
+    seq: int = 0
+    head: str = records.GENESIS
+
+
+class Payload(NamedTuple):
+    digest: str
+    salt: bytes
+    body: bytes
+
+    @classmethod
+    def of(cls, body: bytes) -> "Payload":
+        salt = os.urandom(16)
+        return cls(records.payload_digest(salt, body), salt, body)
+
+
+class Ledger:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.ts = ""
+        self.chains: dict[str, Chain] = {}
+        self.appended: set[str] = set()
+        self._records: list[tuple[str, int, bytes, str | None, str]] = []
+        self._payloads: list[tuple[str, str, bytes, bytes]] = []
+        self._bodies: dict[str, bytes] = {}
+
+    async def lock(self, ids: Collection[str]) -> None:
+        if ids:
+            for id, seq, head in await self._connection.fetch(SQL["lock_chains"], list(ids), records.GENESIS):
+                self.chains[id] = Chain(id, id.partition("/")[2], None, seq, head)
+
+    def append(self, chain: Chain, entry: records.Entry, payload: Payload | None = None) -> None:
+        if payload is not None:
+            entry.payload = payload.digest
+            self._payloads.append((chain.id, *payload))
+            self._bodies[payload.digest] = payload.body
+        chain.seq += 1
+        line = records.encode(
+            entry,
+            ts=self.ts,
+            tenant=chain.tenant,
+            chain=chain.id,
+            run_id=chain.run_id,
+            seq=chain.seq,
+            prev=chain.head,
+        )
+        chain.head = records.line_hash(line)
+        self._records.append((chain.id, chain.seq, line, entry.payload, chain.tenant))
+        self.appended.add(chain.id)
+
+    def record(
+        self, kind: ChainKind, tenant: str, entry: records.Entry, payload: Payload | None = None
+    ) -> None:
+        self.append(self.chains[chain_id(kind, tenant)], entry, payload)
+
+    async def load(self, wanted: Iterable[tuple[str, str]]) -> None:
+        """Make `body` work for these pairs of a chain and a digest."""
+        if missing := {pair for pair in wanted if pair[1] not in self._bodies}:
+            for _, digest, salt, body in await self._connection.fetch(SQL["get_payloads"], *columns(missing)):
+                if records.payload_digest(salt, body) == digest:
+                    self._bodies[digest] = body
+
+    def body(self, digest: str) -> bytes:
+        if digest not in self._bodies:
+            raise Unreadable(f"The stored payload {digest} is missing or has been altered.")
+        return self._bodies[digest]
+
+    async def write(self) -> None:
+        if not self._records:
+            return
+        kept = columns(self._payloads) if self._payloads else ((), (), (), ())
+        await self._connection.execute(SQL["append_records"], *columns(self._records), *kept)
+        if heads := [(it.id, it.seq, it.head) for it in self.chains.values() if it.id in self.appended]:
+            await self._connection.execute(SQL["update_chains"], *columns(heads))

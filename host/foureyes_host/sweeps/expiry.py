@@ -1,0 +1,37 @@
+"""Takes back leases whose workers have gone quiet, and closes gates whose time is up."""
+
+import asyncio
+import time
+
+from foureyes.ids import StepId
+from foureyes_host.commands.attempts import ExpireLease
+from foureyes_host.commands.runs import ExpireGate
+from foureyes_host.commit import CommitLoop
+from foureyes_host.database import SQL, Database
+
+_RECONNECT_SECONDS = 2.0
+
+
+class Expiry:
+    def __init__(self, database: Database, commits: CommitLoop, lease_seconds: float) -> None:
+        self._database = database
+        self._commits = commits
+        self._grace = min(lease_seconds, _RECONNECT_SECONDS)
+        self._up_since: float | None = None
+
+    async def sweep(self) -> None:
+        up_since, self._up_since = self._up_since or time.monotonic(), None
+        offset = self._database.clock_offset
+        async with self._database.transaction() as connection:
+            leases = await connection.fetch(SQL["expired_leases"], offset)
+            gates = await connection.fetch(SQL["expired_gates"], offset)
+        self._up_since = up_since
+        if time.monotonic() - up_since < self._grace:
+            leases = []  # the silence may be our own outage, so workers get time to come back and renew
+        await asyncio.gather(
+            *(self._commits.submit(ExpireLease(row["tenant"], row["id"])) for row in leases),
+            *(
+                self._commits.submit(ExpireGate(StepId(row["run_id"], row["name"], row["round"])))
+                for row in gates
+            ),
+        )

@@ -1,0 +1,115 @@
+"""Messages and errors on the wire: JSON or protobuf, and never pickle."""
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from autogen_core import (
+    JSON_DATA_CONTENT_TYPE,
+    MessageSerializer,
+    UnknownPayload,
+    try_get_known_serializers_for_type,
+)
+from pydantic import TypeAdapter
+
+from foureyes import payloads, wire
+from foureyes.errors import InvalidInput, RemoteError, StepFailed
+from foureyes_protos import workers_pb2
+
+_PLAIN = (str, int, float, bool, list, dict)
+
+
+class _Adapted(MessageSerializer[Any]):
+    """For what AutoGen's serializers leave out: plain values, and dataclasses that nest or have unions."""
+
+    def __init__(self, kind: type) -> None:
+        self._name = kind.__name__
+        self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
+
+    @property
+    def data_content_type(self) -> str:
+        return JSON_DATA_CONTENT_TYPE
+
+    @property
+    def type_name(self) -> str:
+        return self._name
+
+    def deserialize(self, payload: bytes) -> Any:
+        return self._adapter.validate_json(payload)
+
+    def serialize(self, message: Any) -> bytes:
+        return self._adapter.dump_json(message)
+
+
+class Codec:
+    def __init__(self) -> None:
+        self._by_name: dict[tuple[str, str], MessageSerializer[Any]] = {}
+        for kind in _PLAIN:
+            self.add(_Adapted(kind))
+
+    def add(self, serializers: MessageSerializer[Any] | Sequence[MessageSerializer[Any]]) -> None:
+        for each in serializers if isinstance(serializers, Sequence) else [serializers]:
+            self._by_name[each.type_name, each.data_content_type] = each
+            self._by_name[each.type_name, ""] = each
+
+    def knows(self, message: workers_pb2.Message) -> bool:
+        return (message.type_name, message.content_type) in self._by_name
+
+    def encode(self, value: Any, what: str) -> workers_pb2.Message:
+        if isinstance(value, UnknownPayload):
+            name, content_type, body = value.type_name, value.data_content_type, value.payload
+        else:
+            serializer = self._serializer(type(value))
+            name, content_type = serializer.type_name, serializer.data_content_type
+            try:
+                body = serializer.serialize(value)
+            except (TypeError, ValueError) as error:
+                raise InvalidInput(f"The {what}, a {name}, cannot be serialized: {error}") from None
+        return workers_pb2.Message(
+            type_name=name, content_type=content_type, body=payloads.check_size(body, what)
+        )
+
+    def _serializer(self, kind: type) -> MessageSerializer[Any]:
+        """A type that this runtime sends needs no registering, as on `SingleThreadedAgentRuntime`."""
+        name = getattr(getattr(kind, "DESCRIPTOR", None), "full_name", kind.__name__)
+        if (name, "") not in self._by_name:
+            self.add(
+                _Adapted(kind) if dataclasses.is_dataclass(kind) else try_get_known_serializers_for_type(kind)
+            )
+        if (name, "") not in self._by_name:
+            raise InvalidInput(
+                f"A {name} cannot be sent. Use a dataclass, a pydantic model or a protobuf message, "
+                "or call `add_message_serializer`."
+            )
+        return self._by_name[name, ""]
+
+    def decode(self, message: workers_pb2.Message) -> Any:
+        name = message.type_name
+        if message.content_type == wire.UNREADABLE:
+            raise StepFailed(name)
+        if not self.knows(message):
+            raise StepFailed(
+                f"This runtime cannot decode the type '{name}'. Call `add_message_serializer` for it."
+            )
+        try:
+            return self._by_name[name, message.content_type].deserialize(message.body)
+        except Exception as error:
+            raise StepFailed(f"The message is not a valid '{name}': {error}") from None
+
+
+def name_of(error: BaseException) -> str:
+    kind = type(error)
+    return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def rebuild(name: str, message: str) -> Exception:
+    """The callee's error as its own class, if this process has that loaded. Nothing is imported for it."""
+    module, _, attribute = name.rpartition(".")
+    kind = getattr(sys.modules.get(module or "builtins"), "__dict__", {}).get(attribute)
+    if isinstance(kind, type) and issubclass(kind, Exception) and not issubclass(kind, StopIteration):
+        try:
+            return kind(message)
+        except Exception:  # its constructor wants more than a message
+            pass
+    return RemoteError(f"{name}: {message}")

@@ -1,0 +1,65 @@
+"""One delivery, from its arrival to its report."""
+
+import asyncio
+import hashlib
+from collections import Counter
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from autogen_core import CancellationToken
+
+from foureyes.errors import FoureyesError, Stale, UnknownOutcome
+from foureyes.payloads import printable
+from foureyes_protos import workers_pb2
+from foureyes_workers.codec import name_of
+
+_Failure = workers_pb2.Failure
+
+
+@dataclass(eq=False, slots=True)
+class Handling:
+    delivery: workers_pb2.Delivery
+    token: CancellationToken = field(default_factory=CancellationToken)
+    task: asyncio.Task[None] | None = None
+    is_lost: bool = False
+    notes: int = 0
+    calls: int = 0
+    """How many replies it is waiting for."""
+    _sent: Counter[str] | None = None
+
+    def send_id(self, target: workers_pb2.Address, message: workers_pb2.Message) -> str:
+        """The same on a later attempt that sends the same. What differs is never taken for a repeat."""
+        what = hashlib.sha256(
+            f"{target.type}/{target.key} {message.type_name} ".encode() + message.body
+        ).hexdigest()
+        self._sent = self._sent or Counter()
+        self._sent[what] += 1
+        return f"{self.delivery.lease.delivery_id}/{what}/{self._sent[what]}"
+
+    def stop(self) -> None:
+        self.token.cancel()
+        if self.task is not None:
+            self.task.cancel()
+
+    def failure(self, error: BaseException, *, timed_out: bool) -> workers_pb2.Failure:
+        message = printable(str(error))
+        if timed_out:
+            kind, message = (
+                _Failure.KIND_TIMED_OUT,
+                f"It took more than {self.delivery.timeout_ms / 1000:g} s.",
+            )
+        elif not self.delivery.HasField("topic") and not isinstance(error, asyncio.CancelledError):
+            kind = _Failure.KIND_PERMANENT  # a call's error is its answer
+        elif isinstance(error, Stale):
+            kind = _Failure.KIND_STALE
+        elif isinstance(error, UnknownOutcome):
+            kind = _Failure.KIND_UNKNOWN_OUTCOME
+        elif isinstance(error, FoureyesError) and not error.retryable:
+            kind = _Failure.KIND_PERMANENT
+        else:
+            kind = _Failure.KIND_RETRYABLE
+        name = name_of(error) if not self.delivery.HasField("topic") else type(error).__name__
+        return _Failure(lease=self.delivery.lease, kind=kind, error_type=name, message=message)
+
+
+current: ContextVar[Handling | None] = ContextVar("handling", default=None)

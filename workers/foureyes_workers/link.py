@@ -1,0 +1,192 @@
+"""A runtime's stream to a host: operations, acknowledgements, credit, heartbeats and reconnection."""
+
+import asyncio
+import itertools
+import random
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+from typing import Protocol
+
+import grpc
+import structlog
+
+from foureyes import wire
+from foureyes.client.connection import Connection
+from foureyes.errors import FoureyesError, Unavailable
+from foureyes_protos import workers_pb2, workers_pb2_grpc
+
+_log = structlog.get_logger()
+
+_Stream = grpc.aio.StreamStreamCall  # generic for the type checker alone
+
+
+class Receiver(Protocol):
+    """The side of a runtime that takes deliveries."""
+
+    @property
+    def room(self) -> int:
+        """How many more deliveries it would take now."""
+
+    @property
+    def leases(self) -> Collection[workers_pb2.Lease]: ...
+
+    def receive(self, delivery: workers_pb2.Delivery) -> None: ...
+
+    def lose(self, lease: workers_pb2.Lease) -> None: ...
+
+
+class Link:
+    def __init__(self, connection: Connection, worker: str, receiver: Receiver, patience: float) -> None:
+        self._connection = connection
+        self._worker = worker
+        self._receiver = receiver
+        self._patience = patience
+        self._ids = itertools.count(1)
+        self._unanswered: dict[int, tuple[workers_pb2.Operation, asyncio.Future[workers_pb2.Ack]]] = {}
+        self._unsent: deque[workers_pb2.Operation] = deque()
+        self._offer: workers_pb2.Offer | None = None
+        self._granted = 0
+        self._heartbeat_is_due = False
+        self._wake = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+        self._fatal: FoureyesError | None = None
+        self.is_connected = False
+        self.on_change: Callable[[], None] = lambda: None
+        """Called when `is_connected` changes."""
+
+    def request(self, operation: workers_pb2.Operation) -> asyncio.Future[workers_pb2.Ack]:
+        """Sent again on each new stream until it is acknowledged. The acknowledgement may hold an error."""
+        answer: asyncio.Future[workers_pb2.Ack] = asyncio.get_running_loop().create_future()
+        if self._fatal:
+            answer.set_exception(self._fatal)
+            return answer
+        operation.id = next(self._ids)
+        self._unanswered[operation.id] = operation, answer
+        self._unsent.append(operation)
+        self.open()
+        return answer
+
+    async def perform(self, operation: workers_pb2.Operation) -> workers_pb2.Ack:
+        ack = await self.request(operation)
+        if ack.HasField("error"):
+            raise wire.from_error(ack.error)
+        return ack
+
+    def open(self) -> asyncio.Task[None]:
+        """Connect, and send whatever is due. The task ends only with an error that no retry can mend."""
+        if self._task is None:
+            self._task = asyncio.create_task(self._stay_connected())
+            self._task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        self._wake.set()
+        return self._task
+
+    def nudge(self) -> None:
+        """The receiver may have more room."""
+        self._wake.set()
+
+    async def close(self) -> None:
+        if self._task is not None:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        self._task = self._offer = self._fatal = None
+        self._give_up(Unavailable("The runtime was stopped before the host answered."))
+
+    async def _stay_connected(self) -> None:
+        down_since: float | None = None
+        while True:
+            try:
+                await self._converse()
+                error: FoureyesError = Unavailable("The host ended the stream.")
+            except grpc.aio.AioRpcError as failure:
+                error = wire.error_of(failure, self._connection.address)
+            finally:
+                was_connected, self.is_connected = self.is_connected, False
+                self.on_change()
+            if not isinstance(error, Unavailable):
+                self._fatal = error
+                self._give_up(error)
+                raise error
+            if was_connected or down_since is None:
+                down_since = time.monotonic()
+                _log.warning("host.unavailable", address=self._connection.address, worker=self._worker)
+            down_for = time.monotonic() - down_since
+            if down_for > self._patience:
+                self._give_up(error)
+            await asyncio.sleep(min(0.1 + down_for / 4, 0.5) * random.uniform(0.5, 1))
+
+    async def _converse(self) -> None:
+        stub: workers_pb2_grpc.WorkersAsyncStub = workers_pb2_grpc.WorkersStub(self._connection.channel)
+        stream = stub.Connect(metadata=(*self._connection.metadata, (wire.WORKER_HEADER, self._worker)))
+        helpers: list[asyncio.Task[None]] = []
+        try:
+            async for frame in stream:
+                if frame.lease_ms:
+                    self._resume()
+                    helpers = [
+                        asyncio.create_task(self._write(stream)),
+                        asyncio.create_task(self._beat(frame.lease_ms)),
+                    ]
+                self._read(frame)
+        finally:
+            stream.cancel()
+            for helper in helpers:
+                helper.cancel()
+
+    def _resume(self) -> None:
+        self._unanswered = {id: each for id, each in self._unanswered.items() if not each[1].done()}
+        self._unsent = deque(operation for operation, _ in self._unanswered.values())
+        if self._offer is not None:
+            self._unsent.appendleft(workers_pb2.Operation(offer=self._offer))
+        self._granted = 0
+        self._heartbeat_is_due = self.is_connected = True
+        self._connection.answered()
+        self.on_change()
+
+    def _read(self, frame: workers_pb2.HostFrame) -> None:
+        self._granted -= len(frame.deliveries)
+        for delivery in frame.deliveries:
+            self._receiver.receive(delivery)
+        for ack in frame.acks:
+            if ack.id not in self._unanswered:
+                if ack.id == 0 and ack.HasField("error"):
+                    _log.error("offer.refused", worker=self._worker, code=ack.error.code)
+                continue
+            operation, answer = self._unanswered.pop(ack.id)
+            if operation.HasField("offer") and not ack.HasField("error"):
+                self._offer = operation.offer
+            if not answer.done():
+                answer.set_result(ack)
+        for lease in frame.lost:
+            self._receiver.lose(lease)
+
+    async def _write(self, stream: "_Stream[workers_pb2.WorkerFrame, workers_pb2.HostFrame]") -> None:
+        while True:
+            self._wake.clear()
+            credit = max(self._receiver.room - self._granted, 0)
+            heartbeat = list(self._receiver.leases) if self._heartbeat_is_due else []
+            self._heartbeat_is_due = False
+            if not (credit or heartbeat or self._unsent):
+                await self._wake.wait()
+                continue
+            self._granted += credit
+            frame = workers_pb2.WorkerFrame(
+                operations=wire.take_frame(self._unsent), credit=credit, heartbeat=heartbeat
+            )
+            try:
+                await stream.write(frame)
+            except (grpc.aio.AioRpcError, asyncio.InvalidStateError):
+                return  # the reader gets the stream's status
+
+    async def _beat(self, lease_ms: int) -> None:
+        while True:
+            await asyncio.sleep(lease_ms / 3000)
+            self._heartbeat_is_due = True
+            self._wake.set()
+
+    def _give_up(self, error: FoureyesError) -> None:
+        self._unsent.clear()
+        while self._unanswered:
+            _, (_, answer) = self._unanswered.popitem()
+            if not answer.done():
+                answer.set_exception(error)

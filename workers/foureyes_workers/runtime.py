@@ -1,0 +1,325 @@
+"""AutoGen's `AgentRuntime`, on a foureyes host."""
+
+import asyncio
+import os
+import re
+import signal
+import socket
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from autogen_core import (
+    Agent,
+    AgentId,
+    AgentMetadata,
+    AgentRuntime,
+    AgentType,
+    CancellationToken,
+    MessageContext,
+    MessageHandlerContext,
+    MessageSerializer,
+    Subscription,
+    TopicId,
+    TypePrefixSubscription,
+    TypeSubscription,
+)
+
+from foureyes import limits, wire
+from foureyes.client.connection import Connection
+from foureyes.errors import FoureyesError, InvalidInput
+from foureyes.ids import new_id
+from foureyes_protos import workers_pb2
+from foureyes_workers import codec
+from foureyes_workers.handling import Handling, current
+from foureyes_workers.inbox import Inbox
+from foureyes_workers.instances import Instances
+from foureyes_workers.link import Link
+
+_Agent = TypeVar("_Agent", bound=Agent)
+_Operation = workers_pb2.Operation
+
+_REGISTERING_SECONDS = 1.0
+"""AutoGen adds a type's serializers after it registers the type, so a backlog may arrive between the two."""
+
+
+class DurableRuntime(AgentRuntime):
+    """Messages are committed to Postgres before they are confirmed, and handled at least once.
+
+    `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN. At most `concurrency` handlers run
+    at a time, and at most `max_agents` idle agents are kept. It reconnects by itself, and a call on it fails
+    only once the host has been away for `patience` seconds.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        token: str | None = None,
+        *,
+        concurrency: int = 64,
+        max_agents: int = 10_000,
+        patience: float = 60,
+    ) -> None:
+        if not 1 <= concurrency <= limits.WORKER_CONCURRENCY:
+            raise InvalidInput(f"The concurrency must be from 1 to {limits.WORKER_CONCURRENCY:,}.")
+        machine = re.sub(r"[^\w.-]", "_", socket.gethostname(), flags=re.ASCII)[:100]
+        self.name = f"{machine}:{os.getpid()}:{new_id()[-4:]}"
+        """How the records name this runtime."""
+        self._connection = Connection(wire.resolve_address(address), wire.resolve_token(token), patience)
+        self._codec = codec.Codec()
+        self._instances = Instances(self, max_agents)
+        self._inbox = Inbox(self._handle, concurrency)
+        self._link = self._inbox.link = Link(self._connection, self.name, self._inbox, patience)
+        self._subscriptions: dict[str, workers_pb2.Subscription] = {}
+        self._skills: list[workers_pb2.Skill] = []
+        self._registered_at = 0.0
+
+    def start(self) -> Awaitable[None]:
+        """Begin to handle messages. Awaiting the result is optional, and waits for the host to answer."""
+        if self._inbox.is_open:
+            raise RuntimeError("Runtime is already started")
+        self._inbox.is_open = True
+        offered = asyncio.ensure_future(self._offer())
+        offered.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return offered
+
+    async def stop(self, drain_seconds: float = 30) -> None:
+        """Take no more messages, and give running handlers this long. Queued messages stay queued."""
+        if not self._inbox.is_open:
+            raise RuntimeError("Runtime is not started")
+        self._inbox.is_open = False
+        withdrawn = self._link.request(_Operation(offer=workers_pb2.Offer()))
+        withdrawn.add_done_callback(asyncio.Future.exception)
+        if self._link.is_connected:
+            await asyncio.wait([withdrawn], timeout=5)
+        await self._inbox.drain(drain_seconds)
+        await self._link.close()
+
+    async def stop_when_idle(self) -> None:
+        """Stop once no message for this runtime's agent types is queued or being handled."""
+        if not self._inbox.is_open:
+            raise RuntimeError("Runtime is not started")
+        while True:
+            types = workers_pb2.Offer(agent_types=self._instances.types)
+            if self._inbox.is_empty and (await self._link.perform(_Operation(is_idle=types))).is_idle:
+                return await self.stop()
+            await asyncio.sleep(0.02)
+
+    async def stop_when(self, condition: Callable[[], bool]) -> None:
+        link = self._link.open()
+        while not condition() and not link.done():
+            await asyncio.sleep(0.05)
+        await self._stop_after(link)
+
+    async def stop_when_signal(
+        self, signals: Sequence[signal.Signals] = (signal.SIGTERM, signal.SIGINT)
+    ) -> None:
+        signalled = asyncio.Event()
+        for each in signals:
+            asyncio.get_running_loop().add_signal_handler(each, signalled.set)
+        try:
+            await self.stop_when(signalled.is_set)
+        finally:
+            for each in signals:
+                asyncio.get_running_loop().remove_signal_handler(each)
+
+    async def _stop_after(self, link: asyncio.Task[None]) -> None:
+        error = link.exception() if link.done() else None
+        await self.stop()
+        if error is not None:
+            raise error
+
+    async def close(self, drain_seconds: float = 30) -> None:
+        if self._inbox.is_open:
+            await self.stop(drain_seconds)
+        await self._link.close()
+        await self._instances.close()
+        await self._connection.close()
+
+    async def publish_message(
+        self,
+        message: Any,
+        topic_id: TopicId,
+        *,
+        sender: AgentId | None = None,
+        cancellation_token: CancellationToken | None = None,
+        message_id: str | None = None,
+    ) -> None:
+        send = self._send(message, topic_id.type, topic_id.source, sender, message_id)
+        await self._link.perform(_Operation(publish=send))
+
+    async def send_message(
+        self,
+        message: Any,
+        recipient: AgentId,
+        *,
+        sender: AgentId | None = None,
+        cancellation_token: CancellationToken | None = None,
+        message_id: str | None = None,
+    ) -> Any:
+        send = self._send(message, recipient.type, recipient.key, sender, message_id)
+        answer = self._link.request(_Operation(call=send))
+        if cancellation_token is not None:
+            cancellation_token.link_future(answer)
+        try:
+            with self._inbox.awaiting_reply():
+                ack = await answer
+        except asyncio.CancelledError:
+            send.ClearField("message")
+            self._link.request(_Operation(cancel_call=send)).add_done_callback(asyncio.Future.exception)
+            raise
+        if ack.error_type:
+            raise codec.rebuild(ack.error_type, ack.error.message)
+        if ack.HasField("error"):
+            raise wire.from_error(ack.error)
+        return self._codec.decode(ack.reply) if ack.HasField("reply") else None
+
+    def _send(
+        self, value: Any, type: str, key: str, sender: AgentId | None, message_id: str | None
+    ) -> workers_pb2.Send:
+        message, target = self._codec.encode(value, "message"), workers_pb2.Address(type=type, key=key)
+        handling = current.get()
+        return workers_pb2.Send(
+            id=handling.send_id(target, message) if handling else new_id(),
+            attempt=handling.delivery.lease.attempt if handling else 0,
+            target=target,
+            sender=workers_pb2.Address(type=sender.type, key=sender.key) if sender else None,
+            message_id=message_id or str(uuid.uuid4()),
+            message=message,
+        )
+
+    async def _handle(self, handling: Handling) -> workers_pb2.Result:
+        delivery = handling.delivery
+        while (
+            not self._codec.knows(delivery.message)
+            and time.monotonic() - self._registered_at < _REGISTERING_SECONDS
+        ):
+            await asyncio.sleep(0.02)
+        message = self._codec.decode(delivery.message)
+        id = AgentId(delivery.recipient.type, delivery.recipient.key)
+        topic = TopicId(delivery.topic.type, delivery.topic.key) if delivery.HasField("topic") else None
+        sender = AgentId(delivery.sender.type, delivery.sender.key) if delivery.HasField("sender") else None
+        context = MessageContext(sender, topic, topic is None, handling.token, delivery.message_id)
+        agent = await self._instances.acquire(id)
+        try:
+            with MessageHandlerContext.populate_context(id):
+                reply = await agent.on_message(message, context)
+        finally:
+            self._instances.release(id)
+        has_reply = delivery.wants_reply and reply is not None
+        return workers_pb2.Result(
+            lease=delivery.lease, reply=self._codec.encode(reply, "result") if has_reply else None
+        )
+
+    async def register_factory(
+        self,
+        type: str | AgentType,
+        agent_factory: Callable[[], _Agent | Awaitable[_Agent]],
+        *,
+        expected_class: type[_Agent] | None = None,
+    ) -> AgentType:
+        agent_type = AgentType(type) if isinstance(type, str) else type
+        self._instances.add_factory(agent_type.type, agent_factory, expected_class)
+        await self._offer_type(agent_type.type)
+        return agent_type
+
+    async def register_agent_instance(self, agent_instance: Agent, agent_id: AgentId) -> AgentId:
+        await self._instances.add_instance(agent_id, agent_instance)
+        await self._offer_type(agent_id.type)
+        return agent_id
+
+    async def _offer_type(self, agent_type: str) -> None:
+        try:
+            await self._offer()
+        except FoureyesError:
+            self._instances.forget_type(agent_type)
+            raise
+
+    async def _offer(self) -> None:
+        await self._register(
+            _Operation(offer=workers_pb2.Offer(agent_types=self._instances.types, skills=self._skills))
+        )
+
+    async def _register(self, operation: _Operation) -> None:
+        self._registered_at = time.monotonic()
+        await self._link.perform(operation)
+        self._registered_at = time.monotonic()
+
+    async def add_subscription(self, subscription: Subscription) -> None:
+        stored = _storable(subscription)
+        if subscription.id in self._subscriptions or any(
+            _same(stored, it) for it in self._subscriptions.values()
+        ):
+            raise ValueError("Subscription already exists")
+        await self._register(_Operation(subscribe=stored))
+        self._subscriptions[subscription.id] = stored
+
+    async def remove_subscription(self, id: str) -> None:
+        try:
+            await self._link.perform(
+                _Operation(unsubscribe=self._subscriptions.get(id, workers_pb2.Subscription(id=id)))
+            )
+        except LookupError:
+            raise ValueError("Subscription does not exist") from None
+        self._subscriptions.pop(id, None)
+
+    def add_message_serializer(
+        self, serializer: MessageSerializer[Any] | Sequence[MessageSerializer[Any]]
+    ) -> None:
+        self._codec.add(serializer)
+
+    async def get(
+        self, id_or_type: AgentId | AgentType | str, /, key: str = "default", *, lazy: bool = True
+    ) -> AgentId:
+        id = id_or_type if isinstance(id_or_type, AgentId) else AgentId(id_or_type, key)
+        if not lazy:
+            await self._instances.get(id)
+        return id
+
+    async def try_get_underlying_agent_instance(self, id: AgentId, type: type[_Agent] = Agent) -> _Agent:  # type: ignore[assignment]
+        agent = await self._instances.get(id)
+        if not isinstance(agent, type):
+            raise TypeError(f"Agent with name {id.type} is not of type {type.__name__}.")
+        return agent
+
+    async def agent_metadata(self, agent: AgentId) -> AgentMetadata:
+        return (await self._instances.get(agent)).metadata
+
+    async def agent_save_state(self, agent: AgentId) -> Mapping[str, Any]:
+        return await (await self._instances.get(agent)).save_state()
+
+    async def agent_load_state(self, agent: AgentId, state: Mapping[str, Any]) -> None:
+        await (await self._instances.get(agent)).load_state(state)
+
+    async def save_state(self) -> Mapping[str, Any]:
+        return {str(id): dict(await self.agent_save_state(id)) for id in self._instances.ids}
+
+    async def load_state(self, state: Mapping[str, Any]) -> None:
+        for text, saved in state.items():
+            if (id := AgentId.from_str(text)).type in self._instances.types:
+                await self.agent_load_state(id, saved)
+
+
+def _storable(subscription: Subscription) -> workers_pb2.Subscription:
+    """A subclass that matches or maps in its own way is code, which a host cannot store or run."""
+    for kind in (TypeSubscription, TypePrefixSubscription):
+        own = type(subscription)
+        if isinstance(subscription, kind) and (own.is_match, own.map_to_agent) == (
+            kind.is_match,
+            kind.map_to_agent,
+        ):
+            is_prefix = isinstance(subscription, TypePrefixSubscription)
+            return workers_pb2.Subscription(
+                id=subscription.id,
+                agent_type=subscription.agent_type,
+                topic_type=getattr(subscription, "topic_type_prefix" if is_prefix else "topic_type"),
+                is_prefix=is_prefix,
+            )
+    raise InvalidInput(
+        f"A {type(subscription).__name__} cannot be stored. Use TypeSubscription or TypePrefixSubscription."
+    )
+
+
+def _same(a: workers_pb2.Subscription, b: workers_pb2.Subscription) -> bool:
+    return (a.agent_type, a.topic_type, a.is_prefix) == (b.agent_type, b.topic_type, b.is_prefix)
