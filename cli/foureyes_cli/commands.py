@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes_cli import audit, dead_letters, demo, dev, gates, keys, runs, services, submit, usage, workflows
+from foureyes_cli import audit, bench, dead_letters, demo, dev, gates, keys, runs, services, submit, usage, workflows
 
 _GROUPS = {
     "runs": runs.group,
@@ -18,7 +18,7 @@ _GROUPS = {
 }
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (demo.demo, dev.dev, submit.submit, keys.whoami):
+for command in (demo.demo, dev.dev, submit.submit, keys.whoami, bench.bench):
     app.command()(command)
 for service in (services.host, services.worker, services.migrate, services.bootstrap):
     app.command(rich_help_panel="Services")(service)

@@ -18,8 +18,6 @@ from foureyes_host.services.routes import Route, routes
 from foureyes_host.settings import HostSettings
 
 _log = structlog.get_logger()
-_STOP_SECONDS = 0.5
-"""For calls under way. Streams never end by themselves, and everything cut short is safe to send again."""
 
 _OPTIONS = [
     ("grpc.max_receive_message_length", limits.REQUEST_BYTES),
@@ -54,7 +52,7 @@ def _handler(route: Route) -> "grpc.RpcMethodHandler[Any, Any]":
 
 
 @asynccontextmanager
-async def listening(core: Core) -> AsyncIterator[str]:
+async def listening(core: Core, stop_seconds: float = 0.5) -> AsyncIterator[str]:
     """Serve this core. Gives the address, with the port that was picked if the setting's is 0."""
     server = grpc.aio.server(options=_OPTIONS)
     services: dict[str, dict[str, grpc.RpcMethodHandler[Any, Any]]] = {}
@@ -80,7 +78,8 @@ async def listening(core: Core) -> AsyncIterator[str]:
         yield f"{listen.rpartition(':')[0]}:{port}"
     finally:
         await checks.enter_graceful_shutdown()
-        await server.stop(_STOP_SECONDS)
+        # Streams never end by themselves, and whatever is cut short is safe to send again.
+        await server.stop(stop_seconds)
 
 
 async def serve(settings: HostSettings) -> None:

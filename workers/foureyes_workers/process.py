@@ -3,8 +3,8 @@
 import asyncio
 import math
 import signal
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import orjson
@@ -58,6 +58,38 @@ def _advertise(skill: Skill) -> workers_pb2.Skill:
     )
 
 
+@asynccontextmanager
+async def serving(
+    app: App | None,
+    role: str,
+    address: str | None,
+    token: str | None,
+    concurrency: int = 64,
+    drain_seconds: float = 30,
+    ready_file: Path | None = None,
+) -> AsyncIterator[RoleRuntime]:
+    """Serve one role while the block runs, then drain."""
+    roles = app.roles if app else []
+    if role not in (*roles, AUDIT):
+        raise InvalidInput(f"The app has no role '{role}'. Its roles are: {', '.join([*roles, AUDIT])}.")
+    skills = [skill for skill in app.skills if skill.role == role] if app else []
+    runtime = RoleRuntime(address, token, concurrency)
+    model = model_for(role) if skills and not applies(skills) else None
+    async with AsyncExitStack() as resources:
+        client = await resources.enter_async_context(Client(address, token))
+        if model is not None:
+            resources.push_async_callback(model.close)
+        resources.push_async_callback(runtime.close, drain_seconds)
+        if role == AUDIT:
+            await register_audit(runtime, client, runtime.name, [*STAGES, *roles])
+        else:
+            await register_role(runtime, skills, runtime.journal, model)
+        await runtime.serve(skills, ready_file)
+        _log.info("worker.ready", role=role, worker=runtime.name, model=model.name if model else None)
+        yield runtime
+    _log.info("worker.stopped", role=role)
+
+
 async def run_worker(
     app: App | None,
     role: str,
@@ -69,34 +101,19 @@ async def run_worker(
     ready_file: Path | None = None,
 ) -> None:
     """Serve until SIGTERM or SIGINT, then drain. `ready_file` exists while the worker is connected."""
-    roles = app.roles if app else []
-    if role not in (*roles, AUDIT):
-        raise InvalidInput(f"The app has no role '{role}'. Its roles are: {', '.join([*roles, AUDIT])}.")
-    skills = [skill for skill in app.skills if skill.role == role] if app else []
-    runtime = RoleRuntime(address, token, concurrency)
-    if ready_file is not None:
-        ready_file.unlink(missing_ok=True)
 
-    async def work(resources: AsyncExitStack) -> None:
-        model = None
-        if role == AUDIT:
-            client = await resources.enter_async_context(Client(address, token))
-            await register_audit(runtime, client, runtime.name, [*STAGES, *roles])
-        else:
-            model = None if applies(skills) else model_for(role)
-            if model is not None:
-                resources.push_async_callback(model.close)
-            await register_role(runtime, skills, runtime.journal, model)
-        await runtime.serve(skills, ready_file)
-        _log.info("worker.ready", role=role, worker=runtime.name, model=model.name if model else None)
-        await runtime.failed()
+    async def work() -> None:
+        if ready_file is not None:
+            ready_file.unlink(missing_ok=True)
+        async with serving(app, role, address, token, concurrency, drain_seconds, ready_file) as runtime:
+            await runtime.failed()
 
-    async with AsyncExitStack() as resources:
-        working = asyncio.create_task(work(resources))
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, working.cancel)
-        await asyncio.wait([working])
-        await runtime.close(drain_seconds)
-        if not working.cancelled():
-            working.result()
-    _log.info("worker.stopped", role=role)
+    working = asyncio.create_task(work())
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # A second signal must not cut the drain short.
+        asyncio.get_running_loop().add_signal_handler(
+            number, lambda: working.cancelling() or working.cancel()
+        )
+    await asyncio.wait([working])
+    if not working.cancelled():
+        working.result()
