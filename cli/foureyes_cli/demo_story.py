@@ -3,7 +3,6 @@
 import json
 import time
 import urllib.request
-from contextlib import ExitStack
 from typing import Any
 
 from foureyes.client.blocking import BlockingClient
@@ -19,17 +18,18 @@ _PATIENCE_SECONDS = 300  # A small local model can take minutes over three steps
 
 
 def tell(stack: DevStack) -> None:
-    with ExitStack() as clients:
-        maker, auditor, *checkers = (
-            clients.enter_context(BlockingClient(stack.address, stack.tokens[f"acme/{name}"]))
-            for name in ("maker", "auditor", "checker1", "checker2")
-        )
-        terminal.line("Processes: ", ", ".join(f"{name} {pid}" for name, pid in stack.pids.items()))
+    terminal.line("Processes: ", ", ".join(f"{name} {pid}" for name, pid in stack.pids.items()))
+    with _sign_in(stack, "maker") as maker:
         gate = _ask(maker)
         _vote_as_requester(maker, gate)
-        _approve(stack, checkers, gate)
-        _check_bank(stack, _settled(maker, gate.run_id))
+    _approve(stack, gate)
+    with _sign_in(stack, "auditor") as auditor:
+        _check_bank(stack, _settled(auditor, gate.run_id))
         _show_trail(auditor, gate.run_id)
+
+
+def _sign_in(stack: DevStack, name: str) -> BlockingClient:
+    return BlockingClient(stack.address, stack.tokens[f"acme/{name}"])
 
 
 def _ask(maker: BlockingClient) -> Gate:
@@ -64,13 +64,14 @@ def _vote_as_requester(maker: BlockingClient, gate: Gate) -> None:
         raise _untrue("the requester's own vote was accepted")
 
 
-def _approve(stack: DevStack, checkers: list[BlockingClient], gate: Gate) -> None:
+def _approve(stack: DevStack, gate: Gate) -> None:
     _heading("4. Two checkers approve that exact plan")
-    for number, checker in enumerate(checkers, 1):
+    for number in (1, 2):
         account = _account(stack)
         _expect(not account["changes"], "the bank was changed before the last approval")
         terminal.line((f"  The limit at the bank is still {account['daily_limit']}.", "dim"))
-        checker.vote(gate.gate_id, "approve", digest=gate.digest, reason="Confirmed with the customer.")
+        with _sign_in(stack, f"checker{number}") as checker:
+            checker.vote(gate.gate_id, "approve", digest=gate.digest, reason="Confirmed with the customer.")
         terminal.line(f"  acme/checker{number} ", ("approves", "green"), f": {number} of {gate.quorum}.")
 
 

@@ -21,7 +21,7 @@ group = typer.Typer(help="See what waits for a person, and vote on it.")
 @client_command
 async def list_gates(
     call: Call,
-    run: Annotated[str, typer.Option(metavar="RUN", help="Only this run's.")] = "",
+    run: Annotated[str, typer.Option("--run", metavar="RUN", help="Only this run's.")] = "",
     limit: Limit = None,
 ) -> None:
     """Show each open gate with its request, its whole plan and the votes so far."""

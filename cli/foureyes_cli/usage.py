@@ -35,4 +35,6 @@ def command_first(arguments: Sequence[str], groups: Collection[str]) -> list[str
             return names + rest + common
         else:
             names.append(rest.pop(0))
+    if not names:
+        raise WrongUsage("There is no command. See `foureyes --help`.")
     return names + common + rest

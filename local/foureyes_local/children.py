@@ -128,4 +128,4 @@ def stop(children: Sequence[Child]) -> None:
 
 
 def _not_started(child: Child, cause: str) -> Unavailable:
-    return Unavailable(f"The process '{child.name}' could not start ({cause}). Its log is {child.log}.")
+    return Unavailable(f"The process '{child.name}' could not start ({cause}). It logged to {child.log}.")
