@@ -1,0 +1,225 @@
+# The sample limit-change workflow, a container for each process. docs/deployment.md explains it.
+name: foureyes
+
+x-service: &service
+  build:
+    context: ..
+    dockerfile: deploy/Dockerfile
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-database: &database
+  FOUREYES_DATABASE_URL: postgresql://foureyes@postgres:5432/foureyes
+  PGPASSFILE: /keys/database/pgpass
+
+x-health: &health
+  interval: 5s
+  timeout: 5s
+  retries: 6
+  start_period: 60s
+
+x-worker: &worker
+  <<: *service
+  restart: unless-stopped
+  stop_grace_period: 40s # A worker drains for up to 30.
+  depends_on:
+    setup: {condition: service_completed_successfully}
+    host: {condition: service_healthy}
+    bank: {condition: service_healthy}
+  healthcheck:
+    <<: *health
+    test: [CMD, test, -e, /tmp/ready]
+
+# A name with no value is passed on from the shell or from deploy/.env, if it is set there.
+x-model: &model
+  OPENAI_API_KEY:
+  OPENAI_BASE_URL:
+  FOUREYES_MODEL:
+  FOUREYES_MODEL_BASE_URL:
+  FOUREYES_MODEL_API_KEY:
+  FOUREYES_MODEL_TIMEOUT:
+  FOUREYES_MODEL_MAX_TOKENS:
+
+services:
+  secrets:
+    <<: *service
+    command: [make-secrets, /keys]
+    network_mode: none
+    volumes:
+      - database-key:/keys/database
+      - bank-key:/keys/bank
+
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    shm_size: 256mb
+    depends_on:
+      secrets: {condition: service_completed_successfully}
+    environment:
+      POSTGRES_USER: foureyes
+      POSTGRES_DB: foureyes
+      POSTGRES_PASSWORD_FILE: /keys/database/password
+    networks: [database]
+    volumes:
+      - postgres-data:/var/lib/postgresql/data
+      - database-key:/keys/database:ro
+    healthcheck:
+      <<: *health
+      # Over TCP, which the server that the image starts for its own set-up does not offer.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, foureyes]
+
+  migrate:
+    <<: *service
+    command: [foureyes, migrate]
+    depends_on:
+      postgres: {condition: service_healthy}
+    environment: *database
+    networks: [database]
+    volumes:
+      - database-key:/keys/database:ro
+
+  host:
+    <<: *service
+    command: [foureyes, host]
+    restart: unless-stopped
+    depends_on:
+      migrate: {condition: service_completed_successfully}
+    environment:
+      <<: *database
+      FOUREYES_LISTEN: 0.0.0.0:50051
+    networks: [database, workers]
+    ports: ["127.0.0.1:50051:50051"]
+    volumes:
+      - database-key:/keys/database:ro
+    healthcheck:
+      <<: *health
+      test: [CMD, check-host, "127.0.0.1:50051"]
+
+  setup:
+    <<: *service
+    command: [set-up, /keys, foureyes_examples.limit_change, triage, execute, approve, apply, audit]
+    depends_on:
+      host: {condition: service_healthy}
+    environment:
+      <<: *database
+      FOUREYES_ADDRESS: host:50051
+      TENANTS: acme globex
+    networks: [database]
+    volumes:
+      - database-key:/keys/database:ro
+      - admin-key:/keys/admin
+      - triage-key:/keys/triage
+      - execute-key:/keys/execute
+      - approve-key:/keys/approve
+      - apply-key:/keys/apply
+      - audit-key:/keys/audit
+
+  triage:
+    <<: *worker
+    command: foureyes worker --app foureyes_examples.limit_change --role triage --ready-file /tmp/ready
+    environment:
+      <<: *model
+      FOUREYES_TRIAGE_MODEL:
+      FOUREYES_TRIAGE_MODEL_BASE_URL:
+      FOUREYES_TRIAGE_MODEL_API_KEY:
+      FOUREYES_TRIAGE_MODEL_TIMEOUT:
+      FOUREYES_TRIAGE_MODEL_MAX_TOKENS:
+      FOUREYES_ADDRESS: host:50051
+      FOUREYES_TOKEN_FILE: /keys/triage/token
+      SAMPLE_BANK_URL: http://bank:8081
+    networks: [workers, bank]
+    volumes:
+      - triage-key:/keys/triage:ro
+
+  execute:
+    <<: *worker
+    command: foureyes worker --app foureyes_examples.limit_change --role execute --ready-file /tmp/ready
+    environment:
+      <<: *model
+      FOUREYES_EXECUTE_MODEL:
+      FOUREYES_EXECUTE_MODEL_BASE_URL:
+      FOUREYES_EXECUTE_MODEL_API_KEY:
+      FOUREYES_EXECUTE_MODEL_TIMEOUT:
+      FOUREYES_EXECUTE_MODEL_MAX_TOKENS:
+      FOUREYES_ADDRESS: host:50051
+      FOUREYES_TOKEN_FILE: /keys/execute/token
+      SAMPLE_BANK_URL: http://bank:8081
+    networks: [workers, bank]
+    volumes:
+      - execute-key:/keys/execute:ro
+
+  approve:
+    <<: *worker
+    command: foureyes worker --app foureyes_examples.limit_change --role approve --ready-file /tmp/ready
+    environment:
+      <<: *model
+      FOUREYES_APPROVE_MODEL:
+      FOUREYES_APPROVE_MODEL_BASE_URL:
+      FOUREYES_APPROVE_MODEL_API_KEY:
+      FOUREYES_APPROVE_MODEL_TIMEOUT:
+      FOUREYES_APPROVE_MODEL_MAX_TOKENS:
+      FOUREYES_ADDRESS: host:50051
+      FOUREYES_TOKEN_FILE: /keys/approve/token
+    networks: [workers]
+    volumes:
+      - approve-key:/keys/approve:ro
+
+  apply:
+    <<: *worker
+    command: foureyes worker --app foureyes_examples.limit_change --role apply --ready-file /tmp/ready
+    environment:
+      FOUREYES_ADDRESS: host:50051
+      FOUREYES_TOKEN_FILE: /keys/apply/token
+      SAMPLE_BANK_URL: http://bank:8081
+      SAMPLE_BANK_TOKEN_FILE: /keys/bank/token
+    networks: [workers, bank]
+    volumes:
+      - apply-key:/keys/apply:ro
+      - bank-key:/keys/bank:ro
+
+  audit:
+    <<: *worker
+    command: foureyes worker --role audit --ready-file /tmp/ready
+    environment:
+      FOUREYES_ADDRESS: host:50051
+      FOUREYES_TOKEN_FILE: /keys/audit/token
+    networks: [workers]
+    volumes:
+      - audit-key:/keys/audit:ro
+
+  bank:
+    <<: *service
+    command: python -m foureyes_examples.bank --host 0.0.0.0 --port 8081 --database /data/bank.sqlite
+    restart: unless-stopped
+    depends_on:
+      secrets: {condition: service_completed_successfully}
+    environment:
+      SAMPLE_BANK_TOKEN_FILE: /keys/bank/token
+    networks: [bank]
+    ports: ["127.0.0.1:8081:8081"]
+    volumes:
+      - bank-data:/data
+      - bank-key:/keys/bank:ro
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8081/healthz')"]
+
+networks:
+  database: {internal: true}
+  workers:
+  bank:
+
+volumes:
+  postgres-data:
+  bank-data:
+  database-key:
+  admin-key:
+  bank-key:
+  triage-key:
+  execute-key:
+  approve-key:
+  apply-key:
+  audit-key:

@@ -1,0 +1,95 @@
+"""What the compose file promises, read from the file. No container engine is needed."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from foureyes_examples.limit_change import app
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
+SERVICES = COMPOSE["services"]
+ROLES = [*app.roles, "audit"]
+ONE_SHOTS = {"secrets", "migrate", "setup"}
+
+
+def command(service):
+    words = SERVICES[service]["command"]
+    return shlex.split(words) if isinstance(words, str) else words
+
+
+def mounts(service):
+    return {volume.split(":")[0]: volume.split(":")[1] for volume in SERVICES[service].get("volumes", [])}
+
+
+def holders(volume):
+    return {service for service in SERVICES if volume in mounts(service)}
+
+
+def given(setting):
+    return {name for name, it in SERVICES.items() if any(setting in key for key in it.get("environment", {}))}
+
+
+def test_every_role_of_the_sample_has_a_service_and_a_key_that_no_other_worker_gets():
+    assert command("setup")[3:] == ROLES
+    for role in ROLES:
+        assert command(role)[command(role).index("--role") + 1] == role
+        assert holders(f"{role}-key") == {role, "setup"}
+        assert mounts(role)[f"{role}-key"] == mounts("setup")[f"{role}-key"]
+        assert SERVICES[role]["environment"]["FOUREYES_TOKEN_FILE"] == mounts(role)[f"{role}-key"] + "/token"
+
+
+def test_no_worker_can_reach_postgres_or_read_its_password():
+    insiders = {"postgres", "migrate", "host", "setup"}
+    assert SERVICES["postgres"]["networks"] == ["database"]
+    assert COMPOSE["networks"]["database"]["internal"]
+    assert {name for name, it in SERVICES.items() if "database" in it.get("networks", [])} == insiders
+    assert holders("database-key") == insiders | {"secrets"}
+    assert given("DATABASE_URL") | given("PG") <= insiders
+
+
+def test_other_secrets_go_only_to_the_services_that_use_them():
+    assert holders("bank-key") == {"secrets", "bank", "apply"}
+    assert holders("admin-key") == {"setup"}
+    assert given("MODEL") == given("OPENAI") == {"triage", "execute", "approve"}
+
+
+def test_ports_are_published_on_loopback_only():
+    ports = [port for service in SERVICES.values() for port in service.get("ports", [])]
+    assert ports
+    assert all(port.startswith("127.0.0.1:") for port in ports)
+
+
+def test_every_lasting_service_has_a_health_check():
+    assert {name for name, service in SERVICES.items() if "healthcheck" not in service} == ONE_SHOTS
+
+
+def test_the_image_is_not_root_and_has_every_mount_point_and_script():
+    build = SERVICES["host"]["build"]
+    dockerfile = (DEPLOY / build["context"] / build["dockerfile"]).read_text()
+    assert "USER 10001" in dockerfile.rpartition("FROM ")[2]
+    for service in SERVICES.keys() - {"postgres"}:
+        assert set(mounts(service).values()) <= set(dockerfile.split())
+        program = command(service)[0]
+        assert program in ("foureyes", "python") or os.access(DEPLOY / "bin" / program, os.X_OK)
+
+
+def test_secrets_are_private_and_a_second_start_keeps_them(tmp_path):
+    for folder in ("database", "bank"):
+        (tmp_path / folder).mkdir()
+
+    def make():
+        path = f"{Path(sys.executable).parent}:{os.defpath}"
+        subprocess.run([DEPLOY / "bin" / "make-secrets", tmp_path], check=True, env={"PATH": path})
+        return {file.name: file.read_text() for file in tmp_path.glob("*/*")}
+
+    first = make()
+    assert make() == first
+    assert len(first["password"]) > 32
+    assert first["pgpass"] == "*:*:*:*:" + first["password"]
+    assert first["token"] != first["password"]
+    assert {file.stat().st_mode & 0o777 for file in tmp_path.glob("*/*")} == {0o600}
