@@ -1,5 +1,6 @@
 """Connections, the named queries of sql/, and what a database error means to a caller."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -98,6 +99,9 @@ class Database:
                     await connection.execute(_BEGIN)
                     yield connection
                     await connection.execute("COMMIT")
+                except asyncio.CancelledError:
+                    connection.terminate()
+                    raise
                 except Exception as error:
                     if not await _rolled_back(connection, error):
                         raise ConnectionError from error

@@ -49,7 +49,7 @@ class Host:
 
 
 class System:
-    """Identities are made on first use, from their names: `acme/checker2` is a checker in the group `risk`."""
+    """Identities are made on first use, by name: `acme/checker2` is a checker in the group `risk`."""
 
     def __init__(self, url):
         self.url = url
