@@ -6,7 +6,20 @@ from typing import Annotated
 
 import typer
 
-from foureyes_cli import audit, bench, dead_letters, demo, dev, gates, keys, runs, services, submit, usage, workflows
+from foureyes_cli import (
+    audit,
+    bench,
+    dead_letters,
+    demo,
+    dev,
+    gates,
+    keys,
+    runs,
+    services,
+    submit,
+    usage,
+    workflows,
+)
 
 _GROUPS = {
     "runs": runs.group,
