@@ -65,6 +65,8 @@ class Money(BaseModel):
         return int(self.amount.scaleb(self._decimals))
 
     def __lt__(self, other: "Money") -> bool:
+        if not isinstance(other, Money):
+            return NotImplemented
         if self.currency != other.currency:
             raise InvalidInput(
                 f"An amount in {self.currency} cannot be compared with one in {other.currency}."

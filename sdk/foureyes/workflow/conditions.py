@@ -13,6 +13,8 @@ from foureyes.money import Money
 
 class Condition:
     def __init__(self, source: str, names: Collection[str]) -> None:
+        if "\0" in source:  # it is quoted in a run's `detail`, which is stored as text
+            raise InvalidInput("its condition contains a NUL character")
         self.source = source
         self.reads = tuple(sorted(set(re.findall(r"\w+", source)).intersection(names)))
         environment = cel.NewEnv(variables=dict.fromkeys(self.reads, cel.Type.DYN))
@@ -41,10 +43,13 @@ def as_money(value: Any) -> Money | None:
 
 def _for_cel(value: Any) -> Any:
     """Money becomes minor units under its currency, so `plan.new.USD` is an error for a sum in euros."""
+    if isinstance(value, str):
+        # CEL's binding cuts text at a NUL, after which "yes\0, unless" would equal "yes".
+        return value.replace("\0", "\ufffd")
     if isinstance(value, list):
         return [_for_cel(item) for item in value]
     if not isinstance(value, dict):
         return value
     if money := as_money(value):
         return {money.currency: money.minor_units}
-    return {key: _for_cel(item) for key, item in value.items()}
+    return {_for_cel(key): _for_cel(item) for key, item in value.items()}
