@@ -1,12 +1,14 @@
 """Keys: how a token is made, and how one is checked against its stored hash."""
 
+import asyncio
 import hashlib
 import hmac
 import re
 import secrets
 import time
+from contextlib import suppress
 
-from foureyes.errors import Unauthenticated
+from foureyes.errors import Unauthenticated, Unavailable
 from foureyes.ids import new_id
 from foureyes_host.access import Caller
 from foureyes_host.database import Database
@@ -57,6 +59,13 @@ class Authenticator:
         )
         self._known[token] = now + _CACHE_SECONDS, caller
         return caller
+
+    async def until_revoked(self, token: str) -> None:
+        """Raises `Unauthenticated` then, and never returns."""
+        while True:
+            await asyncio.sleep(_CACHE_SECONDS)
+            with suppress(Unavailable):
+                await self.authenticate(token)
 
     def forget(self) -> None:
         self._known.clear()

@@ -8,11 +8,19 @@ _Frame = TypeVar("_Frame")
 
 
 async def frames(
-    receive: Coroutine[Any, Any, None], wake: asyncio.Event, take: Callable[[], _Frame | None]
+    receive: Coroutine[Any, Any, None],
+    wake: asyncio.Event,
+    take: Callable[[], _Frame | None],
+    guard: Callable[[], Coroutine[Any, Any, None]],
 ) -> AsyncIterator[_Frame]:
-    """Yield what `take` has whenever `wake` is set, until `receive` ends. Its error becomes the stream's."""
+    """Yield what `take` has whenever `wake` is set, until `receive` ends. Its error becomes the stream's.
+
+    So does that of `guard`, which can end a stream on which nothing is moving.
+    """
     receiver = asyncio.create_task(receive)
     receiver.add_done_callback(lambda _: wake.set())
+    guarding = asyncio.create_task(guard())
+    guarding.add_done_callback(lambda _: wake.set())
     try:
         while True:
             wake.clear()
@@ -21,6 +29,9 @@ async def frames(
             if receiver.done():
                 receiver.result()
                 return
+            if guarding.done():
+                guarding.result()
             await wake.wait()
     finally:
         receiver.cancel()
+        guarding.cancel()

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
+from functools import partial
 
 import orjson
 
@@ -132,9 +133,10 @@ class Runs:
         self, requests: AsyncIterator[runs_pb2.WaitRunsRequest], call: Call
     ) -> AsyncIterator[runs_pb2.WaitRunsResponse]:
         waits = _Waits(self._core, call)
+        guard = partial(self._core.authenticator.until_revoked, call.token)
         try:
             yield runs_pb2.WaitRunsResponse()  # tells the client that the host is up
-            async for frame in frames(waits.receive(requests), waits.wake, waits.take):
+            async for frame in frames(waits.receive(requests), waits.wake, waits.take, guard):
                 await self._core.authenticator.authenticate(call.token)
                 yield frame
         finally:

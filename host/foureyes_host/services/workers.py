@@ -32,9 +32,10 @@ class Workers:
         self, requests: AsyncIterator[workers_pb2.WorkerFrame], call: Call
     ) -> AsyncIterator[workers_pb2.HostFrame]:
         stream = _Stream(self._core, call)
+        guard = partial(self._core.authenticator.until_revoked, call.token)
         try:
             yield workers_pb2.HostFrame(lease_ms=int(self._core.lease.total_seconds() * 1000))
-            async for frame in frames(stream.receive(requests), stream.wake, stream.take):
+            async for frame in frames(stream.receive(requests), stream.wake, stream.take, guard):
                 await self._core.authenticator.authenticate(call.token)
                 yield frame
         finally:
