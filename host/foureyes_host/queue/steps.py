@@ -15,7 +15,7 @@ from foureyes_host.access import Caller
 from foureyes_host.batch import Batch, Wants
 from foureyes_host.queue.kind import JSON, Fault, Kind
 from foureyes_host.store.deliveries import Delivery
-from foureyes_host.store.ledger import Payload
+from foureyes_host.store.ledger import Payload, Unreadable
 from foureyes_host.store.runs import LiveRun
 from foureyes_protos import workers_pb2
 
@@ -105,7 +105,10 @@ class Steps(Kind):
         except InvalidInput as error:
             return Fault.of("invalid_output", False, "InvalidInput", str(error))
         output = Payload.of(body)
-        batch.advance(run, Completed(_attempt(delivery), output.digest), output, value)
+        try:
+            batch.advance(run, Completed(_attempt(delivery), output.digest), output, value)
+        except Unreadable as error:
+            return Fault.of("error", False, "Unreadable", str(error))
         batch.deliveries.delete(delivery)
         return None
 

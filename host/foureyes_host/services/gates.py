@@ -64,8 +64,8 @@ def _describe(row: Row, node: GateNode) -> runs_pb2.Gate:
         workflow=row["workflow"],
         requester=row["requester"],
         digest=gate.digest,
-        subject=row["subject"] if _is_intact(row, gate.digest) else b"",
-        request=row["request"],
+        subject=row["subject"] if _is_intact(row, "subject", gate.digest) else b"",
+        request=row["request"] if _is_intact(row, "request", row["request_digest"]) else b"",
         group=node.group,
         quorum=gate.quorum,
         approvers=[vote.principal for vote in gate.votes],
@@ -73,6 +73,6 @@ def _describe(row: Row, node: GateNode) -> runs_pb2.Gate:
     )
 
 
-def _is_intact(row: Row, digest: str) -> bool:
-    """People must never be shown one plan under another's digest."""
-    return row["subject"] is not None and payload_digest(row["subject_salt"], row["subject"]) == digest
+def _is_intact(row: Row, name: str, digest: str) -> bool:
+    """People must never be shown one plan or request under another's digest."""
+    return row[name] is not None and payload_digest(row[f"{name}_salt"], row[name]) == digest

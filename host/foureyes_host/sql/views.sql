@@ -37,6 +37,7 @@ ORDER BY id DESC LIMIT $6;
 SELECT * FROM (
     SELECT gate.*, runs.workflow, runs.version, runs.requester, steps.gate,
         subject.body AS subject, subject.salt AS subject_salt, request.body AS request,
+        request.salt AS request_salt, runs.request AS request_digest,
         sum(octet_length(subject.body) + octet_length(request.body))
             OVER (ORDER BY gate.id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
     FROM (SELECT * FROM open_gates WHERE tenant = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT 500) AS gate

@@ -1,6 +1,7 @@
 """The runs that a transaction has locked, with as much of their state as its commands need."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -13,7 +14,14 @@ from foureyes.workflow.definition import REQUEST
 from foureyes.workflow.graph import Graph
 from foureyes_host.catalog import Catalog
 from foureyes_host.database import SQL, Connection, Row, columns
-from foureyes_host.store.ledger import Chain, Ledger
+from foureyes_host.store.ledger import Chain, Ledger, Unreadable
+
+
+class _Values(dict[str, Any]):
+    """An altered payload is left out, and so fails only the transition that reads it."""
+
+    def __missing__(self, digest: str) -> Any:
+        raise Unreadable(f"The stored payload {digest} is missing or has been altered.")
 
 
 @dataclass(slots=True)
@@ -27,7 +35,7 @@ class LiveRun:
     summarized: bool = False
     is_new: bool = False
     steps: dict[str, StepState] = field(default_factory=dict)
-    values: dict[str, Any] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=_Values)
 
     @property
     def tenant(self) -> str:
@@ -104,7 +112,8 @@ class Runs:
         digests = [(run_id, digest) for run_id, name in outputs if (digest := self._output(run_id, name))]
         await self._ledger.load(digests)
         for run_id, digest in digests:
-            self.live[run_id].values[digest] = orjson.loads(self._ledger.body(digest))
+            with suppress(Unreadable):
+                self.live[run_id].values[digest] = orjson.loads(self._ledger.body(digest))
 
     def _output(self, run_id: str, name: str) -> str | None:
         run = self.live[run_id]
