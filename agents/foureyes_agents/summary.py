@@ -1,10 +1,11 @@
 """Reads one run's chain, checks it, and says what happened."""
 
+import copy
 from typing import Any
 
 import orjson
 
-from foureyes.records import ChainCheck, EventType, Record
+from foureyes.records import MALFORMED, ChainCheck, EventType, Record
 from foureyes.values import Summary
 
 
@@ -15,6 +16,8 @@ class Account:
         self.run_id = run_id
         self._chain = ChainCheck()
         self._has_ended = False
+        self._sequel: ChainCheck | None = None
+        """Goes on past the ending, whose hash only the record after it holds."""
         self._votes: list[dict[str, Any]] = []
         self._facts: dict[str, Any] = dict.fromkeys(
             [
@@ -37,11 +40,13 @@ class Account:
 
     def add(self, record: Record) -> None:
         if self._has_ended:
+            self._sequel = self._sequel or copy.copy(self._chain)
+            self._sequel.add(record)
             return
         try:
             self._chain.add(record)
             self._read(record)
-        except (ValueError, LookupError, TypeError):
+        except MALFORMED:
             self._chain.fault = self._chain.fault or f"record {self._chain.length} cannot be read"
 
     def _read(self, record: Record) -> None:
@@ -57,7 +62,7 @@ class Account:
                 self._votes = [vote for vote in self._votes if _node(vote["gate"]) != _node(data["gate"])]
             case EventType.VOTE_CAST:
                 self._votes.append(
-                    {"gate": data["gate"], "by": who, "choice": data["choice"], **record.payload}
+                    {"gate": data["gate"], "by": who, "choice": data["choice"], **(record.payload or {})}
                 )
             case EventType.STEP_STALE:
                 facts["applied_by"] = None
@@ -78,7 +83,8 @@ class Account:
             self._facts.update(plan=record.payload, planned_by=who)
 
     def summary(self) -> Summary:
-        fault = self._chain.fault or (None if self._has_ended else "the run's ending is missing")
+        chain = self._sequel or self._chain
+        fault = chain.fault or (None if self._has_ended else "the run's ending is missing")
         body = orjson.dumps({**self._facts, "votes": self._votes})
         return Summary(self.run_id, self._chain.length, self._chain.head, fault, body)
 

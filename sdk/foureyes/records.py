@@ -150,6 +150,10 @@ class Record:
         return orjson.loads(self.body) if self.body else None
 
 
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+"""What reading a record's fields may raise, if its line has been altered."""
+
+
 class ChainCheck:
     """Checks one chain, a record at a time, and keeps the first fault."""
 
@@ -160,7 +164,10 @@ class ChainCheck:
 
     def add(self, record: Record) -> None:
         self.length += 1
-        self.fault = self.fault or self._fault(record)
+        try:
+            self.fault = self.fault or self._fault(record)
+        except MALFORMED:
+            self.fault = f"record {self.length} cannot be read"
         self.head = line_hash(record.line)
 
     def _fault(self, record: Record) -> str | None:
@@ -168,6 +175,7 @@ class ChainCheck:
             return f"record {self.length} is missing or out of place"
         if record.fields["prev"] != self.head:
             return f"record {record.seq} does not hold the hash of the record before it"
-        if record.salt and payload_digest(record.salt, record.body) != record.fields["payload_digest"]:
+        has_payload = record.salt or record.body
+        if has_payload and payload_digest(record.salt, record.body) != record.fields["payload_digest"]:
             return f"the payload of record {record.seq} does not match its digest"
         return None

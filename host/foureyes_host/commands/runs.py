@@ -102,7 +102,9 @@ class Vote(Command[LiveRun]):
     async def apply(self, batch: Batch) -> LiveRun:
         run = batch.runs.get(self.tenant, self.gate.run_id)
         if run is None:
-            raise NotFound(f"There is no gate '{self.gate}'. `foureyes gates list` shows the open ones.")
+            raise NotFound(
+                f"There is no gate {str(self.gate)[:120]!r}. `foureyes gates list` shows the open ones."
+            )
         reason = Payload.of(orjson.dumps({"reason": self.reason}))
         groups = self.caller.groups if "checker" in self.caller.roles else ()
         _, name, round = self.gate
@@ -147,11 +149,14 @@ class Summarize(Command[None]):
             raise NotFound(f"There is no finished run {self.run_id[:70]!r} to summarize.")
         if not run.summarized:
             run.summarized = True
+            fault = self.fault
+            if not fault and self.length == run.chain.seq and self.head != run.chain.head:
+                fault = f"record {self.length} does not have the hash that the run holds for it"
             data = {
                 "length": self.length,
                 "head": self.head,
-                "intact": not self.fault,
-                "fault": self.fault or None,
+                "intact": not fault,
+                "fault": fault or None,
             }
             entry = Entry(EventType.RUN_SUMMARIZED, data, self.principal, worker=self.worker)
             batch.ledger.append(run.chain, entry, Payload.of(self.body))

@@ -22,7 +22,7 @@ def vote(walk: Walk, event: Voted) -> None:
     gate_id = str(StepId(walk.run.id, event.name, event.round))
     node, step = walk.graph.nodes.get(event.name), walk.steps.get(event.name)
     if not isinstance(node, GateNode) or step is None or not 1 <= event.round <= step.round:
-        raise NotFound(f"There is no gate '{gate_id}'. `foureyes gates list` shows the open ones.")
+        raise NotFound(f"There is no gate {gate_id[:120]!r}. `foureyes gates list` shows the open ones.")
     expire(walk, event)  # a late vote must not get in ahead of the sweep
     step = walk.steps[event.name]
     assert step.gate is not None
