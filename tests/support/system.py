@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import time
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
 
 import asyncpg
 
@@ -14,6 +15,7 @@ from foureyes_host.server import listening
 from foureyes_host.settings import HostSettings
 from foureyes_workers import DurableRuntime
 from foureyes_workers.process import serving
+from tests.support.raw_worker import connected
 
 TENANTS = ("acme", "globex")
 
@@ -47,12 +49,19 @@ class Host:
     async def stop(self):
         await self._exits.aclose()
 
+    async def skip(self, **duration):
+        """Move the clock on, and take back the leases and close the gates that have then expired."""
+        self.core.database.clock_offset += timedelta(**duration)
+        self.core.expiry._grace = 0  # a host that has just started would wait for its workers
+        await self.core.expiry.sweep()
+
 
 class System:
     """Identities are made on first use, by name: `acme/checker2` is a checker in the group `risk`."""
 
-    def __init__(self, url):
+    def __init__(self, url, **host_settings):
         self.url = url
+        self._host_settings = host_settings
         self._exits = AsyncExitStack()
         self._hosts = AsyncExitStack()
         self._tokens = {}
@@ -66,7 +75,7 @@ class System:
         await self._hosts.aclose()
 
     async def add_host(self, **settings):
-        host = Host(self.url, **settings)
+        host = Host(self.url, **{**self._host_settings, **settings})
         await host.start()
         self._hosts.push_async_callback(host.stop)
         return host
@@ -113,6 +122,14 @@ class System:
     async def add_worker(self, app, role, **options):
         return await self._exits.enter_async_context(self.worker(app, role, **options))
 
+    async def raw_worker(self, role="triage", skill="work", *, name="raw", token=None):
+        """With the role's key. It is offered `skill`, unless that is `None`."""
+        token = token or await self.token(f"worker/{role}")
+        worker = await self._exits.enter_async_context(connected(self.host.address, token, name))
+        if skill is not None:
+            assert [await worker.subscribe(role), await worker.offer(role, skill)] == ["ok", "ok"]
+        return worker
+
     async def deploy(self, app, *, without=()):
         """Publish the app's workflows, and run a worker for each of its roles and the audit agent."""
         await self.publish(app)
@@ -123,6 +140,19 @@ class System:
     async def records(self, run_id, tenant="acme"):
         auditor = await self.client(f"{tenant}/auditor")
         return [record async for record in auditor.records(run_id)]
+
+    async def events(self, run_id, event_type):
+        return [record for record in await self.records(run_id) if record.event_type == event_type]
+
+    async def log(self, tenant="acme", **options):
+        """The tenant's log, once it holds all that has been committed."""
+
+        async def is_sequenced():
+            return not await self.sql("SELECT FROM unsequenced LIMIT 1")
+
+        auditor = await self.client(f"{tenant}/auditor")
+        await until(is_sequenced)
+        return [record async for record in auditor.tail(**options)]
 
     async def sql(self, query, *arguments):
         connection = await asyncpg.connect(self.url)

@@ -1,0 +1,195 @@
+import contextlib
+import io
+import logging
+
+import pytest
+import structlog
+
+from foureyes import Conflict, logs
+from foureyes.records import line_hash
+from foureyes.values import Summary
+from tests.support.payments import Payments, gate_of, settled, submit, vote
+from tests.support.system import until
+
+
+@pytest.fixture
+def host_settings():
+    return {"lease_seconds": 600}
+
+
+@pytest.fixture
+async def payments(system):
+    """The audit agent is away until a test adds it."""
+    payments = Payments()
+    await system.deploy(payments.app, without=["audit"])
+    return payments
+
+
+async def summary_of(system, run):
+    auditor = await system.client("acme/auditor")
+
+    async def summaries():
+        return [it async for it in auditor.records(run.run_id) if b'"run.summarized"' in it.line]
+
+    [summary] = await until(summaries, seconds=15)
+    return summary
+
+
+async def test_a_summary_says_what_was_asked_and_decided_and_who_did_each(system, payments):
+    await system.add_worker(payments.app, "audit")
+    approved, vetoed = await submit(system, "500"), await submit(system, "500")
+    await vote(system, "acme/checker1", await gate_of(system, approved), "request_changes", reason="Again.")
+    await settled(system, approved)
+    gate = await gate_of(system, approved)
+    await vote(system, "acme/checker2", gate, reason="Good.")
+    await vote(system, "acme/checker1", await gate_of(system, vetoed), "reject")
+
+    summary = await summary_of(system, approved)
+    assert summary.payload == {
+        "workflow": "pay",
+        "request": {"amount": "500", "note": "rent"},
+        "requested_by": "acme/maker",
+        "category": "payment",
+        "in_scope": True,
+        "triaged_by": "worker/triage",
+        "plan": gate.subject,
+        "planned_by": "worker/execute",
+        "decision": "approve",
+        "justification": "It is rent.",
+        "reviewed_by": "worker/approve",
+        "votes": [{"gate": gate.gate_id, "by": "acme/checker2", "choice": "approve", "reason": "Good."}],
+        "applied_by": "worker/apply",
+        "stop_reason": "approved",
+        "detail": "'pay' completed",
+    }
+    *chain, _ = await system.records(approved.run_id)
+    assert summary.data == {
+        "length": len(chain),
+        "head": line_hash(chain[-1].line),
+        "intact": True,
+        "fault": None,
+    }
+    assert summary.principal == "worker/audit"
+
+    for run, expected in [
+        (vetoed, ["rejected", True, "approve", ["reject"]]),
+        (await submit(system, note="fraud"), ["rejected", True, "reject", []]),
+        (await submit(system, note="chat"), ["out_of_scope", False, None, []]),
+    ]:
+        it = (await summary_of(system, run)).payload
+        assert [
+            it["stop_reason"],
+            it["in_scope"],
+            it["decision"],
+            [vote["choice"] for vote in it["votes"]],
+        ] == expected
+        assert (it["applied_by"], it["plan"] is not None) == (None, it["in_scope"])
+
+
+async def test_the_agent_catches_up_after_being_away_and_writes_each_summary_once(system, payments):
+    runs = [await submit(system, "5") for _ in range(3)]
+    async with system.worker(payments.app, "audit"):
+        await summary_of(system, runs[-1])
+    runs += [await submit(system, "5") for _ in range(3)]
+    unfinished = await submit(system)
+    for _ in range(2):
+        await system.add_worker(payments.app, "audit")
+    await summary_of(system, runs[-1])
+    again = (await system.client("worker/audit")).for_tenant("acme")
+    await again.summarize([Summary(runs[0].run_id, 1, "", "made up", b"{}")], worker="replica")
+
+    summaries = [it for it in await system.log() if it.event_type == "run.summarized"]
+    assert [(it.run_id, it.data["intact"]) for it in summaries] == [(run.run_id, True) for run in runs]
+    assert unfinished.state == "waiting"
+
+
+def _edit(old, new):
+    return f"UPDATE records SET line = convert_to(replace(convert_from(line, 'UTF8'), {old}, {new}), 'UTF8')"
+
+
+_LAST = "chain = $1 AND seq = (SELECT max(seq) FROM records WHERE chain = $1)"
+TAMPERINGS = {
+    "a principal": _edit("'acme/maker'", "'acme/other'") + " WHERE chain = $1",
+    "the ending": _edit("'approved'", "'rejected'") + f" WHERE {_LAST}",
+    "a run's id": _edit("$1", "'other'") + " WHERE chain = $1 AND seq = 3",
+    "a first line that is not JSON": "UPDATE records SET line = 'junk' WHERE chain = $1 AND seq = 1",
+    "a line of the wrong shape": "UPDATE records SET line = '[]' WHERE chain = $1 AND seq = 3",
+    "a removed record": "DELETE FROM records WHERE chain = $1 AND seq = 3",
+    "a payload": "UPDATE payloads SET body = '{}' WHERE chain = $1",
+    "a payload and its salt": "UPDATE payloads SET body = '{}', salt = '' WHERE chain = $1",
+}
+
+
+async def test_tampering_is_reported_and_does_not_stop_the_audit_of_other_runs(system, payments):
+    runs = {"before": await submit(system, "5")}
+    for name, statement in TAMPERINGS.items():
+        runs[name] = await submit(system, "5")
+        await system.sql(statement, runs[name].run_id)
+    runs["after"] = await submit(system, "5")
+    await system.add_worker(payments.app, "audit")
+
+    intact = {name: (await summary_of(system, run)).data["intact"] for name, run in runs.items()}
+    assert intact == {"before": True, **dict.fromkeys(TAMPERINGS, False), "after": True}
+
+
+async def test_an_ending_is_checked_against_the_record_that_follows_it(system, payments):
+    run = await submit(system, "500")
+    gate = await gate_of(system, run)
+    await vote(system, "acme/checker1", gate, "reject")
+    with pytest.raises(Conflict, match="closed"):
+        await vote(system, "acme/checker2", gate)
+    forge = _edit("'rejected'", "'approved'") + " WHERE chain = $1 AND position('run.finished' IN line) > 0"
+    await system.sql(forge, run.run_id)
+    await system.add_worker(payments.app, "audit")
+
+    assert not (await summary_of(system, run)).data["intact"]
+
+
+async def test_an_ending_that_names_no_finished_run_does_not_stop_the_audit(system, payments):
+    waiting = await submit(system)
+    for other in ("nothing", waiting.run_id):
+        await system.sql(_edit("$1", "$2") + f" WHERE {_LAST}", (await submit(system, "5")).run_id, other)
+    last = await submit(system, "5")
+    with structlog.testing.capture_logs() as logged:
+        await system.add_worker(payments.app, "audit")
+        assert (await summary_of(system, last)).data["intact"]
+        await until(
+            lambda: (
+                {"nothing", waiting.run_id}
+                <= {it.get("run_id") for it in logged if it["log_level"] == "error"}
+            )
+        )
+
+
+@pytest.fixture
+def json_logs(system, monkeypatch):
+    """What is logged from now on, as a service would log it."""
+    monkeypatch.setattr(logging.root, "handlers", [])
+    levels = {name: logging.getLogger(name).level for name in ("", *logs._TALKATIVE)}
+    with contextlib.redirect_stderr(io.StringIO()) as written:
+        logs.configure("test")
+    yield written
+    structlog.contextvars.clear_contextvars()
+    for name, level in levels.items():
+        logging.getLogger(name).setLevel(level)
+
+
+async def test_records_and_logs_hold_no_business_data(system, payments, json_logs):
+    async def fail_once(ctx):
+        raise ConnectionError(f"no answer about {payments.paid[0][1].note}")
+
+    payments.on_pay = fail_once
+    await system.add_worker(payments.app, "audit")
+    run = await submit(system, "987.65", "Zebediah")
+    await vote(system, "acme/checker", await gate_of(system, run), reason="Zebediah is known.")
+    await summary_of(system, run)
+
+    log, printed = await system.log(payloads=True), json_logs.getvalue()
+    assert {it.event_type for it in log if b"Zebediah" in it.body} == {
+        *["run.submitted", "step.completed", "step.retried", "tool.started", "tool.finished"],
+        *["vote.cast", "run.summarized"],
+    }
+    assert '"error": "ConnectionError"' in printed
+    rows = await system.sql("SELECT runs::text FROM runs UNION ALL SELECT steps::text FROM steps")
+    for text in [printed, *(it.line.decode() for it in log), *(row[0] for row in rows)]:
+        assert "Zebediah" not in text and "987.65" not in text

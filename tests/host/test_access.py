@@ -1,0 +1,190 @@
+import asyncio
+import hashlib
+
+import grpc
+import pytest
+from google.protobuf.message_factory import GetMessageClass
+
+from foureyes import Conflict, InvalidInput, NotFound, Refused, Unauthenticated, wire
+from foureyes_host.access import RULES
+from foureyes_protos import admin_pb2, records_pb2, runs_pb2, workers_pb2
+from tests.support.payments import gate_of, gated, one_step, vote
+
+METHODS = [
+    method
+    for module in (admin_pb2, records_pb2, runs_pb2, workers_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+]
+
+
+async def turned_away(system, token, error):
+    """The calls that fail with `error` when they are made, empty, with this key."""
+    metadata = [(wire.WORKER_HEADER, "raw"), *([("authorization", f"Bearer {token}")] if token else [])]
+    names = set()
+    async with wire.open_channel(system.host.address) as channel:
+        for method in METHODS:
+            path = f"/{method.containing_service.full_name}/{method.name}"
+            try:
+                if method.server_streaming:
+                    await channel.stream_stream(path)(metadata=metadata).read()
+                else:
+                    request = GetMessageClass(method.input_type)().SerializeToString()
+                    await channel.unary_unary(path)(request, metadata=metadata)
+            except grpc.aio.AioRpcError as failure:
+                if isinstance(wire.error_of(failure, ""), error):
+                    names.add(method.name)
+    return names
+
+
+async def refused_calls(system, tenant="acme"):
+    return [
+        (it.principal, it.data["call"]) for it in await system.log(tenant) if it.event_type == "call.refused"
+    ]
+
+
+def test_every_rpc_has_a_rule_of_its_own():
+    assert sorted(RULES) == sorted(method.name for method in METHODS)
+
+
+async def test_no_call_is_served_without_a_good_key(system):
+    good = await system.token("acme/admin")
+    wrong_secret = good[:-1] + ("1" if good.endswith("0") else "0")
+    for token in (None, "nonsense", wrong_secret):
+        assert await turned_away(system, token, Unauthenticated) == set(RULES)
+
+
+async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(system):
+    read = {"GetRun", "ListRuns", "WaitRuns", "ListGates", "GetWorkflow", "ListWorkflows"}
+    allowed = {
+        "acme/maker": {*read, "Submit", "Vote"},
+        "acme/checker": {*read, "Submit", "Vote"},
+        "acme/operator": {*read, "Vote", "ListDeadLetters", "Redrive"},
+        "acme/auditor": {*read, "Vote", "ListDeadLetters", "ReadRuns", "ReadLog"},
+        "acme/admin": {
+            "Vote",
+            "PublishWorkflow",
+            "GetWorkflow",
+            "ListWorkflows",
+            "CreateKey",
+            "RevokeKey",
+            "ListKeys",
+        },
+        "acme/runtime": {*read, "Submit", "Connect"},
+        "worker/apply": {"Connect"},
+        "worker/audit": {"Connect", "ReadRuns", "ReadLog", "Summarize"},
+    }
+    expected = []
+    for who, calls in allowed.items():
+        refused = await turned_away(system, await system.token(who), Refused)
+        assert set(RULES) - refused == {*calls, "WhoAmI"}, who
+        expected += [(who, call) for call in refused]
+    assert sorted(await refused_calls(system)) == sorted(expected)
+
+
+async def test_a_revoked_key_is_refused_and_its_idle_streams_end(system):
+    await system.publish(one_step())
+    admin = await system.client("acme/admin")
+    keys = [await admin.create_key("ann", ["maker"]), await admin.create_key("bot", ["worker:triage"])]
+    ann = await system.client(token=keys[0].token, host=await system.add_host())
+    run = await ann.submit("job", "text")
+    waiting = asyncio.ensure_future(run.result())
+    with pytest.raises(NotFound):
+        await ann.result("nothing")  # the stream is open now
+    worker = await system.raw_worker(token=keys[1].token)
+
+    for key in keys:
+        await admin.revoke_key(key.key_id)
+
+    for ended in (worker.read, lambda: asyncio.wait_for(waiting, 30), ann.whoami):
+        with pytest.raises(Unauthenticated, match="revoked"):
+            await ended()
+    assert [it.data["holder"] for it in await system.log() if it.event_type == "key.revoked"] == [
+        "ann",
+        "bot",
+    ]
+
+
+async def test_a_token_is_stored_only_as_its_hash(system):
+    admin = await system.client("acme/admin")
+    key = await admin.create_key("ann", ["maker"])
+    secret = key.token.rpartition("_")[2]
+
+    [row] = await system.sql("SELECT secret_hash, keys::text AS whole FROM keys WHERE id = $1", key.key_id)
+    assert row["secret_hash"] == hashlib.sha256(key.token.encode()).digest()
+    assert secret not in row["whole"]
+    assert not any(secret.encode() in it.line + it.body for it in await system.log(payloads=True))
+    assert {it.token for it in await admin.list_keys()} == {None}
+
+
+async def test_no_key_reaches_past_its_maker_or_makes_an_agent_a_person(system):
+    admin = await system.client("acme/admin")
+    await admin.create_key("bot", ["worker:execute"])
+    with pytest.raises(Refused):
+        await admin.create_key("ann", ["maker"], tenants=["acme", "globex"])
+    with pytest.raises(Conflict):
+        await admin.create_key("bot", ["checker"], groups=["risk"])
+    for principal, roles in [("foureyes", ["maker"]), ("Ann", ["maker"]), ("ann", ["root"]), ("ann", [])]:
+        with pytest.raises(InvalidInput):
+            await admin.create_key(principal, roles)
+    assert [it.principal for it in await admin.list_keys()] == ["acme/admin", "bot"]
+
+
+async def test_another_tenants_things_are_not_found(system):
+    await system.publish(gated())
+    maker, worker = await system.client("acme/maker"), await system.raw_worker()
+    waiting = await maker.submit("job", "text", key="k")
+    await worker.succeed(await worker.take())
+    await maker.submit("job", "text")
+    dead = await worker.take()
+    await worker.succeed(dead, b"0")
+    gate = await gate_of(system, await waiting.wait())
+    token = await system.new_key("eve", ["checker", "operator", "auditor", "admin"], ["globex"], ["risk"])
+    eve, key_id = await system.client(token=token), (await maker.whoami()).key_id
+
+    for call in (
+        lambda: eve.get_run(waiting.run_id),
+        lambda: eve.get_run(key="k"),
+        lambda: eve.wait(waiting.run_id),
+        lambda: eve.list_gates(waiting.run_id),
+        lambda: vote(system, None, gate, token=token),
+        lambda: anext(eve.records(waiting.run_id)),
+        lambda: eve.redrive(dead.delivery_id),
+        lambda: eve.revoke_key(key_id),
+    ):
+        with pytest.raises(NotFound):
+            await call()
+    assert [await eve.list_runs(), await eve.list_gates(), await eve.list_dead_letters()] == [[], [], []]
+    assert {it.fields["tenant"] for it in await system.log("globex")} == {"globex"}
+
+    inside = eve.for_tenant("acme")
+    for call in (inside.list_runs, lambda: inside.submit("job", "text"), lambda: inside.wait(waiting.run_id)):
+        with pytest.raises(Refused):
+            await call()
+    assert await refused_calls(system, "globex") == [
+        ("eve", "ListRuns"),
+        ("eve", "Submit"),
+        ("eve", "WaitRuns"),
+    ]
+
+
+async def test_a_worker_takes_only_the_steps_of_its_own_role_and_tenants(system):
+    await system.publish(one_step())
+    run = await (await system.client("acme/maker")).submit("job", "text")
+    executor = await system.raw_worker("execute")
+    await executor.grant(5)
+    assert await executor.offer("triage") == "refused"
+    assert await executor.subscribe("triage") == "refused"
+    assert await executor.subscribe("execute", "triage") == "refused"
+    assert await executor.subscribe("spy", "tri", is_prefix=True) == "refused"
+    foreign = await system.raw_worker(token=await system.new_key("foreign", ["worker:triage"], ["globex"]))
+    await foreign.grant(5)
+
+    triage = await system.raw_worker()
+    lease = await triage.take()
+    assert [await executor.succeed(lease), await foreign.succeed(lease)] == ["refused", "refused"]
+    await triage.succeed(lease, b'"mine"')
+
+    assert ((await run.result()).output, lease.attempt) == ("mine", 1)
+    assert executor.deliveries == foreign.deliveries == []
+    assert [call for _, call in await refused_calls(system)] == ["offer", *["subscribe"] * 3, "result"]

@@ -1,0 +1,35 @@
+import asyncio
+
+import pytest
+
+from foureyes import Conflict
+from foureyes_host.database import connect
+from foureyes_host.migrate import MIGRATIONS, check_schema, migrate
+
+
+async def test_each_migration_is_applied_once_however_many_migrate_at_a_time(empty_database):
+    with pytest.raises(Conflict, match="foureyes migrate"):
+        await check_schema(empty_database)
+    applied = await asyncio.gather(*(migrate(empty_database) for _ in range(4)))
+    assert sorted(applied) == [[], [], [], list(MIGRATIONS)]
+    assert await migrate(empty_database) == []
+    await check_schema(empty_database)
+
+
+async def test_a_newer_schema_is_refused(empty_database):
+    await migrate(empty_database)
+    async with connect(empty_database) as connection:
+        await connection.execute("INSERT INTO foureyes_migrations (name) VALUES ('9999_future')")
+    for step in (migrate, check_schema):
+        with pytest.raises(Conflict, match=r"9999_future.*Upgrade"):
+            await step(empty_database)
+
+
+async def test_a_migration_that_fails_leaves_nothing(empty_database):
+    async with connect(empty_database) as connection:
+        await connection.execute("CREATE TABLE records (mine int)")
+        with pytest.raises(Conflict, match="in use by something else"):
+            await migrate(empty_database)
+        assert await connection.fetchval(
+            "SELECT array_agg(tablename) FROM pg_tables WHERE schemaname = 'public'"
+        ) == ["records"]
