@@ -17,6 +17,7 @@ from foureyes_cli import (
     runs,
     services,
     submit,
+    subscriptions,
     usage,
     workflows,
 )
@@ -25,6 +26,7 @@ _GROUPS = {
     "runs": runs.group,
     "gates": gates.group,
     "dead-letters": dead_letters.group,
+    "subscriptions": subscriptions.group,
     "workflows": workflows.group,
     "keys": keys.group,
     "audit": audit.group,

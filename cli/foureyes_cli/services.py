@@ -62,10 +62,10 @@ def worker(
         raise WrongUsage(f"The role '{role}' needs --app MODULE. Only '{AUDIT}' runs without one.")
 
     import uvloop
-    from foureyes_workers.process import run_worker
 
     from foureyes import logs
     from foureyes.app import load_app
+    from foureyes_workers.process import run_worker
 
     logs.configure(f"worker/{role}")
     uvloop.run(

@@ -11,7 +11,8 @@ WORKER = "worker"
 AUDIT_AGENT = f"{WORKER}:{AUDIT}"
 PEOPLE = frozenset(["maker", "checker", "operator", "auditor", "admin"])
 
-_SUBMIT = frozenset(["maker", "checker", "runtime"])
+_RUNTIME = frozenset(["runtime"])
+_SUBMIT = _RUNTIME | {"maker", "checker"}
 _READ = _SUBMIT | {"operator", "auditor"}
 
 RULES: dict[str, frozenset[str]] = {
@@ -24,6 +25,7 @@ RULES: dict[str, frozenset[str]] = {
     "ListDeadLetters": frozenset(["operator", "auditor"]),
     "Redrive": frozenset(["operator"]),
     "ReadRuns": frozenset(["auditor", AUDIT_AGENT]),
+    "ReadStory": _READ,
     "ReadLog": frozenset(["auditor", AUDIT_AGENT]),
     "Summarize": frozenset([AUDIT_AGENT]),
     "PublishWorkflow": frozenset(["admin"]),
@@ -33,7 +35,16 @@ RULES: dict[str, frozenset[str]] = {
     "RevokeKey": frozenset(["admin"]),
     "ListKeys": frozenset(["admin"]),
     "WhoAmI": PEOPLE | {"runtime", WORKER},
+    "ListSubscriptions": frozenset(["operator", "auditor"]),
+    "DeleteSubscription": frozenset(["operator"]),
     "Connect": frozenset(["runtime", WORKER]),
+    # AutoGen's own protocol has no acknowledgements, so no worker's key is let in by it.
+    "OpenChannel": _RUNTIME,
+    "OpenControlChannel": _RUNTIME,
+    "RegisterAgent": _RUNTIME,
+    "AddSubscription": _RUNTIME,
+    "RemoveSubscription": _RUNTIME,
+    "GetSubscriptions": _RUNTIME,
 }
 """The roles that may make each call. A host does not start while an RPC is missing here."""
 

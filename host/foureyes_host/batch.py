@@ -14,6 +14,8 @@ from foureyes.workflow.graph import Graph
 from foureyes_host.catalog import Catalog
 from foureyes_host.database import SQL, Connection, Database, columns
 from foureyes_host.queue.names import step_queue
+from foureyes_host.settings import HostSettings
+from foureyes_host.store.agents import Agents
 from foureyes_host.store.deliveries import Deliveries, Delivery
 from foureyes_host.store.directory import Directory, load_directories
 from foureyes_host.store.ledger import ChainKind, Ledger, Payload, chain_id, timestamp
@@ -68,12 +70,14 @@ class Command(ABC, Generic[_Result]):
 class Batch:
     now: datetime
 
-    def __init__(self, connection: Connection, catalog: Catalog) -> None:
+    def __init__(self, connection: Connection, catalog: Catalog, settings: HostSettings) -> None:
         self.connection = connection
+        self.settings = settings
         self.catalog = catalog
         self.ledger = Ledger(connection)
         self.runs = Runs(connection, catalog, self.ledger)
         self.deliveries = Deliveries(connection)
+        self.agents = Agents(connection, self.deliveries)
         self.sends = Sends(connection)
         self.directories: dict[str, Directory] = {}
         self.workflows: dict[tuple[str, str], Graph] = {}
@@ -130,5 +134,6 @@ class Batch:
     async def write(self) -> None:
         await self.runs.write(self.now)
         await self.deliveries.write()
+        await self.agents.write()
         await self.sends.write(self.now)
         await self.ledger.write()

@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
 
 import asyncpg
@@ -16,6 +15,7 @@ from foureyes_host.catalog import Catalog
 from foureyes_host.database import Database, explain
 from foureyes_host.queue.dispatcher import Dispatcher
 from foureyes_host.queue.leases import Handout
+from foureyes_host.settings import HostSettings
 
 _Result = TypeVar("_Result")
 _log = structlog.get_logger()
@@ -41,13 +41,13 @@ class CommitLoop:
         database: Database,
         catalog: Catalog,
         dispatcher: Dispatcher,
-        lease: timedelta,
+        settings: HostSettings,
         after_commit: Callable[[Batch], None],
     ) -> None:
         self._database = database
         self._catalog = catalog
         self._dispatcher = dispatcher
-        self._lease = lease
+        self._settings = settings
         self._after_commit = after_commit
         self._queue: deque[_Pending] = deque()
         self._queued_bytes = 0
@@ -117,16 +117,17 @@ class CommitLoop:
         for command in commands:
             command.want(wants)
         outcomes: list[Any] = []
-        handout = Handout(self._dispatcher, self._lease)
+        handout = Handout(self._dispatcher)
         try:
             async with self._database.transaction() as connection:
-                batch = Batch(connection, self._catalog)
+                batch = Batch(connection, self._catalog, self._settings)
                 await batch.load(wants, self._database)
                 for command in commands:
                     try:
                         outcomes.append(await command.apply(batch))
                     except FoureyesError as error:
                         outcomes.append(error)
+                await batch.agents.open_mailboxes(batch.now)
                 if hand_out:
                     await handout.prepare(batch)
                 await batch.write()

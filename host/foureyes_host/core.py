@@ -1,13 +1,12 @@
 """A running host, short of its gRPC server: the commit loop, the dispatcher and the background duties."""
 
 import asyncio
-from collections.abc import Mapping
-from datetime import timedelta
-from typing import Self
+from collections.abc import Coroutine, Mapping
+from typing import Any, Self
 
 import orjson
 
-from foureyes.errors import FoureyesError, Refused, VoteRefused
+from foureyes.errors import FoureyesError, RecordedRefusal, Refused
 from foureyes_host.access import Caller
 from foureyes_host.batch import Batch
 from foureyes_host.catalog import Catalog
@@ -29,14 +28,11 @@ from foureyes_host.watches import Watches
 class Core:
     def __init__(self, settings: HostSettings) -> None:
         self.settings = settings
-        self.lease = timedelta(seconds=settings.lease_seconds)
         self.database = Database(settings.database_url)
         self.authenticator = Authenticator(self.database)
         self.catalog = Catalog()
         self.dispatcher = Dispatcher()
-        self.commits = CommitLoop(
-            self.database, self.catalog, self.dispatcher, self.lease, self._after_commit
-        )
+        self.commits = CommitLoop(self.database, self.catalog, self.dispatcher, settings, self._after_commit)
         self.run_watches = Watches(self._read_runs)
         self.reply_watches = Watches(self._read_replies)
         self.poll = Duty("poll", self._poll, every=settings.poll_seconds, rest=0.002)
@@ -44,7 +40,9 @@ class Core:
         self._hints = Hints(self.database, self.poll.hurry)
         self._hinter = Duty("hint", self._hints.send, every=3600, rest=0.01)
         self._sequencer = Duty("sequence", self._sequence, every=1, rest=0.05)
+        self._expirer = Duty("expire", self._expire, every=min(0.5, settings.lease_seconds / 4))
         self._tasks: list[asyncio.Task[None]] = []
+        self._spawned: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
         await check_schema(self.settings.database_url)
@@ -56,7 +54,7 @@ class Core:
             self.poll,
             self._hinter,
             self._sequencer,
-            Duty("expire", self.expiry.sweep, every=min(0.5, self.settings.lease_seconds / 4)),
+            self._expirer,
             Duty("listen", self._hints.listen, every=1),
             Duty("forget", self._forget_sends, every=5),
         )
@@ -64,10 +62,17 @@ class Core:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for tasks in (list(self._spawned), self._tasks):  # the spawned may need the commit loop to tidy up
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
         self.database.close()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run something that outlives the call that started it, but not the host."""
+        task = asyncio.create_task(work)
+        self._spawned.add(task)
+        task.add_done_callback(self._spawned.discard)
 
     async def failed(self) -> None:
         """Raises the error of the first loop to die, since the host must not then go on looking alive."""
@@ -75,7 +80,7 @@ class Core:
         done.pop().result()
 
     async def note_refusal(self, caller: Caller, call: str, error: FoureyesError) -> None:
-        if isinstance(error, Refused) and not isinstance(error, VoteRefused):
+        if isinstance(error, Refused) and not isinstance(error, RecordedRefusal):
             await self.commits.submit(RecordRefusal(caller, call, orjson.dumps({"reason": str(error)})))
 
     def _after_commit(self, batch: Batch) -> None:
@@ -84,7 +89,7 @@ class Core:
         for id, sent in batch.sends.changed.items():
             self.reply_watches.touch(id, under_way=sent.reply is None)
         self._sequencer.hurry()
-        if batch.ledger.appended:
+        if batch.ledger.appended or batch.deliveries.changed:
             self._hints.is_due = True
             self._hinter.hurry()
 
@@ -95,6 +100,10 @@ class Core:
             self._note_ready([Lane(*row) for row in rows])
         await self.run_watches.look_at_all()
         await self.reply_watches.look_at_all()
+
+    async def _expire(self) -> None:
+        if await self.expiry.sweep():
+            self._expirer.hurry()
 
     async def _sequence(self) -> None:
         self._note_ready(await sequence(self.database))

@@ -14,7 +14,8 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from foureyes import limits, wire
 from foureyes.errors import FoureyesError, Unavailable
 from foureyes_host.core import Core
-from foureyes_host.services.routes import Route, routes
+from foureyes_host.services.guard import Route
+from foureyes_host.services.routes import routes
 from foureyes_host.settings import HostSettings
 
 _log = structlog.get_logger()

@@ -1,5 +1,6 @@
 """The host's settings, from FOUREYES_* variables."""
 
+from datetime import timedelta
 from typing import Any, Self
 
 from pydantic import Field, ValidationError
@@ -17,6 +18,18 @@ class HostSettings(BaseSettings):
     lease_seconds: float = Field(default=10, ge=0.3, le=3600)
     poll_seconds: float = Field(default=0.25, ge=0.01, le=60)
     """How often the database is asked for work that no notification told of."""
+    backlog_limit: int = Field(default=100_000, ge=1)
+    """The most messages that wait for one agent type in one tenant, and the most dead letters kept for it."""
+    message_days: float = Field(default=14, gt=0, le=36_500)
+    """How long an event waits to be handled, and how long it is then kept as a dead letter."""
+
+    @property
+    def lease(self) -> timedelta:
+        return timedelta(seconds=self.lease_seconds)
+
+    @property
+    def message_life(self) -> timedelta:
+        return timedelta(days=self.message_days)
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:

@@ -387,3 +387,119 @@ class Keys(object):
             timeout,
             metadata,
             _registered_method=True)
+
+
+class SubscriptionsStub(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.ListSubscriptions = channel.unary_unary(
+                '/foureyes.v1.Subscriptions/ListSubscriptions',
+                request_serializer=foureyes__protos_dot_admin__pb2.ListSubscriptionsRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_admin__pb2.ListSubscriptionsResponse.FromString,
+                _registered_method=True)
+        self.DeleteSubscription = channel.unary_unary(
+                '/foureyes.v1.Subscriptions/DeleteSubscription',
+                request_serializer=foureyes__protos_dot_admin__pb2.DeleteSubscriptionRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_admin__pb2.DeleteSubscriptionResponse.FromString,
+                _registered_method=True)
+
+
+class SubscriptionsServicer(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def ListSubscriptions(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSubscription(self, request, context):
+        """The events that were waiting on it alone become dead letters.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_SubscriptionsServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'ListSubscriptions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSubscriptions,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.ListSubscriptionsRequest.FromString,
+                    response_serializer=foureyes__protos_dot_admin__pb2.ListSubscriptionsResponse.SerializeToString,
+            ),
+            'DeleteSubscription': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSubscription,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.DeleteSubscriptionRequest.FromString,
+                    response_serializer=foureyes__protos_dot_admin__pb2.DeleteSubscriptionResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'foureyes.v1.Subscriptions', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('foureyes.v1.Subscriptions', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Subscriptions(object):
+    """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def ListSubscriptions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Subscriptions/ListSubscriptions',
+            foureyes__protos_dot_admin__pb2.ListSubscriptionsRequest.SerializeToString,
+            foureyes__protos_dot_admin__pb2.ListSubscriptionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSubscription(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Subscriptions/DeleteSubscription',
+            foureyes__protos_dot_admin__pb2.DeleteSubscriptionRequest.SerializeToString,
+            foureyes__protos_dot_admin__pb2.DeleteSubscriptionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from foureyes_protos import common_pb2 as foureyes__protos_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66oureyes_protos/records.proto\x12\x0b\x66oureyes.v1\x1a\x1c\x66oureyes_protos/common.proto\"2\n\x06Record\x12\x0c\n\x04line\x18\x01 \x01(\x0c\x12\x0c\n\x04salt\x18\x02 \x01(\x0c\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\"R\n\nRecordPage\x12$\n\x07records\x18\x01 \x03(\x0b\x32\x13.foureyes.v1.Record\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x10\n\x08log_size\x18\x03 \x01(\x04\"W\n\x0fReadRunsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07run_ids\x18\x02 \x03(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\x12\x10\n\x08payloads\x18\x04 \x01(\x08\"P\n\x0eReadLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\r\n\x05limit\x18\x03 \x01(\r\x12\x10\n\x08payloads\x18\x04 \x01(\x08\"T\n\x07Summary\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06length\x18\x02 \x01(\x04\x12\x0c\n\x04head\x18\x03 \x01(\t\x12\r\n\x05\x66\x61ult\x18\x04 \x01(\t\x12\x0c\n\x04\x62ody\x18\x05 \x01(\x0c\"[\n\x10SummarizeRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\'\n\tsummaries\x18\x03 \x03(\x0b\x32\x14.foureyes.v1.Summary2\xcd\x01\n\x07Records\x12\x41\n\x08ReadRuns\x12\x1c.foureyes.v1.ReadRunsRequest\x1a\x17.foureyes.v1.RecordPage\x12?\n\x07ReadLog\x12\x1b.foureyes.v1.ReadLogRequest\x1a\x17.foureyes.v1.RecordPage\x12>\n\tSummarize\x12\x1d.foureyes.v1.SummarizeRequest\x1a\x12.foureyes.v1.Emptyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66oureyes_protos/records.proto\x12\x0b\x66oureyes.v1\x1a\x1c\x66oureyes_protos/common.proto\"2\n\x06Record\x12\x0c\n\x04line\x18\x01 \x01(\x0c\x12\x0c\n\x04salt\x18\x02 \x01(\x0c\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\"d\n\nRecordPage\x12$\n\x07records\x18\x01 \x03(\x0b\x32\x13.foureyes.v1.Record\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x10\n\x08log_size\x18\x03 \x01(\x04\x12\x10\n\x08last_seq\x18\x04 \x01(\x04\"W\n\x0fReadRunsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07run_ids\x18\x02 \x03(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\x12\x10\n\x08payloads\x18\x04 \x01(\x08\"E\n\x10ReadStoryRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\"P\n\x0eReadLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\r\n\x05limit\x18\x03 \x01(\r\x12\x10\n\x08payloads\x18\x04 \x01(\x08\"T\n\x07Summary\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06length\x18\x02 \x01(\x04\x12\x0c\n\x04head\x18\x03 \x01(\t\x12\r\n\x05\x66\x61ult\x18\x04 \x01(\t\x12\x0c\n\x04\x62ody\x18\x05 \x01(\x0c\"[\n\x10SummarizeRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\'\n\tsummaries\x18\x03 \x03(\x0b\x32\x14.foureyes.v1.Summary2\x92\x02\n\x07Records\x12\x41\n\x08ReadRuns\x12\x1c.foureyes.v1.ReadRunsRequest\x1a\x17.foureyes.v1.RecordPage\x12\x43\n\tReadStory\x12\x1d.foureyes.v1.ReadStoryRequest\x1a\x17.foureyes.v1.RecordPage\x12?\n\x07ReadLog\x12\x1b.foureyes.v1.ReadLogRequest\x1a\x17.foureyes.v1.RecordPage\x12>\n\tSummarize\x12\x1d.foureyes.v1.SummarizeRequest\x1a\x12.foureyes.v1.Emptyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,15 +35,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RECORD']._serialized_start=76
   _globals['_RECORD']._serialized_end=126
   _globals['_RECORDPAGE']._serialized_start=128
-  _globals['_RECORDPAGE']._serialized_end=210
-  _globals['_READRUNSREQUEST']._serialized_start=212
-  _globals['_READRUNSREQUEST']._serialized_end=299
-  _globals['_READLOGREQUEST']._serialized_start=301
-  _globals['_READLOGREQUEST']._serialized_end=381
-  _globals['_SUMMARY']._serialized_start=383
-  _globals['_SUMMARY']._serialized_end=467
-  _globals['_SUMMARIZEREQUEST']._serialized_start=469
-  _globals['_SUMMARIZEREQUEST']._serialized_end=560
-  _globals['_RECORDS']._serialized_start=563
-  _globals['_RECORDS']._serialized_end=768
+  _globals['_RECORDPAGE']._serialized_end=228
+  _globals['_READRUNSREQUEST']._serialized_start=230
+  _globals['_READRUNSREQUEST']._serialized_end=317
+  _globals['_READSTORYREQUEST']._serialized_start=319
+  _globals['_READSTORYREQUEST']._serialized_end=388
+  _globals['_READLOGREQUEST']._serialized_start=390
+  _globals['_READLOGREQUEST']._serialized_end=470
+  _globals['_SUMMARY']._serialized_start=472
+  _globals['_SUMMARY']._serialized_end=556
+  _globals['_SUMMARIZEREQUEST']._serialized_start=558
+  _globals['_SUMMARIZEREQUEST']._serialized_end=649
+  _globals['_RECORDS']._serialized_start=652
+  _globals['_RECORDS']._serialized_end=926
 # @@protoc_insertion_point(module_scope)

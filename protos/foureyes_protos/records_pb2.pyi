@@ -48,10 +48,13 @@ class RecordPage(google.protobuf.message.Message):
     RECORDS_FIELD_NUMBER: builtins.int
     MORE_FIELD_NUMBER: builtins.int
     LOG_SIZE_FIELD_NUMBER: builtins.int
+    LAST_SEQ_FIELD_NUMBER: builtins.int
     more: builtins.bool
-    """ReadRuns: more records follow this page."""
+    """ReadRuns and ReadStory: more records follow this page."""
     log_size: builtins.int
     """ReadLog: how many records the log holds."""
+    last_seq: builtins.int
+    """ReadStory: the last `seq` that was looked at."""
     @property
     def records(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Record]: ...
     def __init__(
@@ -60,8 +63,9 @@ class RecordPage(google.protobuf.message.Message):
         records: collections.abc.Iterable[Global___Record] | None = ...,
         more: builtins.bool = ...,
         log_size: builtins.int = ...,
+        last_seq: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["log_size", b"log_size", "more", b"more", "records", b"records"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["last_seq", b"last_seq", "log_size", b"log_size", "more", b"more", "records", b"records"]) -> None: ...
 
 Global___RecordPage: typing_extensions.TypeAlias = RecordPage
 
@@ -90,6 +94,27 @@ class ReadRunsRequest(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["after_seq", b"after_seq", "payloads", b"payloads", "run_ids", b"run_ids", "tenant", b"tenant"]) -> None: ...
 
 Global___ReadRunsRequest: typing_extensions.TypeAlias = ReadRunsRequest
+
+@typing.final
+class ReadStoryRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    AFTER_SEQ_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    run_id: builtins.str
+    after_seq: builtins.int
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        run_id: builtins.str = ...,
+        after_seq: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_seq", b"after_seq", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+
+Global___ReadStoryRequest: typing_extensions.TypeAlias = ReadStoryRequest
 
 @typing.final
 class ReadLogRequest(google.protobuf.message.Message):

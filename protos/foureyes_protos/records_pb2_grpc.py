@@ -40,6 +40,11 @@ class RecordsStub(object):
                 request_serializer=foureyes__protos_dot_records__pb2.ReadRunsRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_records__pb2.RecordPage.FromString,
                 _registered_method=True)
+        self.ReadStory = channel.unary_unary(
+                '/foureyes.v1.Records/ReadStory',
+                request_serializer=foureyes__protos_dot_records__pb2.ReadStoryRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_records__pb2.RecordPage.FromString,
+                _registered_method=True)
         self.ReadLog = channel.unary_unary(
                 '/foureyes.v1.Records/ReadLog',
                 request_serializer=foureyes__protos_dot_records__pb2.ReadLogRequest.SerializeToString,
@@ -56,7 +61,15 @@ class RecordsServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def ReadRuns(self, request, context):
-        """The chains of some runs, run by run in the order asked. An empty page is the last.
+        """The chains of some runs, run by run in the order asked.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadStory(self, request, context):
+        """The records that tell one run's story to whoever may read the run: its request, what its agents said,
+        its outputs, gates and ending. Prompts are not among them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -82,6 +95,11 @@ def add_RecordsServicer_to_server(servicer, server):
             'ReadRuns': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadRuns,
                     request_deserializer=foureyes__protos_dot_records__pb2.ReadRunsRequest.FromString,
+                    response_serializer=foureyes__protos_dot_records__pb2.RecordPage.SerializeToString,
+            ),
+            'ReadStory': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadStory,
+                    request_deserializer=foureyes__protos_dot_records__pb2.ReadStoryRequest.FromString,
                     response_serializer=foureyes__protos_dot_records__pb2.RecordPage.SerializeToString,
             ),
             'ReadLog': grpc.unary_unary_rpc_method_handler(
@@ -121,6 +139,33 @@ class Records(object):
             target,
             '/foureyes.v1.Records/ReadRuns',
             foureyes__protos_dot_records__pb2.ReadRunsRequest.SerializeToString,
+            foureyes__protos_dot_records__pb2.RecordPage.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadStory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Records/ReadStory',
+            foureyes__protos_dot_records__pb2.ReadStoryRequest.SerializeToString,
             foureyes__protos_dot_records__pb2.RecordPage.FromString,
             options,
             channel_credentials,

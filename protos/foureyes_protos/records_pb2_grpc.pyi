@@ -42,6 +42,22 @@ _RecordsReadRunsType = typing_extensions.TypeVar(
     ],
 )
 
+_RecordsReadStoryType = typing_extensions.TypeVar(
+    '_RecordsReadStoryType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadStoryRequest,
+        foureyes_protos.records_pb2.RecordPage,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadStoryRequest,
+        foureyes_protos.records_pb2.RecordPage,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadStoryRequest,
+        foureyes_protos.records_pb2.RecordPage,
+    ],
+)
+
 _RecordsReadLogType = typing_extensions.TypeVar(
     '_RecordsReadLogType',
     grpc.UnaryUnaryMultiCallable[
@@ -74,11 +90,15 @@ _RecordsSummarizeType = typing_extensions.TypeVar(
     ],
 )
 
-class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadLogType, _RecordsSummarizeType]):
+class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _RecordsReadLogType, _RecordsSummarizeType]):
     @typing.overload
     def __init__(self: RecordsStub[
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.records_pb2.ReadRunsRequest,
+            foureyes_protos.records_pb2.RecordPage,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.ReadStoryRequest,
             foureyes_protos.records_pb2.RecordPage,
         ],
         grpc.UnaryUnaryMultiCallable[
@@ -98,6 +118,10 @@ class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadLogType, _Rec
             foureyes_protos.records_pb2.RecordPage,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.ReadStoryRequest,
+            foureyes_protos.records_pb2.RecordPage,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.records_pb2.ReadLogRequest,
             foureyes_protos.records_pb2.RecordPage,
         ],
@@ -108,7 +132,12 @@ class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadLogType, _Rec
     ], channel: grpc.aio.Channel) -> None: ...
 
     ReadRuns: _RecordsReadRunsType
-    """The chains of some runs, run by run in the order asked. An empty page is the last."""
+    """The chains of some runs, run by run in the order asked."""
+
+    ReadStory: _RecordsReadStoryType
+    """The records that tell one run's story to whoever may read the run: its request, what its agents said,
+    its outputs, gates and ending. Prompts are not among them.
+    """
 
     ReadLog: _RecordsReadLogType
     """A stretch of the tenant's log, which orders all of its records. It may stop short of `limit`."""
@@ -119,6 +148,10 @@ class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadLogType, _Rec
 RecordsAsyncStub: typing_extensions.TypeAlias = RecordsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.records_pb2.ReadRunsRequest,
+        foureyes_protos.records_pb2.RecordPage,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadStoryRequest,
         foureyes_protos.records_pb2.RecordPage,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
@@ -138,7 +171,17 @@ class RecordsServicer(metaclass=abc.ABCMeta):
         request: foureyes_protos.records_pb2.ReadRunsRequest,
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.records_pb2.RecordPage, collections.abc.Awaitable[foureyes_protos.records_pb2.RecordPage]]:
-        """The chains of some runs, run by run in the order asked. An empty page is the last."""
+        """The chains of some runs, run by run in the order asked."""
+
+    @abc.abstractmethod
+    def ReadStory(
+        self,
+        request: foureyes_protos.records_pb2.ReadStoryRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.records_pb2.RecordPage, collections.abc.Awaitable[foureyes_protos.records_pb2.RecordPage]]:
+        """The records that tell one run's story to whoever may read the run: its request, what its agents said,
+        its outputs, gates and ending. Prompts are not among them.
+        """
 
     @abc.abstractmethod
     def ReadLog(

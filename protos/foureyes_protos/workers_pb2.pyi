@@ -156,11 +156,15 @@ class Delivery(google.protobuf.message.Message):
     MESSAGE_FIELD_NUMBER: builtins.int
     WANTS_REPLY_FIELD_NUMBER: builtins.int
     TIMEOUT_MS_FIELD_NUMBER: builtins.int
+    IS_ATOMIC_FIELD_NUMBER: builtins.int
+    STATE_FIELD_NUMBER: builtins.int
     message_id: builtins.str
     wants_reply: builtins.bool
     """What the handler returns is kept: it is a call's reply or a step's output."""
     timeout_ms: builtins.int
     """Zero for none."""
+    is_atomic: builtins.bool
+    """What the handler publishes belongs in its result."""
     @property
     def lease(self) -> Global___Lease: ...
     @property
@@ -173,6 +177,10 @@ class Delivery(google.protobuf.message.Message):
     def sender(self) -> Global___Address: ...
     @property
     def message(self) -> Global___Message: ...
+    @property
+    def state(self) -> Global___State:
+        """Present for a stateful agent, and empty before its first message."""
+
     def __init__(
         self,
         *,
@@ -184,11 +192,34 @@ class Delivery(google.protobuf.message.Message):
         message: Global___Message | None = ...,
         wants_reply: builtins.bool = ...,
         timeout_ms: builtins.int = ...,
+        is_atomic: builtins.bool = ...,
+        state: Global___State | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lease", b"lease", "message", b"message", "recipient", b"recipient", "sender", b"sender", "topic", b"topic"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lease", b"lease", "message", b"message", "message_id", b"message_id", "recipient", b"recipient", "sender", b"sender", "timeout_ms", b"timeout_ms", "topic", b"topic", "wants_reply", b"wants_reply"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["lease", b"lease", "message", b"message", "recipient", b"recipient", "sender", b"sender", "state", b"state", "topic", b"topic"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["is_atomic", b"is_atomic", "lease", b"lease", "message", b"message", "message_id", b"message_id", "recipient", b"recipient", "sender", b"sender", "state", b"state", "timeout_ms", b"timeout_ms", "topic", b"topic", "wants_reply", b"wants_reply"]) -> None: ...
 
 Global___Delivery: typing_extensions.TypeAlias = Delivery
+
+@typing.final
+class State(google.protobuf.message.Message):
+    """What an agent's `save_state` gave, as JSON."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: builtins.int
+    BODY_FIELD_NUMBER: builtins.int
+    version: builtins.str
+    """Chosen by the runtime that saves it, and different for every save."""
+    body: builtins.bytes
+    def __init__(
+        self,
+        *,
+        version: builtins.str = ...,
+        body: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["body", b"body", "version", b"version"]) -> None: ...
+
+Global___State: typing_extensions.TypeAlias = State
 
 @typing.final
 class Operation(google.protobuf.message.Message):
@@ -206,6 +237,9 @@ class Operation(google.protobuf.message.Message):
     CALL_FIELD_NUMBER: builtins.int
     CANCEL_CALL_FIELD_NUMBER: builtins.int
     IS_IDLE_FIELD_NUMBER: builtins.int
+    GET_STATE_FIELD_NUMBER: builtins.int
+    PUT_STATE_FIELD_NUMBER: builtins.int
+    TAKE_SIBLINGS_FIELD_NUMBER: builtins.int
     id: builtins.int
     @property
     def offer(self) -> Global___Offer: ...
@@ -235,6 +269,12 @@ class Operation(google.protobuf.message.Message):
     def is_idle(self) -> Global___Offer:
         """Asks whether any message for these agent types is still queued or being handled."""
 
+    @property
+    def get_state(self) -> Global___Address: ...
+    @property
+    def put_state(self) -> Global___PutState: ...
+    @property
+    def take_siblings(self) -> Global___TakeSiblings: ...
     def __init__(
         self,
         *,
@@ -250,10 +290,13 @@ class Operation(google.protobuf.message.Message):
         call: Global___Send | None = ...,
         cancel_call: Global___Send | None = ...,
         is_idle: Global___Offer | None = ...,
+        get_state: Global___Address | None = ...,
+        put_state: Global___PutState | None = ...,
+        take_siblings: Global___TakeSiblings | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "is_idle", b"is_idle", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "unsubscribe", b"unsubscribe"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "id", b"id", "is_idle", b"is_idle", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "unsubscribe", b"unsubscribe"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["offer", "result", "failure", "note", "start_effect", "subscribe", "unsubscribe", "publish", "call", "cancel_call", "is_idle"] | None: ...
+    def HasField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "get_state", b"get_state", "is_idle", b"is_idle", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "put_state", b"put_state", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "take_siblings", b"take_siblings", "unsubscribe", b"unsubscribe"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "get_state", b"get_state", "id", b"id", "is_idle", b"is_idle", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "put_state", b"put_state", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "take_siblings", b"take_siblings", "unsubscribe", b"unsubscribe"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["offer", "result", "failure", "note", "start_effect", "subscribe", "unsubscribe", "publish", "call", "cancel_call", "is_idle", "get_state", "put_state", "take_siblings"] | None: ...
 
 Global___Operation: typing_extensions.TypeAlias = Operation
 
@@ -266,6 +309,7 @@ class Ack(google.protobuf.message.Message):
     REPLY_FIELD_NUMBER: builtins.int
     ERROR_TYPE_FIELD_NUMBER: builtins.int
     IS_IDLE_FIELD_NUMBER: builtins.int
+    STATE_FIELD_NUMBER: builtins.int
     id: builtins.int
     error_type: builtins.str
     """The class of the error that it raised instead, with `error.code` as `remote`."""
@@ -276,6 +320,8 @@ class Ack(google.protobuf.message.Message):
     def reply(self) -> Global___Message:
         """Absent where the agent that was called returned None."""
 
+    @property
+    def state(self) -> Global___State: ...
     def __init__(
         self,
         *,
@@ -284,9 +330,10 @@ class Ack(google.protobuf.message.Message):
         reply: Global___Message | None = ...,
         error_type: builtins.str = ...,
         is_idle: builtins.bool = ...,
+        state: Global___State | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["error", b"error", "reply", b"reply"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "error_type", b"error_type", "id", b"id", "is_idle", b"is_idle", "reply", b"reply"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["error", b"error", "reply", b"reply", "state", b"state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "error_type", b"error_type", "id", b"id", "is_idle", b"is_idle", "reply", b"reply", "state", b"state"]) -> None: ...
 
 Global___Ack: typing_extensions.TypeAlias = Ack
 
@@ -298,17 +345,23 @@ class Offer(google.protobuf.message.Message):
 
     AGENT_TYPES_FIELD_NUMBER: builtins.int
     SKILLS_FIELD_NUMBER: builtins.int
+    STATEFUL_TYPES_FIELD_NUMBER: builtins.int
     @property
     def agent_types(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def skills(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Skill]: ...
+    @property
+    def stateful_types(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Those of `agent_types` whose messages are handled one at a time for each agent, with its state."""
+
     def __init__(
         self,
         *,
         agent_types: collections.abc.Iterable[builtins.str] | None = ...,
         skills: collections.abc.Iterable[Global___Skill] | None = ...,
+        stateful_types: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["agent_types", b"agent_types", "skills", b"skills"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent_types", b"agent_types", "skills", b"skills", "stateful_types", b"stateful_types"]) -> None: ...
 
 Global___Offer: typing_extensions.TypeAlias = Offer
 
@@ -348,20 +401,74 @@ class Result(google.protobuf.message.Message):
 
     LEASE_FIELD_NUMBER: builtins.int
     REPLY_FIELD_NUMBER: builtins.int
+    STATE_FIELD_NUMBER: builtins.int
+    PUBLISHES_FIELD_NUMBER: builtins.int
     @property
     def lease(self) -> Global___Lease: ...
     @property
     def reply(self) -> Global___Message: ...
+    @property
+    def state(self) -> Global___State:
+        """These commit with the result, or not at all."""
+
+    @property
+    def publishes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Send]: ...
     def __init__(
         self,
         *,
         lease: Global___Lease | None = ...,
         reply: Global___Message | None = ...,
+        state: Global___State | None = ...,
+        publishes: collections.abc.Iterable[Global___Send] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lease", b"lease", "reply", b"reply"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lease", b"lease", "reply", b"reply"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["lease", b"lease", "reply", b"reply", "state", b"state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["lease", b"lease", "publishes", b"publishes", "reply", b"reply", "state", b"state"]) -> None: ...
 
 Global___Result: typing_extensions.TypeAlias = Result
+
+@typing.final
+class PutState(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: builtins.int
+    STATE_FIELD_NUMBER: builtins.int
+    @property
+    def agent(self) -> Global___Address: ...
+    @property
+    def state(self) -> Global___State: ...
+    def __init__(
+        self,
+        *,
+        agent: Global___Address | None = ...,
+        state: Global___State | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["agent", b"agent", "state", b"state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "state", b"state"]) -> None: ...
+
+Global___PutState: typing_extensions.TypeAlias = PutState
+
+@typing.final
+class TakeSiblings(google.protobuf.message.Message):
+    """Says that handling this event also serves these agent types, and finishes their deliveries of it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LEASE_FIELD_NUMBER: builtins.int
+    AGENT_TYPES_FIELD_NUMBER: builtins.int
+    @property
+    def lease(self) -> Global___Lease: ...
+    @property
+    def agent_types(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        lease: Global___Lease | None = ...,
+        agent_types: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["lease", b"lease"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["agent_types", b"agent_types", "lease", b"lease"]) -> None: ...
+
+Global___TakeSiblings: typing_extensions.TypeAlias = TakeSiblings
 
 @typing.final
 class Failure(google.protobuf.message.Message):
@@ -477,13 +584,16 @@ class Send(google.protobuf.message.Message):
     MESSAGE_FIELD_NUMBER: builtins.int
     ATTEMPT_FIELD_NUMBER: builtins.int
     TIMEOUT_MS_FIELD_NUMBER: builtins.int
+    WAITING_DELIVERY_FIELD_NUMBER: builtins.int
+    WAITING_AGENT_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Two sends by one principal with the same id are one send."""
     message_id: builtins.str
     attempt: builtins.int
     """Of the handler that sends. A later attempt repeats a call that failed."""
     timeout_ms: builtins.int
-    """A call's deadline."""
+    """How long a call may take, its wait in the queue included."""
+    waiting_delivery: builtins.str
     @property
     def target(self) -> Global___Address:
         """A topic, or the agent to call."""
@@ -492,6 +602,8 @@ class Send(google.protobuf.message.Message):
     def sender(self) -> Global___Address: ...
     @property
     def message(self) -> Global___Message: ...
+    @property
+    def waiting_agent(self) -> Global___Address: ...
     def __init__(
         self,
         *,
@@ -502,8 +614,11 @@ class Send(google.protobuf.message.Message):
         message: Global___Message | None = ...,
         attempt: builtins.int = ...,
         timeout_ms: builtins.int = ...,
+        waiting_delivery: builtins.str = ...,
+        waiting_agent: Global___Address | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["message", b"message", "sender", b"sender", "target", b"target"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "id", b"id", "message", b"message", "message_id", b"message_id", "sender", b"sender", "target", b"target", "timeout_ms", b"timeout_ms"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["message", b"message", "sender", b"sender", "target", b"target", "waiter", b"waiter", "waiting_agent", b"waiting_agent", "waiting_delivery", b"waiting_delivery"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "id", b"id", "message", b"message", "message_id", b"message_id", "sender", b"sender", "target", b"target", "timeout_ms", b"timeout_ms", "waiter", b"waiter", "waiting_agent", b"waiting_agent", "waiting_delivery", b"waiting_delivery"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["waiter", b"waiter"]) -> typing.Literal["waiting_delivery", "waiting_agent"] | None: ...
 
 Global___Send: typing_extensions.TypeAlias = Send

@@ -28,8 +28,8 @@ class Refused(FoureyesError):
     code = "refused"
 
 
-class VoteRefused(Refused):
-    """A refusal that the run's own records already tell of."""
+class RecordedRefusal(Refused):
+    """A refusal that the records already tell of."""
 
 
 class NotFound(FoureyesError, LookupError):

@@ -11,6 +11,9 @@ FRAME_BYTES = 2 * MIB
 SUMMARY_BYTES = 6 * PAYLOAD_BYTES
 """A run's closing summary repeats several of its payloads."""
 
+RESULT_BYTES = 24 * MIB
+"""A handler's reply, state and publishes, which travel and commit together."""
+
 REQUEST_BYTES = 32 * MIB
 """The most that a host reads in one gRPC message."""
 
@@ -25,6 +28,7 @@ CONDITION_CHARS = 2_000
 NAME_CHARS = 200
 ERROR_CHARS = 4_000
 REASON_CHARS = 10_000
+ATOMIC_PUBLISHES = 10_000
 BATCH_ITEMS = 1_000
 WORKER_CONCURRENCY = 10_000
 SUBSCRIPTIONS = 10_000

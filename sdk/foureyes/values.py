@@ -80,6 +80,21 @@ class DeadLetter:
 
 
 @dataclass(frozen=True, slots=True)
+class StoredSubscription:
+    id: str
+    tenant: str
+    agent_type: str
+    topic_type: str
+    is_prefix: bool
+    principal: str | None
+    """Who serves the agent type. `None` for a stage."""
+    stateful: bool
+    backlog: int
+    """Events that are queued or being handled. A stage's steps are not counted."""
+    dead_letters: int
+
+
+@dataclass(frozen=True, slots=True)
 class PublishedWorkflow:
     tenant: str
     name: str

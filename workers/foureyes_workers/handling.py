@@ -25,6 +25,8 @@ class Handling:
     notes: int = 0
     calls: int = 0
     """How many replies it is waiting for."""
+    outbox: list[workers_pb2.Send] | None = None
+    """Where its publishes wait, while it runs, if they are to commit with its result."""
     _sent: Counter[str] | None = None
 
     def send_id(self, target: workers_pb2.Address, message: workers_pb2.Message) -> str:
@@ -35,6 +37,12 @@ class Handling:
         self._sent = self._sent or Counter()
         self._sent[what] += 1
         return f"{self.delivery.lease.delivery_id}/{what}/{self._sent[what]}"
+
+    def name_as_waiter(self, call: workers_pb2.Send) -> None:
+        if not self.delivery.HasField("state"):
+            call.waiting_delivery = self.delivery.lease.delivery_id
+        elif self.outbox is not None:  # a task that outlives its handler holds up nobody
+            call.waiting_agent.CopyFrom(self.delivery.recipient)
 
     def stop(self) -> None:
         self.token.cancel()

@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 
 import structlog
 
+from foureyes.client.link import Link
 from foureyes.errors import FoureyesError
 from foureyes_protos import workers_pb2
 from foureyes_workers.handling import Handling, current
-from foureyes_workers.link import Link
 
 _log = structlog.get_logger()
 
@@ -47,8 +47,11 @@ class Inbox:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
+    def running(self, lease: workers_pb2.Lease) -> Handling | None:
+        return self._running.get(_key(lease))
+
     def lose(self, lease: workers_pb2.Lease) -> None:
-        if handling := self._running.get(_key(lease)):
+        if handling := self.running(lease):
             _log.warning("lease.lost", delivery=lease.delivery_id, attempt=lease.attempt)
             handling.is_lost = True
             handling.stop()
@@ -89,6 +92,7 @@ class Inbox:
                 exc_info=error,
             )
         finally:
+            handling.outbox = None
             del self._running[_key(delivery.lease)]
             self.link.nudge()
         if not handling.is_lost:

@@ -3,7 +3,8 @@
 import asyncio
 import inspect
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import structlog
@@ -56,47 +57,43 @@ class Instances:
         self._factories.pop(agent_type, None)
         self._given = {id: agent for id, agent in self._given.items() if id.type != agent_type}
 
-    async def get(self, id: AgentId) -> Agent:
-        agent = await self.acquire(id)
-        self.release(id)
-        return agent
-
-    async def acquire(self, id: AgentId) -> Agent:
-        """The agent is not evicted until it is released."""
+    @asynccontextmanager
+    async def use(self, id: AgentId) -> AsyncIterator[Agent]:
+        """The agent is not evicted while it is in use."""
         if id in self._given:
-            return self._given[id]
-        if id.type not in self._factories:
-            raise LookupError(f"Agent with name {id} not found.")
+            yield self._given[id]
+            return
         slot = self._made.get(id)
         if slot is None:
             slot = self._made[id] = Slot(asyncio.ensure_future(self._make(id)))
         self._made.move_to_end(id)
         slot.users += 1
         try:
-            return slot.making.result() if slot.making.done() else await asyncio.shield(slot.making)
-        except BaseException:
-            slot.users -= 1
-            raise
-
-    def release(self, id: AgentId) -> None:
-        if slot := self._made.get(id):
+            yield slot.making.result() if slot.making.done() else await asyncio.shield(slot.making)
+        finally:
             slot.users -= 1
 
     async def _make(self, id: AgentId) -> Agent:
-        factory, expected_class = self._factories[id.type]
         try:
             await self._evict()
-            with AgentInstantiationContext.populate_context((self._runtime, id)):
-                made = factory()
-                agent = await made if inspect.isawaitable(made) else made
-            if expected_class is not None and not isinstance(agent, expected_class):
-                raise ValueError(
-                    f"Factory registered using the wrong type: expected {expected_class.__name__}, "
-                    f"got {type(agent).__name__}"
-                )
+            return await self.make(id)
         except BaseException:
-            del self._made[id]
+            self._made.pop(id, None)
             raise
+
+    async def make(self, id: AgentId) -> Agent:
+        """A new agent, which is not kept."""
+        if id.type not in self._factories:
+            raise LookupError(f"Agent with name {id} not found.")
+        factory, expected_class = self._factories[id.type]
+        with AgentInstantiationContext.populate_context((self._runtime, id)):
+            made = factory()
+            agent = await made if inspect.isawaitable(made) else made
+        if expected_class is not None and not isinstance(agent, expected_class):
+            raise ValueError(
+                f"Factory registered using the wrong type: expected {expected_class.__name__}, "
+                f"got {type(agent).__name__}"
+            )
         return agent
 
     async def _evict(self) -> None:
@@ -106,16 +103,16 @@ class Instances:
             )
             if idle is None:
                 return
-            await _close(self._made.pop(idle).making.result())
+            await close_agent(self._made.pop(idle).making.result())
 
     async def close(self) -> None:
         made = [slot.making.result() for slot in self._made.values() if slot.making.done()]
         self._made.clear()
         for agent in [*self._given.values(), *made]:
-            await _close(agent)
+            await close_agent(agent)
 
 
-async def _close(agent: Agent) -> None:
+async def close_agent(agent: Agent) -> None:
     try:
         await agent.close()
     except Exception as error:

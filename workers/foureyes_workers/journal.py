@@ -3,19 +3,20 @@
 import orjson
 
 from foureyes.context import Facts, Step
+from foureyes.errors import LeaseLost
 from foureyes.records import EventType
 from foureyes_protos import workers_pb2
-from foureyes_workers.handling import current
-from foureyes_workers.link import Link
+from foureyes_workers.inbox import Inbox
 
 
 class HostJournal:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
 
     async def note(self, step: Step, event_type: EventType, facts: Facts, payload: bytes) -> None:
-        handling = current.get()
-        assert handling is not None, "a step's context is used outside its handler"
+        handling = self._inbox.running(_lease(step))
+        if handling is None:
+            raise LeaseLost(f"Attempt {step.attempt} at {step.id} is over, and can record nothing more.")
         handling.notes += 1
         note = workers_pb2.Note(
             lease=_lease(step),
@@ -24,10 +25,10 @@ class HostJournal:
             facts=orjson.dumps(facts),
             payload=payload,
         )
-        await self._link.perform(workers_pb2.Operation(note=note))
+        await self._inbox.link.perform(workers_pb2.Operation(note=note))
 
     async def start_effect(self, step: Step) -> None:
-        await self._link.perform(workers_pb2.Operation(start_effect=_lease(step)))
+        await self._inbox.link.perform(workers_pb2.Operation(start_effect=_lease(step)))
 
 
 def _lease(step: Step) -> workers_pb2.Lease:

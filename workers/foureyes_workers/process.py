@@ -30,7 +30,7 @@ class RoleRuntime(DurableRuntime):
 
     def __init__(self, address: str | None, token: str | None, concurrency: int) -> None:
         super().__init__(address, token, concurrency=concurrency, patience=math.inf)
-        self.journal = HostJournal(self._link)
+        self.journal = HostJournal(self._inbox)
 
     async def serve(self, skills: Sequence[Skill], ready_file: Path | None = None) -> None:
         """Take the steps that these skills can run, once their role's agent is subscribed."""

@@ -7,7 +7,7 @@ import signal
 import socket
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from autogen_core import (
@@ -22,12 +22,11 @@ from autogen_core import (
     MessageSerializer,
     Subscription,
     TopicId,
-    TypePrefixSubscription,
-    TypeSubscription,
 )
 
 from foureyes import limits, wire
 from foureyes.client.connection import Connection
+from foureyes.client.link import Link
 from foureyes.errors import FoureyesError, InvalidInput
 from foureyes.ids import new_id
 from foureyes_protos import workers_pb2
@@ -35,7 +34,8 @@ from foureyes_workers import codec
 from foureyes_workers.handling import Handling, current
 from foureyes_workers.inbox import Inbox
 from foureyes_workers.instances import Instances
-from foureyes_workers.link import Link
+from foureyes_workers.stateful import StatefulAgents
+from foureyes_workers.subscriptions import Subscriptions
 
 _Agent = TypeVar("_Agent", bound=Agent)
 _Operation = workers_pb2.Operation
@@ -47,9 +47,10 @@ _REGISTERING_SECONDS = 1.0
 class DurableRuntime(AgentRuntime):
     """Messages are committed to Postgres before they are confirmed, and handled at least once.
 
-    `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN. At most `concurrency` handlers run
-    at a time, and at most `max_agents` idle agents are kept. It reconnects by itself, and a call on it fails
-    only once the host has been away for `patience` seconds.
+    `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN. The agent types named in `stateful`
+    handle one message at a time for each agent, and their state commits with it. At most `concurrency`
+    handlers run at a time, and at most `max_agents` idle agents are kept. A call fails after `call_timeout`
+    seconds. The runtime reconnects by itself, and fails only once the host has been away for `patience`.
     """
 
     def __init__(
@@ -57,23 +58,34 @@ class DurableRuntime(AgentRuntime):
         address: str | None = None,
         token: str | None = None,
         *,
+        stateful: Collection[str] = (),
         concurrency: int = 64,
         max_agents: int = 10_000,
+        call_timeout: float = 600,
         patience: float = 60,
     ) -> None:
+        if isinstance(stateful, str):
+            raise InvalidInput(f"`stateful` is a list of agent types, such as ['{stateful}'].")
+        if not 0.001 <= call_timeout <= 1e9:
+            raise InvalidInput("`call_timeout` is a number of seconds above zero.")
         if not 1 <= concurrency <= limits.WORKER_CONCURRENCY:
             raise InvalidInput(f"The concurrency must be from 1 to {limits.WORKER_CONCURRENCY:,}.")
         machine = re.sub(r"[^\w.-]", "_", socket.gethostname(), flags=re.ASCII)[:100]
         self.name = f"{machine}:{os.getpid()}:{new_id()[-4:]}"
         """How the records name this runtime."""
-        self._connection = Connection(wire.resolve_address(address), wire.resolve_token(token), patience)
+        self._connection = self._connect(address, token, patience)
+        self._call_timeout_ms = int(call_timeout * 1000)
         self._codec = codec.Codec()
         self._instances = Instances(self, max_agents)
         self._inbox = Inbox(self._handle, concurrency)
         self._link = self._inbox.link = Link(self._connection, self.name, self._inbox, patience)
-        self._subscriptions: dict[str, workers_pb2.Subscription] = {}
+        self._stateful = StatefulAgents(stateful, self._instances, self._link, max_agents)
+        self._subscriptions = Subscriptions(self._register)
         self._skills: list[workers_pb2.Skill] = []
         self._registered_at = 0.0
+
+    def _connect(self, address: str | None, token: str | None, patience: float) -> Connection:
+        return Connection(wire.resolve_address(address), wire.resolve_token(token), patience)
 
     def start(self) -> Awaitable[None]:
         """Begin to handle messages. Awaiting the result is optional, and waits for the host to answer."""
@@ -135,6 +147,7 @@ class DurableRuntime(AgentRuntime):
             await self.stop(drain_seconds)
         await self._link.close()
         await self._instances.close()
+        await self._stateful.close()
         await self._connection.close()
 
     async def publish_message(
@@ -147,7 +160,11 @@ class DurableRuntime(AgentRuntime):
         message_id: str | None = None,
     ) -> None:
         send = self._send(message, topic_id.type, topic_id.source, sender, message_id)
-        await self._link.perform(_Operation(publish=send))
+        handling = current.get()
+        if handling and handling.outbox is not None:
+            handling.outbox.append(send)
+        else:
+            await self._link.perform(_Operation(publish=send))
 
     async def send_message(
         self,
@@ -159,6 +176,9 @@ class DurableRuntime(AgentRuntime):
         message_id: str | None = None,
     ) -> Any:
         send = self._send(message, recipient.type, recipient.key, sender, message_id)
+        send.timeout_ms = self._call_timeout_ms
+        if handling := current.get():
+            handling.name_as_waiter(send)
         answer = self._link.request(_Operation(call=send))
         if cancellation_token is not None:
             cancellation_token.link_future(answer)
@@ -201,16 +221,26 @@ class DurableRuntime(AgentRuntime):
         topic = TopicId(delivery.topic.type, delivery.topic.key) if delivery.HasField("topic") else None
         sender = AgentId(delivery.sender.type, delivery.sender.key) if delivery.HasField("sender") else None
         context = MessageContext(sender, topic, topic is None, handling.token, delivery.message_id)
-        agent = await self._instances.acquire(id)
-        try:
+        handling.outbox = [] if delivery.is_atomic else None
+        result = workers_pb2.Result(lease=delivery.lease)
+        is_stateful = delivery.HasField("state")
+        async with (
+            self._stateful.use(id, delivery.state, result.state)
+            if is_stateful
+            else self._instances.use(id) as agent
+        ):
             with MessageHandlerContext.populate_context(id):
                 reply = await agent.on_message(message, context)
-        finally:
-            self._instances.release(id)
-        has_reply = delivery.wants_reply and reply is not None
-        return workers_pb2.Result(
-            lease=delivery.lease, reply=self._codec.encode(reply, "result") if has_reply else None
-        )
+        if delivery.wants_reply and reply is not None:
+            result.reply.CopyFrom(self._codec.encode(reply, "result"))
+        if handling.outbox:
+            result.publishes.extend(handling.outbox)
+            if len(handling.outbox) > limits.ATOMIC_PUBLISHES or result.ByteSize() > limits.RESULT_BYTES:
+                raise InvalidInput(
+                    f"One handler may commit at most {limits.ATOMIC_PUBLISHES:,} publishes, "
+                    f"and {limits.RESULT_BYTES // limits.MIB} MiB in all."
+                )
+        return result
 
     async def register_factory(
         self,
@@ -225,6 +255,10 @@ class DurableRuntime(AgentRuntime):
         return agent_type
 
     async def register_agent_instance(self, agent_instance: Agent, agent_id: AgentId) -> AgentId:
+        if agent_id.type in self._stateful.types:
+            raise ValueError(
+                f"The stateful type '{agent_id.type}' needs a factory, so that it can be reloaded."
+            )
         await self._instances.add_instance(agent_id, agent_instance)
         await self._offer_type(agent_id.type)
         return agent_id
@@ -238,7 +272,13 @@ class DurableRuntime(AgentRuntime):
 
     async def _offer(self) -> None:
         await self._register(
-            _Operation(offer=workers_pb2.Offer(agent_types=self._instances.types, skills=self._skills))
+            _Operation(
+                offer=workers_pb2.Offer(
+                    agent_types=self._instances.types,
+                    stateful_types=self._stateful.types,
+                    skills=self._skills,
+                )
+            )
         )
 
     async def _register(self, operation: _Operation) -> None:
@@ -247,22 +287,10 @@ class DurableRuntime(AgentRuntime):
         self._registered_at = time.monotonic()
 
     async def add_subscription(self, subscription: Subscription) -> None:
-        stored = _storable(subscription)
-        if subscription.id in self._subscriptions or any(
-            _same(stored, it) for it in self._subscriptions.values()
-        ):
-            raise ValueError("Subscription already exists")
-        await self._register(_Operation(subscribe=stored))
-        self._subscriptions[subscription.id] = stored
+        await self._subscriptions.add(subscription)
 
     async def remove_subscription(self, id: str) -> None:
-        try:
-            await self._link.perform(
-                _Operation(unsubscribe=self._subscriptions.get(id, workers_pb2.Subscription(id=id)))
-            )
-        except LookupError:
-            raise ValueError("Subscription does not exist") from None
-        self._subscriptions.pop(id, None)
+        await self._subscriptions.remove(id)
 
     def add_message_serializer(
         self, serializer: MessageSerializer[Any] | Sequence[MessageSerializer[Any]]
@@ -274,52 +302,41 @@ class DurableRuntime(AgentRuntime):
     ) -> AgentId:
         id = id_or_type if isinstance(id_or_type, AgentId) else AgentId(id_or_type, key)
         if not lazy:
-            await self._instances.get(id)
+            await self._agent(id)
         return id
 
     async def try_get_underlying_agent_instance(self, id: AgentId, type: type[_Agent] = Agent) -> _Agent:  # type: ignore[assignment]
-        agent = await self._instances.get(id)
+        agent = await self._agent(id)
         if not isinstance(agent, type):
             raise TypeError(f"Agent with name {id.type} is not of type {type.__name__}.")
         return agent
 
+    async def _agent(self, id: AgentId) -> Agent:
+        """For a stateful type, an agent with the committed state. Changing that agent changes nothing."""
+        if id.type in self._stateful.types:
+            return await self._stateful.copy_of(id)
+        async with self._instances.use(id) as agent:
+            return agent
+
     async def agent_metadata(self, agent: AgentId) -> AgentMetadata:
-        return (await self._instances.get(agent)).metadata
+        return (await self._agent(agent)).metadata
 
     async def agent_save_state(self, agent: AgentId) -> Mapping[str, Any]:
-        return await (await self._instances.get(agent)).save_state()
+        return await (await self._agent(agent)).save_state()
 
     async def agent_load_state(self, agent: AgentId, state: Mapping[str, Any]) -> None:
-        await (await self._instances.get(agent)).load_state(state)
+        if agent.type in self._stateful.types:
+            await self._stateful.replace(agent, state)
+        else:
+            await (await self._agent(agent)).load_state(state)
 
     async def save_state(self) -> Mapping[str, Any]:
-        return {str(id): dict(await self.agent_save_state(id)) for id in self._instances.ids}
+        return {
+            str(id): dict(await self.agent_save_state(id))
+            for id in (*self._instances.ids, *self._stateful.ids)
+        }
 
     async def load_state(self, state: Mapping[str, Any]) -> None:
         for text, saved in state.items():
             if (id := AgentId.from_str(text)).type in self._instances.types:
                 await self.agent_load_state(id, saved)
-
-
-def _storable(subscription: Subscription) -> workers_pb2.Subscription:
-    """A subclass that matches or maps in its own way is code, which a host cannot store or run."""
-    for kind in (TypeSubscription, TypePrefixSubscription):
-        own = type(subscription)
-        if isinstance(subscription, kind) and (own.is_match, own.map_to_agent) == (
-            kind.is_match,
-            kind.map_to_agent,
-        ):
-            is_prefix = isinstance(subscription, TypePrefixSubscription)
-            return workers_pb2.Subscription(
-                id=subscription.id,
-                agent_type=subscription.agent_type,
-                topic_type=getattr(subscription, "topic_type_prefix" if is_prefix else "topic_type"),
-                is_prefix=is_prefix,
-            )
-    raise InvalidInput(
-        f"A {type(subscription).__name__} cannot be stored. Use TypeSubscription or TypePrefixSubscription."
-    )
-
-
-def _same(a: workers_pb2.Subscription, b: workers_pb2.Subscription) -> bool:
-    return (a.agent_type, a.topic_type, a.is_prefix) == (b.agent_type, b.topic_type, b.is_prefix)

@@ -1,19 +1,22 @@
 """What a worker reports about a delivery. Each report names its attempt, and only the latest is heard."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from foureyes import limits, payloads
-from foureyes.errors import InvalidInput, LeaseLost, NotFound, Refused
+from foureyes.errors import FoureyesError, InvalidInput, LeaseLost, NotFound, Refused
 from foureyes.records import Entry, EventType
 from foureyes.workflow.definition import EffectNode
 from foureyes_host.access import Caller
 from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.commands.messages import Publish, check_together
 from foureyes_host.queue import steps
 from foureyes_host.queue.dispatcher import Session
 from foureyes_host.queue.kind import Fault
 from foureyes_host.queue.leases import fail, kind_of, want_delivery
+from foureyes_host.queue.messages import sibling_id
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Payload
 from foureyes_protos import workers_pb2
@@ -27,7 +30,15 @@ _CAUSES = {
     _Failure.KIND_UNKNOWN_OUTCOME: ("unknown_outcome", False),
 }
 _NOTED = frozenset(
-    [EventType.MODEL_CALLED, EventType.TOOL_STARTED, EventType.TOOL_FINISHED, EventType.TOOL_REFUSED]
+    [
+        EventType.MODEL_CALLED,
+        EventType.TOOL_STARTED,
+        EventType.TOOL_FINISHED,
+        EventType.TOOL_REFUSED,
+        EventType.AGENT_MESSAGE,
+        EventType.AGENT_SPEAKER,
+        EventType.AGENT_HANDOFF,
+    ]
 )
 _FACTS_BYTES = 2_000
 
@@ -71,19 +82,79 @@ class _Report(Command[None]):
     def hear(self, batch: Batch, delivery: Delivery) -> None: ...
 
 
-@dataclass(slots=True)
 class Succeed(_Report):
+    """What the handler published commits with its result, or not at all."""
+
+    __slots__ = ("_publishes", "_refusal", "result")
     what = "result"
-    result: workers_pb2.Result
+
+    def __init__(self, session: Session, result: workers_pb2.Result) -> None:
+        super().__init__(session, result.lease)
+        self.result = result
+        self._publishes: list[Publish] = []
+        self._refusal: FoureyesError | None = None
+        try:
+            self._publishes = [Publish(session.caller, session.worker, send) for send in result.publishes]
+        except FoureyesError as error:
+            self._refusal = error
 
     @property
     def size(self) -> int:
         return self.result.ByteSize()
 
+    def want(self, wants: Wants) -> None:
+        super().want(wants)
+        for publish in self._publishes:
+            publish.want(wants)
+
     def hear(self, batch: Batch, delivery: Delivery) -> None:
-        if fault := kind_of(delivery.id).succeed(batch, delivery, self.result):
+        if fault := self._check_publishes(batch) or kind_of(delivery.id).succeed(
+            batch, delivery, self.result
+        ):
             delivery.reported = delivery.attempt
             fail(batch, delivery, fault)
+        else:
+            for publish in self._publishes:
+                publish.perform(batch)
+
+    def _check_publishes(self, batch: Batch) -> Fault | None:
+        try:
+            if self._refusal:
+                raise self._refusal
+            check_together(batch, self._publishes)
+        except FoureyesError as error:
+            return Fault.of("publish_refused", False, type(error).__name__, str(error))
+        return None
+
+
+@dataclass(slots=True)
+class TakeSiblings(_Report):
+    """Finishes the other deliveries of one publish, for a runtime that hands an event to all its subscribers.
+
+    This delivery then stands for them all. Whichever stream asks first wins, since the others' are gone.
+    """
+
+    what = "take_siblings"
+    agent_types: Sequence[str]
+
+    def want(self, wants: Wants) -> None:
+        _Report.want(self, wants)
+        wants.directory(self.lease.tenant)
+        wants.deliveries.update(self._siblings)
+
+    @property
+    def _siblings(self) -> set[str]:
+        return {sibling_id(self.lease.delivery_id, each) for each in self.agent_types} - {
+            self.lease.delivery_id
+        }
+
+    def hear(self, batch: Batch, delivery: Delivery) -> None:
+        for agent_type in self.agent_types:
+            batch.directories[delivery.tenant].require_owner(self.session.caller, agent_type)
+        for id in self._siblings:
+            sibling = batch.deliveries.get(delivery.tenant, id)
+            if sibling and not sibling.mailbox:
+                batch.deliveries.delete(sibling)
 
 
 @dataclass(slots=True)
@@ -109,12 +180,12 @@ class Note(_Report):
     def hear(self, batch: Batch, delivery: Delivery) -> None:
         note = self.note
         if delivery.run_id is None or note.event_type not in _NOTED:
-            raise Refused("A worker may record only the model calls and tool calls of a step that it holds.")
+            raise Refused("A worker may record only the models, tools and agents of a step that it holds.")
         facts: Any = payloads.parse(note.facts, "note's facts")
         if len(note.facts) > _FACTS_BYTES or not isinstance(facts, dict):
             raise InvalidInput(f"A note's facts must be a JSON object of at most {_FACTS_BYTES} bytes.")
         if note.position > limits.STEP_NOTES:
-            raise InvalidInput(f"One attempt may record at most {limits.STEP_NOTES:,} model and tool calls.")
+            raise InvalidInput(f"One attempt may make at most {limits.STEP_NOTES:,} records.")
         payloads.parse(note.payload, "note's payload")
         if note.position > delivery.notes:
             steps.record(batch, delivery, EventType(note.event_type), Payload.of(note.payload), **facts)
@@ -167,6 +238,7 @@ class Redrive(Command[None]):
     delivery_id: str
 
     def want(self, wants: Wants) -> None:
+        wants.directory(self.tenant)
         want_delivery(wants, self.tenant, self.delivery_id)
 
     async def apply(self, batch: Batch) -> None:
@@ -175,6 +247,6 @@ class Redrive(Command[None]):
             raise NotFound(
                 f"There is no dead letter {self.delivery_id[:120]!r}. See `foureyes dead-letters list`."
             )
-        kind_of(delivery.id).redriven(batch, delivery, self.caller.principal)
         delivery.state, delivery.due_at, delivery.attempt_base = "ready", batch.now, delivery.attempt
+        kind_of(delivery.id).redriven(batch, delivery, self.caller.principal)
         batch.deliveries.save(delivery)

@@ -116,7 +116,7 @@ class PublishWorkflow(Command[Row]):
 
     async def apply(self, batch: Batch) -> Row:
         graph, directory = self.graph, batch.directories[self.tenant]
-        if taken := directory.owners.keys() & graph.roles:
+        if taken := directory.types.keys() & graph.roles:
             raise Conflict(
                 f"The role '{min(taken)}' is an agent type in this tenant already. Name it otherwise."
             )

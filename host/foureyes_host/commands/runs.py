@@ -44,6 +44,10 @@ class Submit(Command[LiveRun]):
         wants.keys.add((self.tenant, self.key))
 
     async def apply(self, batch: Batch) -> LiveRun:
+        return self.perform(batch)
+
+    def check(self, batch: Batch) -> LiveRun | None:
+        """Gives the run that this request has started already, if it has."""
         graph = batch.workflows.get((self.tenant, self.workflow))
         if graph is None:
             raise NotFound(
@@ -57,6 +61,12 @@ class Submit(Command[LiveRun]):
         if earlier := batch.keyed.get((self.tenant, self.key)):
             return self._same_as(*earlier)
         graph.schemas[REQUEST].check(self.value, "input")
+        return None
+
+    def perform(self, batch: Batch) -> LiveRun:
+        if earlier := self.check(batch):
+            return earlier
+        graph = batch.workflows[self.tenant, self.workflow]
         run_id, request = new_id(), Payload.of(self.body)
         state = RunState(run_id, self.principal, request.digest)
         run = LiveRun(state, graph, Chain(run_id, self.tenant, run_id), self.key, batch.now, is_new=True)

@@ -10,7 +10,7 @@ from foureyes_host.access import Caller, check_name
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.database import SQL, columns
 from foureyes_host.queue.names import LOG_QUEUE, agent_queue, step_queue
-from foureyes_host.store.directory import Directory, Subscription
+from foureyes_host.store.directory import AgentType, Directory, Subscription
 from foureyes_protos import workers_pb2
 
 AGENT_TYPE = rf"[\w.-]{{1,{limits.NAME_CHARS}}}"
@@ -36,17 +36,19 @@ class _InEveryTenant:
             for _, directory in self.directories(batch):
                 directory.require_owner(self.caller, agent_type, or_unowned=True)
 
-    async def own_types(self, batch: Batch, agent_types: Iterable[str]) -> None:
-        new = [
-            (tenant, agent_type, self.caller.principal)
+    async def own_types(self, batch: Batch, agent_types: Iterable[str], *, stateful: bool = False) -> None:
+        changed = [
+            (tenant, agent_type, self.caller.principal, stateful)
             for agent_type in set(agent_types) - self.caller.stages
             for tenant, directory in self.directories(batch)
-            if agent_type not in directory.owners
+            if agent_type not in directory.types or stateful > directory.types[agent_type].stateful
         ]
-        if new:
-            await batch.connection.execute(SQL["insert_agent_types"], *columns(new))
-        for tenant, agent_type, principal in new:
-            batch.directories[tenant].owners[agent_type] = principal
+        if changed:
+            await batch.connection.execute(SQL["put_agent_types"], *columns(changed))
+        for tenant, agent_type, principal, _ in changed:
+            batch.directories[tenant].types.setdefault(
+                agent_type, AgentType(principal, stateful)
+            ).stateful = stateful
 
 
 @dataclass(slots=True)
@@ -54,7 +56,18 @@ class Offer(_InEveryTenant, Command[frozenset[str]]):
     """Gives the queues that the runtime may take from."""
 
     agent_types: Sequence[str]
+    stateful: Sequence[str]
     skills: Sequence[workers_pb2.Skill]
+
+    def _check_stateful(self, directory: Directory) -> None:
+        for name in self.agent_types:
+            known = directory.types.get(name)
+            if known and known.stateful and name not in self.stateful:
+                raise Conflict(f"The agent type '{name}' is stateful, and every runtime must declare it so.")
+            if known and known.backlog and not known.stateful and name in self.stateful:
+                raise Conflict(
+                    f"The agent type '{name}' cannot become stateful until its backlog is handled."
+                )
 
     async def apply(self, batch: Batch) -> frozenset[str]:
         self.check_types(batch, self.agent_types)
@@ -62,6 +75,9 @@ class Offer(_InEveryTenant, Command[frozenset[str]]):
         for skill in self.skills:
             self.caller.require_stage(skill.role)
             check_name(skill.name, "skill", r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
+        for _, directory in self.directories(batch):
+            self._check_stateful(directory)
+        await self.own_types(batch, set(self.agent_types).intersection(self.stateful), stateful=True)
         await self.own_types(batch, self.agent_types)
         if self.skills:
             rows = {
@@ -89,10 +105,8 @@ class IsIdle(_InEveryTenant, Command[bool]):
 
     async def apply(self, batch: Batch) -> bool:
         self.check_types(batch, self.agent_types)
-        queues = [agent_queue(agent_type) for agent_type in self.agent_types]
-        if any(it.queue in queues for it in batch.deliveries.new.values()):
-            return False
-        return not await batch.connection.fetchval(SQL["has_deliveries"], queues, list(self.caller.tenants))
+        types = [it.types.get(name) for _, it in self.directories(batch) for name in self.agent_types]
+        return not any(agent_type and agent_type.backlog for agent_type in types)
 
 
 @dataclass(slots=True)
@@ -153,10 +167,42 @@ class Unsubscribe(_InEveryTenant, Command[None]):
             raise NotFound(f"There is no subscription {self.id[:200]!r}.")
         for _, directory, subscription, _ in found:
             directory.require_owner(self.caller, subscription.agent_type)
-        for tenant, directory, subscription, id in found:
-            await batch.connection.execute(SQL["delete_subscription"], tenant, id)
-            del directory.subscriptions[subscription]
-            entry = Entry(
-                EventType.SUBSCRIPTION_REMOVED, {"id": id, **subscription._asdict()}, self.caller.principal
-            )
-            batch.ledger.record("messages", tenant, entry)
+        for tenant, _, subscription, _ in found:
+            await _remove(batch, tenant, subscription, self.caller.principal)
+
+
+@dataclass(slots=True)
+class DeleteSubscription(Command[int]):
+    """An operator's removal. Gives how many waiting events it turns into dead letters."""
+
+    principal: str
+    tenant: str
+    id: str
+
+    def want(self, wants: Wants) -> None:
+        wants.directory(self.tenant)
+
+    async def apply(self, batch: Batch) -> int:
+        directory = batch.directories[self.tenant]
+        found = next((it for it, id in directory.subscriptions.items() if id == self.id), None)
+        if found is None:
+            raise NotFound(f"There is no subscription {self.id[:200]!r}. See `foureyes subscriptions list`.")
+        if found.agent_type in directory.stages:
+            raise Refused(f"That subscription serves the stage '{found.agent_type}', and stays.")
+        await _remove(batch, self.tenant, found, self.principal)
+        queue = agent_queue(found.agent_type)
+        orphans = [
+            row
+            for row in await batch.connection.fetch(SQL["backlogs"], self.tenant)
+            if row["queue"] == queue and found.agent_type not in directory.subscribers(row["topic"])
+        ]
+        topics = [row["topic"] for row in orphans]
+        await batch.connection.execute(SQL["abandon_events"], self.tenant, queue, topics, batch.now)
+        return sum(row["backlog"] for row in orphans)
+
+
+async def _remove(batch: Batch, tenant: str, subscription: Subscription, principal: str) -> None:
+    id = batch.directories[tenant].subscriptions.pop(subscription)
+    await batch.connection.execute(SQL["delete_subscription"], tenant, id)
+    entry = Entry(EventType.SUBSCRIPTION_REMOVED, {"id": id, **subscription._asdict()}, principal)
+    batch.ledger.record("messages", tenant, entry)

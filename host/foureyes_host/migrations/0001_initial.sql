@@ -3,7 +3,7 @@
 -- A run follows one version of a definition, and has a row in `steps` for each round of each node that
 -- it has reached. Work that a worker has yet to finish is a row in `deliveries`, which is deleted when it
 -- is done. What happened is in `records`: one hash chain for each run, and a few for each tenant.
--- Business data is in `payloads` alone, and everything else refers to it by its salted digest.
+-- Business data is in `payloads` and `agent_states` alone. The rest refers to it by its salted digest.
 --
 -- Locks are taken in one order: runs by id, then chains by id, then deliveries. A delivery is changed
 -- only by the holder of its run or its tenant's chain of messages, or by a claim or a heartbeat, and
@@ -98,7 +98,7 @@ CREATE TABLE deliveries (
     queue text COLLATE "C" NOT NULL,       -- who may take it: a role's skill, an agent type or the audit agent
     run_id text COLLATE "C",
     envelope text NOT NULL,  -- JSON that says what to deliver
-    state text NOT NULL CHECK (state IN ('ready', 'leased', 'dead')),
+    state text NOT NULL CHECK (state IN ('held', 'ready', 'leased', 'dead')),
     due_at timestamptz NOT NULL,       -- when it is ready, or when it died
     attempt integer NOT NULL,          -- the fence: it only ever grows
     attempt_base integer NOT NULL,     -- `attempt` at the last redrive
@@ -111,6 +111,11 @@ CREATE TABLE deliveries (
     deadline timestamptz,              -- no heartbeat extends the lease past this
     cause text,
     error text,
+    -- The rest is for messages between agents.
+    expires_at timestamptz,            -- when it is given up on or, once dead, deleted
+    mailbox text COLLATE "C",          -- a stateful agent. All but the first of its deliveries are held
+    position bigint,                   -- its place in that mailbox
+    waiter text,                       -- the mailbox or delivery whose handler waits for this call
     CHECK ((state = 'leased') = (lease_expires_at IS NOT NULL))
 ) WITH (
     fillfactor = 70,
@@ -122,13 +127,26 @@ CREATE TABLE deliveries (
 CREATE INDEX deliveries_ready ON deliveries (queue, tenant, due_at, id) WHERE state = 'ready';
 CREATE INDEX deliveries_leased ON deliveries (due_at) WHERE state = 'leased';
 CREATE INDEX deliveries_dead ON deliveries (tenant, id) WHERE state = 'dead';
+CREATE INDEX messages_by_expiry ON deliveries (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX messages_by_queue ON deliveries (tenant, queue) WHERE expires_at IS NOT NULL;
+CREATE INDEX messages_in_order ON deliveries (mailbox, position) WHERE mailbox IS NOT NULL AND state <> 'dead';
+CREATE INDEX messages_awaited ON deliveries (tenant) WHERE waiter IS NOT NULL;
 
 CREATE TABLE agent_types (
     tenant text COLLATE "C",
     name text COLLATE "C",
     principal text NOT NULL,  -- its first registrant, and the only one that may serve it or speak as it
+    stateful boolean NOT NULL,
+    backlog bigint NOT NULL DEFAULT 0 CHECK (backlog >= 0),  -- its deliveries that are not dead
+    dead bigint NOT NULL DEFAULT 0 CHECK (dead >= 0),
     PRIMARY KEY (tenant, name)
-);
+) WITH (fillfactor = 50);
+
+CREATE TABLE agent_states (
+    mailbox text COLLATE "C" PRIMARY KEY,  -- the agent's type and key
+    version text NOT NULL,                 -- names the attempt that saved it
+    body bytea NOT NULL
+) WITH (fillfactor = 70);
 
 CREATE TABLE subscriptions (
     tenant text COLLATE "C",

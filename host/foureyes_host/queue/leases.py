@@ -56,9 +56,8 @@ def _backoff(retry: Retry, tries: int) -> timedelta:
 class Handout:
     """Leases deliveries within a batch, as far as the sessions' credit allows."""
 
-    def __init__(self, dispatcher: Dispatcher, lease: timedelta) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
-        self._lease = lease
         self._spent: list[Session] = []
         self._ready: list[tuple[Session, workers_pb2.Delivery]] = []
 
@@ -74,6 +73,7 @@ class Handout:
             else:
                 self._dispatcher.note_ready([delivery.lane])
         await batch.ledger.load(pair for _, it in matches for pair in kind_of(it.id).payloads(it))
+        await batch.agents.load_states(it.mailbox for _, it in matches if it.mailbox)
         for session, delivery in matches:
             self._lease_to(batch, session, delivery)
 
@@ -101,7 +101,7 @@ class Handout:
         delivery.state, delivery.attempt, delivery.notes = "leased", delivery.attempt + 1, 0
         delivery.principal, delivery.worker = session.caller.principal, session.worker
         delivery.deadline = batch.now + timeout + _TIMEOUT_GRACE if timeout else None
-        delivery.lease_expires_at = batch.now + self._lease
+        delivery.lease_expires_at = batch.now + batch.settings.lease
         batch.deliveries.save(delivery)
         out = workers_pb2.Delivery()
         out.lease.tenant, out.lease.delivery_id, out.lease.attempt = (

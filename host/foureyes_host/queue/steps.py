@@ -91,7 +91,7 @@ class Steps(Kind):
         out.recipient.key = out.topic.key = delivery.tenant
         out.message_id = delivery.id
         out.message.type_name, out.message.content_type, out.message.body = "Step", JSON, orjson.dumps(step)
-        out.wants_reply = True
+        out.wants_reply = out.is_atomic = True
         record(batch, delivery, EventType.STEP_CLAIMED)
 
     def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:

@@ -5,6 +5,7 @@ import itertools
 
 from foureyes import limits, payloads
 from foureyes.errors import InvalidInput
+from foureyes.records import EventType, Record
 from foureyes_host.commands.runs import Summarize
 from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
@@ -14,6 +15,16 @@ from foureyes_protos import common_pb2, records_pb2
 
 _PAGE = 5_000
 _LAST_POSITION = 2**62
+_STORY = frozenset(
+    [
+        EventType.RUN_SUBMITTED,
+        EventType.AGENT_MESSAGE,
+        EventType.STEP_COMPLETED,
+        EventType.GATE_OPENED,
+        EventType.VOTE_CAST,
+        EventType.RUN_FINISHED,
+    ]
+)
 
 
 def _page(rows: list[Row]) -> records_pb2.RecordPage:
@@ -44,6 +55,18 @@ class Records:
         size = sum(len(line) + len(body or b"") for line, _, body in rows)
         page.more = len(rows) == _PAGE or size >= limits.FRAME_BYTES
         return page
+
+    async def ReadStory(self, request: records_pb2.ReadStoryRequest, call: Call) -> records_pb2.RecordPage:
+        whole = await self.ReadRuns(
+            records_pb2.ReadRunsRequest(
+                tenant=request.tenant, run_ids=[request.run_id], after_seq=request.after_seq, payloads=True
+            ),
+            call,
+        )
+        story = [each for each in whole.records if Record(each.line).event_type in _STORY]
+        return records_pb2.RecordPage(
+            records=story, more=whole.more, last_seq=request.after_seq + len(whole.records)
+        )
 
     async def ReadLog(self, request: records_pb2.ReadLogRequest, call: Call) -> records_pb2.RecordPage:
         tenant, start = call.tenant(request.tenant), min(request.start, _LAST_POSITION)

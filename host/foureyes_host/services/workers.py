@@ -12,7 +12,7 @@ from foureyes import limits, wire
 from foureyes.errors import FoureyesError, InvalidInput, Refused, RemoteError, Unavailable
 from foureyes_host.access import check_name
 from foureyes_host.batch import Command
-from foureyes_host.commands import attempts, messages, subscriptions
+from foureyes_host.commands import attempts, messages, states, subscriptions
 from foureyes_host.core import Core
 from foureyes_host.database import Row
 from foureyes_host.queue.dispatcher import Session
@@ -34,7 +34,7 @@ class Workers:
         stream = _Stream(self._core, call)
         guard = partial(self._core.authenticator.until_revoked, call.token)
         try:
-            yield workers_pb2.HostFrame(lease_ms=int(self._core.lease.total_seconds() * 1000))
+            yield workers_pb2.HostFrame(lease_ms=int(self._core.settings.lease_seconds * 1000))
             async for frame in frames(stream.receive(requests), stream.wake, stream.take, guard):
                 await self._core.authenticator.authenticate(call.token)
                 yield frame
@@ -92,11 +92,11 @@ class _Stream:
     async def _renew(self, leases: Sequence[workers_pb2.Lease]) -> None:
         caller, database = self._call.caller, self._core.database
         ids, numbers = [it.delivery_id for it in leases], [it.attempt for it in leases]
-        term = self._core.lease + database.clock_offset
+        term = self._core.settings.lease, database.clock_offset
         held = {
             tuple(row)
             for row in await database.fetch(
-                "renew_leases", ids, numbers, caller.principal, list(caller.tenants), term
+                "renew_leases", ids, numbers, caller.principal, list(caller.tenants), *term
             )
         }
         for lease in leases:
@@ -120,7 +120,7 @@ class _Stream:
         session, caller = self._session, self._session.caller
         match kind:
             case "result":
-                return attempts.Succeed(session, it.result.lease, it.result)
+                return attempts.Succeed(session, it.result)
             case "failure":
                 return attempts.Fail(session, it.failure.lease, it.failure)
             case "note":
@@ -134,7 +134,17 @@ class _Stream:
             case "cancel_call":
                 return messages.CancelCall(caller, session.worker, it.cancel_call)
             case "offer":
-                return subscriptions.Offer(caller, list(it.offer.agent_types), list(it.offer.skills))
+                return subscriptions.Offer(
+                    caller, list(it.offer.agent_types), list(it.offer.stateful_types), list(it.offer.skills)
+                )
+            case "take_siblings":
+                return attempts.TakeSiblings(
+                    session, it.take_siblings.lease, list(it.take_siblings.agent_types)
+                )
+            case "get_state":
+                return states.GetState(caller, it.get_state)
+            case "put_state":
+                return states.PutState(caller, it.put_state.agent, it.put_state.state)
             case "is_idle":
                 return subscriptions.IsIdle(caller, list(it.is_idle.agent_types))
             case "subscribe":
@@ -151,10 +161,16 @@ class _Stream:
         elif kind == "call":
             self._await_reply(id, answer.result())
         else:
-            if kind == "offer":
-                self._core.dispatcher.offer(self._session, answer.result())
-                self._core.poll.hurry()
-            self._acknowledge(workers_pb2.Ack(id=id, is_idle=kind == "is_idle" and answer.result()))
+            ack, result = workers_pb2.Ack(id=id), answer.result()
+            match kind:
+                case "offer":
+                    self._core.dispatcher.offer(self._session, result)
+                    self._core.poll.hurry()
+                case "is_idle":
+                    ack.is_idle = result
+                case "get_state":
+                    ack.state.version, ack.state.body = result
+            self._acknowledge(ack)
 
     def _refuse(self, id: int, kind: str, error: FoureyesError) -> None:
         ack = workers_pb2.Ack(id=id, error=wire.to_error(error))

@@ -7,8 +7,43 @@ SELECT * FROM agent_types WHERE tenant = ANY($1::text[]);
 -- name: subscriptions_of
 SELECT * FROM subscriptions WHERE tenant = ANY($1::text[]);
 
--- name: insert_agent_types
-INSERT INTO agent_types (tenant, name, principal) SELECT * FROM unnest($1::text[], $2::text[], $3::text[]);
+-- name: put_agent_types
+INSERT INTO agent_types (tenant, name, principal, stateful)
+SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::bool[])
+ON CONFLICT (tenant, name) DO UPDATE SET stateful = excluded.stateful;
+
+-- name: count_messages
+UPDATE agent_types SET backlog = agent_types.backlog + more.backlog, dead = agent_types.dead + more.dead
+FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[]) AS more (tenant, name, backlog, dead)
+WHERE agent_types.tenant = more.tenant AND agent_types.name = more.name;
+
+-- name: first_in_mailboxes
+SELECT first.* FROM unnest($1::text[], $2::int[]) AS wanted (mailbox, how_many)
+CROSS JOIN LATERAL (
+    SELECT * FROM deliveries WHERE mailbox = wanted.mailbox AND state <> 'dead'
+    ORDER BY position LIMIT wanted.how_many
+) AS first;
+
+-- name: awaited_calls
+SELECT id, waiter, coalesce(mailbox, id) AS callee FROM deliveries WHERE waiter IS NOT NULL AND tenant = $1;
+
+-- name: get_states
+SELECT * FROM agent_states WHERE mailbox = ANY($1::text[]);
+
+-- name: put_states
+INSERT INTO agent_states (mailbox, version, body) SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[])
+ON CONFLICT (mailbox) DO UPDATE SET version = excluded.version, body = excluded.body;
+
+-- name: backlogs
+SELECT queue, envelope::json ->> 'topic' AS topic,
+    count(*) FILTER (WHERE state <> 'dead') AS backlog, count(*) FILTER (WHERE state = 'dead') AS dead
+FROM deliveries WHERE expires_at IS NOT NULL AND tenant = $1 AND envelope::json -> 'call' IS NULL
+GROUP BY 1, 2;
+
+-- name: abandon_events
+UPDATE deliveries SET expires_at = $4
+WHERE expires_at IS NOT NULL AND tenant = $1 AND queue = $2 AND state IN ('held', 'ready')
+    AND envelope::json ->> 'topic' = ANY($3::text[]) AND envelope::json -> 'call' IS NULL;
 
 -- name: insert_subscriptions
 INSERT INTO subscriptions (tenant, agent_type, topic_type, is_prefix, id, created_at)

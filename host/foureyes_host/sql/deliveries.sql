@@ -18,12 +18,13 @@ SELECT * FROM runs WHERE id = ANY($1::text[]) FOR UPDATE SKIP LOCKED;
 -- name: insert_deliveries
 INSERT INTO deliveries (
     id, state, due_at, attempt, attempt_base, reported, notes, effect_attempt, principal, worker,
-    lease_expires_at, deadline, cause, error, tenant, queue, run_id, envelope
+    lease_expires_at, deadline, cause, error, expires_at, mailbox, position, waiter,
+    tenant, queue, run_id, envelope
 )
 SELECT * FROM unnest(
     $1::text[], $2::text[], $3::timestamptz[], $4::int[], $5::int[], $6::int[], $7::int[], $8::int[],
     $9::text[], $10::text[], $11::timestamptz[], $12::timestamptz[], $13::text[], $14::text[],
-    $15::text[], $16::text[], $17::text[], $18::text[]
+    $15::timestamptz[], $16::text[], $17::bigint[], $18::text[], $19::text[], $20::text[], $21::text[], $22::text[]
 );
 
 -- name: update_deliveries
@@ -31,13 +32,15 @@ UPDATE deliveries SET
     state = new.state, due_at = new.due_at, attempt = new.attempt, attempt_base = new.attempt_base,
     reported = new.reported, notes = new.notes, effect_attempt = new.effect_attempt,
     principal = new.principal, worker = new.worker, lease_expires_at = new.lease_expires_at,
-    deadline = new.deadline, cause = new.cause, error = new.error
+    deadline = new.deadline, cause = new.cause, error = new.error, expires_at = new.expires_at,
+    mailbox = new.mailbox, position = new.position, waiter = new.waiter
 FROM unnest(
     $1::text[], $2::text[], $3::timestamptz[], $4::int[], $5::int[], $6::int[], $7::int[], $8::int[],
-    $9::text[], $10::text[], $11::timestamptz[], $12::timestamptz[], $13::text[], $14::text[]
+    $9::text[], $10::text[], $11::timestamptz[], $12::timestamptz[], $13::text[], $14::text[],
+    $15::timestamptz[], $16::text[], $17::bigint[], $18::text[]
 ) AS new (
     id, state, due_at, attempt, attempt_base, reported, notes, effect_attempt, principal, worker,
-    lease_expires_at, deadline, cause, error
+    lease_expires_at, deadline, cause, error, expires_at, mailbox, position, waiter
 )
 WHERE deliveries.id = new.id;
 
@@ -46,6 +49,7 @@ DELETE FROM deliveries WHERE id = ANY($1::text[]);
 
 -- name: renew_leases
 -- Returns the leases that are still held. One that is locked just now is held, and renewed next time.
+-- Heartbeats come more often than a lease needs, so that a lost one is noticed soon. Most write nothing.
 WITH held AS (
     SELECT deliveries.id, deliveries.attempt
     FROM unnest($1::text[], $2::bigint[]) AS lease (id, attempt)
@@ -53,9 +57,10 @@ WITH held AS (
     WHERE state || '' = 'leased' AND principal = $3 AND tenant || '' = ANY($4::text[])
 ), free AS (
     SELECT deliveries.id FROM held JOIN deliveries USING (id, attempt)
-    WHERE lease_expires_at IS NOT NULL FOR UPDATE OF deliveries SKIP LOCKED
+    WHERE lease_expires_at < clock_timestamp() + $6::interval + $5::interval * 0.8
+    FOR UPDATE OF deliveries SKIP LOCKED
 ), renewed AS (
-    UPDATE deliveries SET lease_expires_at = least(clock_timestamp() + $5::interval, deadline)
+    UPDATE deliveries SET lease_expires_at = least(clock_timestamp() + $6::interval + $5::interval, deadline)
     FROM free WHERE deliveries.id = free.id
 )
 SELECT id, attempt FROM held;
@@ -64,9 +69,9 @@ SELECT id, attempt FROM held;
 SELECT tenant, id FROM deliveries
 WHERE state = 'leased' AND lease_expires_at <= (SELECT clock_timestamp() + $1::interval) LIMIT 1000;
 
--- name: has_deliveries
-SELECT EXISTS (SELECT FROM deliveries WHERE state = 'ready' AND queue = ANY($1) AND tenant = ANY($2))
-    OR EXISTS (SELECT FROM deliveries WHERE state = 'leased' AND queue = ANY($1) AND tenant = ANY($2));
+-- name: expired_messages
+SELECT tenant, id FROM deliveries WHERE expires_at <= (SELECT clock_timestamp() + $1::interval)
+ORDER BY expires_at LIMIT 1000;
 
 -- name: due_lanes
 -- Hops from each tenant's oldest ready row to the next tenant's, so a backlog's length costs nothing.

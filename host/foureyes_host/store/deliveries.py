@@ -27,7 +27,7 @@ class Delivery:
     queue: str
     run_id: str | None
     envelope: dict[str, Any]
-    state: Literal["ready", "leased", "dead"]
+    state: Literal["held", "ready", "leased", "dead"]
     due_at: datetime
     attempt: int = 0
     attempt_base: int = 0
@@ -40,6 +40,12 @@ class Delivery:
     deadline: datetime | None = None
     cause: str | None = None
     error: str | None = None
+    expires_at: datetime | None = None
+    mailbox: str | None = None
+    position: int | None = None
+    waiter: str | None = None
+    stored_state: str | None = None
+    """The state that its row has, or `None` if this transaction made it."""
 
     @property
     def lane(self) -> Lane:
@@ -47,11 +53,13 @@ class Delivery:
 
     @classmethod
     def from_row(cls, row: Row) -> "Delivery":
-        id, tenant, queue, run_id, envelope, *rest = tuple(row)[: len(cls.__slots__)]
-        return cls(id, tenant, queue, run_id, orjson.loads(envelope), *rest)
+        id, tenant, queue, run_id, envelope, *rest = row
+        delivery = cls(id, tenant, queue, run_id, orjson.loads(envelope), *rest)
+        delivery.stored_state = delivery.state
+        return delivery
 
 
-_changeable = attrgetter("id", *Delivery.__slots__[5:])
+_changeable = attrgetter("id", *Delivery.__slots__[5:-1])
 
 
 class Deliveries:
@@ -60,14 +68,14 @@ class Deliveries:
         self.live: dict[str, Delivery] = {}
         self.new: dict[str, Delivery] = {}
         self.changed: dict[str, Delivery] = {}
-        self._deleted: set[str] = set()
+        self.deleted: dict[str, Delivery] = {}
 
     def get(self, tenant: str, id: str) -> Delivery | None:
         delivery = self.live.get(id)
         return delivery if delivery and delivery.tenant == tenant else None
 
     async def lock(self, ids: Collection[str]) -> None:
-        if missing := [id for id in ids if id not in self.live and id not in self._deleted]:
+        if missing := [id for id in ids if id not in self.live and id not in self.deleted]:
             for row in await self._connection.fetch(SQL["lock_deliveries"], missing):
                 self.live[row["id"]] = Delivery.from_row(row)
 
@@ -78,7 +86,7 @@ class Deliveries:
         return [
             self.live.setdefault(row["id"], Delivery.from_row(row))
             for row in rows
-            if row["id"] not in self.changed and row["id"] not in self._deleted
+            if row["id"] not in self.changed and row["id"] not in self.deleted
         ]
 
     def add(self, delivery: Delivery) -> None:
@@ -92,11 +100,11 @@ class Deliveries:
         del self.live[delivery.id]
         self.changed.pop(delivery.id, None)
         if self.new.pop(delivery.id, None) is None:
-            self._deleted.add(delivery.id)
+            self.deleted[delivery.id] = delivery
 
     async def write(self) -> None:
-        if self._deleted:
-            await self._connection.execute(SQL["delete_deliveries"], list(self._deleted))
+        if self.deleted:
+            await self._connection.execute(SQL["delete_deliveries"], list(self.deleted))
         if self.changed:
             await self._connection.execute(
                 SQL["update_deliveries"], *columns(map(_changeable, self.changed.values()))

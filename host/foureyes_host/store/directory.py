@@ -20,10 +20,17 @@ class Subscription(NamedTuple):
 
 
 @dataclass(slots=True)
+class AgentType:
+    principal: str
+    stateful: bool
+    backlog: int = 0
+    dead: int = 0
+
+
+@dataclass(slots=True)
 class Directory:
     stages: set[str] = field(default_factory=lambda: set(STAGES))
-    owners: dict[str, str] = field(default_factory=dict)
-    """The principal of each agent type."""
+    types: dict[str, AgentType] = field(default_factory=dict)
     subscriptions: dict[Subscription, str] = field(default_factory=dict)
     """With the id of each."""
 
@@ -35,7 +42,9 @@ class Directory:
     def require_owner(self, caller: Caller, agent_type: str, *, or_unowned: bool = False) -> None:
         if agent_type in self.stages or agent_type in caller.stages:
             caller.require_stage(agent_type)
-        elif self.owners.get(agent_type, caller.principal if or_unowned else None) != caller.principal:
+            return
+        known = self.types.get(agent_type)
+        if (known.principal != caller.principal) if known else not or_unowned:
             raise Refused(f"The agent type '{agent_type}' is not registered to {caller.principal}.")
 
 
@@ -45,7 +54,8 @@ async def load_directories(connection: Connection, tenants: Collection[str]) -> 
         for row in await connection.fetch(SQL["stages_of"], names):
             directories[row["tenant"]].stages.add(row["name"])
         for row in await connection.fetch(SQL["agent_types_of"], names):
-            directories[row["tenant"]].owners[row["name"]] = row["principal"]
+            agent_type = AgentType(row["principal"], row["stateful"], row["backlog"], row["dead"])
+            directories[row["tenant"]].types[row["name"]] = agent_type
         for row in await connection.fetch(SQL["subscriptions_of"], names):
             subscription = Subscription(row["agent_type"], row["topic_type"], row["is_prefix"])
             directories[row["tenant"]].subscriptions[subscription] = row["id"]

@@ -1,10 +1,11 @@
-"""Takes back leases whose workers have gone quiet, and closes gates whose time is up."""
+"""Takes back leases whose workers have gone quiet, and ends gates and messages whose time is up."""
 
 import asyncio
 import time
 
 from foureyes.ids import StepId
 from foureyes_host.commands.attempts import ExpireLease
+from foureyes_host.commands.messages import ExpireMessage
 from foureyes_host.commands.runs import ExpireGate
 from foureyes_host.commit import CommitLoop
 from foureyes_host.database import SQL, Database
@@ -19,19 +20,23 @@ class Expiry:
         self._grace = min(lease_seconds, _RECONNECT_SECONDS)
         self._up_since: float | None = None
 
-    async def sweep(self) -> None:
+    async def sweep(self) -> bool:
+        """Gives whether it found anything, in which case there may be more."""
         up_since, self._up_since = self._up_since or time.monotonic(), None
         offset = self._database.clock_offset
         async with self._database.transaction() as connection:
             leases = await connection.fetch(SQL["expired_leases"], offset)
+            messages = await connection.fetch(SQL["expired_messages"], offset)
             gates = await connection.fetch(SQL["expired_gates"], offset)
         self._up_since = up_since
         if time.monotonic() - up_since < self._grace:
             leases = []  # the silence may be our own outage, so workers get time to come back and renew
         await asyncio.gather(
             *(self._commits.submit(ExpireLease(row["tenant"], row["id"])) for row in leases),
+            *(self._commits.submit(ExpireMessage(row["tenant"], row["id"])) for row in messages),
             *(
                 self._commits.submit(ExpireGate(StepId(row["run_id"], row["name"], row["round"])))
                 for row in gates
             ),
         )
+        return bool(leases or messages or gates)

@@ -13,8 +13,17 @@ from foureyes.client.submitter import Submitter
 from foureyes.client.waiter import Waiter
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.ids import new_id
-from foureyes.records import Record
-from foureyes.values import DeadLetter, Gate, Key, PublishedWorkflow, Request, Run, Summary
+from foureyes.records import EventType, Record
+from foureyes.values import (
+    DeadLetter,
+    Gate,
+    Key,
+    PublishedWorkflow,
+    Request,
+    Run,
+    StoredSubscription,
+    Summary,
+)
 from foureyes_protos import admin_pb2, common_pb2, records_pb2, runs_pb2
 
 if TYPE_CHECKING:
@@ -68,6 +77,12 @@ class Client:
         self._connection = connection
         self._submitter = Submitter(connection)
         self._waiter = Waiter(connection)
+
+    @classmethod
+    def _on(cls, connection: Connection) -> Self:
+        client = cls.__new__(cls)
+        client._attach(connection, "")
+        return client
 
     def for_tenant(self, tenant: str) -> Self:
         """The same connection, for another of the key's tenants."""
@@ -179,6 +194,31 @@ class Client:
         """Queue a dead letter again, with a fresh allowance of attempts."""
         request = self._message(runs_pb2.RedriveRequest, id=dead_letter_id)
         await self._connection.call(self._connection.dead_letters.Redrive, request, idempotent=False)
+
+    async def list_subscriptions(self) -> list[StoredSubscription]:
+        """Every subscription of the tenant, with its backlog."""
+        request = self._message(admin_pb2.ListSubscriptionsRequest)
+        response = await self._connection.call(self._connection.subscriptions.ListSubscriptions, request)
+        return [decode.subscription(each) for each in response.subscriptions]
+
+    async def remove_subscription(self, subscription_id: str) -> int:
+        """Gives how many events were waiting on it. They become dead letters."""
+        method = self._connection.subscriptions.DeleteSubscription
+        request = self._message(admin_pb2.DeleteSubscriptionRequest, id=subscription_id)
+        return (await self._connection.call(method, request, idempotent=False)).abandoned
+
+    async def story(self, run_id: str) -> AsyncIterator[Record]:
+        """The run's request, its agents' messages, its outputs, gates and votes, up to its ending."""
+        request = self._message(records_pb2.ReadStoryRequest, run_id=run_id)
+        while True:
+            page = await self._connection.call(self._connection.records.ReadStory, request)
+            for each in page.records:
+                yield (record := Record(each.line, each.salt, each.body))
+                if record.event_type == EventType.RUN_FINISHED:
+                    return
+            request.after_seq = page.last_seq
+            if not page.more:
+                await self._wait(run_id, runs_pb2.Wait.UNTIL_CHANGED, page.last_seq)
 
     async def records(self, *run_ids: str, payloads: bool = True) -> AsyncIterator[Record]:
         """The chain of each run in turn, with its business data unless `payloads` is false."""

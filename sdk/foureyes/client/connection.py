@@ -63,6 +63,10 @@ class Connection:
     def keys(self) -> "admin_pb2_grpc.KeysAsyncStub":
         return admin_pb2_grpc.KeysStub(self.channel)
 
+    @cached_property
+    def subscriptions(self) -> "admin_pb2_grpc.SubscriptionsAsyncStub":
+        return admin_pb2_grpc.SubscriptionsStub(self.channel)
+
     async def call(
         self, method: Callable[..., Awaitable[_Response]], request: Any, *, idempotent: bool = True
     ) -> _Response:

@@ -83,3 +83,17 @@ def key(it: admin_pb2.Key) -> values.Key:
         revoked_at=it.revoked_at or None,
         token=it.token or None,
     )
+
+
+def subscription(it: admin_pb2.StoredSubscription) -> values.StoredSubscription:
+    return values.StoredSubscription(
+        id=it.id,
+        tenant=it.tenant,
+        agent_type=it.agent_type,
+        topic_type=it.topic_type,
+        is_prefix=it.is_prefix,
+        principal=it.principal or None,
+        stateful=it.stateful,
+        backlog=it.backlog,
+        dead_letters=it.dead_letters,
+    )

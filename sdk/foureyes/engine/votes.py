@@ -3,7 +3,7 @@
 from foureyes.engine.events import Expired, Voted
 from foureyes.engine.state import GateState, Vote
 from foureyes.engine.walk import Walk
-from foureyes.errors import Conflict, FoureyesError, NotFound, VoteRefused
+from foureyes.errors import Conflict, FoureyesError, NotFound, RecordedRefusal
 from foureyes.ids import StepId
 from foureyes.records import Entry, EventType
 from foureyes.workflow.definition import GateNode
@@ -65,11 +65,11 @@ def _objection(
     """The rule that this vote breaks, if any. `gate` is `None` when a later round has replaced it."""
     who = event.principal
     if who == walk.run.requester:
-        return "requester", VoteRefused(
+        return "requester", RecordedRefusal(
             f"{who} is the requester of this run and cannot vote on it. Someone else must."
         )
     if node.group not in event.groups:
-        return "not_eligible", VoteRefused(
+        return "not_eligible", RecordedRefusal(
             f"{who} is not a checker in the group '{node.group}', which decides this gate."
         )
     if gate is None:

@@ -18,6 +18,9 @@ from foureyes_protos import workers_pb2, workers_pb2_grpc
 
 _log = structlog.get_logger()
 
+_HEARTBEAT_SECONDS = 0.5
+"""Its answer is also how a handler learns that it has been cancelled."""
+
 _Stream = grpc.aio.StreamStreamCall  # generic for the type checker alone
 
 
@@ -180,7 +183,7 @@ class Link:
 
     async def _beat(self, lease_ms: int) -> None:
         while True:
-            await asyncio.sleep(lease_ms / 3000)
+            await asyncio.sleep(min(lease_ms / 3000, _HEARTBEAT_SECONDS))
             self._heartbeat_is_due = True
             self._wake.set()
 

@@ -1,0 +1,63 @@
+"""Every RPC behind the same guard: authenticate, check the role, and record a refusal."""
+
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
+
+import structlog
+from google.protobuf.descriptor import MethodDescriptor
+
+from foureyes.errors import FoureyesError
+from foureyes_host.access import RULES
+from foureyes_host.core import Core
+from foureyes_host.database import explain
+from foureyes_host.services.call import Call
+
+_log = structlog.get_logger()
+
+Headers = Iterable[tuple[str, str | bytes]]
+
+
+class Route:
+    """One RPC. Its only errors are `FoureyesError`s."""
+
+    def __init__(self, core: Core, service: object, method: MethodDescriptor) -> None:
+        self.method = method
+        self._core = core
+        self._roles = RULES[method.name]
+        self._handler = getattr(service, method.name)
+
+    async def unary(self, request: Any, headers: Headers) -> Any:
+        async with self._guard(headers) as call:
+            return await self._handler(request, call)
+
+    async def stream(self, requests: AsyncIterator[Any], headers: Headers) -> AsyncGenerator[Any, None]:
+        async with self._guard(headers) as call, aclosing(self._handler(requests, call)) as responses:
+            async for response in responses:
+                yield response
+
+    @asynccontextmanager
+    async def _guard(self, headers: Headers) -> AsyncIterator[Call]:
+        named = dict(headers)
+        token = _token(named)
+        try:
+            caller = await self._core.authenticator.authenticate(token)
+            try:
+                caller.require(self._roles, self.method.name)
+                yield Call(caller, token, named)
+            except FoureyesError as error:
+                await self._core.note_refusal(caller, self.method.name, error)
+                raise
+        except Exception as error:
+            if (told := explain(error)) is None:
+                _log.error("call.failed", call=self.method.name, exc_info=error)
+            raise told or FoureyesError("The host failed on this. Its log has the cause.") from None
+
+
+def _token(headers: Mapping[str, str | bytes]) -> str:
+    """AutoGen's own runtime can set no header but its user agent."""
+    if "authorization" in headers:
+        return str(headers["authorization"]).removeprefix("Bearer ")
+    match = re.search(r"\bfoureyes-key/(\S+)", str(headers.get("user-agent", "")))
+    return match[1] if match else ""

@@ -1,0 +1,50 @@
+"""Subscriptions, as operators see them."""
+
+from collections import defaultdict
+
+from foureyes_host.commands.subscriptions import DeleteSubscription
+from foureyes_host.core import Core
+from foureyes_host.database import SQL
+from foureyes_host.queue.names import agent_queue
+from foureyes_host.services.call import Call
+from foureyes_host.store.directory import load_directories
+from foureyes_protos import admin_pb2
+
+
+class Subscriptions:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    async def ListSubscriptions(
+        self, request: admin_pb2.ListSubscriptionsRequest, call: Call
+    ) -> admin_pb2.ListSubscriptionsResponse:
+        tenant = call.tenant(request.tenant)
+        backlogs = defaultdict(list)
+        async with self._core.database.transaction() as connection:
+            directory = (await load_directories(connection, [tenant]))[tenant]
+            for row in await connection.fetch(SQL["backlogs"], tenant):
+                backlogs[row["queue"]].append(row)
+        response = admin_pb2.ListSubscriptionsResponse()
+        for subscription, id in sorted(directory.subscriptions.items()):
+            agent_type = directory.types.get(subscription.agent_type)
+            own = [
+                row
+                for row in backlogs[agent_queue(subscription.agent_type)]
+                if subscription.matches(row["topic"])
+            ]
+            response.subscriptions.add(
+                id=id,
+                tenant=tenant,
+                **subscription._asdict(),
+                principal=agent_type and agent_type.principal,
+                stateful=agent_type and agent_type.stateful,
+                backlog=sum(row["backlog"] for row in own),
+                dead_letters=sum(row["dead"] for row in own),
+            )
+        return response
+
+    async def DeleteSubscription(
+        self, request: admin_pb2.DeleteSubscriptionRequest, call: Call
+    ) -> admin_pb2.DeleteSubscriptionResponse:
+        command = DeleteSubscription(call.caller.principal, call.tenant(request.tenant), request.id)
+        return admin_pb2.DeleteSubscriptionResponse(abandoned=await self._core.commits.submit(command))

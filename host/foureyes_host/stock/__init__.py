@@ -1,0 +1,1 @@
+"""AutoGen's own wire protocol, `AgentRpc`, for an unmodified `GrpcWorkerAgentRuntime`."""
