@@ -1,4 +1,4 @@
-"""Stateful agents. Their state lives in the database, and an agent in memory is only a copy of one version."""
+"""Stateful agents. Their state lives in the database, and one in memory is only a copy of a version."""
 
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Collection, Mapping

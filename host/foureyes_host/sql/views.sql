@@ -11,7 +11,7 @@ SELECT runs.*,
         SELECT json_agg(json_build_array(
             name, round, CASE WHEN deliveries.state = 'leased' THEN 'running' ELSE steps.state END,
             coalesce(deliveries.attempt, attempts)
-        ) ORDER BY position)
+        ) ORDER BY steps.position)
         FROM steps LEFT JOIN deliveries ON deliveries.id = steps.run_id || '.' || name || '.' || round
         WHERE steps.run_id = runs.id
     ) AS steps

@@ -1,4 +1,4 @@
-"""Stands in for one stock runtime on the host's own protocol: it holds the leases, and acknowledges for it."""
+"""Speaks the host's own protocol for one stock runtime: it holds the leases, and acknowledges."""
 
 import asyncio
 import math
@@ -26,8 +26,8 @@ _UNCONFIRMED_PUBLISHES = 256
 _MESSAGE_BYTES = 4 * limits.MIB
 """gRPC's default limit. A stock runtime that is sent more goes deaf."""
 _QUIET_SECONDS = 0.25
-"""A stock runtime routes each event again by its own subscriptions, and decodes it by its own serializers. It
-extends both only after the host has answered, so nothing is handed over until its registrations have paused."""
+"""A stock runtime routes each event again by its own subscriptions, and decodes it by its own serializers.
+It extends both only after the host has answered, so nothing is handed over until its registrations pause."""
 
 
 class Proxy:
@@ -111,9 +111,7 @@ class Proxy:
                     await asyncio.sleep(0.01)
                 elif message := await self._prepare(delivery := self._arrived.popleft()):
                     yield message
-                    if message.HasField(
-                        "cloudEvent"
-                    ):  # written to the stream, which is all that can be known
+                    if message.HasField("cloudEvent"):  # it is written, and no more can be known
                         self._report(
                             delivery.lease, _Operation(result=workers_pb2.Result(lease=delivery.lease))
                         )
@@ -143,7 +141,7 @@ class Proxy:
             self._types
         )
         if delivery.recipient.type not in takers:
-            reason = f"This runtime has not subscribed '{delivery.recipient.type}' to '{topic}', and would drop it."
+            reason = f"This runtime has not subscribed '{delivery.recipient.type}' to '{topic}'."
             self._report(lease, translate.failure(lease, reason, retryable=True))
             return None
         event = translate.event_for(delivery)
