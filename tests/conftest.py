@@ -8,7 +8,7 @@ import pytest_asyncio
 import structlog
 
 from foureyes_host.database import connect
-from foureyes_host.migrate import migrate
+from foureyes_local.clean_database import clean_database
 from foureyes_local.postgres import PrivatePostgres
 from tests.support.system import System
 
@@ -31,6 +31,12 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def _foureyes_database(_system_database):
+    """The plugin's `local` shares this suite's server."""
+    return _system_database
+
+
 @pytest.fixture
 async def empty_database(postgres):
     name = f"test_{next(_databases)}"
@@ -42,25 +48,16 @@ async def empty_database(postgres):
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")
-async def _migrated_database(postgres):
+async def _system_database(postgres):
     async with connect(postgres.url) as connection:
         await connection.execute("CREATE DATABASE system")
-    await migrate(postgres.url_for("system"))
     return postgres.url_for("system")
 
 
 @pytest.fixture
-async def _emptied_database(_migrated_database):
-    """Deleting the rows is several times quicker than making a database."""
-    async with connect(_migrated_database) as connection, connection.transaction():
-        tables = await connection.fetchval(
-            "SELECT array_agg(tablename) FROM pg_tables"
-            " WHERE schemaname = 'public' AND tablename <> 'foureyes_migrations'"
-        )
-        # The lock waits out any commit that the last test's hosts had already sent.
-        await connection.execute(f"LOCK {', '.join(tables)} IN SHARE MODE")
-        await connection.execute(";".join(f"DELETE FROM {table}" for table in tables))
-    return _migrated_database
+async def _emptied_database(_system_database):
+    await clean_database(_system_database)
+    return _system_database
 
 
 @pytest.fixture

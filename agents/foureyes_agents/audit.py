@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 
 import structlog
-from autogen_core import AgentRuntime, MessageContext, RoutedAgent, TypeSubscription, event
+from autogen_core import AgentRuntime, MessageContext, RoutedAgent, TypeSubscription, message_handler
 from pydantic import BaseModel
 
 from foureyes import limits
@@ -32,7 +32,7 @@ class AuditAgent(RoutedAgent):
         self._client = client
         self._worker = worker
 
-    @event
+    @message_handler
     async def on_log(self, message: LogGrew, ctx: MessageContext) -> None:
         client = self._client.for_tenant(message.tenant)
         finished = [run_id async for run_id in _endings(client, message.tenant, message.start, message.end)]

@@ -1,6 +1,8 @@
 """The agents that serve a stage: each a `RoutedAgent`, bound to its topic by a `TypeSubscription`."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any
 
 from autogen_core import (
@@ -16,14 +18,14 @@ from pydantic import ValidationError
 
 from foureyes.context import Journal, Model, Step, StepContext
 from foureyes.errors import StepFailed, UnknownOutcome
-from foureyes.skills import Effect, Skill
+from foureyes.skills import AgentSkill, Effect, Skill
 from foureyes.workflow.definition import explain
 
 
 class RoleAgent(RoutedAgent):
     """Runs the skills of a role, such as triage, execute or approve. It keeps nothing of any run."""
 
-    def __init__(self, skills: Sequence[Skill], journal: Journal, model: Model | None) -> None:
+    def __init__(self, skills: Sequence[Skill], journal: Journal, model: Callable[[], Model | None]) -> None:
         super().__init__(f"Serves the stage '{skills[0].role}'.")
         self._skills = {(skill.name, skill.version): skill for skill in skills}
         self._journal = journal
@@ -34,22 +36,31 @@ class RoleAgent(RoutedAgent):
         skill = self._skills[message.skill, message.version]
         if isinstance(skill, Effect) != message.effect:
             raise StepFailed(f"The workflow and this worker disagree on whether '{skill.name}' is an effect.")
-        context = StepContext(message, skill.tools, self._journal, self._model)
-        result = await self._run(skill, message, context, _inputs(skill, message))
+        context = StepContext(message, skill.tools, self._journal, self._model())
+        work = self._run(skill, message, context)
+        # A runtime that hands a step over by a call stops it only through its token.
+        result = await (
+            ctx.cancellation_token.link_future(asyncio.ensure_future(work)) if ctx.is_rpc else work
+        )
         return UnknownPayload("Output", JSON_DATA_CONTENT_TYPE, _output(skill, result))
 
-    async def _run(self, skill: Skill, step: Step, context: StepContext, inputs: list[Any]) -> Any:
-        return await skill.function(context, *inputs)
+    async def _run(self, skill: Skill, step: Step, context: StepContext) -> Any:
+        if isinstance(skill, AgentSkill):
+            from foureyes_agents.agentchat.skill import run_agent
+
+            return await run_agent(skill, step, context)
+        return await skill.function(context, *_inputs(skill, step))
 
 
 class ApplierAgent(RoleAgent):
     """Runs approved plans against the outside system. It has no model."""
 
     def __init__(self, skills: Sequence[Skill], journal: Journal) -> None:
-        super().__init__(skills, journal, None)
+        super().__init__(skills, journal, lambda: None)
 
-    async def _run(self, skill: Skill, step: Step, context: StepContext, inputs: list[Any]) -> Any:
+    async def _run(self, skill: Skill, step: Step, context: StepContext) -> Any:
         assert isinstance(skill, Effect)
+        inputs = _inputs(skill, step)
         found = await skill.lookup(context, *inputs) if skill.lookup else None
         if found is not None and step.effect_started:
             return found
@@ -89,10 +100,12 @@ def applies(skills: Sequence[Skill]) -> bool:
 
 
 async def register_role(
-    runtime: AgentRuntime, skills: Sequence[Skill], journal: Journal, model: Model | None
+    runtime: AgentRuntime, skills: Sequence[Skill], journal: Journal, model: Callable[[], Model | None]
 ) -> None:
     """`skills` are those of one role, which names both the agent type and its topic."""
     role = skills[0].role
+    if any(isinstance(skill, AgentSkill) for skill in skills):
+        import_module("foureyes_agents.agentchat.skill")  # now, and not while a step's lease runs
     await RoleAgent.register(
         runtime,
         role,

@@ -10,22 +10,8 @@ from foureyes.client.blocking import BlockingClient
 from foureyes.errors import Conflict, InvalidInput, Unauthenticated
 from foureyes_host.bootstrap import bootstrap
 from foureyes_host.migrate import migrate
+from foureyes_local.identities import TENANTS, samples, workers
 from foureyes_local.private_files import replacing
-
-TENANTS = ("acme", "globex")
-
-_SAMPLE_ROLES = {
-    "maker": "maker",
-    "checker1": "checker",
-    "checker2": "checker",
-    "checker3": "checker",
-    "operator": "operator",
-    "operator2": "operator",
-    "auditor": "auditor",
-    "admin": "admin",
-    "admin2": "admin",
-    "runtime": "runtime",
-}
 
 # A worker's key spans both tenants, so no tenant's own administrator could make it.
 _FOUNDER = "dev/admin"
@@ -42,8 +28,7 @@ class DevKeys:
 
     @property
     def samples(self) -> dict[str, str]:
-        names = (f"{tenant}/{name}" for tenant in TENANTS for name in _SAMPLE_ROLES)
-        return {name: self._tokens[name] for name in names}
+        return {it.principal: self._tokens[it.principal] for it in samples()}
 
     def worker(self, role: str) -> str:
         return self._tokens[f"worker/{role}"]
@@ -69,19 +54,14 @@ class DevKeys:
             founder.whoami()
         except Unauthenticated:
             raise self._foreign_database() from None
-        wanted: dict[str, tuple[str, Sequence[str]]] = {
-            f"{tenant}/{name}": (role, [tenant]) for tenant in TENANTS for name, role in _SAMPLE_ROLES.items()
-        }
-        wanted |= {f"worker/{role}": (f"worker:{role}", TENANTS) for role in roles}
         try:
-            for principal, (role, tenants) in wanted.items():
-                if principal not in self._tokens:
-                    groups = ["risk"] if role == "checker" else []
+            for it in (*samples(), *workers(roles)):
+                if it.principal not in self._tokens:
                     key = founder.create_key(
-                        principal, [role], groups=groups, tenants=tenants, confined=role == "runtime"
+                        it.principal, it.roles, groups=it.groups, tenants=it.tenants, confined=it.confined
                     )
                     assert key.token is not None
-                    self._tokens[principal] = key.token
+                    self._tokens[it.principal] = key.token
         finally:
             self._save()
 

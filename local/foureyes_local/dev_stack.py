@@ -19,7 +19,8 @@ from foureyes.skills import Effect
 from foureyes_local import children, dev_environment, dev_file, dev_folder, ports
 from foureyes_local.children import Child
 from foureyes_local.dev_database import SupervisedPostgres
-from foureyes_local.dev_keys import TENANTS, DevKeys
+from foureyes_local.dev_keys import DevKeys
+from foureyes_local.identities import TENANTS
 from foureyes_local.postgres import PrivatePostgres
 from foureyes_local.supervisor import Service, Supervisor
 

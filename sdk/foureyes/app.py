@@ -6,8 +6,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from foureyes.context import StepContext
 from foureyes.errors import InvalidInput
-from foureyes.skills import Effect, Handler, Skill, Tool
+from foureyes.skills import AgentSkill, Effect, Handler, Skill, Tool
 from foureyes.workflow.builder import Workflow
 
 _Skill = TypeVar("_Skill", bound=Skill)
@@ -38,6 +39,21 @@ class App:
         """Declare what a role can do. A step runs only on a worker that has its skill's `version`."""
         return lambda function: self._add(
             Skill(function, role=role, name=name, version=version, prompt=prompt, tools=tools)
+        )
+
+    def agent(
+        self,
+        name: str,
+        *,
+        role: str,
+        build: Callable[[StepContext], Any],
+        output: Any = str,
+        version: int = 1,
+        prompt: str = "",
+    ) -> Skill:
+        """Make a skill of the AgentChat agent or team that `build` gives. Its last message is the output."""
+        return self._add(
+            AgentSkill(build, role=role, name=name, version=version, prompt=prompt, output=output)
         )
 
     def effect(

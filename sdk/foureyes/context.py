@@ -1,7 +1,8 @@
 """What a skill is given: its step, its pinned texts, its tools and its role's model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
@@ -11,6 +12,9 @@ from foureyes.outputs import Feedback
 from foureyes.payloads import check_size, printable
 from foureyes.records import EventType
 from foureyes.skills import Tool
+
+if TYPE_CHECKING:
+    from autogen_core.models import ChatCompletionClient
 
 Output = TypeVar("Output", bound=BaseModel)
 Facts = Mapping[str, str | int | bool | None]
@@ -30,6 +34,8 @@ class Step(BaseModel):
     skill: str
     version: int
     inputs: tuple[str, ...]
+    sources: tuple[str, ...] = ()
+    """The node that each input came from."""
     prompt: str = ""
     policy: str = ""
     tools: tuple[str, ...] = ()
@@ -60,6 +66,8 @@ class Model(Protocol):
         inputs: Mapping[str, object],
         check: Callable[[Output], None] | None,
     ) -> Output: ...
+
+    def client_for(self, ctx: "StepContext") -> "ChatCompletionClient": ...
 
 
 class StepContext:
@@ -94,12 +102,21 @@ class StepContext:
 
         `check` may raise `ValueError` to send an answer back for repair, as one that misses the type is.
         """
+        return await self._needed_model.ask(self, output, inputs, check)
+
+    @cached_property
+    def model_client(self) -> "ChatCompletionClient":
+        """The role's model as an AutoGen client, for an `AssistantAgent`. Each call on it is recorded."""
+        return self._needed_model.client_for(self)
+
+    @property
+    def _needed_model(self) -> Model:
         if self._model is None:
             raise StepFailed(
                 f"The skill '{self._step.skill}' needs a model. Set FOUREYES_MODEL or OPENAI_API_KEY "
                 "for its worker, then redrive the step."
             )
-        return await self._model.ask(self, output, inputs, check)
+        return self._model
 
     async def call(self, tool: Tool, /, **arguments: object) -> Any:
         """Run one of this step's tools, with a record of its start and of its end."""

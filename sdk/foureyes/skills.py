@@ -78,3 +78,24 @@ class Effect(Skill):
         if len(self.inputs) != 1:
             raise InvalidInput(f"The effect '{self.name}' must take the context and the approved plan only.")
         self.lookup = lookup
+
+
+class AgentSkill(Skill):
+    """An AgentChat agent or team. Whatever its step sees, it is given as messages."""
+
+    def __init__(
+        self, build: Callable[..., Any], *, role: str, name: str, version: int, prompt: str, output: Any
+    ) -> None:
+        if not callable(build):
+            raise InvalidInput(
+                f"The `build` of '{name}' must be a function that makes the agent: each step gets its own."
+            )
+
+        async def built(ctx: Any) -> Any:
+            agent = build(ctx)
+            return await agent if inspect.isawaitable(agent) else agent
+
+        super().__init__(built, role=role, name=name, version=version, prompt=prompt)
+        self.description = inspect.getdoc(build) or ""
+        self.output = TypeAdapter(output)
+        self.output_type = output

@@ -6,6 +6,7 @@ import signal
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 import orjson
 import structlog
@@ -28,8 +29,8 @@ _log = structlog.get_logger()
 class RoleRuntime(DurableRuntime):
     """A runtime that also takes steps. It waits for its host for as long as that takes."""
 
-    def __init__(self, address: str | None, token: str | None, concurrency: int) -> None:
-        super().__init__(address, token, concurrency=concurrency, patience=math.inf)
+    def __init__(self, address: str | None, token: str | None, **options: Any) -> None:
+        super().__init__(address, token, **{"patience": math.inf, **options})
         self.journal = HostJournal(self._inbox)
 
     async def serve(self, skills: Sequence[Skill], ready_file: Path | None = None) -> None:
@@ -73,7 +74,7 @@ async def serving(
     if role not in (*roles, AUDIT):
         raise InvalidInput(f"The app has no role '{role}'. Its roles are: {', '.join([*roles, AUDIT])}.")
     skills = [skill for skill in app.skills if skill.role == role] if app else []
-    runtime = RoleRuntime(address, token, concurrency)
+    runtime = RoleRuntime(address, token, concurrency=concurrency)
     model = model_for(role) if skills and not applies(skills) else None
     async with AsyncExitStack() as resources:
         client = await resources.enter_async_context(Client(address, token))
@@ -83,7 +84,7 @@ async def serving(
         if role == AUDIT:
             await register_audit(runtime, client, runtime.name, [*STAGES, *roles])
         else:
-            await register_role(runtime, skills, runtime.journal, model)
+            await register_role(runtime, skills, runtime.journal, lambda: model)
         await runtime.serve(skills, ready_file)
         _log.info("worker.ready", role=role, worker=runtime.name, model=model.name if model else None)
         yield runtime

@@ -1,8 +1,6 @@
 """The `Model` that skills ask, over any AutoGen chat client."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic
 
@@ -11,11 +9,10 @@ from autogen_core.models import AssistantMessage, ChatCompletionClient, CreateRe
 
 from foureyes.context import Output, StepContext
 from foureyes.errors import StepFailed
-from foureyes.records import EventType
-from foureyes_agents.models.failures import Failure, explain
 from foureyes_agents.models.parsing import complaint, parse
 from foureyes_agents.models.prompts import from_user, opening
-from foureyes_agents.models.recording import clipped, fitted, keep_out_of_logs, storable, unlogged
+from foureyes_agents.models.recorded import Malformed, RecordedClient
+from foureyes_agents.models.recording import clipped, keep_out_of_logs, storable
 from foureyes_agents.models.schemas import output_arguments, tool_schema
 from foureyes_agents.models.tool_calls import run_tools
 
@@ -53,6 +50,9 @@ class ChatModel:
 
     async def close(self) -> None:
         await self._client.close()
+
+    def client_for(self, ctx: StepContext) -> RecordedClient:
+        return RecordedClient(self._client, ctx, self.name, self._timeout)
 
     async def ask(
         self,
@@ -98,63 +98,18 @@ class ChatModel:
         output: type[Output],
         check: Callable[[Output], None] | None,
     ) -> _Verdict[Output]:
-        reply: CreateResult | Failure
+        client = self.client_for(ctx)
         try:
-            # The client's own timeout is for each read, which a server that drips bytes never trips.
-            async with asyncio.timeout(self._timeout):
-                with unlogged():
-                    reply = await self._client.create(list(messages), **arguments)
-        except asyncio.CancelledError:
-            # The prompt has left the process, so try to say so, without holding up the cancellation.
-            with suppress(Exception):
-                await asyncio.wait_for(self._record(ctx, messages, "cancelled"), timeout=1)
-            raise
-        except Exception as error:
-            reply = explain(error, self.name)
-
-        if isinstance(reply, Failure):
-            await self._record(ctx, messages, reply.outcome, problem=reply.detail, status=reply.status)
-            if reply.error:
-                raise reply.error
-            return _Verdict(reply.outcome, "it did not arrive in a readable form.")
+            reply = await client.attempt(messages, arguments)
+        except Malformed:
+            return _Verdict("malformed", "it did not arrive in a readable form.")
         try:
             verdict = _judge(reply, output, check)
         except Exception as error:
-            await self._record(ctx, messages, "check_raised", reply, complaint(error))
+            await client.record(messages, "check_raised", reply, complaint(error))
             raise
-        await self._record(ctx, messages, verdict.outcome, reply, verdict.problem)
+        await client.record(messages, verdict.outcome, reply, verdict.problem)
         return verdict
-
-    async def _record(
-        self,
-        ctx: StepContext,
-        messages: Sequence[LLMMessage],
-        outcome: str,
-        reply: CreateResult | None = None,
-        problem: str = "",
-        status: int | None = None,
-    ) -> None:
-        payload, cut = fitted(
-            {
-                "messages": [message.model_dump(exclude_none=True) for message in messages],
-                "reply": reply and reply.model_dump(include={"content", "thought"}, exclude_none=True),
-                "problem": problem or None,
-            }
-        )
-        # AutoGen reports missing usage as zeros, and no real prompt has none.
-        usage = (
-            reply.usage if reply and (reply.usage.prompt_tokens or reply.usage.completion_tokens) else None
-        )
-        facts = {
-            "model": self.name,
-            "outcome": outcome,
-            "finish_reason": reply.finish_reason if reply else None,
-            "prompt_tokens": _count(usage.prompt_tokens) if usage else None,
-            "completion_tokens": _count(usage.completion_tokens) if usage else None,
-            "status": status,
-            "payload_cut": cut,
-        }
-        await ctx.note(EventType.MODEL_CALLED, facts, payload)
 
     def _gave_up(self, outcome: str) -> str:
         way_out = "Raise FOUREYES_MODEL_MAX_TOKENS" if outcome == "truncated" else "Try a more capable model"
@@ -187,8 +142,3 @@ def _judge(
     except ValueError as error:
         return _Verdict("check_failed", complaint(error), text)
     return _Verdict("answered", answer=answer)
-
-
-def _count(tokens: object) -> int | None:
-    """The client passes on whatever the server put in `usage`, unchecked."""
-    return tokens if type(tokens) is int and 0 <= tokens < 2**31 else None

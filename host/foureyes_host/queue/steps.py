@@ -79,6 +79,7 @@ class Steps(Kind):
             "skill": node.skill,
             "version": node.version,
             "inputs": [body(digest).decode() for digest in envelope["inputs"]],
+            "sources": node.sees,
             "prompt": node.prompt,
             "policy": node.policy,
             "tools": node.tools,

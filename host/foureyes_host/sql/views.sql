@@ -94,3 +94,11 @@ SELECT line, salt, body FROM (
     WHERE position >= $2 AND position < $3
 ) AS sized
 WHERE coalesce(bytes_before, 0) < $5 ORDER BY position;
+
+-- name: is_busy
+SELECT EXISTS (SELECT FROM deliveries WHERE state = 'leased')
+    OR EXISTS (
+        SELECT FROM deliveries
+        WHERE state = 'ready' AND queue = ANY($1::text[]) AND due_at <= clock_timestamp() + $2::interval
+    )
+    OR EXISTS (SELECT FROM unsequenced) OR EXISTS (SELECT FROM logs WHERE size > offered);

@@ -20,8 +20,11 @@ class Expiry:
         self._grace = min(lease_seconds, _RECONNECT_SECONDS)
         self._up_since: float | None = None
 
-    async def sweep(self) -> bool:
-        """Gives whether it found anything, in which case there may be more."""
+    async def sweep(self, *, at_once: bool = False) -> bool:
+        """Gives whether it found anything, in which case there may be more.
+
+        Unless `at_once`, a host that has just come up leaves leases alone.
+        """
         up_since, self._up_since = self._up_since or time.monotonic(), None
         offset = self._database.clock_offset
         async with self._database.transaction() as connection:
@@ -29,7 +32,7 @@ class Expiry:
             messages = await connection.fetch(SQL["expired_messages"], offset)
             gates = await connection.fetch(SQL["expired_gates"], offset)
         self._up_since = up_since
-        if time.monotonic() - up_since < self._grace:
+        if not at_once and time.monotonic() - up_since < self._grace:
             leases = []  # the silence may be our own outage, so workers get time to come back and renew
         await asyncio.gather(
             *(self._commits.submit(ExpireLease(row["tenant"], row["id"])) for row in leases),

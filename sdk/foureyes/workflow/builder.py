@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.outputs import Review
-from foureyes.skills import Effect, Skill
+from foureyes.skills import AgentSkill, Effect, Skill
 from foureyes.workflow.definition import (
     REQUEST,
     Definition,
@@ -78,7 +78,7 @@ class Workflow:
             return self._add(EffectNode, path, **fields, **_work(skill, [gate.subject]), gate=gate.name)
         if sees is None:
             before = next((node.name for node in path if not isinstance(node, GateNode)), REQUEST)
-            sees = [Ref(before)] if skill.inputs else []
+            sees = [Ref(before)] if skill.inputs or isinstance(skill, AgentSkill) else []
         return self._add(StepNode, path, **fields, **_work(skill, [ref.name for ref in sees]))
 
     def review(
@@ -200,7 +200,7 @@ class Workflow:
 
 
 def _work(skill: Skill, sees: Sequence[str]) -> dict[str, Any]:
-    if len(sees) != len(skill.inputs):
+    if len(sees) != len(skill.inputs) and not isinstance(skill, AgentSkill):
         raise InvalidInput(
             f"The skill '{skill.name}' takes {len(skill.inputs)} inputs and would see {len(sees)}. "
             "List one source for each parameter in `sees`."

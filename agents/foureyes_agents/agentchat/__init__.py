@@ -1,0 +1,1 @@
+"""AgentChat's agents and teams as skills, and runs as its streams. Importing it takes a second."""

@@ -1,0 +1,90 @@
+"""Runs an agent or a team for one step."""
+
+from collections.abc import Sequence
+from contextlib import aclosing
+from typing import Any
+
+import orjson
+from autogen_agentchat.base import ChatAgent, TaskResult, Team
+from autogen_agentchat.messages import BaseChatMessage, StructuredMessage, TextMessage
+from autogen_core import CancellationToken
+
+from foureyes.context import Step, StepContext
+from foureyes.errors import FoureyesError, StepFailed
+from foureyes.skills import AgentSkill
+from foureyes.workflow.definition import REQUEST
+from foureyes_agents.agentchat.transcript import Transcript
+from foureyes_agents.models.parsing import complaint, parse
+from foureyes_agents.models.recording import keep_out_of_logs, unlogged
+
+USER = "user"
+_REPAIRS = 2
+
+
+def as_message(source: str, json: str | bytes) -> TextMessage:
+    """Text stays as it is, and any other value is its JSON."""
+    value = orjson.loads(json)
+    content = value if isinstance(value, str) else orjson.dumps(value).decode()
+    return TextMessage(source=USER if source == REQUEST else source, content=content)
+
+
+async def run_agent(skill: AgentSkill, step: Step, ctx: StepContext) -> Any:
+    runner = await skill.function(ctx)
+    if not isinstance(runner, ChatAgent | Team):
+        raise StepFailed(
+            f"The `build` of '{skill.name}' gave a {type(runner).__name__}, not an AgentChat agent or team."
+        )
+    task: list[BaseChatMessage] = [as_message(*each) for each in zip(step.sources, step.inputs, strict=True)]
+    if step.previous and step.feedback:
+        task += [as_message("previous", step.previous), as_message("feedback", step.feedback)]
+    transcript = Transcript(ctx)
+    try:
+        for _ in range(1 + _REPAIRS):
+            last = await converse(runner, task, transcript, ctx)
+            try:
+                return _output(skill, last)
+            except ValueError as error:
+                again = (
+                    f"That answer cannot be used: {complaint(error)}\nAnswer with one JSON value of this "
+                    f"schema only:\n{orjson.dumps(skill.output.json_schema()).decode()}"
+                )
+                task = [TextMessage(source=USER, content=again)]
+    finally:
+        if isinstance(runner, ChatAgent):
+            await runner.close()
+    raise StepFailed(
+        f"'{skill.name}' gave no output of its type in {1 + _REPAIRS} tries. See its agent.message records."
+    )
+
+
+async def converse(
+    runner: ChatAgent | Team, task: Sequence[BaseChatMessage], transcript: Transcript, ctx: StepContext
+) -> BaseChatMessage:
+    """Give the last message, once all that led to it is on record."""
+    keep_out_of_logs()
+    token, last = CancellationToken(), None
+    stream = runner.run_stream(task=list(task) or None, cancellation_token=token, output_task_messages=False)
+    try:
+        with unlogged():
+            async with aclosing(stream):
+                try:
+                    async for item in stream:
+                        if not isinstance(item, TaskResult):
+                            await transcript.add(item)
+                            last = item if isinstance(item, BaseChatMessage) else last
+                except BaseException:
+                    token.cancel()  # or closing a team's stream would wait for the team to finish
+                    raise
+    except RuntimeError as error:
+        failure: FoureyesError | None = getattr(vars(ctx).get("model_client"), "failure", None)
+        raise failure or error from None
+    if last is None:
+        raise StepFailed("The agent or team ended without a message.")
+    return last
+
+
+def _output(skill: AgentSkill, message: BaseChatMessage) -> Any:
+    if skill.output_type is str:
+        return message.to_text()
+    text = message.content.model_dump_json() if isinstance(message, StructuredMessage) else message.to_text()
+    return parse(skill.output, text)

@@ -1,0 +1,65 @@
+"""A run as the stream that `autogen_agentchat.ui.Console` prints."""
+
+import re
+from collections.abc import AsyncGenerator
+
+from autogen_agentchat.base import TaskResult
+from autogen_agentchat.messages import BaseAgentEvent, BaseChatMessage, MessageFactory, TextMessage
+
+from foureyes.client.client import RunHandle
+from foureyes.ids import StepId
+from foureyes.records import EventType, Record
+from foureyes.workflow.definition import REQUEST
+from foureyes_agents.agentchat.skill import as_message
+
+_Message = BaseAgentEvent | BaseChatMessage
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+async def stream_run(run: RunHandle) -> AsyncGenerator[_Message | TaskResult, None]:
+    """The run from its start, as it happens, then a `TaskResult` with its stop reason.
+
+    `Console` prints what it is given, so a message with control characters has them spelt out.
+    """
+    messages: list[_Message] = []
+    has_spoken: set[str] = set()
+    async for record in run.client.story(run.run_id):
+        if record.event_type == EventType.RUN_FINISHED:
+            yield TaskResult(messages=messages, stop_reason=record.data["stop_reason"])
+        elif record.event_type != EventType.STEP_COMPLETED or record.data["step"] not in has_spoken:
+            if record.event_type == EventType.AGENT_MESSAGE:
+                has_spoken.add(record.data["step"])
+            messages.append(_inert(_message(record)))
+            yield messages[-1]
+
+
+def _message(record: Record) -> _Message:
+    data, body = record.data, record.body or b'"(not available)"'
+    match record.event_type:
+        case EventType.RUN_SUBMITTED:
+            return as_message(REQUEST, body)
+        case EventType.GATE_OPENED:
+            needs = f"{data['quorum']} of the group '{data['group']}'" if data["quorum"] else "no person"
+            return TextMessage(source=_node(data["gate"]), content=f"This gate needs {needs}.")
+        case EventType.VOTE_CAST:
+            reason = (record.payload or {}).get("reason", "")
+            return TextMessage(source=record.principal, content=f"{data['choice']}: {reason}")
+        case EventType.AGENT_MESSAGE if isinstance(said := record.payload, dict):
+            try:
+                return MessageFactory().create(said["message"])
+            except ValueError:  # a type of the user's own
+                return TextMessage(source=data["agent"] or _node(data["step"]), content=said["text"])
+    return as_message(_node(data["step"]), body)
+
+
+def _node(step_id: str) -> str:
+    step = StepId.parse(step_id)
+    return step.name if step else step_id
+
+
+def _inert(message: _Message) -> _Message:
+    source, text = message.source, message.to_text()
+    if not _CONTROLS.search(source + text):
+        return message
+    source, text = (_CONTROLS.sub(lambda it: ascii(it[0])[1:-1], each) for each in (source, text))
+    return TextMessage(source=source, content=text)

@@ -1,0 +1,56 @@
+"""What an agent or a team says and does, as records of its step."""
+
+import re
+
+from autogen_agentchat.messages import (
+    BaseAgentEvent,
+    BaseChatMessage,
+    HandoffMessage,
+    ModelClientStreamingChunkEvent,
+    SelectSpeakerEvent,
+    ToolCallExecutionEvent,
+    ToolCallRequestEvent,
+)
+
+from foureyes.context import Facts, StepContext
+from foureyes.records import EventType
+from foureyes_agents.models.recording import fitted
+
+
+class Transcript:
+    def __init__(self, ctx: StepContext) -> None:
+        self._ctx = ctx
+        self._speaker: str | None = None
+
+    async def add(self, item: BaseAgentEvent | BaseChatMessage) -> None:
+        if isinstance(item, ModelClientStreamingChunkEvent | SelectSpeakerEvent):
+            return  # the whole message, and the speaker's first word, follow
+        agent = _name(item.source)
+        if item.source != self._speaker:
+            before = self._speaker and _name(self._speaker)
+            self._speaker = item.source
+            await self._note(EventType.AGENT_SPEAKER, {"agent": agent, "after": before}, {})
+        if isinstance(item, ToolCallRequestEvent):
+            for call in item.content:
+                asked = {"id": call.id, "name": call.name, "arguments": call.arguments}
+                await self._note(EventType.TOOL_STARTED, {"agent": agent}, asked)
+        elif isinstance(item, ToolCallExecutionEvent):
+            for result in item.content:
+                # Until a tool has answered to it, its name is only something that a model wrote.
+                tool = None if result.is_error else _name(result.name)
+                facts = {"agent": agent, "tool": tool, "failed": bool(result.is_error)}
+                await self._note(EventType.TOOL_FINISHED, facts, result.model_dump())
+        else:
+            said = {"message": item.dump(), "text": item.to_text()}
+            facts = {"agent": agent, "type": _name(type(item).__name__.partition("[")[0])}
+            await self._note(EventType.AGENT_MESSAGE, facts, said)
+            if isinstance(item, HandoffMessage):
+                await self._note(EventType.AGENT_HANDOFF, {"agent": agent, "to": _name(item.target)}, {})
+
+    async def _note(self, event_type: EventType, facts: Facts, payload: object) -> None:
+        await self._ctx.note(event_type, facts, fitted(payload)[0])
+
+
+def _name(text: str) -> str | None:
+    """A record's facts hold names, and no free text."""
+    return text if re.fullmatch(r"[A-Za-z_][\w-]{0,99}", text) else None

@@ -1,0 +1,183 @@
+"""Local mode: an app in one process, with the real engine, a real Postgres and no gRPC."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from datetime import timedelta
+from functools import partial
+from typing import Any, Self
+
+from autogen_core import SingleThreadedAgentRuntime, TopicId
+from autogen_core.models import ChatCompletionClient, CreateResult, ModelFamily, ModelInfo
+from autogen_ext.models.replay import ReplayChatCompletionClient
+from pydantic import BaseModel
+
+from foureyes.app import App
+from foureyes.client.client import Client
+from foureyes.errors import InvalidInput, NotFound
+from foureyes.records import AUDIT, HOST, STAGES
+from foureyes.values import Request
+from foureyes_agents.audit import register_audit
+from foureyes_agents.models import ChatModel
+from foureyes_agents.roles import register_role
+from foureyes_host.channel import connect_within
+from foureyes_host.commands.controls import CreateKey
+from foureyes_host.core import Core
+from foureyes_host.migrate import migrate
+from foureyes_host.services.routes import routes
+from foureyes_host.settings import HostSettings
+from foureyes_local.identities import TENANTS, Identity, samples, workers
+from foureyes_local.postgres import PrivatePostgres
+from foureyes_local.relay import LocalRuntime, RuntimeWithin
+from foureyes_workers import DurableRuntime
+
+_ABLE = ModelInfo(
+    family=ModelFamily.UNKNOWN, function_calling=True, json_output=True, structured_output=True, vision=True
+)
+_SETTLE_SECONDS = 5
+
+
+class Local:
+    """Use it with `async with`. Without a `database_url` it starts a private Postgres, and removes it after.
+
+    No role has a model until `script` or `use_model` gives it one, whatever the environment says.
+    """
+
+    runtime: SingleThreadedAgentRuntime
+    """Where the role agents run. It is started, and takes agents of your own too."""
+
+    def __init__(self, app: App | None = None, *, database_url: str | None = None) -> None:
+        self._app = app or App()
+        self._database_url = database_url
+        self._exits = AsyncExitStack()
+        self._tokens: dict[str, str] = {}
+        self._clients: dict[str, Client] = {}
+        self._models: dict[str, ChatModel] = {}
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._start_host()
+            await self._start_agents()
+        except BaseException:
+            await self._exits.aclose()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._exits.aclose()
+
+    async def _start_host(self) -> None:
+        url = self._database_url
+        if url is None:
+            postgres = PrivatePostgres()
+            await asyncio.to_thread(postgres.start)
+            self._exits.callback(postgres.stop)
+            url = postgres.url
+        await migrate(url)
+        # A long lease, so that a step survives a stop in the debugger.
+        settings = HostSettings.load(database_url=url, lease_seconds=3600, poll_seconds=0.05)
+        self._core = await self._exits.enter_async_context(Core(settings))
+        self._routes = list(routes(self._core))
+        await asyncio.gather(*map(self._add_key, [*samples(), *workers([*self._app.roles, AUDIT])]))
+        await asyncio.gather(
+            *(
+                self.client(f"{tenant}/admin").publish_workflow(workflow)
+                for tenant in TENANTS
+                for workflow in self._app.workflows
+            )
+        )
+
+    async def _start_agents(self) -> None:
+        stages = list(dict.fromkeys([*STAGES, *self._app.roles]))
+        self.runtime = LocalRuntime(stages, self._start_run)
+        self.runtime.start()
+        self._exits.push_async_callback(self.runtime.close)
+        await asyncio.gather(*(self._serve(role, stages) for role in [*self._app.roles, AUDIT]))
+
+    async def _serve(self, role: str, stages: Sequence[str]) -> None:
+        leases = self._runtime_of(f"worker/{role}")
+        skills = [skill for skill in self._app.skills if skill.role == role]
+        if role == AUDIT:
+            await register_audit(self.runtime, self.client(f"worker/{role}"), leases.name, stages)
+        else:
+            await register_role(self.runtime, skills, leases.journal, partial(self._models.get, role))
+        await leases.relay(role, stages if role == AUDIT else [role], self.runtime)
+        await leases.serve(skills)
+
+    async def _add_key(self, identity: Identity) -> None:
+        _, self._tokens[identity.principal] = await self._core.commits.submit(CreateKey(HOST, *identity))
+
+    async def _start_run(self, request: Request, topic: TopicId) -> None:
+        tenant = topic.source.partition("/")[0]
+        await self.client(f"{tenant if tenant in TENANTS else TENANTS[0]}/runtime").publish(request, topic)
+
+    def _token(self, identity: str) -> str:
+        if identity not in self._tokens:
+            raise NotFound(
+                f"There is no identity {identity!r}. Use one such as acme/maker, or `add_identity`."
+            )
+        return self._tokens[identity]
+
+    def _runtime_of(self, identity: str, **options: Any) -> RuntimeWithin:
+        runtime = RuntimeWithin(self._routes, self._token(identity), **options)
+        self._exits.push_async_callback(runtime.close, 0)
+        return runtime
+
+    def client(self, identity: str) -> Client:
+        """A client that holds the key of an identity, such as `acme/maker` or `acme/checker1`."""
+        if identity not in self._clients:
+            self._clients[identity] = Client._on(connect_within(self._routes, self._token(identity)))
+            self._exits.push_async_callback(self._clients[identity].close)
+        return self._clients[identity]
+
+    async def add_identity(
+        self, principal: str, roles: Sequence[str], *, groups: Sequence[str] = (), tenant: str = TENANTS[0]
+    ) -> Client:
+        """Someone whom the samples lack, such as a checker in another group."""
+        await self._add_key(Identity(principal, (tenant,), tuple(roles), tuple(groups), "runtime" in roles))
+        self._clients.pop(principal, None)
+        return self.client(principal)
+
+    def durable_runtime(self, identity: str = "acme/runtime", **options: Any) -> DurableRuntime:
+        """A `DurableRuntime` on this host, with that class's options. It is closed for you."""
+        return self._runtime_of(identity, **options)
+
+    def use_model(self, role: str, client: ChatCompletionClient, *, name: str = "local") -> None:
+        """From now on, this is the role's model."""
+        if role not in self._app.roles:
+            raise InvalidInput(f"The app has no role '{role}'. Its roles are: {', '.join(self._app.roles)}.")
+        self._models[role] = ChatModel(client, name=name)
+
+    def script(self, role: str, *replies: str | CreateResult | BaseModel) -> ReplayChatCompletionClient:
+        """Give the role a model that says these in turn. Its `create_calls` are what it was asked."""
+        said = [it if isinstance(it, str | CreateResult) else it.model_dump_json() for it in replies]
+        client = ReplayChatCompletionClient(said, model_info=_ABLE)
+        self.use_model(role, client, name="scripted")
+        return client
+
+    async def advance(self, **duration: float) -> None:
+        """Move the clock on, by what `timedelta` takes, and let all that is then due happen.
+
+        Work that is under way is given a few seconds to finish, both before and after.
+        """
+        jump = timedelta(**duration)
+        if jump < timedelta():
+            raise InvalidInput("The clock only moves forwards.")
+        await self.settle()
+        self._core.database.clock_offset += jump
+        while await self._core.expiry.sweep(at_once=True):
+            pass
+        await self.settle()
+
+    async def settle(self) -> None:
+        """Wait, for a few seconds at most, until nothing is running or ready to, and the log is audited."""
+        core, deadline = self._core, time.monotonic() + _SETTLE_SECONDS
+        while time.monotonic() < deadline:
+            core.poll.hurry()
+            [(is_busy,)] = await core.database.fetch(
+                "is_busy", core.dispatcher.queues, core.database.clock_offset
+            )
+            if not is_busy:
+                return
+            await asyncio.sleep(0.01)

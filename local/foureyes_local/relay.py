@@ -1,0 +1,80 @@
+"""Joins a host in this process to agents on a `SingleThreadedAgentRuntime`."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any
+
+from autogen_core import (
+    AgentId,
+    AgentRuntime,
+    BaseAgent,
+    CancellationToken,
+    MessageContext,
+    SingleThreadedAgentRuntime,
+    TopicId,
+    TypeSubscription,
+    try_get_known_serializers_for_type,
+)
+
+from foureyes.client.connection import Connection
+from foureyes.context import Step
+from foureyes.values import Request
+from foureyes_agents.audit import LogGrew
+from foureyes_host.channel import connect_within
+from foureyes_host.services.guard import Route
+from foureyes_workers.process import RoleRuntime
+
+
+class LocalRuntime(SingleThreadedAgentRuntime):
+    """As on a host, a `Request` that is published on a workflow's first topic starts a run."""
+
+    def __init__(
+        self, stages: Iterable[str], start_run: Callable[[Request, TopicId], Awaitable[object]]
+    ) -> None:
+        super().__init__()
+        self._stages = frozenset(stages)
+        self._start_run = start_run
+
+    async def publish_message(
+        self,
+        message: Any,
+        topic_id: TopicId,
+        *,
+        sender: AgentId | None = None,
+        cancellation_token: CancellationToken | None = None,
+        message_id: str | None = None,
+    ) -> None:
+        if isinstance(message, Request) and topic_id.type in self._stages:
+            await self._start_run(message, topic_id)
+        else:
+            await super().publish_message(
+                message, topic_id, sender=sender, cancellation_token=cancellation_token, message_id=message_id
+            )
+
+
+class RuntimeWithin(RoleRuntime):
+    """The durable runtime, on a host in this process."""
+
+    def __init__(self, routes: Sequence[Route], token: str, **options: Any) -> None:
+        self._routes = routes
+        super().__init__(None, token, **options)
+
+    def _connect(self, address: str | None, token: str | None, patience: float) -> Connection:
+        return connect_within(self._routes, token or "")
+
+    async def relay(self, role: str, topics: Iterable[str], agents: AgentRuntime) -> None:
+        """Hold the role's leases here, and have its agent on `agents` do the work."""
+        await _Relay.register(self, role, lambda: _Relay(agents), skip_direct_message_subscription=True)
+        for kind in (Step, LogGrew):
+            self.add_message_serializer(try_get_known_serializers_for_type(kind))
+        for topic in topics:
+            await self.add_subscription(TypeSubscription(topic, role))
+
+
+class _Relay(BaseAgent):
+    def __init__(self, agents: AgentRuntime) -> None:
+        super().__init__("Hands each delivery to the agent of the same id on another runtime.")
+        self._agents = agents
+
+    async def on_message_impl(self, message: Any, ctx: MessageContext) -> Any:
+        """By a call, because that runtime hides the errors of an event's handler."""
+        return await self._agents.send_message(message, self.id, cancellation_token=ctx.cancellation_token)
