@@ -21,6 +21,7 @@ from foureyes_host.store.directory import Directory, load_directories
 from foureyes_host.store.ledger import ChainKind, Ledger, Payload, chain_id, timestamp
 from foureyes_host.store.runs import LiveRun, Runs
 from foureyes_host.store.sends import Sends
+from foureyes_host.store.writes import Writes
 
 _Result = TypeVar("_Result")
 
@@ -132,8 +133,10 @@ class Batch:
         return decision
 
     async def write(self) -> None:
-        await self.runs.write(self.now)
-        await self.deliveries.write()
-        await self.agents.write()
-        await self.sends.write(self.now)
-        await self.ledger.write()
+        writes = Writes()
+        self.runs.write(writes, self.now)
+        self.deliveries.write(writes)
+        self.agents.write(writes)
+        self.sends.write(writes, self.now)
+        self.ledger.write(writes)
+        await writes.execute(self.connection)

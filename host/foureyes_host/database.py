@@ -81,7 +81,13 @@ class Database:
         self.clock_offset = timedelta()
         """Added to the database's clock. Only tests move it."""
         self._pool = asyncpg.create_pool(
-            url, min_size=0, max_size=10, timeout=10, command_timeout=60, reset=_keep_session
+            url,
+            min_size=0,
+            max_size=10,
+            timeout=10,
+            command_timeout=60,
+            statement_cache_size=500,
+            reset=_keep_session,
         )
 
     async def open(self) -> None:

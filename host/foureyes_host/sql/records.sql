@@ -11,18 +11,18 @@ RETURNING id, seq, head;
 UPDATE chains SET seq = new.seq, head = new.head
 FROM unnest($1::text[], $2::bigint[], $3::text[]) AS new (id, seq, head) WHERE chains.id = new.id;
 
--- name: append_records
-WITH new AS (
-    SELECT * FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::text[], $5::text[])
-        WITH ORDINALITY AS new (chain, seq, line, payload, tenant, place)
-), written AS (
-    INSERT INTO records (chain, seq, line, payload) SELECT chain, seq, line, payload FROM new
-), kept AS (
-    INSERT INTO payloads (chain, digest, salt, body)
-    SELECT * FROM unnest($6::text[], $7::text[], $8::bytea[], $9::bytea[])
-)
+-- name: insert_records
+INSERT INTO records (chain, seq, line, payload)
+SELECT * FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::text[]);
+
+-- name: insert_payloads
+INSERT INTO payloads (chain, digest, salt, body)
+SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[], $4::bytea[]);
+
+-- name: insert_unsequenced
 INSERT INTO unsequenced (tenant, chains, seqs)
-SELECT tenant, array_agg(chain ORDER BY place), array_agg(seq ORDER BY place) FROM new GROUP BY tenant;
+SELECT tenant, string_to_array(chains, ','), string_to_array(seqs, ',')::bigint[]
+FROM unnest($1::text[], $2::text[], $3::text[]) AS new (tenant, chains, seqs);
 
 -- name: get_payloads
 SELECT chain, digest, salt, body FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest)

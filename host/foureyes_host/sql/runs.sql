@@ -41,7 +41,7 @@ SELECT * FROM unnest($1::text[], $2::text[], $3::int[], $4::int[], $5::text[], $
 ON CONFLICT (run_id, name, round) DO UPDATE SET
     state = excluded.state, attempts = excluded.attempts, output = excluded.output, gate = excluded.gate;
 
--- name: open_gates
+-- name: insert_gates
 INSERT INTO open_gates (id, tenant, run_id, name, round, expires_at)
 SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::int[], $6::timestamptz[])
 ON CONFLICT (id) DO NOTHING;

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from foureyes_host.database import SQL, Connection, columns
 from foureyes_host.store.deliveries import Deliveries, Delivery
+from foureyes_host.store.writes import Writes
 
 
 class State(NamedTuple):
@@ -101,18 +102,14 @@ class Agents:
                 self._deliveries.live[first.id] = first
                 self._deliveries.save(first)
 
-    async def write(self) -> None:
+    def write(self, writes: Writes) -> None:
         counts: defaultdict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0])
         for delivery, before, after in self._moves():
             count = counts[delivery.tenant, delivery.envelope["agent_type"]]
             count[0] += _is_in_line(after) - _is_in_line(before)
             count[1] += (after == "dead") - (before == "dead")
-        if changes := [(*agent_type, *count) for agent_type, count in counts.items() if any(count)]:
-            await self._connection.execute(SQL["count_messages"], *columns(changes))
-        if self._saved:
-            await self._connection.execute(
-                SQL["put_states"], *columns((it, *self._states[it]) for it in self._saved)
-            )
+        writes.add("count_messages", [(*name, *count) for name, count in counts.items() if any(count)])
+        writes.add("put_states", [(it, *self._states[it]) for it in self._saved])
 
 
 def _is_in_line(state: str | None) -> bool:

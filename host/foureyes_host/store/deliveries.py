@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from foureyes_host.database import SQL, Connection, Row, columns
+from foureyes_host.store.writes import Writes
 
 
 class Lane(NamedTuple):
@@ -102,16 +103,13 @@ class Deliveries:
         if self.new.pop(delivery.id, None) is None:
             self.deleted[delivery.id] = delivery
 
-    async def write(self) -> None:
-        if self.deleted:
-            await self._connection.execute(SQL["delete_deliveries"], list(self.deleted))
-        if self.changed:
-            await self._connection.execute(
-                SQL["update_deliveries"], *columns(map(_changeable, self.changed.values()))
-            )
-        if self.new:
-            rows = [
+    def write(self, writes: Writes) -> None:
+        writes.add("delete_deliveries", [(id,) for id in self.deleted])
+        writes.add("update_deliveries", map(_changeable, self.changed.values()))
+        writes.add(
+            "insert_deliveries",
+            [
                 (*_changeable(it), it.tenant, it.queue, it.run_id, orjson.dumps(it.envelope).decode())
                 for it in self.new.values()
-            ]
-            await self._connection.execute(SQL["insert_deliveries"], *columns(rows))
+            ],
+        )

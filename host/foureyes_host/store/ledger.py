@@ -1,6 +1,7 @@
 """Records and their payloads, appended to chains that the transaction has locked."""
 
 import os
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,6 +10,7 @@ from typing import Literal, NamedTuple
 from foureyes import records
 from foureyes.errors import FoureyesError
 from foureyes_host.database import SQL, Connection, columns
+from foureyes_host.store.writes import Writes
 
 ChainKind = Literal["controls", "access", "messages"]
 """A tenant's own chains: changes to its keys and workflows, refused calls, and traffic between agents."""
@@ -52,7 +54,7 @@ class Ledger:
         self.ts = ""
         self.chains: dict[str, Chain] = {}
         self.appended: set[str] = set()
-        self._records: list[tuple[str, int, bytes, str | None, str]] = []
+        self._records: defaultdict[str, list[tuple[str, int, bytes, str | None]]] = defaultdict(list)
         self._payloads: list[tuple[str, str, bytes, bytes]] = []
         self._bodies: dict[str, bytes] = {}
 
@@ -77,7 +79,7 @@ class Ledger:
             prev=chain.head,
         )
         chain.head = records.line_hash(line)
-        self._records.append((chain.id, chain.seq, line, entry.payload, chain.tenant))
+        self._records[chain.tenant].append((chain.id, chain.seq, line, entry.payload))
         self.appended.add(chain.id)
 
     def record(
@@ -97,10 +99,16 @@ class Ledger:
             raise Unreadable(f"The stored payload {digest} is missing or has been altered.")
         return self._bodies[digest]
 
-    async def write(self) -> None:
-        if not self._records:
-            return
-        kept = columns(self._payloads) if self._payloads else ((), (), (), ())
-        await self._connection.execute(SQL["append_records"], *columns(self._records), *kept)
-        if heads := [(it.id, it.seq, it.head) for it in self.chains.values() if it.id in self.appended]:
-            await self._connection.execute(SQL["update_chains"], *columns(heads))
+    def write(self, writes: Writes) -> None:
+        writes.add("insert_records", [row for rows in self._records.values() for row in rows])
+        writes.add("insert_payloads", self._payloads)
+        writes.add(
+            "insert_unsequenced",
+            [
+                (tenant, ",".join([row[0] for row in rows]), ",".join([str(row[1]) for row in rows]))
+                for tenant, rows in self._records.items()
+            ],
+        )
+        writes.add(
+            "update_chains", [(id, it.seq, it.head) for id, it in self.chains.items() if id in self.appended]
+        )

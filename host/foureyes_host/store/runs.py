@@ -15,6 +15,7 @@ from foureyes.workflow.graph import Graph
 from foureyes_host.catalog import Catalog
 from foureyes_host.database import SQL, Connection, Row, columns
 from foureyes_host.store.ledger import Chain, Ledger, Unreadable
+from foureyes_host.store.writes import Writes
 
 
 class _Values(dict[str, Any]):
@@ -125,7 +126,7 @@ class Runs:
         for step in steps:
             run.steps[step.name] = self._steps[StepId(run.state.id, step.name, step.round)] = step
 
-    async def write(self, now: datetime) -> None:
+    def write(self, writes: Writes, now: datetime) -> None:
         """Every change to a run has a record, so the runs to write are those with new records."""
         new: list[tuple[Any, ...]] = []
         changed: list[tuple[Any, ...]] = []
@@ -140,24 +141,19 @@ class Runs:
                 )
             else:
                 changed.append(row + rest)
-        if new:
-            await self._connection.execute(SQL["insert_runs"], *columns(new), now)
-        if changed:
-            await self._connection.execute(SQL["update_runs"], *columns(changed))
-        if self._steps:
-            await self._write_steps()
-
-    async def _write_steps(self) -> None:
-        rows = [
-            (id.run_id, *step[:-1], step.gate and _gate_to_json(step.gate))
-            for id, step in self._steps.items()
-        ]
-        await self._connection.execute(SQL["put_steps"], *columns(rows))
-        gates = [(id, step.gate) for id, step in self._steps.items() if step.gate]
-        opened = [
-            (str(id), self.live[id.run_id].tenant, *id, it.expires_at) for id, it in gates if not it.outcome
-        ]
-        if opened:
-            await self._connection.execute(SQL["open_gates"], *columns(opened))
-        if closed := [str(id) for id, gate in gates if gate.outcome and gate.quorum]:
-            await self._connection.execute(SQL["close_gates"], closed)
+        writes.add("insert_runs", new, now)
+        writes.add("update_runs", changed)
+        steps = self._steps.items()
+        writes.add(
+            "put_steps", [(id.run_id, *it[:-1], it.gate and _gate_to_json(it.gate)) for id, it in steps]
+        )
+        gates = [(id, step.gate) for id, step in steps if step.gate]
+        writes.add(
+            "insert_gates",
+            [
+                (str(id), self.live[id.run_id].tenant, *id, it.expires_at)
+                for id, it in gates
+                if not it.outcome
+            ],
+        )
+        writes.add("close_gates", [(str(id),) for id, gate in gates if gate.outcome and gate.quorum])

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import orjson
 
-from foureyes_host.database import SQL, Connection, columns
+from foureyes_host.database import SQL, Connection
+from foureyes_host.store.writes import Writes
 
 
 class Reply(NamedTuple):
@@ -44,10 +45,9 @@ class Sends:
     def put(self, id: str, sent: Sent) -> None:
         self.known[id] = self.changed[id] = sent
 
-    async def write(self, now: datetime) -> None:
+    def write(self, writes: Writes, now: datetime) -> None:
         rows = [
             (id, it.attempt, it.delivery_id, it.reply and orjson.dumps(it.reply._asdict()).decode())
             for id, it in self.changed.items()
         ]
-        if rows:
-            await self._connection.execute(SQL["put_sends"], *columns(rows), now)
+        writes.add("put_sends", rows, now)

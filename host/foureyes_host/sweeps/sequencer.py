@@ -1,8 +1,9 @@
 """Behind the commits, orders each tenant's records into one log and offers it to the audit agent."""
 
-from foureyes_host.database import SQL, Database, columns
+from foureyes_host.database import SQL, Database
 from foureyes_host.queue import log
 from foureyes_host.store.deliveries import Deliveries, Lane
+from foureyes_host.store.writes import Writes
 
 _STRETCH = 5_000
 
@@ -20,7 +21,8 @@ async def sequence(database: Database) -> list[Lane]:
         deliveries = Deliveries(connection)
         for tenant, offered, size in behind:
             deliveries.add(log.stretch(tenant, offered, min(size, offered + _STRETCH), now))
-        await deliveries.write()
-        offers = [(it.tenant, it.envelope["end"], it.id) for it in deliveries.new.values()]
-        await connection.execute(SQL["mark_offered"], *columns(offers))
+        writes = Writes()
+        deliveries.write(writes)
+        writes.add("mark_offered", [(it.tenant, it.envelope["end"], it.id) for it in deliveries.new.values()])
+        await writes.execute(connection)
         return [it.lane for it in deliveries.new.values()]
