@@ -36,7 +36,7 @@ def follow(page, folder):
                         line, shell=True, cwd=folder, env=environment, capture_output=True, text=True
                     )
                     assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
-                    assert line.partition("# prints: ")[2] in done.stdout
+                    assert line.partition("# prints: ")[2] in done.stdout, done.stdout
                     ran.append(line)
     return ran
 
@@ -53,8 +53,9 @@ def start_dev(words, folder, environment, stacks):
         time.sleep(0.05)
 
 
-def test_the_readme_works_as_written(tmp_path):
-    assert len(follow(ROOT / "README.md", tmp_path)) >= 5
+@pytest.mark.parametrize("page", ["README.md", "docs/autogen.md", "docs/agentchat.md", "docs/testing.md"])
+def test_a_page_works_as_written(page, tmp_path):
+    assert follow(ROOT / page, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ _GROUPS = {
 }
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (demo.demo, dev.dev, submit.submit, keys.whoami, bench.bench):
+for command in (demo.demo, dev.dev, submit.submit, keys.whoami, keys.env, bench.bench):
     app.command()(command)
 for service in (services.host, services.worker, services.migrate, services.bootstrap):
     app.command(rich_help_panel="Services")(service)

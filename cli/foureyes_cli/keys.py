@@ -1,5 +1,6 @@
-"""foureyes keys, and foureyes whoami."""
+"""foureyes keys, whoami and env."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -85,6 +86,23 @@ async def whoami(call: Call) -> None:
         print_json(members(key, without=["token"]))
     else:
         _print_table([key])
+
+
+@client_command
+async def env(call: Call) -> None:
+    """Print the variables that make a program use this host and key."""
+    from foureyes import wire
+
+    address, token = call.options.credentials()
+    await call.client.whoami()
+    variables = {
+        "FOUREYES_ADDRESS": wire.resolve_address(address),
+        "FOUREYES_TOKEN": wire.resolve_token(token),
+    }
+    if call.json:
+        print_json(variables)
+    else:
+        print(*(f"{name}={shlex.quote(value)}" for name, value in variables.items()), sep="\n")
 
 
 def _print_table(keys: Sequence[Key]) -> None:

@@ -1,9 +1,11 @@
 """The commands that a deployment runs: host, worker, migrate and bootstrap."""
 
 import asyncio
+import gc
+from collections.abc import Coroutine
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,15 +28,13 @@ def host(
     ] = None,
 ) -> None:
     """Serve clients and workers from a migrated database, until SIGTERM."""
-    import uvloop
-
     from foureyes import logs
     from foureyes_host.server import serve
     from foureyes_host.settings import HostSettings
 
     settings = HostSettings.load(database_url=_required(database_url), listen=listen)
     logs.configure("host")
-    uvloop.run(serve(settings))
+    _run_service(serve(settings))
 
 
 def worker(
@@ -61,14 +61,12 @@ def worker(
     if app is None and role != AUDIT:
         raise WrongUsage(f"The role '{role}' needs --app MODULE. Only '{AUDIT}' runs without one.")
 
-    import uvloop
-
     from foureyes import logs
     from foureyes.app import load_app
     from foureyes_workers.process import run_worker
 
     logs.configure(f"worker/{role}")
-    uvloop.run(
+    _run_service(
         run_worker(
             None if app is None else load_app(app),
             role,
@@ -127,3 +125,12 @@ def _required(database_url: str) -> str:
     if not database_url:
         raise WrongUsage("There is no database. Set FOUREYES_DATABASE_URL, or pass --database-url.")
     return database_url
+
+
+def _run_service(service: Coroutine[Any, Any, None]) -> None:
+    import uvloop
+
+    # A batch makes thousands of objects that die with it, and what was imported never does.
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+    uvloop.run(service)

@@ -215,8 +215,6 @@ def test_client_commands_import_nothing_slow(stack):
 
     slow = {"pydantic", "structlog", "httpx", "rich", "asyncpg", "openai", "autogen_core", "autogen_ext"}
     slow |= {"foureyes_host", "foureyes_workers", "foureyes_agents", "foureyes_examples"}
-    # From 0.28, Typer checks arguments with pydantic.
-    slow -= imported("-c", "import typer; typer.run(lambda count=1: None)") & {"pydantic"}
     used = imported("-m", "foureyes_cli", "submit", "limit-change", "Hello", "--json", "--as", "acme/maker")
     assert "grpc" in used
     assert used & slow == set()
