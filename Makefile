@@ -1,4 +1,5 @@
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 UV ?= uv
 COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--custom-compile-command 'make lock'
@@ -15,14 +16,13 @@ demo: setup
 	$(BIN)/foureyes demo
 
 test: setup
-	$(BIN)/pytest
+	$(PYTEST)
 
-# pytest exits 5 when no test is selected.
 test-slow: setup
-	$(BIN)/pytest -m slow || [ $$? -eq 5 ]
+	$(PYTEST) -m slow
 
 test-all: setup
-	$(BIN)/pytest -m 'slow or not slow'
+	$(PYTEST) -m 'slow or not slow'
 
 check: setup
 	$(BIN)/ruff check

@@ -5,7 +5,6 @@ from pathlib import Path
 import asyncpg
 import pytest
 import pytest_asyncio
-import structlog
 
 from foureyes_host.database import connect
 from foureyes_local.clean_database import clean_database
@@ -67,17 +66,7 @@ def host_settings():
 
 
 @pytest.fixture
-def _plain_logs():
-    """By default structlog draws each traceback with rich, which stalls the loop for longer than a lease."""
-    before = structlog.get_config()
-    renderer = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
-    structlog.configure(processors=[renderer])
-    yield
-    structlog.configure(**before)
-
-
-@pytest.fixture
-async def system(_emptied_database, host_settings, _plain_logs):
+async def system(_emptied_database, host_settings):
     """One host with no data and a lease of one second. To alter the schema, use `empty_database`."""
     async with System(_emptied_database, **host_settings) as running:
         yield running

@@ -14,6 +14,7 @@ import pytest
 from foureyes_local.postgres import PrivatePostgres
 
 ROOT = Path(__file__).parent.parent
+RUNNABLE = ["autogen", "agentchat", "testing"]
 
 
 def follow(page, folder):
@@ -53,7 +54,9 @@ def start_dev(words, folder, environment, stacks):
         time.sleep(0.05)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/autogen.md", "docs/agentchat.md", "docs/testing.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", *(pytest.param(f"docs/{it}.md", marks=pytest.mark.slow) for it in RUNNABLE)]
+)
 def test_a_page_works_as_written(page, tmp_path):
     assert follow(ROOT / page, tmp_path)
 

@@ -3,18 +3,17 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 
-import structlog
 from autogen_core import AgentRuntime, MessageContext, RoutedAgent, TypeSubscription, message_handler
 from pydantic import BaseModel
 
-from foureyes import limits
+from foureyes import limits, logs
 from foureyes.client.client import Client
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.records import AUDIT, MALFORMED, EventType
 from foureyes.values import Summary
 from foureyes_agents.summary import Account
 
-_log = structlog.get_logger()
+_log = logs.get_logger()
 _ENDING = f'"event_type":"{EventType.RUN_FINISHED}"'.encode()
 
 

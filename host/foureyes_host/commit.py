@@ -6,9 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import asyncpg
-import structlog
 
-from foureyes import limits
+from foureyes import limits, logs
 from foureyes.errors import FoureyesError, Unavailable
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.catalog import Catalog
@@ -18,7 +17,7 @@ from foureyes_host.queue.leases import Handout
 from foureyes_host.settings import HostSettings
 
 _Result = TypeVar("_Result")
-_log = structlog.get_logger()
+_log = logs.get_logger()
 
 _BATCH_COMMANDS = 500
 _BATCH_BYTES = 16 * limits.MIB

@@ -7,18 +7,17 @@ from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 import grpc
-import structlog
 from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from foureyes import limits, wire
+from foureyes import limits, logs, wire
 from foureyes.errors import FoureyesError, Unavailable
 from foureyes_host.core import Core
 from foureyes_host.services.guard import Route
 from foureyes_host.services.routes import routes
 from foureyes_host.settings import HostSettings
 
-_log = structlog.get_logger()
+_log = logs.get_logger()
 
 _OPTIONS = [
     ("grpc.max_receive_message_length", limits.REQUEST_BYTES),

@@ -5,11 +5,10 @@ import itertools
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
-import structlog
-
+from foureyes import logs
 from foureyes_host.database import Row
 
-_log = structlog.get_logger()
+_log = logs.get_logger()
 _CHUNK = 500
 
 

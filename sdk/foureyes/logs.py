@@ -5,32 +5,36 @@ import sys
 import traceback
 
 import structlog
-from structlog.typing import EventDict, WrappedLogger
+from structlog.typing import EventDict, Processor, WrappedLogger
 
 # These write whole prompts, messages and URLs at INFO, and some errors with the data that caused them.
 _TALKATIVE = ("autogen_core", "autogen_agentchat", "autogen_ext", "openai", "httpx", "httpx2")
 
 
-def configure(service: str) -> None:
-    stamp = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso", utc=True, key="ts"),
+def get_logger() -> structlog.stdlib.BoundLogger:
+    """Writes to the standard logger `foureyes`, whatever a program has made of structlog's own settings."""
+    processors = [
+        structlog.stdlib.filter_by_level,
+        structlog.contextvars.merge_contextvars,
+        *_STAMP,
+        *_RENDER,
     ]
-    render = [_without_message, structlog.processors.JSONRenderer()]
+    return structlog.stdlib.BoundLogger(logging.getLogger("foureyes"), processors, {})
+
+
+def configure(service: str) -> None:
     structlog.contextvars.bind_contextvars(service=service)
-    structlog.configure(
-        processors=[structlog.contextvars.merge_contextvars, *stamp, *render],  # type: ignore[list-item]
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-    )
-    handler = logging.StreamHandler()
-    handler.setFormatter(
+    own = logging.getLogger("foureyes")
+    own.handlers, own.propagate = [logging.StreamHandler()], False
+    own.setLevel(logging.INFO)
+    others = logging.StreamHandler()
+    others.setFormatter(
         structlog.stdlib.ProcessorFormatter(
-            foreign_pre_chain=[*stamp, _first_line],  # type: ignore[list-item]
-            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *render],  # type: ignore[list-item]
+            foreign_pre_chain=[*_STAMP, _first_line],
+            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *_RENDER],
         )
     )
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.basicConfig(handlers=[others], level=logging.WARNING, force=True)
     for name in _TALKATIVE:
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
@@ -52,3 +56,10 @@ def _without_message(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
             for frame, line in traceback.walk_tb(error.__traceback__)
         ][-8:]
     return event
+
+
+_STAMP: list[Processor] = [
+    structlog.processors.add_log_level,
+    structlog.processors.TimeStamper(fmt="iso", utc=True, key="ts"),
+]
+_RENDER: list[Processor] = [_without_message, structlog.processors.JSONRenderer()]

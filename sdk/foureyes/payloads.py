@@ -1,5 +1,7 @@
 """Business data as JSON bytes, within the limits."""
 
+import math
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -22,7 +24,15 @@ def dump(value: object, what: str) -> bytes:
         body = orjson.dumps(value, default=_plain)
     except orjson.JSONEncodeError as error:
         raise InvalidInput(f"The {what} cannot be written as JSON: {error}.") from None
-    return check_size(body, what)
+    if b"null" in check_size(body, what) and _has_no_number(value):  # orjson would write it as null
+        raise InvalidInput(f"The {what} holds NaN or an infinity, which JSON cannot.")
+    return body
+
+
+def _has_no_number(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_has_no_number, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, float) and not math.isfinite(value)
 
 
 def check_size(body: bytes, what: str, limit: int = limits.PAYLOAD_BYTES) -> bytes:
@@ -41,6 +51,10 @@ def parse(body: bytes, what: str, limit: int = limits.PAYLOAD_BYTES) -> Any:
     if body.count(b"{") + body.count(b"[") > limits.JSON_DEPTH and _too_deep(value):
         raise InvalidInput(f"The {what} is nested more than {limits.JSON_DEPTH} levels deep.")
     return value
+
+
+def has_surrogate(text: str) -> bool:
+    return not text.isascii() and re.search("[\ud800-\udfff]", text) is not None
 
 
 def printable(message: str) -> str:

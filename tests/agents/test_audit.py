@@ -1,5 +1,6 @@
 import contextlib
 import io
+import json
 import logging
 
 import pytest
@@ -145,27 +146,27 @@ async def test_an_ending_is_checked_against_the_record_that_follows_it(system, p
     assert not (await summary_of(system, run)).data["intact"]
 
 
-async def test_an_ending_that_names_no_finished_run_does_not_stop_the_audit(system, payments):
+async def test_an_ending_that_names_no_finished_run_does_not_stop_the_audit(system, payments, caplog):
     waiting = await submit(system)
     for other in ("nothing", waiting.run_id):
         await system.sql(_edit("$1", "$2") + f" WHERE {_LAST}", (await submit(system, "5")).run_id, other)
     last = await submit(system, "5")
-    with structlog.testing.capture_logs() as logged:
-        await system.add_worker(payments.app, "audit")
-        assert (await summary_of(system, last)).data["intact"]
-        await until(
-            lambda: (
-                {"nothing", waiting.run_id}
-                <= {it.get("run_id") for it in logged if it["log_level"] == "error"}
-            )
-        )
+    await system.add_worker(payments.app, "audit")
+    assert (await summary_of(system, last)).data["intact"]
+
+    def alarms():
+        return {json.loads(it.message).get("run_id") for it in caplog.records if it.levelname == "ERROR"}
+
+    await until(lambda: {"nothing", waiting.run_id} <= alarms())
 
 
 @pytest.fixture
 def json_logs(system, monkeypatch):
     """What is logged from now on, as a service would log it."""
     monkeypatch.setattr(logging.root, "handlers", [])
-    levels = {name: logging.getLogger(name).level for name in ("", *logs._TALKATIVE)}
+    levels = {name: logging.getLogger(name).level for name in ("", "foureyes", *logs._TALKATIVE)}
+    monkeypatch.setattr(logging.getLogger("foureyes"), "handlers", [])
+    monkeypatch.setattr(logging.getLogger("foureyes"), "propagate", True)
     with contextlib.redirect_stderr(io.StringIO()) as written:
         logs.configure("test")
     yield written

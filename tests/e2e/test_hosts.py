@@ -7,6 +7,8 @@ import pytest
 from tests.e2e.evidence import assert_taken_over, pid_of, select
 from tests.e2e.rig import request_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def threads():

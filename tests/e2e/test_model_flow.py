@@ -2,10 +2,14 @@
 
 import json
 
+import pytest
+
 from tests.e2e.evidence import bank_changes, select, step_of
 from tests.e2e.outside import review
 from tests.e2e.rig import LIMIT, request_for
 from tests.support.scripted_model import USAGE, calls, fails, says
+
+pytestmark = pytest.mark.slow
 
 
 def plan(account, step, limit=LIMIT):

@@ -1,8 +1,12 @@
 """Two worker processes serve one role."""
 
+import pytest
+
 from tests.e2e.evidence import assert_taken_over, bank_changes, pid_of, select
 from tests.e2e.outside import review
 from tests.e2e.rig import until
+
+pytestmark = pytest.mark.slow
 
 
 def test_replicas_of_a_role_share_the_work(rig):

@@ -1,7 +1,11 @@
 import signal
 
+import pytest
+
 from tests.e2e.evidence import pid_of, select
 from tests.e2e.rig import until
+
+pytestmark = pytest.mark.slow
 
 
 def test_sigterm_lets_a_running_step_finish_and_takes_no_new_one(rig, account):

@@ -8,6 +8,8 @@ import pytest
 from tests.e2e.evidence import assert_taken_over, bank_changes, limits_set, pid_of, select
 from tests.e2e.rig import LIMIT, request_for, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("role", "step"), [("triage", "triage"), ("execute", "plan"), ("approve", "review")])
 def test_a_step_is_run_again_when_its_worker_dies_waiting_for_the_model(rig, account, role, step):

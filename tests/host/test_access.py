@@ -3,6 +3,7 @@ import hashlib
 
 import grpc
 import pytest
+from autogen_ext.runtimes.grpc.protos import agent_worker_pb2
 from google.protobuf.message_factory import GetMessageClass
 
 from foureyes import Conflict, InvalidInput, NotFound, Refused, Unauthenticated, wire
@@ -12,7 +13,7 @@ from tests.support.payments import gate_of, gated, one_step, vote
 
 METHODS = [
     method
-    for module in (admin_pb2, records_pb2, runs_pb2, workers_pb2)
+    for module in (admin_pb2, records_pb2, runs_pb2, workers_pb2, agent_worker_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 ]
@@ -27,7 +28,7 @@ async def turned_away(system, token, error):
             path = f"/{method.containing_service.full_name}/{method.name}"
             try:
                 if method.server_streaming:
-                    await channel.stream_stream(path)(metadata=metadata).read()
+                    await channel.stream_stream(path)(iter([]), metadata=metadata).read()
                 else:
                     request = GetMessageClass(method.input_type)().SerializeToString()
                     await channel.unary_unary(path)(request, metadata=metadata)
@@ -55,12 +56,20 @@ async def test_no_call_is_served_without_a_good_key(system):
 
 
 async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(system):
-    read = {"GetRun", "ListRuns", "WaitRuns", "ListGates", "GetWorkflow", "ListWorkflows"}
+    read = {"GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "GetWorkflow", "ListWorkflows"}
+    stock = {it.name for it in agent_worker_pb2.DESCRIPTOR.services_by_name["AgentRpc"].methods}
     allowed = {
         "acme/maker": {*read, "Submit", "Vote"},
         "acme/checker": {*read, "Submit", "Vote"},
-        "acme/operator": {*read, "Vote", "ListDeadLetters", "Redrive"},
-        "acme/auditor": {*read, "Vote", "ListDeadLetters", "ReadRuns", "ReadLog"},
+        "acme/operator": {
+            *read,
+            "Vote",
+            "ListDeadLetters",
+            "Redrive",
+            "ListSubscriptions",
+            "DeleteSubscription",
+        },
+        "acme/auditor": {*read, "Vote", "ListDeadLetters", "ListSubscriptions", "ReadRuns", "ReadLog"},
         "acme/admin": {
             "Vote",
             "PublishWorkflow",
@@ -70,7 +79,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
             "RevokeKey",
             "ListKeys",
         },
-        "acme/runtime": {*read, "Submit", "Connect"},
+        "acme/runtime": {*read, *stock, "Submit", "Connect"},
         "worker/apply": {"Connect"},
         "worker/audit": {"Connect", "ReadRuns", "ReadLog", "Summarize"},
     }

@@ -31,6 +31,8 @@ APP = """
 import os
 from foureyes import App, StepContext
 
+pytestmark = pytest.mark.slow
+
 if os.environ.get("BREAK_WORKERS"):
     raise RuntimeError("the ledger is missing")
 

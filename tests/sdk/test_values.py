@@ -143,3 +143,10 @@ def test_any_change_before_a_chains_last_record_is_a_fault(index, change, place,
         ]
     records[index : index + 1] = instead
     assert checked(records).fault
+
+
+@pytest.mark.parametrize("number", [float("nan"), float("inf")])
+def test_a_number_that_json_lacks_is_refused_and_not_sent_as_null(number):
+    with pytest.raises(InvalidInput, match="NaN or an infinity"):
+        payloads.dump({"amounts": [None, number]}, "input")
+    assert payloads.dump([None, 1.5], "input") == b"[null,1.5]"

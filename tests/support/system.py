@@ -3,10 +3,12 @@
 import asyncio
 import inspect
 import time
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
 
 import asyncpg
+import grpc
+from autogen_ext.runtimes.grpc import GrpcWorkerAgentRuntime
 
 from foureyes import Client
 from foureyes_host.commands.controls import CreateKey
@@ -31,6 +33,15 @@ async def until(condition, seconds=30):
             return value
         assert time.monotonic() < deadline, "the condition never came true"
         await asyncio.sleep(0.02)
+
+
+async def disconnect(stock):
+    """As if its process had died. Its own `stop` waits for handlers, and raises if its stream has ended."""
+    for task in [stock._read_task, *stock._background_tasks]:
+        task.remove_done_callback(stock._raise_on_exception)
+        task.cancel()
+    with suppress(asyncio.CancelledError, grpc.aio.AioRpcError):
+        await stock._host_connection.close()
 
 
 class Host:
@@ -103,6 +114,15 @@ class System:
     async def runtime(self, name="acme/runtime", *, token=None, host=None, **options):
         runtime = DurableRuntime((host or self.host).address, token or await self.token(name), **options)
         self._exits.push_async_callback(runtime.close, 0)
+        return runtime
+
+    async def stock(self, name="acme/runtime", *, token=None, host=None, **options):
+        """AutoGen's own runtime, started, with nothing added but the key. An empty `token` is no key."""
+        token = await self.token(name) if token is None else token
+        key = [("grpc.primary_user_agent", f"foureyes-key/{token}")] if token else []
+        runtime = GrpcWorkerAgentRuntime((host or self.host).address, extra_grpc_config=key, **options)
+        await runtime.start()
+        self._exits.push_async_callback(disconnect, runtime)
         return runtime
 
     async def publish(self, app):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from asyncio import CancelledError
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from autogen_core import (
     UnknownPayload,
     try_get_known_serializers_for_type,
 )
-from pydantic import TypeAdapter
+from pydantic import PydanticUserError, TypeAdapter
 
 from foureyes import payloads, wire
 from foureyes.errors import InvalidInput, RemoteError, StepFailed
@@ -24,7 +25,7 @@ class _Adapted(MessageSerializer[Any]):
     """For what AutoGen's serializers leave out: plain values, and dataclasses that nest or have unions."""
 
     def __init__(self, kind: type) -> None:
-        self._name = kind.__name__
+        self.cls = kind
         self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
 
     @property
@@ -33,7 +34,7 @@ class _Adapted(MessageSerializer[Any]):
 
     @property
     def type_name(self) -> str:
-        return self._name
+        return self.cls.__name__
 
     def deserialize(self, payload: bytes) -> Any:
         return self._adapter.validate_json(payload)
@@ -73,16 +74,25 @@ class Codec:
     def _serializer(self, kind: type) -> MessageSerializer[Any]:
         """A type that this runtime sends needs no registering, as on `SingleThreadedAgentRuntime`."""
         name = getattr(getattr(kind, "DESCRIPTOR", None), "full_name", kind.__name__)
-        if (name, "") not in self._by_name:
-            self.add(
-                _Adapted(kind) if dataclasses.is_dataclass(kind) else try_get_known_serializers_for_type(kind)
+        named = self._by_name.get((name, ""))
+        if named and getattr(named, "cls", kind) is kind:  # AutoGen's own say which class they are for
+            return named
+        try:
+            own = (
+                [_Adapted(kind)]
+                if dataclasses.is_dataclass(kind)
+                else try_get_known_serializers_for_type(kind)
             )
-        if (name, "") not in self._by_name:
+        except PydanticUserError:
+            own = []
+        if not own:
             raise InvalidInput(
-                f"A {name} cannot be sent. Use a dataclass, a pydantic model or a protobuf message, "
-                "or call `add_message_serializer`."
+                f"A {name} cannot be sent. Use a dataclass of JSON values, a pydantic model or a protobuf "
+                "message, or call `add_message_serializer`."
             )
-        return self._by_name[name, ""]
+        if named is None:
+            self.add(own)
+        return own[0]
 
     def decode(self, message: workers_pb2.Message) -> Any:
         name = message.type_name
@@ -103,11 +113,11 @@ def name_of(error: BaseException) -> str:
     return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
 
 
-def rebuild(name: str, message: str) -> Exception:
+def rebuild(name: str, message: str) -> BaseException:
     """The callee's error as its own class, if this process has that loaded. Nothing is imported for it."""
     module, _, attribute = name.rpartition(".")
     kind = getattr(sys.modules.get(module or "builtins"), "__dict__", {}).get(attribute)
-    if isinstance(kind, type) and issubclass(kind, Exception) and not issubclass(kind, StopIteration):
+    if isinstance(kind, type) and issubclass(kind, Exception | CancelledError) and kind is not StopIteration:
         try:
             return kind(message)
         except Exception:  # its constructor wants more than a message

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 from collections import Counter
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from autogen_core import CancellationToken
@@ -22,6 +21,7 @@ class Handling:
     token: CancellationToken = field(default_factory=CancellationToken)
     task: asyncio.Task[None] | None = None
     is_lost: bool = False
+    is_stopped: bool = False
     notes: int = 0
     calls: int = 0
     """How many replies it is waiting for."""
@@ -45,6 +45,7 @@ class Handling:
             call.waiting_agent.CopyFrom(self.delivery.recipient)
 
     def stop(self) -> None:
+        self.is_stopped = True
         self.token.cancel()
         if self.task is not None:
             self.task.cancel()
@@ -56,7 +57,7 @@ class Handling:
                 _Failure.KIND_TIMED_OUT,
                 f"It took more than {self.delivery.timeout_ms / 1000:g} s.",
             )
-        elif not self.delivery.HasField("topic") and not isinstance(error, asyncio.CancelledError):
+        elif not self.delivery.HasField("topic") and not self.is_stopped:
             kind = _Failure.KIND_PERMANENT  # a call's error is its answer
         elif isinstance(error, Stale):
             kind = _Failure.KIND_STALE
@@ -68,6 +69,3 @@ class Handling:
             kind = _Failure.KIND_RETRYABLE
         name = name_of(error) if not self.delivery.HasField("topic") else type(error).__name__
         return _Failure(lease=self.delivery.lease, kind=kind, error_type=name, message=message)
-
-
-current: ContextVar[Handling | None] = ContextVar("handling", default=None)

@@ -5,14 +5,16 @@ import contextvars
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
-import structlog
-
+from foureyes import logs
 from foureyes.client.link import Link
 from foureyes.errors import FoureyesError
 from foureyes_protos import workers_pb2
-from foureyes_workers.handling import Handling, current
+from foureyes_workers.handling import Handling
 
-_log = structlog.get_logger()
+_log = logs.get_logger()
+_current: contextvars.ContextVar[tuple["Inbox", Handling] | None] = contextvars.ContextVar(
+    "handling", default=None
+)
 
 
 class Inbox:
@@ -37,6 +39,12 @@ class Inbox:
         return [each.delivery.lease for each in self._running.values() if not each.is_lost]
 
     @property
+    def current(self) -> Handling | None:
+        """The delivery whose handler is the caller, unless that is another runtime's."""
+        inbox, handling = _current.get() or (None, None)
+        return handling if inbox is self else None
+
+    @property
     def is_empty(self) -> bool:
         return not self._tasks
 
@@ -59,7 +67,7 @@ class Inbox:
     @contextmanager
     def awaiting_reply(self) -> Iterator[None]:
         """A handler lends out its place while it waits on a call, or nested calls could deadlock."""
-        handling = current.get()
+        handling = self.current
         if handling is None:
             yield
             return
@@ -74,7 +82,7 @@ class Inbox:
 
     async def _run(self, handling: Handling) -> None:
         delivery = handling.delivery
-        current.set(handling)
+        _current.set((self, handling))
         handling.task = asyncio.current_task()
         limit = asyncio.timeout(delivery.timeout_ms / 1000 if delivery.timeout_ms else None)
         try:

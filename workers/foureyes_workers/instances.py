@@ -7,10 +7,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-import structlog
 from autogen_core import Agent, AgentId, AgentInstantiationContext, AgentRuntime
 
-_log = structlog.get_logger()
+from foureyes import logs
+
+_log = logs.get_logger()
 
 Factory = Callable[[], Agent | Awaitable[Agent]]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-import structlog
 
+from foureyes import logs
 from foureyes.app import App
 from foureyes.client.client import Client
 from foureyes.errors import InvalidInput
@@ -23,7 +23,7 @@ from foureyes_protos import workers_pb2
 from foureyes_workers.journal import HostJournal
 from foureyes_workers.runtime import DurableRuntime
 
-_log = structlog.get_logger()
+_log = logs.get_logger()
 
 
 class RoleRuntime(DurableRuntime):

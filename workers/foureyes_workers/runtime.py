@@ -24,14 +24,14 @@ from autogen_core import (
     TopicId,
 )
 
-from foureyes import limits, wire
+from foureyes import limits, payloads, wire
 from foureyes.client.connection import Connection
 from foureyes.client.link import Link
 from foureyes.errors import FoureyesError, InvalidInput
 from foureyes.ids import new_id
 from foureyes_protos import workers_pb2
 from foureyes_workers import codec
-from foureyes_workers.handling import Handling, current
+from foureyes_workers.handling import Handling
 from foureyes_workers.inbox import Inbox
 from foureyes_workers.instances import Instances
 from foureyes_workers.stateful import StatefulAgents
@@ -160,7 +160,7 @@ class DurableRuntime(AgentRuntime):
         message_id: str | None = None,
     ) -> None:
         send = self._send(message, topic_id.type, topic_id.source, sender, message_id)
-        handling = current.get()
+        handling = self._inbox.current
         if handling and handling.outbox is not None:
             handling.outbox.append(send)
         else:
@@ -177,7 +177,7 @@ class DurableRuntime(AgentRuntime):
     ) -> Any:
         send = self._send(message, recipient.type, recipient.key, sender, message_id)
         send.timeout_ms = self._call_timeout_ms
-        if handling := current.get():
+        if handling := self._inbox.current:
             handling.name_as_waiter(send)
         answer = self._link.request(_Operation(call=send))
         if cancellation_token is not None:
@@ -198,8 +198,10 @@ class DurableRuntime(AgentRuntime):
     def _send(
         self, value: Any, type: str, key: str, sender: AgentId | None, message_id: str | None
     ) -> workers_pb2.Send:
+        if payloads.has_surrogate(key + (message_id or "")):
+            raise InvalidInput("A key, source or message id has a lone surrogate, which UTF-8 cannot hold.")
         message, target = self._codec.encode(value, "message"), workers_pb2.Address(type=type, key=key)
-        handling = current.get()
+        handling = self._inbox.current
         return workers_pb2.Send(
             id=handling.send_id(target, message) if handling else new_id(),
             attempt=handling.delivery.lease.attempt if handling else 0,

@@ -81,11 +81,13 @@ class _Send(Command[_Result]):
         self, batch: Batch, id: str, agent_type: str, envelope: dict[str, Any], life: timedelta
     ) -> Delivery:
         addressed = {**envelope, "agent_type": agent_type}
-        delivery = Delivery(id, self.tenant, agent_queue(agent_type), None, addressed, "ready", batch.now)
+        known = batch.directories[self.tenant].types[agent_type]
+        queue = agent_queue(agent_type, stateful=known.stateful)
+        delivery = Delivery(id, self.tenant, queue, None, addressed, "ready", batch.now)
         delivery.expires_at = batch.now + life
         batch.deliveries.add(delivery)
         messages.line_up(batch, delivery)
-        batch.directories[self.tenant].types[agent_type].backlog += 1
+        known.backlog += 1
         return delivery
 
     def _is_full(self, batch: Batch, agent_type: str) -> bool:
@@ -176,6 +178,8 @@ class Call(_Send[str]):
         self._check(batch)
         earlier = batch.sends.known.get(self.id)
         if earlier and not (earlier.reply and earlier.reply.failed and send.attempt > earlier.attempt):
+            if not earlier.reply and send.attempt > earlier.attempt:  # now only this attempt may cancel it
+                batch.sends.put(self.id, earlier._replace(attempt=send.attempt))
             return self.id
         if self._is_full(batch, agent_type):
             raise Conflict(f"The agent type '{agent_type}' has a full backlog. Are its workers running?")

@@ -9,6 +9,7 @@ from foureyes.records import AUDIT, Entry, EventType
 from foureyes_host.access import Caller, check_name
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.database import SQL, columns
+from foureyes_host.queue.messages import check_text
 from foureyes_host.queue.names import LOG_QUEUE, agent_queue, step_queue
 from foureyes_host.store.directory import AgentType, Directory, Subscription
 from foureyes_protos import workers_pb2
@@ -94,6 +95,7 @@ class Offer(_InEveryTenant, Command[frozenset[str]]):
         }
         return frozenset(
             [agent_queue(agent_type) for agent_type in self.agent_types if agent_type not in stages]
+            + [agent_queue(it, stateful=True) for it in set(self.agent_types).intersection(self.stateful)]
             + [step_queue(it.role, it.name, it.version) for it in self.skills if it.role in subscribed]
             + [LOG_QUEUE] * (AUDIT in subscribed)
         )
@@ -119,8 +121,7 @@ class Subscribe(_InEveryTenant, Command[None]):
     async def apply(self, batch: Batch) -> None:
         wanted = self.subscription
         check_name(self.id, "subscription id", rf"[ -~]{{1,{limits.NAME_CHARS}}}")
-        if wanted.topic_type or not wanted.is_prefix:
-            check_name(wanted.topic_type, "topic type", TOPIC_TYPE)
+        check_text(wanted.topic_type)  # any text, since AutoGen subscribes an instance to its own key
         self.check_types(batch, [wanted.agent_type])
         missing = [(tenant, it) for tenant, it in self.directories(batch) if wanted not in it.subscriptions]
         for _, directory in missing:
@@ -190,14 +191,15 @@ class DeleteSubscription(Command[int]):
         if found.agent_type in directory.stages:
             raise Refused(f"That subscription serves the stage '{found.agent_type}', and stays.")
         await _remove(batch, self.tenant, found, self.principal)
-        queue = agent_queue(found.agent_type)
+        name = found.agent_type
+        queues = [agent_queue(name), agent_queue(name, stateful=True)]
         orphans = [
             row
             for row in await batch.connection.fetch(SQL["backlogs"], self.tenant)
-            if row["queue"] == queue and found.agent_type not in directory.subscribers(row["topic"])
+            if row["agent_type"] == name and name not in directory.subscribers(row["topic"])
         ]
         topics = [row["topic"] for row in orphans]
-        await batch.connection.execute(SQL["abandon_events"], self.tenant, queue, topics, batch.now)
+        await batch.connection.execute(SQL["abandon_events"], self.tenant, queues, topics, batch.now)
         return sum(row["backlog"] for row in orphans)
 
 

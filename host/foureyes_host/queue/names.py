@@ -7,5 +7,6 @@ def step_queue(role: str, skill: str, version: int) -> str:
     return f"step:{role}/{skill}@{version}"
 
 
-def agent_queue(agent_type: str) -> str:
-    return f"agent:{agent_type}"
+def agent_queue(agent_type: str, *, stateful: bool = False) -> str:
+    """A type may become stateful while runtimes that would not keep its state are still connected."""
+    return f"{'stateful' if stateful else 'agent'}:{agent_type}"

@@ -5,16 +5,16 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
-import structlog
 from google.protobuf.descriptor import MethodDescriptor
 
+from foureyes import logs
 from foureyes.errors import FoureyesError
 from foureyes_host.access import RULES
 from foureyes_host.core import Core
 from foureyes_host.database import explain
 from foureyes_host.services.call import Call
 
-_log = structlog.get_logger()
+_log = logs.get_logger()
 
 Headers = Iterable[tuple[str, str | bytes]]
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from foureyes_host.commands.subscriptions import DeleteSubscription
 from foureyes_host.core import Core
 from foureyes_host.database import SQL
-from foureyes_host.queue.names import agent_queue
 from foureyes_host.services.call import Call
 from foureyes_host.store.directory import load_directories
 from foureyes_protos import admin_pb2
@@ -23,15 +22,11 @@ class Subscriptions:
         async with self._core.database.transaction() as connection:
             directory = (await load_directories(connection, [tenant]))[tenant]
             for row in await connection.fetch(SQL["backlogs"], tenant):
-                backlogs[row["queue"]].append(row)
+                backlogs[row["agent_type"]].append(row)
         response = admin_pb2.ListSubscriptionsResponse()
         for subscription, id in sorted(directory.subscriptions.items()):
             agent_type = directory.types.get(subscription.agent_type)
-            own = [
-                row
-                for row in backlogs[agent_queue(subscription.agent_type)]
-                if subscription.matches(row["topic"])
-            ]
+            own = [row for row in backlogs[subscription.agent_type] if subscription.matches(row["topic"])]
             response.subscriptions.add(
                 id=id,
                 tenant=tenant,

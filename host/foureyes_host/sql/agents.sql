@@ -35,14 +35,14 @@ INSERT INTO agent_states (mailbox, version, body) SELECT * FROM unnest($1::text[
 ON CONFLICT (mailbox) DO UPDATE SET version = excluded.version, body = excluded.body;
 
 -- name: backlogs
-SELECT queue, envelope::json ->> 'topic' AS topic,
+SELECT envelope::json ->> 'agent_type' AS agent_type, envelope::json ->> 'topic' AS topic,
     count(*) FILTER (WHERE state <> 'dead') AS backlog, count(*) FILTER (WHERE state = 'dead') AS dead
 FROM deliveries WHERE expires_at IS NOT NULL AND tenant = $1 AND envelope::json -> 'call' IS NULL
 GROUP BY 1, 2;
 
 -- name: abandon_events
 UPDATE deliveries SET expires_at = $4
-WHERE expires_at IS NOT NULL AND tenant = $1 AND queue = $2 AND state IN ('held', 'ready')
+WHERE expires_at IS NOT NULL AND tenant = $1 AND queue = ANY($2::text[]) AND state IN ('held', 'ready')
     AND envelope::json ->> 'topic' = ANY($3::text[]) AND envelope::json -> 'call' IS NULL;
 
 -- name: insert_subscriptions

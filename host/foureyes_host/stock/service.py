@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 
 from autogen_ext.runtimes.grpc.protos import agent_worker_pb2 as stock
@@ -22,11 +23,21 @@ _ATTACH_SECONDS = 60
 """A registration may overtake the opening of its stream, and is kept this long for it."""
 
 
+class _WithoutStages(Workers):
+    """What comes by a protocol with no acknowledgements is no worker, whatever roles its key has."""
+
+    def Connect(
+        self, requests: AsyncIterator[workers_pb2.WorkerFrame], call: Call
+    ) -> AsyncIterator[workers_pb2.HostFrame]:
+        caller = replace(call.caller, roles=frozenset(["runtime"]))
+        return super().Connect(requests, replace(call, caller=caller))
+
+
 class AgentRpc:
     def __init__(self, core: Core) -> None:
         self._core = core
         [connect] = workers_pb2.DESCRIPTOR.services_by_name["Workers"].methods
-        self._route = Route(core, Workers(core), connect)
+        self._route = Route(core, _WithoutStages(core), connect)
         self._proxies: dict[tuple[str, str], tuple[Proxy, asyncio.Event]] = {}
 
     def _proxy(self, call: Call) -> tuple[Proxy, asyncio.Event]:

@@ -5,9 +5,9 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-import structlog
+from foureyes import logs
 
-_log = structlog.get_logger()
+_log = logs.get_logger()
 
 
 class Duty:

@@ -9,14 +9,13 @@ from collections.abc import Callable, Collection
 from typing import Protocol
 
 import grpc
-import structlog
 
-from foureyes import wire
+from foureyes import logs, wire
 from foureyes.client.connection import Connection
 from foureyes.errors import FoureyesError, Unavailable
 from foureyes_protos import workers_pb2, workers_pb2_grpc
 
-_log = structlog.get_logger()
+_log = logs.get_logger()
 
 _HEARTBEAT_SECONDS = 0.5
 """Its answer is also how a handler learns that it has been cancelled."""
