@@ -18,12 +18,20 @@ REQUEST_BYTES = 32 * MIB
 """The most that a host reads in one gRPC message."""
 
 RESPONSE_BYTES = 128 * MIB
-"""Above the largest step: `STEP_INPUTS` payloads and a feedback pair, escaped as JSON strings."""
+"""Above the largest step: `INPUT_BYTES`, escaped as JSON strings."""
+
+INPUT_BYTES = 56 * MIB
+"""All that one step is shown."""
+
+FILE_BYTES = 1024 * MIB
+FILE_CHUNK_BYTES = MIB
 
 JSON_DEPTH = 64
 STEP_INPUTS = 12
 STEP_NOTES = 10_000
 WORKFLOW_NODES = 500
+RUN_STEPS = 200_000
+FAN_OUT = 10_000
 CONDITION_CHARS = 2_000
 NAME_CHARS = 200
 ERROR_CHARS = 4_000

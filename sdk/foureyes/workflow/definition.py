@@ -2,8 +2,9 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import rfc8785
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -29,13 +30,17 @@ NodeName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,62}$")]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,62}$")]
 Rounds = Annotated[int, Field(ge=1, le=1000)]
 Quorum = Annotated[int, Field(ge=0, le=100)]
+Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Expression = Annotated[str, Field(max_length=limits.CONDITION_CHARS)]
+SkillName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,62}$")]
+TYPE_NAME = r"^[A-Za-z_][A-Za-z0-9_]{0,99}$"
 
 
-class _Data(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class Data(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
 
-class Retry(_Data):
+class Retry(Data):
     """The wait doubles after each failed attempt, up to `max_backoff`, and is jittered down by up to half."""
 
     attempts: int = Field(default=5, ge=1, le=1000)
@@ -43,32 +48,124 @@ class Retry(_Data):
     max_backoff: Duration = timedelta(minutes=5)
 
 
-class _Node(_Data):
+class Bounds(Data):
+    """What one run may use. Each bound but the last two ends it with a stop reason of its own."""
+
+    steps: int = Field(default=limits.RUN_STEPS, ge=1, le=limits.RUN_STEPS)
+    messages: Count | None = None
+    """The request, and each step's output."""
+    time: Duration | None = None
+    tokens: Count | None = None
+    cost: Money | None = None
+    depth: int = Field(default=8, ge=1, le=100)
+    """Generations of spawned steps."""
+    fan_out: int = Field(default=limits.FAN_OUT, ge=1, le=limits.FAN_OUT)
+    """Children of one step."""
+
+
+class Edge(Data):
+    """A way into a node."""
+
+    step: NodeName
+    when: Expression | None = None
+    group: Name | None = None
+    """Edges of one group are waited for together, and the first group that is complete starts the node."""
+
+
+class View(Data):
+    """A list of a source's outputs, oldest first."""
+
+    step: NodeName
+    spawned: bool = False
+    """The outputs of its descendants, instead of those of its own rounds."""
+    type: str | None = Field(default=None, pattern=TYPE_NAME)
+    """Only outputs of the class with this name."""
+    unseen: bool = False
+    """Only those made since the viewer's last round began."""
+    first: Count | None = None
+    last: Count | None = None
+
+
+class Loop(Data):
+    """A way back. While it holds, the run goes there and nowhere else."""
+
+    to: NodeName
+    when: Expression | None = None
+    max_rounds: Rounds
+    """How often the step that has this loop may run."""
+
+
+class Stop(Data):
+    """Ends the run as soon as the step's output satisfies the condition, even inside a loop."""
+
+    when: Expression
+    stop_reason: Name
+
+
+def _listed(value: object) -> object:
+    return () if value is None else (value,) if isinstance(value, str | dict | Edge) else value
+
+
+class _Node(Data):
     name: NodeName
-    after: NodeName | None = None
-    when: str | None = Field(default=None, max_length=limits.CONDITION_CHARS)
+
+
+class StaticNode(_Node):
+    """A node with a fixed place in the graph."""
+
+    after: Annotated[tuple[NodeName | Edge, ...], BeforeValidator(_listed)] = ()
+    """With none, it starts the run."""
+    join: Literal["all", "any"] = "all"
+    when: Expression | None = None
+
+    @property
+    def edges(self) -> list[Edge]:
+        return [Edge(step=it) if isinstance(it, str) else it for it in self.after]
 
 
 class WorkNode(_Node):
     """A node that a worker runs."""
 
     role: Name
-    skill: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,62}$")
-    version: int = Field(default=1, ge=1, le=2**31 - 1)
-    sees: tuple[NodeName, ...] = Field(default=(), max_length=limits.STEP_INPUTS)
+    skill: SkillName
+    version: Count = 1
     prompt: str = ""
     policy: str = ""
     tools: tuple[str, ...] = ()
     output_schema: dict[str, Any] = {}
     retry: Retry = Retry()
     timeout: Duration = timedelta(minutes=10)
+    max_cost: Money | None = None
+    concurrency: Count | None = None
+    """It starts only while fewer steps of its skill are running in the tenant."""
 
 
-class StepNode(WorkNode):
+class StaticWork(StaticNode, WorkNode):
+    sees: tuple[NodeName | View, ...] = Field(default=(), max_length=limits.STEP_INPUTS)
+    loops: tuple[Loop, ...] = ()
+    stops: tuple[Stop, ...] = ()
+    on_failure: Literal["block", "stop"] = "block"
+    """Whether its last failed attempt leaves a dead letter, or ends the run."""
+
+
+class Spawner(WorkNode):
+    spawns: tuple[NodeName, ...] = ()
+    """The child nodes that it may add to the run."""
+    on_dead_child: Literal["wait", "continue"] = "wait"
+    """Whether a child that fails for good is waited for as a dead letter, or left unresolved."""
+
+
+class StepNode(StaticWork, Spawner):
     kind: Literal["step"] = "step"
 
 
-class ReviewNode(WorkNode):
+class ChildNode(Spawner):
+    """What a spawned step is. It has no place in the graph until a running step gives it one."""
+
+    kind: Literal["child"] = "child"
+
+
+class ReviewNode(StaticWork):
     """An agent's decision on the output of `subject`, which is the first thing that it sees."""
 
     kind: Literal["review"] = "review"
@@ -77,19 +174,19 @@ class ReviewNode(WorkNode):
     max_rounds: Rounds = 3
 
 
-class EffectNode(WorkNode):
+class EffectNode(StaticWork):
     """A change to the outside world. It sees the subject of `gate`, and nothing else."""
 
     kind: Literal["effect"] = "effect"
     gate: NodeName
 
 
-class Tier(_Data):
+class Tier(Data):
     up_to: Money
     quorum: Quorum
 
 
-class TierTable(_Data):
+class TierTable(Data):
     """How many people an amount needs. Above the last tier, the run ends with the stop reason `above`."""
 
     field: str = Field(pattern=r"^\w+(\.\w+)*$")
@@ -97,7 +194,7 @@ class TierTable(_Data):
     above: Name = "rejected"
 
 
-class GateNode(_Node):
+class GateNode(StaticNode):
     """People's decision on the output of `subject`."""
 
     kind: Literal["gate"] = "gate"
@@ -105,23 +202,27 @@ class GateNode(_Node):
     group: Name
     quorum: Annotated[Quorum, Field(ge=1)] | TierTable = 1
     expires: Duration | None = None
-    redo: NodeName
+    redo: NodeName | None = None
+    """Where a request for changes sends the run. With none, such a request ends it."""
     max_rounds: Rounds = 3
 
 
-class EndNode(_Node):
+class EndNode(StaticNode):
     kind: Literal["end"] = "end"
     stop_reason: Name
 
 
-Node = Annotated[StepNode | ReviewNode | EffectNode | GateNode | EndNode, Field(discriminator="kind")]
+Node = Annotated[
+    StepNode | ReviewNode | EffectNode | GateNode | EndNode | ChildNode, Field(discriminator="kind")
+]
 
 
-class Definition(_Data):
+class Definition(Data):
     format: Literal[1] = 1
     name: Name
     owner: str = Field(min_length=1, max_length=limits.NAME_CHARS)
     input_schema: dict[str, Any] = {}
+    bounds: Bounds = Bounds()
     nodes: tuple[Node, ...] = Field(min_length=1, max_length=limits.WORKFLOW_NODES)
 
     def canonical(self) -> bytes:
@@ -136,7 +237,34 @@ class Definition(_Data):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            raise InvalidInput(f"The workflow definition is not valid: {explain(error)}.") from None
+            problems = [_problem(data, it["loc"], it["msg"]) for it in error.errors(include_url=False)]
+            raise InvalidDefinition("definition", problems) from None
+
+
+class Problem(NamedTuple):
+    node: str | None
+    path: tuple[str | int, ...]
+    """Keys and indexes into the definition's data, as far as they are known."""
+    text: str
+
+    def __str__(self) -> str:
+        return f"at '{self.node}': {self.text}" if self.node else f"at its top: {self.text}"
+
+
+class InvalidDefinition(InvalidInput):
+    def __init__(self, name: str, problems: Sequence[Problem]) -> None:
+        self.problems = tuple(problems)
+        more = f"; and in {len(problems) - 10} more places" * (len(problems) > 10)
+        super().__init__(f"The workflow {name} is not valid {'; '.join(map(str, problems[:10]))}{more}.")
+
+
+def _problem(data: Any, path: tuple[str | int, ...], message: str) -> Problem:
+    if len(path) < 2 or path[0] != "nodes" or not isinstance(path[1], int):
+        return Problem(None, path, f"{'.'.join(map(str, path)) or 'the value'}: {message}")
+    node, fields = data["nodes"][path[1]], path[3:]  # pydantic puts the node's kind between
+    name = node.get("name") if isinstance(node, dict) else None
+    text = f"{'.'.join(map(str, fields))}: {message}" if fields else message
+    return Problem(name[:70] if isinstance(name, str) else f"node {path[1] + 1}", (*path[:2], *fields), text)
 
 
 def version_of(canonical: bytes) -> str:

@@ -1,26 +1,32 @@
 """A definition, checked and compiled into the form that the engine walks."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from foureyes.errors import InvalidInput
+from foureyes.workflow import soundness
 from foureyes.workflow.conditions import Condition
 from foureyes.workflow.definition import (
     REQUEST,
     Definition,
     EffectNode,
     GateNode,
+    InvalidDefinition,
     Node,
-    ReviewNode,
+    Problem,
+    StaticNode,
+    StaticWork,
     TierTable,
     WorkNode,
+    version_of,
 )
-from foureyes.workflow.rules import check_node
 from foureyes.workflow.schemas import Schema
+from foureyes.workflow.shape import Cycle, Shape
 
 
 class Needs(NamedTuple):
-    """The part of a run's state that a transition may read."""
+    """What an event at a node usually reads, so that it can be loaded ahead, for many runs at once."""
 
     steps: frozenset[str]
     outputs: frozenset[str]
@@ -28,77 +34,99 @@ class Needs(NamedTuple):
 
 
 class Graph:
-    """Raises `InvalidInput`, naming the node, unless the definition is sound."""
+    """Raises `InvalidDefinition`, with every problem that can be told, unless the definition is sound."""
 
-    def __init__(self, definition: Definition, version: str) -> None:
+    def __init__(self, definition: Definition, version: str | None = None) -> None:
         self.definition = definition
-        self.version = version
+        self.version = version or version_of(definition.canonical())
         self.name = definition.name
-        self.nodes: dict[str, Node] = {}
-        self.successors: dict[str, list[Node]] = {}
+        self.bounds = definition.bounds
+        self.nodes: dict[str, Node] = {node.name: node for node in definition.nodes}
+        self.static = {name: node for name, node in self.nodes.items() if isinstance(node, StaticNode)}
         self.conditions: dict[str, Condition] = {}
+        """By their text."""
         self.schemas: dict[str, Schema] = {}
         self._needs: dict[str, Needs] = {}
-        place = "its input"
-        try:
+        self._problems: list[Problem] = []
+        self.shape = self._shape()
+        with self._at(None):
             self.schemas[REQUEST] = Schema(definition.input_schema)
-            for node in definition.nodes:
-                place = f"'{node.name}'"
-                self._add(node)
-        except InvalidInput as error:
-            raise InvalidInput(f"The workflow '{self.name}' is not valid at {place}: {error}.") from None
-        first = definition.nodes[0]
-        assert isinstance(first, WorkNode)
-        self.first = first
+        for node in definition.nodes:
+            with self._at(node):
+                soundness.check_node(node, self.nodes, self.shape)
+            with self._at(node):
+                self._compile(node)
+        self._raise_problems()
+        self.entries = [name for name, node in self.static.items() if not node.after]
         self.roles = sorted({node.role for node in definition.nodes if isinstance(node, WorkNode)})
+        first = self.static[self.entries[0]]
+        self.topic = first.role if isinstance(first, WorkNode) else "approve"
+        """Where its requests are published."""
 
-    def _add(self, node: Node) -> None:
-        if node.name in self.nodes or node.name == REQUEST:
-            raise InvalidInput("that name is taken, so give it another with `name=`")
-        if node.after is not None and node.after not in self.nodes:
-            raise InvalidInput(f"it follows '{node.after}', which is not an earlier node")
-        path = list(self.ancestors(node))
-        check_node(node, path, self.successors.get(node.after or "", []), is_first=not self.nodes)
-        if node.when is not None:
-            names = [REQUEST, *(earlier.name for earlier in path if isinstance(earlier, WorkNode))]
-            self.conditions[node.name] = Condition(node.when, names)
+    def node_of(self, step_name: str) -> Node | None:
+        """A spawned step is named for its node, with a hyphen and a number."""
+        return self.nodes.get(step_name.partition("-")[0])
+
+    def _shape(self) -> Shape:
+        taken = {REQUEST}
+        for node in self.definition.nodes:
+            with self._at(node):
+                soundness.check_names(node, self.nodes, taken)
+            taken.add(node.name)
+        if not self.static:
+            self._problems.append(Problem(None, ("nodes",), "it has no step to start with"))
+        self._raise_problems()
+        try:
+            return Shape(self.static)
+        except Cycle as cycle:
+            with self._at(self.nodes[cycle.names[0]]):
+                raise InvalidInput(
+                    f"the cycle {' -> '.join(cycle.names)} has no bound, so make its way back a loop with "
+                    "`max_rounds`"
+                ) from None
+        raise InvalidDefinition(f"'{self.name}'", self._problems)
+
+    @contextmanager
+    def _at(self, node: Node | None) -> Iterator[None]:
+        try:
+            yield
+        except InvalidInput as error:
+            places = (("nodes", at) for at, it in enumerate(self.definition.nodes) if it is node)
+            self._problems.append(Problem(node and node.name, next(places, ("input_schema",)), str(error)))
+
+    def _raise_problems(self) -> None:
+        if self._problems:
+            raise InvalidDefinition(f"'{self.name}'", self._problems)
+
+    def _compile(self, node: Node) -> None:
         if isinstance(node, WorkNode):
             self.schemas[node.name] = Schema(node.output_schema)
-        if node.after is not None:
-            self.successors[node.after].append(node)
-        self.nodes[node.name] = node
-        self.successors[node.name] = []
+        if isinstance(node, StaticNode):
+            self._condition(node.when, self.shape.ancestors[node.name])
+            for edge in node.edges:
+                self._condition(edge.when, {edge.step, *self.shape.ancestors[edge.step]})
+        if isinstance(node, StaticWork):
+            for text in (*(it.when for it in node.loops), *(it.when for it in node.stops)):
+                self._condition(text, {node.name, *self.shape.ancestors[node.name]})
 
-    def ancestors(self, node: Node) -> Iterator[Node]:
-        """Nearest first."""
-        while node.after is not None:
-            node = self.nodes[node.after]
-            yield node
-
-    def last_output(self, node: Node) -> str:
-        """The nearest node, this one included, whose output can stand for the run's."""
-        return next(each.name for each in (node, *self.ancestors(node)) if isinstance(each, WorkNode))
+    def _condition(self, text: str | None, scope: set[str]) -> None:
+        if text is not None:
+            names = [REQUEST, *(name for name in scope if isinstance(self.nodes[name], WorkNode))]
+            self.conditions[text] = Condition(text, names)
 
     def needs(self, name: str) -> Needs:
-        """What must be loaded before an event at this node, so that the rest of the run need not be."""
         if name not in self._needs:
-            steps: set[str] = set()
-            outputs: set[str] = set()
-            node = self.nodes[name]
-            entered = list(self.successors[name])
-            if isinstance(node, ReviewNode | GateNode):
-                entered.append(self.nodes[node.redo])
-            for each in entered:
-                if isinstance(each, GateNode):  # a gate may pass at once
-                    entered.extend(self.successors[each.name])
-                    if isinstance(each.quorum, TierTable):
-                        outputs.add(each.subject)
-                if each.name in self.conditions:
-                    outputs.update(self.conditions[each.name].reads)
-            for each in (node, *entered):
-                steps.update((each.name, self.last_output(each)))
-                steps.update(each.sees if isinstance(each, WorkNode) else ())
-                steps.update([each.subject] if isinstance(each, GateNode) else ())
-                steps.update([each.gate] if isinstance(each, EffectNode) else ())
+            steps, outputs = {name}, set[str]()
+            entered = list(self.shape.successors.get(name, ()))
+            for each in map(self.static.__getitem__, entered):
+                if isinstance(each, GateNode):  # it may pass at once
+                    entered.extend(it for it in self.shape.successors[each.name] if it not in entered)
+                    (outputs if isinstance(each.quorum, TierTable) else steps).add(each.subject)
+                for text in filter(None, (each.when, *(edge.when for edge in each.edges))):
+                    outputs.update(self.conditions[text].reads)
+                if isinstance(each, StaticWork):
+                    steps.update(it for it in each.sees if isinstance(it, str))
+                if isinstance(each, EffectNode):
+                    steps.add(each.gate)
             self._needs[name] = Needs(frozenset((steps | outputs) - {REQUEST}), frozenset(outputs))
         return self._needs[name]
