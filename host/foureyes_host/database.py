@@ -35,7 +35,7 @@ OUTAGES = (
 # Every query here finds its rows by an index. The queue's tables swing between empty and huge, so a plan
 # costed at one moment would be a full scan at the next. These are set for the transaction and not for
 # the session, which a pooler such as PgBouncer would not keep.
-_BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
+BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL jit = off; SET LOCAL enable_seqscan = off;
 SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;
 SET LOCAL enable_material = off; SET LOCAL idle_in_transaction_session_timeout = '30s'"""
@@ -102,7 +102,7 @@ class Database:
         try:
             async with self._pool.acquire() as connection:
                 try:
-                    await connection.execute(_BEGIN)
+                    await connection.execute(BEGIN)
                     yield connection
                     await connection.execute("COMMIT")
                 except asyncio.CancelledError:

@@ -66,7 +66,8 @@ CREATE TABLE runs (
     UNIQUE (tenant, key),
     CHECK ((state = 'finished') = (stop_reason IS NOT NULL))
 ) WITH (fillfactor = 70);
-CREATE INDEX runs_by_tenant ON runs (tenant, id);
+-- Only for lists, which repeat its predicate. On an empty table the planner would take it for a lookup by key.
+CREATE INDEX runs_by_tenant ON runs (tenant, id) WHERE id <> '';
 
 CREATE TABLE steps (
     run_id text COLLATE "C",

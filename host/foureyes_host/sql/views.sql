@@ -30,7 +30,8 @@ SELECT id FROM runs WHERE id = ANY($2::text[]) AND tenant || '' = $1;
 
 -- name: list_runs
 SELECT * FROM runs
-WHERE tenant = $1 AND id < $2 AND $3 IN ('', workflow) AND $4 IN ('', state) AND $5 IN ('', stop_reason)
+WHERE id <> '' AND tenant = $1 AND id < $2
+    AND $3 IN ('', workflow) AND $4 IN ('', state) AND $5 IN ('', stop_reason)
 ORDER BY id DESC LIMIT $6;
 
 -- name: list_gates

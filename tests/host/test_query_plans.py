@@ -1,0 +1,58 @@
+"""A plan is made once for a connection, often while its tables are empty, and must suit them when full."""
+
+import json
+
+from foureyes_host.database import BEGIN, SQL, connect
+
+MAY_PASS_OVER_ROWS = {
+    "keys": "a tenant has few",
+    "logs": "one row a tenant",
+    "workflows": "a tenant has few",
+    "unsequenced": "it is read whole",
+    "deliveries_leased": "only work under way",
+    "deliveries_ready": "its condition names the queue",
+    "messages_by_queue": "only for an operator's commands",
+    "sends_by_age": "only what is due to be forgotten",
+    "runs_by_tenant": "only for lists",
+}
+
+
+def scans(plan):
+    if "Relation Name" in plan and "Scan" in plan["Node Type"]:
+        yield plan
+    for child in plan.get("Plans", ()):
+        yield from scans(child)
+
+
+async def scans_of(connection, name):
+    await connection.execute(f"PREPARE {name} AS {SQL[name]}")
+    count = await connection.fetchval(
+        "SELECT cardinality(parameter_types) FROM pg_prepared_statements WHERE name = $1", name
+    )
+    arguments = f"({', '.join(['NULL'] * count)})" if count else ""
+    [plan] = json.loads(await connection.fetchval(f"EXPLAIN (FORMAT JSON) EXECUTE {name}{arguments}"))
+    return scans(plan["Plan"])
+
+
+def is_by_primary_key(scan, keys):
+    columns = keys.get(scan.get("Index Name"))
+    return bool(columns) and all(f"({column} = " in scan.get("Index Cond", "") for column in columns)
+
+
+async def test_no_query_reads_a_growing_table_to_find_a_few_rows(system):
+    async with connect(system.url) as connection:
+        rows = await connection.fetch(
+            "SELECT indexrelid::regclass::text, array_agg(attname::text) FROM pg_index"
+            " JOIN pg_attribute ON attrelid = indexrelid WHERE indisunique GROUP BY 1"
+        )
+        await connection.execute(BEGIN)
+        sifting = {
+            (name, scan.get("Index Name"))
+            for name in SQL
+            for scan in await scans_of(connection, name)
+            if ("Filter" in scan or "Index Cond" not in scan)
+            and not is_by_primary_key(scan, dict(rows))
+            and scan["Relation Name"] not in MAY_PASS_OVER_ROWS
+        }
+    assert {index for _, index in sifting} <= MAY_PASS_OVER_ROWS.keys()
+    assert {name for name, index in sifting if index == "runs_by_tenant"} == {"list_runs"}
