@@ -15,7 +15,7 @@ SELECT runs.*,
         FROM steps LEFT JOIN deliveries ON deliveries.id = steps.run_id || '.' || name || '.' || round
         WHERE steps.run_id = runs.id
     ) AS steps
-FROM runs WHERE tenant = $1 AND id = $2;
+FROM runs WHERE id = $2 AND tenant || '' = $1;
 
 -- name: watched_runs
 -- Large outputs are left for the client to fetch one at a time.
