@@ -50,6 +50,16 @@ class LeaseLost(Conflict):
     code = "lease_lost"
 
 
+class Busy(Conflict):
+    """Other work holds what is needed for now. Asking again later may succeed."""
+
+    code = "busy"
+
+
+class SpawnRefused(InvalidInput):
+    """A step's result adds steps that the definition does not allow."""
+
+
 class Unavailable(FoureyesError):
     """The host or its database cannot be reached. Trying again is safe."""
 
@@ -88,6 +98,7 @@ _BY_CODE = {
         NotFound,
         Conflict,
         LeaseLost,
+        Busy,
         Unavailable,
         StepFailed,
         Stale,

@@ -1,5 +1,6 @@
 """What can happen to a run. Leases and retries are the queue's business, and are not here."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from foureyes.engine.state import Choice
@@ -7,6 +8,9 @@ from foureyes.engine.state import Choice
 
 class Submitted(NamedTuple):
     """The run has been made, and has no step yet."""
+
+    parent: str | None = None
+    """The step of another run that started it."""
 
 
 class Attempt(NamedTuple):
@@ -18,9 +22,28 @@ class Attempt(NamedTuple):
     worker: str | None
 
 
+class Spawn(NamedTuple):
+    """A step that a result adds. Its edges are indexes among the same result's spawns."""
+
+    role: str
+    skill: str
+    version: int
+    input: str
+    sees: Sequence[int] = ()
+    after: Sequence[int] = ()
+
+
 class Completed(NamedTuple):
     attempt: Attempt
     output: str
+    size: int = 0
+    type_name: str = ""
+    memory: str | None = None
+    spawns: Sequence[Spawn] = ()
+
+
+class EffectStarted(NamedTuple):
+    attempt: Attempt
 
 
 class WentStale(NamedTuple):
@@ -36,6 +59,8 @@ class Died(NamedTuple):
     attempt: Attempt
     cause: str
     error: str | None
+    exhausted: bool = False
+    """Whether it would have been tried again, had it any attempts left."""
 
 
 class Redriven(NamedTuple):
@@ -61,4 +86,54 @@ class Expired(NamedTuple):
     round: int
 
 
-Event = Submitted | Completed | WentStale | Died | Redriven | Voted | Expired
+class Reserve(NamedTuple):
+    """An attempt asks leave for a model call that can use this much at most."""
+
+    attempt: Attempt
+    hold: str
+    tokens: int
+    cost: int
+
+
+class Spent(NamedTuple):
+    """A reserved call has ended, and used this much."""
+
+    name: str
+    hold: str
+    tokens: int
+    cost: int
+
+
+class Lapsed(NamedTuple):
+    """An attempt has failed, and will not say what its reserved calls used."""
+
+    name: str
+
+
+class Cancelled(NamedTuple):
+    principal: str
+    reason: str
+
+
+class Tick(NamedTuple):
+    """The run's alarm may be due."""
+
+    children: Sequence[str] = ()
+    """For a run that is stopping, the names of some spawned steps that are still open."""
+
+
+Event = (
+    Submitted
+    | Completed
+    | EffectStarted
+    | WentStale
+    | Died
+    | Redriven
+    | Voted
+    | Expired
+    | Reserve
+    | Spent
+    | Lapsed
+    | Cancelled
+    | Tick
+)

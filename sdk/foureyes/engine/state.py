@@ -1,6 +1,7 @@
 """A run's state as the transition function sees it, and what that function decides."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Container, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
@@ -11,8 +12,12 @@ from foureyes.workflow.definition import WorkNode
 
 Choice = Literal["approve", "reject", "request_changes"]
 RunPhase = Literal["running", "waiting", "blocked", "finished"]
-StepPhase = Literal["queued", "waiting", "dead", "done", "stale"]
-GateOutcome = Literal["approved", "rejected", "changes_requested", "expired"]
+StepPhase = Literal["held", "queued", "waiting", "dead", "joining", "done", "stale", "unresolved", "cancelled"]
+GateOutcome = Literal["approved", "rejected", "changes_requested", "expired", "withdrawn"]
+Mark = Literal["active", "skipped"] | list[str]
+"""Where a node stands in the current round. Once it is done, the successors to which its edges are live."""
+
+OPEN: frozenset[StepPhase] = frozenset(["held", "queued", "waiting", "dead", "joining"])
 
 
 class Vote(NamedTuple):
@@ -40,7 +45,62 @@ class StepState(NamedTuple):
     state: StepPhase
     attempts: int = 0
     output: str | None = None
+    root: str | None = None
+    """The key of the static step that a spawned one descends from."""
     gate: GateState | None = None
+
+    order: int = 0
+    """Its output's place among the run's outputs. The request is 0."""
+    size: int = 0
+    type_name: str = ""
+    seen: int = 0
+    """How many outputs the run had when this round began."""
+    memory: str | None = None
+    started: bool = False
+    """Whether an effect has been let change the outside world."""
+    cause: str | None = None
+    cost: int = 0
+    holds: Mapping[str, Collection[int]] = {}
+    """The tokens and cost reserved for each model call that is under way."""
+    pending: int = 0
+    """Its children that have not settled."""
+
+    parent: str | None = None
+    depth: int = 0
+    input: str | None = None
+    sees: Collection[str] = ()
+    blockers: int = 0
+    """The siblings that it still waits for."""
+    dependents: Collection[str] = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}.{self.round}"
+
+
+@dataclass(slots=True)
+class Progress:
+    """All that routing reads. Its size follows the definition's, however many steps the run has."""
+
+    marks: dict[str, Mark] = field(default_factory=dict)
+    rounds: dict[str, int] = field(default_factory=dict)
+    open: dict[str, int] = field(default_factory=dict)
+    """How many steps are in each state that is not final."""
+    children: int = 0
+    """How many of those were spawned."""
+    messages: int = 1
+    last_output: str | None = None
+    tokens: int = 0
+    cost: int = 0
+    """In billionths of the bound's currency, as all costs are here."""
+    held_tokens: int = 0
+    held_cost: int = 0
+    alarm: str | None = None
+    """When the run next needs a `Tick`."""
+    ending: list[Any] | None = None
+    """The stop reason, detail and output of a run that is stopping."""
+    swept: str = ""
+    """The name of the last child that was cancelled."""
 
 
 class RunState(NamedTuple):
@@ -48,20 +108,43 @@ class RunState(NamedTuple):
     requester: str
     request: str
     """The digest of the input. Digests stand for business data throughout."""
+    progress: Progress
     state: RunPhase = "running"
     step_count: int = 0
     stop_reason: str | None = None
     detail: str | None = None
     output: str | None = None
 
+    def key_of(self, name: str) -> str:
+        """Of a node's latest round, or of a spawned step, which has only one."""
+        return f"{name}.{self.progress.rounds.get(name, 1)}"
+
 
 class Known(NamedTuple):
-    """What has been loaded of a run beyond its row: at least what `Graph.needs` names."""
+    """What has been loaded of a run beyond its row."""
 
     steps: Mapping[str, StepState]
-    """The latest round of each node."""
+    """By key."""
     values: Mapping[str, Any]
     """Payloads, parsed, by digest."""
+    families: Container[str]
+    """The keys of the steps whose descendants are all among `steps`."""
+
+
+class Missing(Exception):
+    """The transition needs more than is known. Load this, and ask again."""
+
+    def __init__(self, *, steps: Collection[str] = (), values: Collection[str] = (), family: str = "") -> None:
+        self.steps, self.values, self.family = steps, values, family
+
+
+class Shown(NamedTuple):
+    """One of a step's inputs: a single output, which may be absent, or a list of them."""
+
+    source: str
+    digests: list[str]
+    orders: list[int]
+    is_list: bool = False
 
 
 class Assignment(NamedTuple):
@@ -69,16 +152,21 @@ class Assignment(NamedTuple):
 
     id: StepId
     node: WorkNode
-    inputs: tuple[str, ...]
+    inputs: list[Shown]
     feedback: str | None = None
     previous: str | None = None
+    memory: str | None = None
+    unresolved: Collection[tuple[str, str | None, str | None]] = ()
+    """The name, cause and input of each child that the join went on without."""
 
 
 class Decision(NamedTuple):
     run: RunState
-    steps: list[StepState]
-    """Those that are new or changed."""
+    steps: Mapping[str, StepState]
+    """Those that are new or changed, by key."""
     assignments: list[Assignment]
+    withdrawn: list[str]
+    """The ids of steps whose deliveries must go."""
     entries: list[Entry]
     refusal: FoureyesError | None
     """For the caller, once the entries that tell of it are committed."""

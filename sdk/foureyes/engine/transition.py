@@ -3,105 +3,206 @@
 from datetime import datetime
 from typing import Any
 
-from foureyes.engine import votes
-from foureyes.engine.events import (
-    Attempt,
-    Completed,
-    Died,
-    Event,
-    Expired,
-    Redriven,
-    Submitted,
-    Voted,
-    WentStale,
-)
+from foureyes.engine import budget, ending, events, growth, routing, votes
 from foureyes.engine.state import Decision, Known, RunState, StepPhase, StepState
-from foureyes.engine.walk import Walk
-from foureyes.errors import Conflict
+from foureyes.engine.walk import Stop, Walk
+from foureyes.errors import Conflict, LeaseLost
 from foureyes.records import Entry, EventType
-from foureyes.workflow.definition import ReviewNode, WorkNode
+from foureyes.workflow.definition import ReviewNode, StaticWork, WorkNode
 from foureyes.workflow.graph import Graph
 
 
-def transition(graph: Graph, run: RunState, known: Known, event: Event, now: datetime) -> Decision:
-    """Raises a `FoureyesError` for an event that cannot apply, and so changes and records nothing."""
+def transition(graph: Graph, run: RunState, known: Known, event: events.Event, now: datetime) -> Decision:
+    """Raises a `FoureyesError` for an event that cannot apply, and `Missing` if it must know more."""
     walk = Walk(graph, run, known, now)
-    match event:
-        case Completed():
-            _complete(walk, event)
-        case Submitted():
-            _submit(walk)
-        case Voted():
-            votes.vote(walk, event)
-        case Expired():
-            votes.expire(walk, event)
-        case WentStale():
-            node = _settle(walk, event.attempt, "stale", EventType.STEP_STALE, event.error)
-            walk.finish("stale", f"'{node.name}' found that the outside state had moved", event.error)
-        case Died():
-            _settle(walk, event.attempt, "dead", EventType.STEP_DEAD, event.error, cause=event.cause)
-            walk.run = walk.run._replace(state="blocked")
-        case Redriven():
-            _redrive(walk, event)
+    try:
+        _apply(walk, event)
+    except Stop as why:
+        ending.stop(walk, why)
+        if isinstance(event, events.Reserve | events.EffectStarted):
+            walk.refusal = LeaseLost(f"The run has stopped: {why.detail}.")
+    ending.finish_if_quiet(walk)
     return walk.decision()
 
 
-def _submit(walk: Walk) -> None:
+def _apply(walk: Walk, event: events.Event) -> None:
+    match event:
+        case events.Completed():
+            _complete(walk, event)
+        case events.Submitted():
+            _submit(walk, event)
+        case events.Voted():
+            votes.vote(walk, event)
+        case events.Expired():
+            votes.expire(walk, event)
+        case events.EffectStarted():
+            _start_effect(walk, event.attempt)
+        case events.WentStale():
+            step = _report(walk, event.attempt, EventType.STEP_STALE, event.error, state="stale")
+            raise Stop("stale", f"'{step.name}' found that the outside state had moved", event.error)
+        case events.Died():
+            _die(walk, event)
+        case events.Redriven():
+            _redrive(walk, event)
+        case events.Reserve():
+            budget.reserve(walk, _may_act(walk, event.attempt), event)
+        case events.Spent():
+            budget.spend(walk, _work_in(walk, event.name, "queued"), event)
+        case events.Lapsed():
+            walk.put(budget.lapse(walk, _work_in(walk, event.name, "queued")))
+        case events.Cancelled():
+            _cancel(walk, event)
+        case events.Tick():
+            walk.check_time()
+            if walk.progress.ending:
+                ending.sweep(walk, event.children)
+
+
+def _submit(walk: Walk, event: events.Submitted) -> None:
     graph, run = walk.graph, walk.run
-    if run.step_count:
+    if walk.progress.marks or walk.is_over:
         raise Conflict("This run has started already.")
     data = {"workflow": graph.name, "version": graph.version, "owner": graph.definition.owner}
-    walk.entries.append(
-        Entry(EventType.RUN_SUBMITTED, data, run.requester, graph.first.role, payload=run.request)
-    )
-    walk.enter(graph.first, "the request was submitted")
+    if event.parent:
+        data["parent"] = event.parent
+    walk.entries.append(Entry(EventType.RUN_SUBMITTED, data, run.requester, graph.topic, payload=run.request))
+    if graph.bounds.time:
+        walk.progress.alarm = (walk.now + graph.bounds.time).isoformat()
+    routing.begin(walk)
 
 
-def _work_in(walk: Walk, name: str, state: StepPhase) -> tuple[WorkNode, StepState]:
-    node, step = walk.graph.nodes.get(name), walk.steps.get(name)
-    if not isinstance(node, WorkNode) or step is None or step.state != state:
+def _work_in(walk: Walk, name: str, state: StepPhase) -> StepState:
+    exists = name in walk.progress.rounds or "-" in name
+    step = walk.latest(name) if exists and isinstance(walk.graph.node_of(name), WorkNode) else None
+    if step is None or step.state != state:
         raise Conflict(f"The step '{name}' is not {state}.")
-    return node, step
+    return step
 
 
-def _settle(
-    walk: Walk, attempt: Attempt, state: StepPhase, event_type: EventType, payload: str | None, **facts: Any
-) -> WorkNode:
-    node, step = _work_in(walk, attempt.name, "queued")
-    walk.put(step._replace(state=state, attempts=attempt.number, output=payload if state == "done" else None))
-    data = {"step": walk.step_id(step), "attempt": attempt.number, **facts}
-    walk.entries.append(Entry(event_type, data, attempt.principal, node.role, attempt.worker, payload))
-    return node
+def _may_act(walk: Walk, attempt: events.Attempt) -> StepState:
+    step = _work_in(walk, attempt.name, "queued")
+    if walk.is_over:
+        raise Conflict("The run is stopping, so nothing more may start.")
+    walk.check_time()
+    return step
 
 
-def _complete(walk: Walk, event: Completed) -> None:
-    node = walk.graph.nodes.get(event.attempt.name)
-    if not isinstance(node, ReviewNode):
-        _settle(walk, event.attempt, "done", EventType.STEP_COMPLETED, event.output)
-        return walk.leave(walk.graph.nodes[event.attempt.name], "completed")
+def _start_effect(walk: Walk, attempt: events.Attempt) -> None:
+    step = walk.put(_may_act(walk, attempt)._replace(started=True))
+    node = walk.work_of(step)
+    assert isinstance(node, StaticWork)
+    _record(walk, step, attempt, EventType.EFFECT_STARTED, None, {"digest": walk.digest(str(node.sees[0]))})
 
-    _work_in(walk, node.name, "queued")
-    review = walk.values[event.output]
+
+def _record(
+    walk: Walk,
+    step: StepState,
+    attempt: events.Attempt,
+    event_type: EventType,
+    payload: str | None,
+    facts: dict[str, Any],
+) -> None:
+    data = {"step": walk.id_of(step), "attempt": attempt.number, **facts}
+    role = walk.work_of(step).role
+    walk.entries.append(Entry(event_type, data, attempt.principal, role, attempt.worker, payload))
+
+
+def _report(
+    walk: Walk,
+    attempt: events.Attempt,
+    event_type: EventType,
+    payload: str | None,
+    facts: dict[str, Any] | None = None,
+    **changes: Any,
+) -> StepState:
+    """Record how the step's last attempt ended."""
+    step = budget.lapse(walk, _work_in(walk, attempt.name, "queued"))
+    _record(walk, step, attempt, event_type, payload, facts or {})
+    return walk.put(step._replace(attempts=attempt.number, **changes))
+
+
+def _complete(walk: Walk, event: events.Completed) -> None:
+    step, progress = _work_in(walk, event.attempt.name, "queued"), walk.progress
+    node = walk.work_of(step)
+    spawns = () if walk.is_over else event.spawns
+    children = growth.check(walk, step, spawns) if spawns else []
+    facts: dict[str, Any] = {"type": event.type_name}
+    if event.memory:
+        facts["memory"] = event.memory
+    if isinstance(node, ReviewNode):
+        facts.update(choice=_choice(walk.value(event.output)), digest=walk.digest(node.subject))
+    step = _report(
+        walk,
+        event.attempt,
+        EventType.STEP_COMPLETED,
+        event.output,
+        facts,
+        state="joining" if spawns else "done",
+        output=event.output,
+        order=progress.messages,
+        size=event.size,
+        type_name=event.type_name,
+        memory=event.memory or step.memory,
+    )
+    progress.messages += 1
+    if step.root is None:
+        progress.last_output = event.output
+    if walk.is_over:
+        if step.started:
+            ending.remark(walk, f"'{step.name}' had started, and was applied")
+    elif spawns:
+        growth.add(walk, step, spawns, children)
+    elif isinstance(node, ReviewNode):
+        _follow_review(walk, node, step, facts["choice"], event.output)
+    else:
+        growth.settle(walk, step, "completed")
+
+
+def _choice(review: Any) -> str | None:
     choice = review.get("decision") if isinstance(review, dict) else None
-    if choice not in ("approve", "reject", "request_changes"):
-        choice = None
-    subject = walk.digest(node.subject)
-    _settle(
-        walk, event.attempt, "done", EventType.STEP_COMPLETED, event.output, choice=choice, digest=subject
-    )
+    return choice if choice in ("approve", "reject", "request_changes") else None
+
+
+def _follow_review(walk: Walk, node: ReviewNode, step: StepState, choice: str | None, review: str) -> None:
     if choice == "approve":
-        return walk.leave(node, "approved the plan")
-    if choice == "request_changes":
-        return walk.send_back(node, event.output)
-    if choice == "reject":
-        return walk.finish("rejected", f"'{node.name}' rejected the plan", event.output)
-    return walk.finish("failed", f"'{node.name}' gave no decision", event.output)
+        routing.leave(walk, step, "approved the plan")
+    elif choice == "request_changes":
+        routing.send_back(walk, node, review)
+    elif choice == "reject":
+        raise Stop("rejected", f"'{node.name}' rejected the plan", review)
+    else:
+        raise Stop("failed", f"'{node.name}' gave no decision", review)
 
 
-def _redrive(walk: Walk, event: Redriven) -> None:
-    node, step = _work_in(walk, event.name, "dead")
-    walk.put(step._replace(state="queued"))
-    walk.run = walk.run._replace(state="running")
-    walk.entries.append(
-        Entry(EventType.STEP_REDRIVEN, {"step": walk.step_id(step)}, event.principal, node.role)
+def _die(walk: Walk, event: events.Died) -> None:
+    cause = event.cause
+    step = _report(
+        walk, event.attempt, EventType.STEP_DEAD, event.error, {"cause": cause}, state="dead", cause=cause
     )
+    node = walk.work_of(step)
+    if walk.is_over:
+        ending.withdraw(walk, step)
+    elif growth.goes_on_without(walk, step):
+        growth.abandon(walk, step)
+    elif isinstance(node, StaticWork) and node.on_failure == "stop":
+        if cause == "timed_out":
+            raise Stop("step_timed_out", f"'{step.name}' ran out of time in its last attempt", event.error)
+        if event.exhausted:
+            raise Stop("max_attempts", f"'{step.name}' failed in its last attempt", event.error)
+        raise Stop("failed", f"'{step.name}' failed", event.error)
+
+
+def _redrive(walk: Walk, event: events.Redriven) -> None:
+    step = _work_in(walk, event.name, "dead")
+    if walk.is_over:
+        raise Conflict("The run is stopping, so its steps cannot be redriven.")
+    walk.put(step._replace(state="queued", cause=None))
+    data = {"step": walk.id_of(step)}
+    walk.entries.append(Entry(EventType.STEP_REDRIVEN, data, event.principal, walk.work_of(step).role))
+
+
+def _cancel(walk: Walk, event: events.Cancelled) -> None:
+    """A run that is over is left as it is, and its stop reason tells the caller which came first."""
+    if not walk.is_over:
+        walk.entries.append(Entry(EventType.RUN_CANCELLED, {}, event.principal, payload=event.reason))
+        raise Stop("cancelled", f"{event.principal} cancelled it", event.reason)

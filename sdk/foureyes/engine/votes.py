@@ -1,8 +1,10 @@
 """Who may vote, what a vote does, and when a gate expires."""
 
+from foureyes.engine import ending, routing
 from foureyes.engine.events import Expired, Voted
+from foureyes.engine.gates import close_gate
 from foureyes.engine.state import GateState, Vote
-from foureyes.engine.walk import Walk
+from foureyes.engine.walk import Stop, Walk
 from foureyes.errors import Conflict, FoureyesError, NotFound, RecordedRefusal
 from foureyes.ids import StepId
 from foureyes.records import Entry, EventType
@@ -10,22 +12,26 @@ from foureyes.workflow.definition import GateNode
 
 
 def expire(walk: Walk, event: Expired | Voted) -> None:
-    node, step = walk.graph.nodes.get(event.name), walk.steps.get(event.name)
-    if not isinstance(node, GateNode) or step is None or step.gate is None or step.round != event.round:
-        return
-    if step.gate.outcome is None and step.gate.expires_at is not None and walk.now >= step.gate.expires_at:
-        walk.close_gate(node, "expired")
-        walk.finish("expired", f"'{node.name}' was not decided in time", step.gate.digest)
+    if walk.progress.rounds.get(event.name) == event.round:
+        step = walk.latest(event.name)
+        gate = step.gate
+        if gate and gate.outcome is None and gate.expires_at is not None and walk.now >= gate.expires_at:
+            close_gate(walk, step, "expired")
+            raise Stop("expired", f"'{step.name}' was not decided in time", gate.digest)
 
 
 def vote(walk: Walk, event: Voted) -> None:
     gate_id = str(StepId(walk.run.id, event.name, event.round))
-    node, step = walk.graph.nodes.get(event.name), walk.steps.get(event.name)
-    if not isinstance(node, GateNode) or step is None or not 1 <= event.round <= step.round:
+    node = walk.graph.nodes.get(event.name)
+    if not isinstance(node, GateNode) or not 1 <= event.round <= walk.progress.rounds.get(event.name, 0):
         raise NotFound(f"There is no gate {gate_id[:120]!r}. `foureyes gates list` shows the open ones.")
-    expire(walk, event)  # a late vote must not get in ahead of the sweep
-    step = walk.steps[event.name]
-    assert step.gate is not None
+    try:  # a late vote must not get in ahead of the sweep
+        expire(walk, event)
+        walk.check_time()
+    except Stop as why:
+        ending.stop(walk, why)
+        ending.finish_if_quiet(walk)
+    step = walk.latest(event.name)
     gate = step.gate if step.round == event.round else None
     if gate and event.digest == gate.digest and _choice_of(event.principal, gate) == event.choice:
         return  # the same vote again
@@ -37,22 +43,22 @@ def vote(walk: Walk, event: Voted) -> None:
             Entry(EventType.VOTE_REFUSED, {**data, "rule": rule}, event.principal, payload=event.reason)
         )
         return
-
     assert gate is not None
+    if event.choice == "approve":  # raises if the stored plan has been altered, and so was not shown
+        walk.value(gate.digest)
     votes = (*gate.votes, Vote(event.principal, event.choice, event.reason))
-    walk.put(step._replace(gate=gate._replace(votes=votes)))
+    step = walk.put(step._replace(gate=gate._replace(votes=votes)))
     walk.entries.append(
         Entry(EventType.VOTE_CAST, {**data, "digest": gate.digest}, event.principal, payload=event.reason)
     )
     if event.choice == "reject":
-        walk.close_gate(node, "rejected")
-        walk.finish("rejected", f"{event.principal} rejected it at '{node.name}'", event.reason)
-    elif event.choice == "request_changes":
-        walk.close_gate(node, "changes_requested")
-        walk.send_back(node, event.reason)
+        close_gate(walk, step, "rejected")
+        raise Stop("rejected", f"{event.principal} rejected it at '{node.name}'", event.reason)
+    if event.choice == "request_changes":
+        close_gate(walk, step, "changes_requested")
+        routing.send_back(walk, node, event.reason)
     elif len(votes) >= gate.quorum:
-        walk.close_gate(node, "approved")
-        walk.leave(node, "was approved")
+        routing.leave(walk, close_gate(walk, step, "approved"), "was approved")
 
 
 def _choice_of(principal: str, gate: GateState) -> str | None:

@@ -1,202 +1,136 @@
-"""Moves a run along its graph, and gathers what that changes."""
+"""One transition in the making: what it reads, and what it has changed so far."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from foureyes.engine.state import (
-    Assignment,
-    Decision,
-    GateOutcome,
-    GateState,
-    Known,
-    RunState,
-    StepPhase,
-    StepState,
-)
+from foureyes.engine.state import OPEN, Assignment, Decision, Known, Missing, RunPhase, RunState, StepState
 from foureyes.errors import FoureyesError
-from foureyes.ids import StepId
-from foureyes.records import Entry, EventType
-from foureyes.workflow.conditions import as_money
-from foureyes.workflow.definition import (
-    REQUEST,
-    EffectNode,
-    EndNode,
-    GateNode,
-    Node,
-    ReviewNode,
-    Tier,
-    TierTable,
-    WorkNode,
-)
+from foureyes.records import Entry
+from foureyes.workflow.definition import REQUEST, WorkNode
 from foureyes.workflow.graph import Graph
 
 
+class Stop(Exception):
+    """Ends the run. Whatever raises it has left the walk consistent."""
+
+    def __init__(self, stop_reason: str, detail: str, output: str | None) -> None:
+        self.stop_reason, self.detail, self.output = stop_reason, detail, output
+
+
 class Walk:
-    """One transition in the making. It never alters the state that it was given."""
+    """It never alters the state that it was given."""
 
     def __init__(self, graph: Graph, run: RunState, known: Known, now: datetime) -> None:
+        old = run.progress
+        self.progress = replace(old, marks=old.marks.copy(), rounds=old.rounds.copy(), open=old.open.copy())
+        self.run = run._replace(progress=self.progress)
         self.graph = graph
-        self.run = run
         self.now = now
-        self.steps = dict(known.steps)
-        self.values = known.values
+        self.step_count = run.step_count
         self.entries: list[Entry] = []
+        self.assignments: dict[str, Assignment] = {}
+        self.withdrawn: list[str] = []
         self.refusal: FoureyesError | None = None
-        self._changed: dict[tuple[str, int], StepState] = {}
-        self._assignments: list[Assignment] = []
+        self._known = known
+        self._changed: dict[str, StepState] = {}
 
     def decision(self) -> Decision:
-        return Decision(self.run, list(self._changed.values()), self._assignments, self.entries, self.refusal)
+        run = self.run._replace(state=self._phase(), step_count=self.step_count)
+        assignments = list(self.assignments.values())
+        return Decision(run, self._changed, assignments, self.withdrawn, self.entries, self.refusal)
 
-    def step_id(self, step: StepState) -> str:
-        return str(StepId(self.run.id, step.name, step.round))
+    def _phase(self) -> RunPhase:
+        open = self.progress.open
+        if self.run.stop_reason:
+            return "finished"
+        if self.progress.ending or "queued" in open:
+            return "running"
+        return "blocked" if "dead" in open else "waiting"
 
-    def put(self, step: StepState) -> StepState:
-        self.steps[step.name] = self._changed[step.name, step.round] = step
+    @property
+    def is_over(self) -> bool:
+        """Whether it has finished, or is stopping."""
+        return bool(self.progress.ending or self.run.stop_reason)
+
+    def stop(self, stop_reason: str, detail: str) -> Stop:
+        return Stop(stop_reason, detail, self.progress.last_output or self.run.request)
+
+    def check_time(self) -> None:
+        alarm = self.progress.alarm
+        if alarm and not self.is_over and self.now >= datetime.fromisoformat(alarm):
+            raise self.stop("timed_out", "the run took longer than its bound")
+
+    def id_of(self, step: StepState) -> str:
+        return f"{self.run.id}.{step.name}.{step.round}"
+
+    def work_of(self, step: StepState) -> WorkNode:
+        node = self.graph.node_of(step.name)
+        assert isinstance(node, WorkNode)
+        return node
+
+    def step(self, key: str) -> StepState:
+        step = self._changed.get(key) or self._known.steps.get(key)
+        if step is None:
+            raise Missing(steps=[key])
         return step
 
-    def digest(self, name: str) -> str:
-        digest = self.run.request if name == REQUEST else self.steps[name].output
-        assert digest is not None, f"'{name}' is read before it has an output"
-        return digest
+    def steps(self, keys: Iterable[str]) -> list[StepState]:
+        wanted = list(keys)
+        if missing := [key for key in wanted if key not in self._changed and key not in self._known.steps]:
+            raise Missing(steps=missing)
+        return [self.step(key) for key in wanted]
 
-    def finish(self, stop_reason: str, detail: str, output: str | None) -> None:
-        self.run = self.run._replace(state="finished", stop_reason=stop_reason, detail=detail, output=output)
-        data = {"stop_reason": stop_reason, "detail": detail, "output": output}
-        self.entries.append(Entry(EventType.RUN_FINISHED, data))
+    def latest(self, name: str) -> StepState:
+        return self.step(self.run.key_of(name))
 
-    def finish_at(self, node: Node, stop_reason: str, detail: str) -> None:
-        self.finish(stop_reason, detail, self.digest(self.graph.last_output(node)))
+    def descendants(self, root: str) -> list[StepState]:
+        if root not in self._known.families:
+            raise Missing(family=root)
+        return [step for step in {**self._known.steps, **self._changed}.values() if step.root == root]
 
-    def leave(self, node: Node, how: str) -> None:
-        """Go on to the one successor whose condition holds."""
-        successors = self.graph.successors[node.name]
-        if not successors:
-            return self.finish_at(node, "completed", f"'{node.name}' {how}, and nothing follows it")
-        taken = []
-        for successor in successors:
-            holds = self._holds(successor)
-            if holds is None:
-                return self.finish_at(node, "failed", f"`{successor.when}` is neither true nor false")
-            if holds:
-                taken.append(successor)
-        if not taken:
-            return self.finish_at(node, "no_route", f"no condition after '{node.name}' holds")
-        if len(taken) > 1:
-            return self.finish_at(node, "failed", f"more than one condition after '{node.name}' holds")
-        [successor] = taken
-        return self.enter(
-            successor, f"'{node.name}' {how}" + (f" and `{successor.when}` holds" if successor.when else "")
-        )
+    def finished(self, name: str) -> StepState | None:
+        """The node's step, if it is done in the current round."""
+        return self.latest(name) if isinstance(self.progress.marks.get(name), list) else None
 
-    def _holds(self, node: Node) -> bool | None:
-        condition = self.graph.conditions.get(node.name)
-        if condition is None:
-            return True
-        return condition.evaluate({name: self.values[self.digest(name)] for name in condition.reads})
+    def digest(self, name: str) -> str | None:
+        if name == REQUEST:
+            return self.run.request
+        step = self.finished(name)
+        return step.output if step else None
 
-    def enter(self, node: Node, reason: str) -> None:
-        if isinstance(node, EndNode):
-            self.finish_at(node, node.stop_reason, reason)
-        elif isinstance(node, GateNode):
-            self._open(node, reason)
-        else:
-            self._schedule(node, reason)
+    def value(self, digest: str | None) -> Any:
+        if digest is None:
+            return None
+        if digest not in self._known.values:
+            raise Missing(values=[digest])
+        return self._known.values[digest]
 
-    def send_back(self, node: ReviewNode | GateNode, feedback: str) -> None:
-        if self.steps[node.name].round >= node.max_rounds:
-            return self.finish("max_rounds", f"'{node.name}' wants changes after its last round", feedback)
-        target = self.graph.nodes[node.redo]
-        assert isinstance(target, WorkNode)
-        return self._schedule(target, f"'{node.name}' requested changes", feedback, self.digest(target.name))
+    def make_room(self, steps: int) -> None:
+        self.check_time()
+        if self.step_count + steps > self.graph.bounds.steps:
+            raise self.stop("max_steps", f"the run would have more than {self.graph.bounds.steps:,} steps")
 
-    def _new_step(
-        self, node: WorkNode | GateNode, state: StepPhase, gate: GateState | None = None
-    ) -> StepState:
-        last = self.steps.get(node.name)
-        self.run = self.run._replace(
-            state="waiting" if state == "waiting" else "running", step_count=self.run.step_count + 1
-        )
-        return self.put(
-            StepState(node.name, last.round + 1 if last else 1, self.run.step_count, state, gate=gate)
-        )
+    def add(self, step: StepState) -> StepState:
+        self.step_count += 1
+        self._count(step, 1)
+        self._changed[step.key] = step
+        return step
 
-    def _schedule(
-        self, node: WorkNode, reason: str, feedback: str | None = None, previous: str | None = None
-    ) -> None:
-        inputs = tuple(map(self.digest, node.sees))
-        data: dict[str, Any] = {}
-        if isinstance(node, EffectNode):
-            approval = self.steps[node.gate]
-            gate = approval.gate
-            # The graph's rules already ensure this. It is the last line of defence, so it is checked anyway.
-            if gate is None or gate.outcome != "approved" or gate.used or inputs != (gate.digest,):
-                return self.finish("failed", f"'{node.name}' has no unused approval of its plan", None)
-            self.put(approval._replace(gate=gate._replace(used=True)))
-            data["gate"] = self.step_id(approval)
-        step = self._new_step(node, "queued")
-        step_id = StepId(self.run.id, step.name, step.round)
-        self._assignments.append(Assignment(step_id, node, inputs, feedback, previous))
-        data.update(
-            step=str(step_id),
-            skill=node.skill,
-            version=node.version,
-            reason=reason,
-            inputs=dict(zip(node.sees, inputs, strict=True)),
-            feedback=feedback,
-        )
-        return self.entries.append(Entry(EventType.STEP_SCHEDULED, data, stage=node.role))
+    def put(self, step: StepState) -> StepState:
+        key = step.key
+        before = self.step(key)
+        if before.state != step.state:
+            self._count(before, -1)
+            self._count(step, 1)
+        self._changed[key] = step
+        return step
 
-    def _open(self, node: GateNode, reason: str) -> None:
-        digest = self.digest(node.subject)
-        tier = None
-        if isinstance(node.quorum, TierTable):
-            tier = self._tier(node, node.quorum)
-            if tier is None:
-                return
-            quorum = tier.quorum
-        else:
-            quorum = node.quorum
-        expires_at = self.now + node.expires if node.expires and quorum else None
-        step = self._new_step(node, "waiting", GateState(digest, quorum, expires_at))
-        data = {
-            "gate": self.step_id(step),
-            "reason": reason,
-            "digest": digest,
-            "group": node.group,
-            "quorum": quorum,
-            "tier": tier and f"up to {tier.up_to}",
-            "expires_at": expires_at and expires_at.isoformat(),
-        }
-        self.entries.append(Entry(EventType.GATE_OPENED, data))
-        if quorum == 0:
-            self.close_gate(node, "approved")
-            self.leave(node, "needs no person in this tier")
-
-    def _tier(self, node: GateNode, table: TierTable) -> Tier | None:
-        """The tier that the subject falls in. Where there is none, the run ends."""
-        value = self.values[self.digest(node.subject)]
-        for key in table.field.split(".")[1:]:
-            value = value.get(key) if isinstance(value, dict) else None
-        amount, top = as_money(value), table.tiers[-1].up_to
-        if amount is None or amount.currency != top.currency or amount.amount < 0:
-            self.finish_at(node, "failed", f"`{table.field}` is not an amount of zero or more {top.currency}")
-        elif amount > top:
-            self.finish_at(
-                node, table.above, f"`{table.field}` is above {top}, the top tier of '{node.name}'"
-            )
-        else:
-            return next(tier for tier in table.tiers if amount <= tier.up_to)
-        return None
-
-    def close_gate(self, node: GateNode, outcome: GateOutcome) -> None:
-        step = self.steps[node.name]
-        assert step.gate is not None
-        self.put(step._replace(state="done", gate=step.gate._replace(outcome=outcome)))
-        data = {
-            "gate": self.step_id(step),
-            "digest": step.gate.digest,
-            "outcome": outcome,
-            "approvers": [vote.principal for vote in step.gate.votes if vote.choice == "approve"],
-        }
-        self.entries.append(Entry(EventType.GATE_CLOSED, data))
+    def _count(self, step: StepState, change: int) -> None:
+        if step.state in OPEN:
+            open = self.progress.open
+            if count := open.pop(step.state, 0) + change:
+                open[step.state] = count
+            if step.root:
+                self.progress.children += change

@@ -151,12 +151,12 @@ class StaticWork(StaticNode, WorkNode):
 class Spawner(WorkNode):
     spawns: tuple[NodeName, ...] = ()
     """The child nodes that it may add to the run."""
-    on_dead_child: Literal["wait", "continue"] = "wait"
-    """Whether a child that fails for good is waited for as a dead letter, or left unresolved."""
 
 
 class StepNode(StaticWork, Spawner):
     kind: Literal["step"] = "step"
+    on_dead_child: Literal["wait", "continue"] = "wait"
+    """Whether a descendant that fails for good is waited for as a dead letter, or left unresolved."""
 
 
 class ChildNode(Spawner):

@@ -15,6 +15,7 @@ from foureyes.workflow.definition import (
     InvalidDefinition,
     Node,
     Problem,
+    ReviewNode,
     StaticNode,
     StaticWork,
     TierTable,
@@ -57,6 +58,9 @@ class Graph:
             with self._at(node):
                 self._compile(node)
         self._raise_problems()
+        self.currency = self._currency()
+        """Of its bounds on cost, if it has any."""
+        self.is_metered = bool(self.currency or self.bounds.tokens)
         self.entries = [name for name, node in self.static.items() if not node.after]
         self.roles = sorted({node.role for node in definition.nodes if isinstance(node, WorkNode)})
         first = self.static[self.entries[0]]
@@ -66,6 +70,14 @@ class Graph:
     def node_of(self, step_name: str) -> Node | None:
         """A spawned step is named for its node, with a hyphen and a number."""
         return self.nodes.get(step_name.partition("-")[0])
+
+    def _currency(self) -> str | None:
+        costs = [self.bounds.cost, *(it.max_cost for it in self.nodes.values() if isinstance(it, WorkNode))]
+        currencies = {cost.currency for cost in costs if cost}
+        if len(currencies) > 1 or any(cost and cost.amount < 0 for cost in costs):
+            problem = Problem(None, ("bounds",), "its bounds on cost must be zero or more, in one currency")
+            raise InvalidDefinition(f"'{self.name}'", [problem])
+        return next(iter(currencies), None)
 
     def _shape(self) -> Shape:
         taken = {REQUEST}
@@ -117,6 +129,8 @@ class Graph:
     def needs(self, name: str) -> Needs:
         if name not in self._needs:
             steps, outputs = {name}, set[str]()
+            if isinstance(node := self.nodes.get(name), ReviewNode | GateNode):
+                (outputs if isinstance(node, GateNode) else steps).add(node.subject)
             entered = list(self.shape.successors.get(name, ()))
             for each in map(self.static.__getitem__, entered):
                 if isinstance(each, GateNode):  # it may pass at once

@@ -1,6 +1,6 @@
 """The shape of a graph: what precedes what, and which nodes loop together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from foureyes.workflow.definition import Edge, GateNode, ReviewNode, StaticNode, StaticWork
@@ -25,15 +25,12 @@ class Shape:
         self.groups = {name: _groups(node) for name, node in nodes.items()}
         """Each node's edges. It starts when one group is complete."""
         self.sources = {name: [edge.step for edge in node.edges] for name, node in nodes.items()}
-        self.successors: dict[str, list[str]] = {name: [] for name in nodes}
-        for name, sources in self.sources.items():
-            for source in dict.fromkeys(sources):
-                self.successors[source].append(name)
-        try:
-            order = list(TopologicalSorter(self.sources).static_order())
-        except CycleError as error:
-            raise Cycle(error.args[1]) from None
-
+        self.edges_from: dict[str, dict[str, Edge]] = {name: {} for name in nodes}
+        for name, node in nodes.items():
+            for edge in node.edges:
+                self.edges_from[edge.step][name] = edge
+        self.successors = {name: list(edges) for name, edges in self.edges_from.items()}
+        order = _in_order(self.sources)
         self.ancestors: dict[str, set[str]] = {}
         self.before: dict[str, set[str]] = {}
         """The ancestors that have finished, or been skipped, whenever a node starts."""
@@ -56,6 +53,15 @@ class Shape:
             for target in ways_back(node):
                 if target == name or target in self.ancestors[name]:
                     self._join_ring(self.between(target, name))
+        self._check_rings()
+
+    def _check_rings(self) -> None:
+        """Nothing leaves a loop until it is over, so two loops cannot each feed the other."""
+        stand_in = {name: min(self.rings.get(name, [name])) for name in self.sources}
+        sources: dict[str, set[str]] = {}
+        for name, each in self.sources.items():
+            sources.setdefault(stand_in[name], set()).update({stand_in[it] for it in each} - {stand_in[name]})
+        _in_order(sources)
 
     def between(self, first: str, last: str) -> set[str]:
         return {first, last, *(it for it in self.ancestors[last] if first in self.ancestors[it])}
@@ -73,6 +79,13 @@ class Shape:
     def redone_with(self, target: str) -> list[str]:
         """What a way back to `target` makes the run do again."""
         return sorted(it for it in self.rings[target] if it == target or target in self.ancestors[it])
+
+
+def _in_order(sources: Mapping[str, Iterable[str]]) -> list[str]:
+    try:
+        return list(TopologicalSorter(sources).static_order())
+    except CycleError as error:
+        raise Cycle(error.args[1]) from None
 
 
 def _groups(node: StaticNode) -> list[list[Edge]]:

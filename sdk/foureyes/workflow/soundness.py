@@ -172,7 +172,7 @@ def _check_effect(node: EffectNode, nodes: _Nodes, shape: Shape) -> None:
         if isinstance(other, EffectNode) and other is not node and other.gate == gate.name:
             _require(
                 bool(node.when and other.when) and other.name not in shape.ancestors[node.name],
-                f"the effect '{other.name}' uses the approval of '{gate.name}', so it needs a gate of its own",
+                f"the effect '{other.name}' uses the approval of '{gate.name}', so it needs its own gate",
             )
         elif isinstance(other, WorkNode) and not isinstance(other, EffectNode):
             _require(
