@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, contextmanager
+from decimal import Decimal
 from pathlib import Path
 from uuid import uuid4
 
@@ -12,7 +13,7 @@ import pytest
 
 from foureyes.errors import InvalidInput, Stale, StepFailed
 from foureyes.money import Money, usd
-from foureyes_examples.bank.client import Bank, Change
+from foureyes_examples.bank.client import Bank, Change, Entry
 
 TOKEN = "apply-only"
 OPENING = usd(5_000)
@@ -196,3 +197,47 @@ async def test_an_answered_change_survives_kill_9_and_no_account_is_logged(tmp_p
     with serving(tmp_path / "bank.db") as (url, _):
         async with aclosing(Bank(url)) as bank:
             assert await bank.find_change("acme", "k") == change
+
+
+def entry(invoice_id: str, amount: str = "0.10", currency: str = "EUR") -> Entry:
+    names = {"invoice_id": invoice_id, "contract_id": "C-1", "vendor": "青山物産"}
+    return Entry(**names, invoice_date="2026-03-01", amount=amount, currency=currency)
+
+
+async def test_a_posting_is_exact_and_found_by_its_key_in_its_tenant_alone(bank, http, tenant):
+    key, large = "run/1?step=../%41#", "9" * 30
+    assert await bank.find_posting(tenant, key) is None
+    entries = [entry("A"), entry("B", f"{large}.20"), entry("C", "-5", "USD")]
+    posting = await bank.post(tenant, "run-1", entries, key=key)
+    assert (posting.count, posting.totals) == (3, {"EUR": Decimal(f"{large}.30"), "USD": -5})
+    assert await bank.find_posting(tenant, key) == posting
+    assert http.get(f"/{tenant}/ledger").json() == [
+        {"run_id": "run-1", **each.model_dump(mode="json")} for each in entries
+    ]
+    assert await bank.find_posting("globex", key) is None
+    assert http.get("/globex/ledger").json() == []
+
+
+async def test_one_key_posts_once_and_refuses_other_entries(bank, http, tenant):
+    answers = await asyncio.gather(*(bank.post(tenant, "run-1", [entry("A")], key="k") for _ in range(10)))
+    assert all(answer == answers[0] for answer in answers)
+    with pytest.raises(StepFailed, match="different posting"):
+        await bank.post(tenant, "run-1", [entry("A", "0.11")], key="k")
+    assert [each["amount"] for each in http.get(f"/{tenant}/ledger").json()] == ["0.10"]
+
+
+@pytest.mark.parametrize(
+    "fault", [{"amount": 0.1}, {"amount": "1e3"}, {"currency": "€"}, {"invoice_id": "A"}]
+)
+def test_one_bad_entry_posts_none(http, tenant, fault):
+    entries = [entry("A").model_dump(mode="json"), entry("B").model_dump(mode="json") | fault]
+    body = {"run_id": "run-1", "entries": entries}
+    answer = http.post(f"/{tenant}/postings", json=body, headers={"Idempotency-Key": "k"})
+    assert (answer.status_code, http.get(f"/{tenant}/ledger").json()) == (400, [])
+
+
+async def test_without_the_token_nothing_is_posted(url, http, tenant):
+    async with aclosing(Bank(url)) as bank:
+        with pytest.raises(StepFailed, match="token"):
+            await bank.post(tenant, "run-1", [entry("A")], key="k")
+    assert http.get(f"/{tenant}/ledger").json() == []

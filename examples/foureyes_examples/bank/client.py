@@ -12,9 +12,18 @@ import httpx
 
 from foureyes.errors import InvalidInput, Stale, StepFailed
 from foureyes.money import Money
-from foureyes_examples.bank.protocol import Account, Change, LimitRequest, fits_header, token_from_environment
+from foureyes_examples.bank.protocol import (
+    Account,
+    Change,
+    Entry,
+    LimitRequest,
+    Posting,
+    PostingRequest,
+    fits_header,
+    token_from_environment,
+)
 
-__all__ = ["Account", "Bank", "Change"]
+__all__ = ["Account", "Bank", "Change", "Entry", "Posting"]
 
 
 class Bank:
@@ -45,12 +54,10 @@ class Bank:
 
     async def set_limit(self, tenant: str, account: str, new: Money, *, expect: Money, key: str) -> Change:
         """Change the limit once for `key`. Raises `Stale` if the limit is no longer `expect`."""
-        if not fits_header(key):
-            raise StepFailed("An idempotency key is 1 to 512 visible ASCII characters.")
         response = await self._http.put(
             _path(tenant, "accounts", account, "daily-limit"),
             json=LimitRequest(new=new, expect=expect).model_dump(mode="json"),
-            headers={"Idempotency-Key": key, **self._authorization},
+            headers=self._write_headers(key),
         )
         return Change.model_validate_json(_accepted(response).content)
 
@@ -60,8 +67,28 @@ class Bank:
             return None
         return Change.model_validate_json(_accepted(response).content)
 
+    async def post(self, tenant: str, run_id: str, entries: list[Entry], *, key: str) -> Posting:
+        """Post all of the entries to the ledger, once for `key`."""
+        response = await self._http.post(
+            _path(tenant, "postings"),
+            json=PostingRequest(run_id=run_id, entries=entries).model_dump(mode="json"),
+            headers=self._write_headers(key),
+        )
+        return Posting.model_validate_json(_accepted(response).content)
+
+    async def find_posting(self, tenant: str, key: str) -> Posting | None:
+        response = await self._http.get(_path(tenant, "postings", key))
+        if _error_code(response) == "not_found":
+            return None
+        return Posting.model_validate_json(_accepted(response).content)
+
     async def aclose(self) -> None:
         await self._http.aclose()
+
+    def _write_headers(self, key: str) -> dict[str, str]:
+        if not fits_header(key):
+            raise StepFailed("An idempotency key is 1 to 512 visible ASCII characters.")
+        return {"Idempotency-Key": key, **self._authorization}
 
 
 def _path(*parts: str) -> str:

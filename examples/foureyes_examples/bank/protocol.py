@@ -2,12 +2,23 @@
 
 import os
 import re
+from collections.abc import Iterable
+from datetime import date
+from decimal import Context, Decimal
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
+
+MAX_ENTRIES = 50_000
+
+EXACT = Context(prec=80)
+"""Wide enough that no sum of the ledger's amounts is rounded."""
+
+_Text = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class Account(BaseModel):
@@ -36,6 +47,45 @@ class Change(BaseModel):
     new: Money
     key: str
     applied_at: AwareDatetime
+
+
+class Entry(BaseModel):
+    """An invoice in the ledger."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    invoice_id: _Text
+    contract_id: _Text
+    vendor: _Text
+    invoice_date: date
+    amount: str = Field(pattern=r"^-?[0-9]{1,30}(\.[0-9]{1,30})?$")
+    currency: str = Field(pattern=r"^[A-Z]{3}$")
+
+
+class PostingRequest(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    run_id: _Text
+    entries: list[Entry] = Field(max_length=MAX_ENTRIES, fail_fast=True)
+
+
+class Posting(BaseModel):
+    """The bank's receipt for entries that it has posted, with its own count and totals by currency."""
+
+    model_config = ConfigDict(frozen=True)
+
+    run_id: str
+    key: str
+    count: int
+    totals: dict[str, Decimal]
+    posted_at: AwareDatetime
+
+
+def totals_of(entries: Iterable[Entry]) -> dict[str, Decimal]:
+    totals: dict[str, Decimal] = {}
+    for entry in entries:
+        totals[entry.currency] = EXACT.add(totals.get(entry.currency, 0), Decimal(entry.amount))
+    return totals
 
 
 def fits_header(text: str) -> bool:

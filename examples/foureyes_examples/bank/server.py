@@ -4,14 +4,18 @@
     GET /{tenant}/accounts/{account}
     PUT /{tenant}/accounts/{account}/daily-limit    {"new": MONEY, "expect": MONEY}, and Idempotency-Key
     GET /{tenant}/changes/{key}
+    GET /{tenant}/ledger
+    POST /{tenant}/postings                         {"run_id": ID, "entries": [ENTRY]}, and Idempotency-Key
+    GET /{tenant}/postings/{key}
 
 A refusal has a `Bank-Error` header with its code, and the body `{"error": CODE, "message": SENTENCE}`.
 """
 
 import hmac
+from typing import TypeVar
 from urllib.parse import unquote
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
@@ -21,10 +25,13 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from foureyes.errors import Conflict, FoureyesError, InvalidInput, NotFound, Stale, Unauthenticated
-from foureyes_examples.bank.protocol import LimitRequest, fits_header
+from foureyes_examples.bank.protocol import LimitRequest, PostingRequest, fits_header
 from foureyes_examples.bank.store import Store, limit_after
 
-_MAX_BODY_BYTES = 4096
+_Body = TypeVar("_Body", bound=BaseModel)
+
+_MAX_CHANGE_BYTES = 4096
+_MAX_POSTING_BYTES = 96 * 1024 * 1024
 _STATUS: dict[type[Exception], int] = {
     InvalidInput: 400,
     Unauthenticated: 401,
@@ -55,11 +62,9 @@ def create_app(store: Store, token: str | None) -> Starlette:
 
     async def set_limit(request: Request) -> JSONResponse:
         _authenticate(request, token)
-        key = request.headers.get("Idempotency-Key", "")
-        if not fits_header(key):
-            raise InvalidInput("A change needs an Idempotency-Key of 1 to 512 visible ASCII characters.")
-        tenant, account = _part(request, "tenant"), _part(request, "account")
-        change = await run_in_threadpool(store.set_limit, tenant, account, await _body(request), key)
+        tenant, account, key = _part(request, "tenant"), _part(request, "account"), _key(request)
+        body = await _body(request, LimitRequest, _MAX_CHANGE_BYTES)
+        change = await run_in_threadpool(store.set_limit, tenant, account, body, key)
         return JSONResponse(change.model_dump(mode="json"))
 
     async def get_change(request: Request) -> JSONResponse:
@@ -68,12 +73,37 @@ def create_app(store: Store, token: str | None) -> Starlette:
             raise NotFound("No change has this key.")
         return JSONResponse(change.model_dump(mode="json"))
 
+    def get_ledger(request: Request) -> JSONResponse:
+        return JSONResponse(
+            [
+                {"run_id": posting.run_id, **entry.model_dump(mode="json")}
+                for posting in store.ledger(_part(request, "tenant"))
+                for entry in posting.entries
+            ]
+        )
+
+    async def post(request: Request) -> JSONResponse:
+        _authenticate(request, token)
+        key = _key(request)
+        body = await _body(request, PostingRequest, _MAX_POSTING_BYTES)
+        posting = await run_in_threadpool(store.post, _part(request, "tenant"), body, key)
+        return JSONResponse(posting.model_dump(mode="json"))
+
+    def get_posting(request: Request) -> JSONResponse:
+        posting = store.find_posting(_part(request, "tenant"), _part(request, "key"))
+        if posting is None:
+            raise NotFound("No posting has this key.")
+        return JSONResponse(posting.model_dump(mode="json"))
+
     # `:path` matches the empty string too, which is then an account or key that does not exist.
     routes = [
         Route("/healthz", health),
         Route("/{tenant}/accounts/{account:path}/daily-limit", set_limit, methods=["PUT"]),
         Route("/{tenant}/accounts/{account:path}", get_account),
         Route("/{tenant}/changes/{key:path}", get_change),
+        Route("/{tenant}/ledger", get_ledger),
+        Route("/{tenant}/postings", post, methods=["POST"]),
+        Route("/{tenant}/postings/{key:path}", get_posting),
     ]
     return Starlette(
         routes=routes,
@@ -103,14 +133,21 @@ def _authenticate(request: Request, token: str | None) -> None:
         raise Unauthenticated("A change needs the bank's token. Set SAMPLE_BANK_TOKEN for the apply worker.")
 
 
-async def _body(request: Request) -> LimitRequest:
-    body = b""
+def _key(request: Request) -> str:
+    key = request.headers.get("Idempotency-Key", "")
+    if not fits_header(key):
+        raise InvalidInput("A change needs an Idempotency-Key of 1 to 512 visible ASCII characters.")
+    return key
+
+
+async def _body(request: Request, kind: type[_Body], limit: int) -> _Body:
+    body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > _MAX_BODY_BYTES:
-            raise InvalidInput(f"The body is over {_MAX_BODY_BYTES} bytes.")
+        if len(body) > limit:
+            raise InvalidInput(f"The body is over {limit} bytes.")
     try:
-        return LimitRequest.model_validate_json(body)
+        return kind.model_validate_json(body)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the body"

@@ -1,4 +1,4 @@
-"""The bank's books: one SQLite table of changes. An account's limit is that of its latest change."""
+"""The bank's books in SQLite: limit changes and a ledger. An account's limit is that of its last change."""
 
 import re
 import sqlite3
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from foureyes.errors import Conflict, InvalidInput, NotFound, Stale, Unavailable
 from foureyes.money import Money, usd
-from foureyes_examples.bank.protocol import Change, LimitRequest
+from foureyes_examples.bank.protocol import Change, LimitRequest, Posting, PostingRequest, totals_of
 
 OPENING_LIMIT = usd(5_000)
 
@@ -24,6 +24,14 @@ CREATE TABLE IF NOT EXISTS changes (
     UNIQUE (tenant, key)
 );
 CREATE INDEX IF NOT EXISTS changes_by_account ON changes (tenant, account, id);
+CREATE TABLE IF NOT EXISTS postings (
+    id      INTEGER PRIMARY KEY,
+    tenant  TEXT NOT NULL,
+    key     TEXT NOT NULL,
+    receipt TEXT NOT NULL,  -- the answer as JSON
+    request TEXT NOT NULL,  -- the run and its entries as JSON
+    UNIQUE (tenant, key)
+);
 """
 
 
@@ -66,6 +74,44 @@ class Store:
                 (tenant, key, account, change.model_dump_json()),
             )
             return change
+
+    def ledger(self, tenant: str) -> list[PostingRequest]:
+        """Oldest first."""
+        with self._lock:
+            rows = self._db.execute("SELECT request FROM postings WHERE tenant = ? ORDER BY id", (tenant,))
+            return [PostingRequest.model_validate_json(request) for (request,) in rows]
+
+    def find_posting(self, tenant: str, key: str) -> Posting | None:
+        with self._lock:
+            rows = self._db.execute(
+                "SELECT receipt FROM postings WHERE tenant = ? AND key = ?", (tenant, key)
+            )
+            return next((Posting.model_validate_json(receipt) for (receipt,) in rows.fetchall()), None)
+
+    def post(self, tenant: str, request: PostingRequest, key: str) -> Posting:
+        """Post every entry or none. Returns once they are on disk."""
+        if len({entry.invoice_id for entry in request.entries}) < len(request.entries):
+            raise InvalidInput("A posting holds an invoice twice.")
+        body = request.model_dump_json()
+        with self._lock, self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            if first := self.find_posting(tenant, key):
+                same = "SELECT 1 FROM postings WHERE tenant = ? AND key = ? AND request = ?"
+                if not self._db.execute(same, (tenant, key, body)).fetchall():
+                    raise Conflict("This idempotency key was already used for a different posting.")
+                return first
+            posting = Posting(
+                run_id=request.run_id,
+                key=key,
+                count=len(request.entries),
+                totals=totals_of(request.entries),
+                posted_at=datetime.now(UTC),
+            )
+            self._db.execute(
+                "INSERT INTO postings (tenant, key, receipt, request) VALUES (?, ?, ?, ?)",
+                (tenant, key, posting.model_dump_json(), body),
+            )
+            return posting
 
     def close(self) -> None:
         with self._lock:
