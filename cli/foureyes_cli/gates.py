@@ -31,11 +31,16 @@ async def list_gates(
         return
     if not gates:
         terminal.line("No gate is open.")
+    me = (await call.client.whoami()).principal
     for gate in gates:
         print_gate(gate)
+        if gate.requester == me:
+            terminal.line(("  You requested this, so someone else must vote on it.", "dim"))
+            terminal.line()
+            continue
         vote = ["foureyes", "gates", "approve", gate.gate_id, "--digest", gate.digest, *call.options.words()]
         terminal.line(("  To vote (or `reject`, or `request-changes`), with your reason:", "dim"))
-        terminal.line(f"    {shlex.join(vote)} --reason '...'")
+        terminal.line(f"    {shlex.join(vote)} --reason ''")
         terminal.line()
 
 

@@ -87,11 +87,13 @@ async def report(call: Call, run_id: str, *, wait: bool) -> None:
     print_run(call, await call.client.get_run(run_id))
 
 
-def print_table(runs: Sequence[Run]) -> None:
+def print_table(runs: Sequence[Run], lines: Sequence[int] = ()) -> None:
+    """`lines` are those of the file that the runs came from."""
     terminal.table(
-        ["RUN", "WORKFLOW", "STATE", "STOP REASON", "REQUESTER", "SUBMITTED"],
+        [*(["LINE"] if lines else []), "RUN", "WORKFLOW", "STATE", "STOP REASON", "REQUESTER", "SUBMITTED"],
         (
             [
+                *([str(lines[at])] if lines else []),
                 run.run_id,
                 run.workflow,
                 terminal.state(run.state),
@@ -99,7 +101,7 @@ def print_table(runs: Sequence[Run]) -> None:
                 run.requester,
                 terminal.when(run.created_at),
             ]
-            for run in runs
+            for at, run in enumerate(runs)
         ),
         empty="There are no such runs.",
     )

@@ -87,7 +87,7 @@ async def _submit_batch(call: Call, workflow: str, rows: Sequence[Row], key: str
 
     if call.json:
         return print_json([members(run, without=("input", "steps")) for run in started])
-    runs.print_table(started)
+    runs.print_table(started, [row.line for row in rows])
     outcomes = Counter(run.stop_reason or run.state for run in started)
     terminal.line()
     return terminal.line(

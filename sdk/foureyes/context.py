@@ -114,7 +114,7 @@ class StepContext:
         if self._model is None:
             raise StepFailed(
                 f"The skill '{self._step.skill}' needs a model. Set FOUREYES_MODEL or OPENAI_API_KEY "
-                "for its worker, then redrive the step."
+                "for its worker, or call `script` in local mode, then redrive the step."
             )
         return self._model
 

@@ -70,7 +70,10 @@ def test_an_approver_sees_the_whole_plan_and_a_command_that_works(stack):
 
     own = run(f"gates approve {gate['gate_id']} --digest {gate['digest']} --reason mine --as acme/maker")
     assert_one_sentence(own, 1, "requester")
-    assert "recorded" in said(shown.partition("    foureyes ")[2])
+    assert "gates approve" not in said(f"gates list --run {gate['run_id']} --as acme/maker")
+    command = shown.partition("    foureyes ")[2]
+    assert_one_sentence(run(command), 1, "needs a reason")
+    assert "recorded" in said(command.replace("''", "fine"))
 
     finished = answer(f"runs watch {gate['run_id']} --as acme/maker")
     assert finished["stop_reason"] == "approved"

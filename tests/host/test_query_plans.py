@@ -3,6 +3,7 @@
 import json
 
 from foureyes_host.database import BEGIN, SQL, connect
+from foureyes_host.migrate import migrate
 
 MAY_PASS_OVER_ROWS = {
     "keys": "a tenant has few",
@@ -39,8 +40,9 @@ def is_by_primary_key(scan, keys):
     return bool(columns) and all(f"({column} = " in scan.get("Index Cond", "") for column in columns)
 
 
-async def test_no_query_reads_a_growing_table_to_find_a_few_rows(system):
-    async with connect(system.url) as connection:
+async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database):
+    await migrate(empty_database)
+    async with connect(empty_database) as connection:
         rows = await connection.fetch(
             "SELECT indexrelid::regclass::text, array_agg(attname::text) FROM pg_index"
             " JOIN pg_attribute ON attrelid = indexrelid WHERE indisunique GROUP BY 1"

@@ -16,6 +16,8 @@ from foureyes import BlockingClient, Conflict, Unavailable
 from foureyes_local.dev_stack import DevStack
 from foureyes_local.postgres import PrivatePostgres
 
+pytestmark = pytest.mark.slow
+
 ROLES = {"triage", "execute", "approve", "apply", "audit"}
 
 # Nothing here submits work that a model would be asked about.
@@ -30,8 +32,6 @@ SECRETS = {
 APP = """
 import os
 from foureyes import App, StepContext
-
-pytestmark = pytest.mark.slow
 
 if os.environ.get("BREAK_WORKERS"):
     raise RuntimeError("the ledger is missing")

@@ -1,4 +1,5 @@
 import asyncio
+from decimal import Decimal
 
 import pytest
 from autogen_core import AgentId, TopicId
@@ -269,3 +270,23 @@ async def test_what_a_stateful_agent_publishes_is_recorded_under_its_key_and_its
     [record] = await logged(system, "message.published")
     assert (record.principal, record.fields["worker"]) == ("acme/runtime", runtime.name)
     assert record.data["sender"] == "echo/acme/default"
+
+
+async def test_a_state_that_json_changes_is_seen_changed_by_the_very_next_message(system):
+    seen = []
+
+    async def keep_a_decimal(agent, message, context):
+        seen.extend(agent.texts[-2:-1])
+        agent.texts[-1] = Decimal("1.10")
+
+    await replica(system, keep_a_decimal)
+    await publish_all(await connect(system), numbers(2), NEWS)
+    await backlog_is(system, 0)
+    assert seen == ["1.10"]
+
+
+async def test_a_misspelt_stateful_type_is_pointed_out(system):
+    runtime = await system.runtime(stateful=["Echo"])
+    await runtime.start()
+    with pytest.warns(UserWarning, match="'Echo', which was never registered"):
+        await runtime.stop()

@@ -93,7 +93,7 @@ class Inbox:
         except (Exception, asyncio.CancelledError) as error:
             handling.token.cancel()
             report = workers_pb2.Operation(failure=handling.failure(error, timed_out=limit.expired()))
-            _log.warning(
+            (_log.debug if handling.is_stopped else _log.warning)(
                 "attempt.failed",
                 delivery=delivery.lease.delivery_id,
                 attempt=delivery.lease.attempt,

@@ -7,6 +7,7 @@ import signal
 import socket
 import time
 import uuid
+import warnings
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -101,6 +102,8 @@ class DurableRuntime(AgentRuntime):
         if not self._inbox.is_open:
             raise RuntimeError("Runtime is not started")
         self._inbox.is_open = False
+        if unknown := self._stateful.types.difference(self._instances.types):
+            warnings.warn(f"`stateful` names '{min(unknown)}', which was never registered.", stacklevel=2)
         withdrawn = self._link.request(_Operation(offer=workers_pb2.Offer()))
         withdrawn.add_done_callback(asyncio.Future.exception)
         if self._link.is_connected:

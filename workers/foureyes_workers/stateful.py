@@ -44,11 +44,15 @@ class StatefulAgents:
         agent = agent or await self._load(id, state)
         try:
             yield agent
-            saved.CopyFrom(_new_version(await agent.save_state()))
+            after = await agent.save_state()
+            saved.CopyFrom(_new_version(after))
         except BaseException:
             await close_agent(agent)
             raise
-        await self._keep(id, saved.version, agent)
+        if orjson.loads(saved.body) == after:
+            await self._keep(id, saved.version, agent)
+        else:  # JSON has changed it, and the next message must see that now, not first after a restart
+            await close_agent(agent)
 
     async def copy_of(self, id: AgentId) -> Agent:
         ack = await self._link.perform(workers_pb2.Operation(get_state=_address(id)))
