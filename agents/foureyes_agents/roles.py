@@ -16,10 +16,12 @@ from autogen_core import (
 )
 from pydantic import ValidationError
 
+from foureyes import payloads, wire
 from foureyes.context import Journal, Model, Step, StepContext
 from foureyes.errors import StepFailed, UnknownOutcome
 from foureyes.skills import AgentSkill, Effect, Skill
 from foureyes.workflow.definition import explain
+from foureyes_protos import workers_pb2
 
 
 class RoleAgent(RoutedAgent):
@@ -42,7 +44,7 @@ class RoleAgent(RoutedAgent):
         result = await (
             ctx.cancellation_token.link_future(asyncio.ensure_future(work)) if ctx.is_rpc else work
         )
-        return UnknownPayload("Output", JSON_DATA_CONTENT_TYPE, _output(skill, result))
+        return _reply(message, context, *_output(skill, result))
 
     async def _run(self, skill: Skill, step: Step, context: StepContext) -> Any:
         if isinstance(skill, AgentSkill):
@@ -74,25 +76,49 @@ class ApplierAgent(RoleAgent):
 
 
 def _inputs(skill: Skill, step: Step) -> list[Any]:
+    if skill.raw:
+        return []
     if len(step.inputs) != len(skill.inputs):
         raise StepFailed(
             f"The skill '{skill.name}' takes {len(skill.inputs)} inputs, not {len(step.inputs)}."
         )
     try:
         return [
-            kind.validate_json(text) for kind, text in zip(skill.inputs.values(), step.inputs, strict=True)
+            kind.validate_json(it.json) for kind, it in zip(skill.inputs.values(), step.inputs, strict=True)
         ]
     except ValidationError as error:
         raise StepFailed(f"An input of '{skill.name}' misses its type: {explain(error)}.") from None
 
 
-def _output(skill: Skill, result: Any) -> bytes:
+def _output(skill: Skill, result: Any) -> tuple[str, bytes]:
+    """The name of its class, and its JSON."""
     try:
-        return skill.output.dump_json(skill.output.validate_python(result), by_alias=True, warnings="error")
+        output = skill.output.validate_python(result)
+        return type(output).__name__, skill.output.dump_json(output, by_alias=True, warnings="error")
     except ValidationError as error:
         raise StepFailed(f"The output of '{skill.name}' misses its type: {explain(error)}.") from None
     except ValueError as error:
         raise StepFailed(f"The output of '{skill.name}' cannot be written as JSON: {error}") from None
+
+
+def _reply(step: Step, context: StepContext, type_name: str, output: bytes) -> UnknownPayload:
+    memory = payloads.dump(context.memory, "step's memory")
+    if memory == step.memory.encode():
+        if not context._children:
+            return UnknownPayload(type_name, JSON_DATA_CONTENT_TYPE, output)
+        memory = b""
+    outcome = workers_pb2.Outcome(output=output, memory=memory)
+    for child in context._children:
+        skill = child.skill
+        outcome.spawns.add(
+            role=skill.role,
+            skill=skill.name,
+            version=skill.version,
+            input=child.input,
+            sees=child.sees,
+            after=child.after,
+        )
+    return UnknownPayload(type_name, wire.OUTCOME, outcome.SerializeToString())
 
 
 def applies(skills: Sequence[Skill]) -> bool:

@@ -12,8 +12,10 @@ from foureyes_cli import (
     dead_letters,
     demo,
     dev,
+    files,
     gates,
     keys,
+    planning,
     runs,
     services,
     submit,
@@ -25,15 +27,18 @@ from foureyes_cli import (
 _GROUPS = {
     "runs": runs.group,
     "gates": gates.group,
+    "files": files.group,
     "dead-letters": dead_letters.group,
     "subscriptions": subscriptions.group,
     "workflows": workflows.group,
+    "skills": planning.skills_group,
+    "rules": planning.rules_group,
     "keys": keys.group,
     "audit": audit.group,
 }
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (demo.demo, dev.dev, submit.submit, keys.whoami, keys.env, bench.bench):
+for command in (demo.demo, dev.dev, submit.submit, planning.plan, keys.whoami, keys.env, bench.bench):
     app.command()(command)
 for service in (services.host, services.worker, services.migrate, services.bootstrap):
     app.command(rich_help_panel="Services")(service)

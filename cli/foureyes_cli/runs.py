@@ -81,6 +81,18 @@ async def watch(call: Call, run_id: Annotated[str, typer.Argument(metavar="RUN")
     print_run(call, run)
 
 
+@group.command()
+@client_command
+async def cancel(
+    call: Call,
+    run_id: Annotated[str, typer.Argument(metavar="RUN")],
+    reason: Annotated[str, typer.Option(metavar="R", help="Why. It is kept with the run.")],
+) -> None:
+    """Stop a run and all its steps. It waits for an effect that has started, and says how that ended."""
+    await call.client.cancel(run_id, reason=reason)
+    await report(call, run_id, wait=True)
+
+
 async def report(call: Call, run_id: str, *, wait: bool) -> None:
     if wait:
         await call.client.wait(run_id)

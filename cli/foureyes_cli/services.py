@@ -38,10 +38,10 @@ def host(
 
 
 def worker(
-    role: Annotated[str, typer.Option("--role", metavar="ROLE", help="One of the app's roles, or audit.")],
-    app: Annotated[
-        str | None, typer.Option(metavar="MODULE", help="The module that holds the App. audit needs none.")
-    ] = None,
+    role: Annotated[
+        str, typer.Option("--role", metavar="ROLE", help="One of the app's roles, audit or plan.")
+    ],
+    app: Annotated[str | None, typer.Option(metavar="MODULE", help="The module that holds the App.")] = None,
     address: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="The host. Default: FOUREYES_ADDRESS.")
     ] = None,
@@ -56,10 +56,12 @@ def worker(
     ] = None,
 ) -> None:
     """Run one role's steps, until SIGTERM. Its key is FOUREYES_TOKEN or FOUREYES_TOKEN_FILE."""
-    from foureyes.records import AUDIT
+    from foureyes.records import AUDIT, PLAN
 
-    if app is None and role != AUDIT:
-        raise WrongUsage(f"The role '{role}' needs --app MODULE. Only '{AUDIT}' runs without one.")
+    if app is None and role not in (AUDIT, PLAN):
+        raise WrongUsage(
+            f"The role '{role}' needs --app MODULE. Only '{AUDIT}' and '{PLAN}' run without one."
+        )
 
     from foureyes import logs
     from foureyes.app import load_app

@@ -1,23 +1,22 @@
 """foureyes submit."""
 
 import asyncio
-import codecs
-import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 import typer
 
-from foureyes import limits, payloads
-from foureyes.errors import FoureyesError, InvalidInput, Unavailable
+from foureyes import limits
+from foureyes.errors import FoureyesError, Unavailable
 from foureyes.ids import new_id
 from foureyes.values import Run
 from foureyes_cli import runs, terminal
 from foureyes_cli.batch_file import Row, read_column
 from foureyes_cli.client_command import Call, client_command
 from foureyes_cli.json_output import members, print_json
+from foureyes_cli.requests import FileOptions, InputOption, structured_request
 from foureyes_cli.usage import WrongUsage
 
 _WAITS_AT_ONCE = 5_000
@@ -30,21 +29,21 @@ async def submit(
     call: Call,
     workflow: Annotated[str, typer.Argument(metavar="WORKFLOW")],
     text: Annotated[str | None, typer.Argument(metavar="TEXT", help="The request, as text.")] = None,
-    document: Annotated[
-        str | None,
-        typer.Option("--input", metavar="JSON", help="The request as JSON, or @FILE, or @- for stdin."),
-    ] = None,
+    document: InputOption = None,
     key: Annotated[
         str | None, typer.Option(metavar="K", help="Makes a repeat safe. Row n of a batch has the key K:n.")
     ] = None,
+    files: FileOptions = None,
     wait: runs.Wait = False,
     batch: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Start a run for each row.")] = None,
     column: Annotated[str | None, typer.Option(metavar="NAME", help="The batch's column of text.")] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The batch's encoding.")] = "utf-8",
 ) -> None:
     """Start a run, or a run for each row of a CSV file."""
-    if sum(source is not None for source in (text, document, batch)) != 1:
-        raise WrongUsage("Give the request in exactly one way: as TEXT, with --input, or with --batch.")
+    if sum(source is not None for source in (text, document or files, batch)) != 1 or (files and text):
+        raise WrongUsage(
+            "Give the request in exactly one way: as TEXT, with --input and --file, or with --batch."
+        )
     if (batch is None) != (column is None):
         raise WrongUsage("--batch and --column go together: the file, and the name of its column of text.")
     if key == "":
@@ -55,20 +54,9 @@ async def submit(
             terminal.note(f"Skipped {found.skipped} line(s) of text above the header of {batch}.")
         await _submit_batch(call, workflow, found.rows, key or new_id(), wait)
     else:
-        run = await call.client.submit(
-            workflow, text if document is None else _parse(document), key=key or ""
-        )
+        request = text if text is not None else await structured_request(call, document, files)
+        run = await call.client.submit(workflow, request, key=key or "")
         await runs.report(call, run.run_id, wait=wait)
-
-
-def _parse(document: str) -> Any:
-    if document.startswith("@"):
-        with sys.stdin.buffer if document == "@-" else open(document[1:], "rb") as file:
-            return payloads.parse(file.read().removeprefix(codecs.BOM_UTF8), "input")
-    try:
-        return payloads.parse(document.encode(), "value of --input")
-    except InvalidInput as error:
-        raise WrongUsage(f"{error} For plain text, leave out --input.") from None
 
 
 async def _submit_batch(call: Call, workflow: str, rows: Sequence[Row], key: str, wait: bool) -> None:

@@ -1,33 +1,40 @@
 """foureyes workflows."""
 
+import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated
+from json import dumps, loads
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from foureyes.errors import NotFound
+from foureyes.errors import InvalidInput, NotFound
 from foureyes.values import PublishedWorkflow
 from foureyes_cli import terminal
 from foureyes_cli.client_command import Call, Json, client_command, several_tenant_command
 from foureyes_cli.json_output import members, print_json
+from foureyes_cli.usage import WrongUsage
 
 if TYPE_CHECKING:
-    from foureyes.workflow.builder import Workflow
+    from foureyes.workflow.definition import Definition
 
 group = typer.Typer(help="Check, publish and read workflow definitions.")
 
-AppModule = Annotated[str, typer.Option("--app", metavar="MODULE", help="The module that holds the App.")]
-Only = Annotated[str | None, typer.Argument(metavar="NAME", help="Only this one of the app's workflows.")]
+Files = Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", help="Workflows in YAML or JSON.")]
+AppModule = Annotated[
+    str | None, typer.Option("--app", metavar="MODULE", help="The module that holds the App.")
+]
+Only = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", help="Only this one of the app's workflows.")
+]
 
 
 @group.command()
-def validate(app: AppModule, name: Only = None, json: Json = False) -> None:
-    """Check an app's workflows as the host will. Needs no host."""
-    from foureyes.workflow.definition import version_of
-
-    versions = {each.name: version_of(each.definition().canonical()) for each in _load(app, name)}
+def validate(files: Files = None, app: AppModule = None, name: Only = None, json: Json = False) -> None:
+    """Check workflow files, or an app's workflows, as the host will. Needs no host."""
+    versions = {each.name: _version(each) for each in _load(files or [], app, name)}
     if json:
         print_json([{"name": name, "version": version} for name, version in versions.items()])
         return
@@ -37,11 +44,11 @@ def validate(app: AppModule, name: Only = None, json: Json = False) -> None:
 
 @group.command()
 @several_tenant_command
-async def publish(call: Call, app: AppModule, name: Only = None) -> None:
-    """Make an app's workflows the versions that new runs start with, in each --tenant."""
-    workflows = _load(app, name)
+async def publish(call: Call, files: Files = None, app: AppModule = None, name: Only = None) -> None:
+    """Make workflow files, or an app's workflows, the versions that new runs start with, in each --tenant."""
+    definitions = _load(files or [], app, name)
     clients = [call.client.for_tenant(tenant) for tenant in call.options.tenants or [""]]
-    _print_list(call, [await client.publish_workflow(each) for client in clients for each in workflows])
+    _print_list(call, [await client.publish_workflow(each) for client in clients for each in definitions])
 
 
 @group.command("list")
@@ -51,50 +58,126 @@ async def list_workflows(call: Call) -> None:
     _print_list(call, await call.client.list_workflows())
 
 
+def _or_unpublished(show_published: Callable[..., None]) -> Callable[..., None]:
+    """A file or an app is shown with no host and no key. No workflow's name has a dot or a slash."""
+
+    @functools.wraps(show_published)
+    def command(**given: Any) -> None:
+        name, app, json, mermaid, yaml = (given[it] for it in ("name", "app", "json", "mermaid", "yaml"))
+        if json + mermaid + yaml > 1:
+            raise WrongUsage("Pass only one of --json, --mermaid and --yaml.")
+        if app is None and "." not in name and "/" not in name:
+            show_published(**given)
+            return
+        [definition] = _load([Path(name)], None, None) if app is None else _load([], app, name)
+        facts = {"version": _version(definition), "owner": definition.owner}
+        if json:
+            print_json({"name": definition.name, **facts, "definition": loads(definition.canonical())})
+        else:
+            _print_definition(definition, f" in {app or name}", facts, mermaid=mermaid, yaml=yaml)
+
+    return command
+
+
 @group.command()
+@_or_unpublished
 @client_command
-async def show(call: Call, name: Annotated[str, typer.Argument(metavar="NAME")]) -> None:
-    """Show a published workflow. --json adds its schemas."""
+async def show(
+    call: Call,
+    name: Annotated[str, typer.Argument(metavar="NAME|FILE")],
+    app: AppModule = None,
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid flowchart.")] = False,
+    yaml: Annotated[bool, typer.Option("--yaml", help="Print a file that has the same version.")] = False,
+) -> None:
+    """Show a published workflow, a file, or one of an app's workflows. --json and --yaml add its schemas."""
     workflow = await call.client.get_workflow(name)
     if call.json:
         print_json(workflow)
         return
-    terminal.line((f"Workflow {workflow.name}", "bold"), f" in {workflow.tenant}")
-    nodes = {
-        node["name"]: {
-            field: value
-            for field, value in node.items()
-            if field not in ("name", "output_schema") and value not in (None, "", [])
-        }
-        for node in workflow.definition["nodes"]
-    }
+    from foureyes.workflow.definition import Definition
+
     facts = {
         "version": workflow.version,
         "owner": workflow.owner,
         "topic": workflow.topic,
         "published": f"{terminal.when(workflow.published_at)} by {workflow.published_by}",
-        "nodes": nodes,
     }
-    terminal.outline(facts, indent=2)
+    definition = Definition.from_data(workflow.definition)
+    _print_definition(definition, f" in {workflow.tenant}", facts, mermaid=mermaid, yaml=yaml)
 
 
-def _load(reference: str, name: str | None) -> list["Workflow"]:
-    """All are checked first, so that a bad one does not leave the app half published."""
+@group.command()
+def schema(json: Json = False) -> None:
+    """Print the JSON Schema of a workflow file, for editors and other tools."""
+    from foureyes.workflow.file_schema import file_schema
+
+    print(dumps(file_schema(), indent=None if json else 2))
+
+
+def _load(files: Sequence[Path], app: str | None, name: str | None) -> list["Definition"]:
+    """All are checked first, so that a bad one does not leave the others half published."""
+    if not files and app is None:
+        raise WrongUsage("Name a workflow file, or pass --app MODULE.")
+    if name is not None and app is None:
+        raise WrongUsage("--name picks one of an app's workflows, so it needs --app MODULE.")
+    from foureyes.workflow.files import load_workflow
+
+    found = [(str(file), load_workflow(file)) for file in files]
+    if app is not None:
+        found += [(f"the app '{app}'", each) for each in _of_app(app, name)]
+    origins: dict[str, str] = {}
+    for origin, definition in found:
+        if definition.name in origins:
+            raise InvalidInput(
+                f"The workflow '{definition.name}' is in both {origins[definition.name]} and {origin}. Keep one."
+            )
+        origins[definition.name] = origin
+    return [definition for _, definition in found]
+
+
+def _of_app(reference: str, name: str | None) -> list["Definition"]:
     from foureyes.app import load_app
 
     with redirect_stdout(sys.stderr):  # What an app prints on import would spoil --json.
-        workflows = load_app(reference).workflows
-    chosen = [workflow for workflow in workflows if name in (None, workflow.name)]
+        definitions = load_app(reference).definitions()
+    chosen = [each for each in definitions if name in (None, each.name)]
     if not chosen:
-        names = ", ".join(workflow.name for workflow in workflows)
+        names = ", ".join(each.name for each in definitions)
         raise NotFound(
             f"The app '{reference}' has no workflow '{name}'. It has {names}."
-            if workflows
+            if definitions
             else f"The app '{reference}' has no workflows. Declare one with `app.workflow`."
         )
-    for workflow in chosen:
-        workflow.definition()
     return chosen
+
+
+def _version(definition: "Definition") -> str:
+    from foureyes.workflow.definition import version_of
+
+    return version_of(definition.canonical())
+
+
+def _print_definition(
+    definition: "Definition", origin: str, facts: dict[str, str], *, mermaid: bool, yaml: bool
+) -> None:
+    from foureyes.workflow.mermaid import as_mermaid
+    from foureyes.workflow.yaml_text import as_data, as_yaml
+
+    if mermaid or yaml:
+        # These are files, so they are UTF-8 in every locale. Both spell out what a terminal would act on.
+        sys.stdout.buffer.write((as_mermaid if mermaid else as_yaml)(definition).encode())
+        return
+    nodes = {
+        node.name: {
+            field: value
+            for field, value in as_data(node, defaults=True).items()
+            if field not in ("name", "output_schema") and value not in (None, "", [])
+        }
+        for node in definition.nodes
+    }
+    bounds = {name: most for name, most in as_data(definition.bounds, defaults=True).items() if most}
+    terminal.line((f"Workflow {definition.name}", "bold"), origin)
+    terminal.outline({**facts, "bounds": bounds, "nodes": nodes}, indent=2)
 
 
 def _print_list(call: Call, workflows: Sequence[PublishedWorkflow]) -> None:
@@ -107,5 +190,5 @@ def _print_list(call: Call, workflows: Sequence[PublishedWorkflow]) -> None:
             [it.name, it.tenant, it.version[:12], it.owner, terminal.when(it.published_at), it.published_by]
             for it in workflows
         ),
-        empty="No workflow is published. `foureyes workflows publish --app MODULE` publishes an app's.",
+        empty="No workflow is published. `foureyes workflows publish` takes files, or --app MODULE.",
     )

@@ -1,15 +1,15 @@
 """One transaction of the write path: lock and load what its commands want, change it in memory, write it."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from foureyes.engine.events import Event
-from foureyes.engine.state import Decision, Known
+from foureyes.engine.state import Assignment, Decision, Missing
 from foureyes.engine.transition import transition
 from foureyes.ids import StepId
+from foureyes.records import HOST_ROLES
 from foureyes.workflow.graph import Graph
 from foureyes_host.catalog import Catalog
 from foureyes_host.database import SQL, Connection, Database, columns
@@ -28,8 +28,8 @@ _Result = TypeVar("_Result")
 
 @dataclass(slots=True)
 class Wants:
-    runs: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """With the nodes of each at which an event may happen."""
+    runs: set[str] = field(default_factory=set)
+    steps: set[StepId] = field(default_factory=set)
     chains: set[str] = field(default_factory=set)
     deliveries: set[str] = field(default_factory=set)
     directories: set[str] = field(default_factory=set)
@@ -39,7 +39,8 @@ class Wants:
     """Idempotency keys, with their tenants."""
 
     def step(self, step: StepId) -> None:
-        self.runs[step.run_id].add(step.name)
+        self.runs.add(step.run_id)
+        self.steps.add(step)
 
     def chain(self, kind: ChainKind, tenant: str) -> None:
         self.chains.add(chain_id(kind, tenant))
@@ -82,6 +83,8 @@ class Batch:
         self.sends = Sends(connection)
         self.directories: dict[str, Directory] = {}
         self.workflows: dict[tuple[str, str], Graph] = {}
+        self.own_steps: list[tuple[LiveRun, Assignment]] = []
+        """Those that the host must run itself, before this transaction ends."""
         self.keyed: dict[tuple[str, str], tuple[LiveRun, bytes | None]] = {}
         """The run that holds each idempotency key, and its input. These runs are not locked."""
 
@@ -92,7 +95,7 @@ class Batch:
         # Read after the locks, so that time never runs backwards along a chain.
         self.now = await self.connection.fetchval(SQL["now"], database.clock_offset)
         self.ledger.ts = timestamp(self.now)
-        await self.runs.load_around(wants.runs)
+        await self.runs.load_around(wants.steps)
         await self.sends.load(wants.sends)
         self.directories = await load_directories(self.connection, wants.directories)
         if wants.workflows:
@@ -104,33 +107,48 @@ class Batch:
             for row in await self.connection.fetch(SQL["runs_by_key"], *columns(wants.keys)):
                 self.keyed[row["tenant"], row["key"]] = await self.runs.from_row(row), row["input"]
 
-    def advance(
-        self, run: LiveRun, event: Event, payload: Payload | None = None, value: Any = None
-    ) -> Decision:
-        """Put an event through the transition function. `value` is the event's `payload`, parsed."""
-        if payload is not None:
-            run.values[payload.digest] = value
-        decision = transition(run.graph, run.state, Known(run.steps, run.values), event, self.now)
+    async def advance(self, run: LiveRun, event: Event, *payloads: Payload | None) -> Decision:
+        """Put an event through the transition function. Of `payloads`, those that it records are kept."""
+        while True:
+            try:
+                decision = transition(run.graph, run.state, run.known, event, self.now)
+                break
+            except Missing as missing:
+                await self.runs.load(run, missing)
         run.state = decision.run
         if run.state.state == "finished":
             run.finished_at = run.finished_at or self.now
         self.runs.put_steps(run, decision.steps)
+        unkept = {payload.digest: payload for payload in payloads if payload}
         for entry in decision.entries:
-            self.ledger.append(run.chain, entry, payload if entry.payload else None)
-        for it in decision.assignments:
-            queue = step_queue(it.node.role, it.node.skill, it.node.version)
-            envelope = {
-                "topic": it.node.role,
-                "name": it.id.name,
-                "round": it.id.round,
-                "inputs": it.inputs,
-                "feedback": it.feedback,
-                "previous": it.previous,
-            }
-            self.deliveries.add(
-                Delivery(str(it.id), run.tenant, queue, it.id.run_id, envelope, "ready", self.now)
-            )
+            self.ledger.append(run.chain, entry, unkept.pop(entry.payload or "", None))
+        if decision.withdrawn:
+            await self.deliveries.lock(decision.withdrawn)
+            for id in decision.withdrawn:
+                if delivery := self.deliveries.live.get(id):
+                    self.deliveries.delete(delivery)
+        for assignment in decision.assignments:
+            self._queue(run, assignment)
         return decision
+
+    def _queue(self, run: LiveRun, it: Assignment) -> None:
+        if it.node.role in HOST_ROLES:
+            self.own_steps.append((run, it))
+            return
+        envelope = {
+            "topic": it.node.role,
+            "name": it.id.name,
+            "round": it.id.round,
+            "inputs": list(map(tuple, it.inputs)),
+            "feedback": it.feedback,
+            "previous": it.previous,
+            "memory": it.memory,
+            "unresolved": it.unresolved,
+        }
+        queue = step_queue(it.node.role, it.node.skill, it.node.version)
+        self.deliveries.add(
+            Delivery(str(it.id), run.tenant, queue, it.id.run_id, envelope, "ready", self.now)
+        )
 
     async def write(self) -> None:
         writes = Writes()

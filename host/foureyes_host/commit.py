@@ -12,6 +12,7 @@ from foureyes.errors import FoureyesError, Unavailable
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.catalog import Catalog
 from foureyes_host.database import Database, explain
+from foureyes_host.own_steps import run_own_steps
 from foureyes_host.queue.dispatcher import Dispatcher
 from foureyes_host.queue.leases import Handout
 from foureyes_host.settings import HostSettings
@@ -126,6 +127,7 @@ class CommitLoop:
                         outcomes.append(await command.apply(batch))
                     except FoureyesError as error:
                         outcomes.append(error)
+                await run_own_steps(batch)
                 await batch.agents.open_mailboxes(batch.now)
                 if hand_out:
                     await handout.prepare(batch)

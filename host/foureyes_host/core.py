@@ -12,7 +12,7 @@ from foureyes_host.batch import Batch
 from foureyes_host.catalog import Catalog
 from foureyes_host.commands.controls import RecordRefusal
 from foureyes_host.commit import CommitLoop
-from foureyes_host.database import Database, Row
+from foureyes_host.database import SQL, Database, Row
 from foureyes_host.keys import Authenticator
 from foureyes_host.migrate import check_schema
 from foureyes_host.queue.dispatcher import Dispatcher
@@ -56,7 +56,7 @@ class Core:
             self._sequencer,
             self._expirer,
             Duty("listen", self._hints.listen, every=1),
-            Duty("forget", self._forget_sends, every=5),
+            Duty("forget", self.forget, every=5),
         )
         self._tasks = [asyncio.create_task(loop.run()) for loop in loops]
         return self
@@ -86,6 +86,8 @@ class Core:
     def _after_commit(self, batch: Batch) -> None:
         for id, run in batch.runs.live.items():
             self.run_watches.touch(id, under_way=run.state.state == "running")
+            if run.state.progress.ending and run.state.progress.alarm:
+                self._expirer.hurry()
         for id, sent in batch.sends.changed.items():
             self.reply_watches.touch(id, under_way=sent.reply is None)
         self._sequencer.hurry()
@@ -112,8 +114,12 @@ class Core:
         self.dispatcher.note_ready(lanes)
         self.commits.wake()
 
-    async def _forget_sends(self) -> None:
-        await self.database.fetch("forget_sends", self.database.clock_offset)
+    async def forget(self) -> None:
+        """Delete what is kept only for a day."""
+        async with self.database.transaction() as connection:
+            await connection.execute(SQL["forget_sends"], self.database.clock_offset)
+            unused = await connection.fetch(SQL["unused_files"], self.database.clock_offset)
+            await connection.execute(SQL["delete_files"], [row["id"] for row in unused])
 
     async def _read_runs(self, seen: Mapping[str, int]) -> list[Row]:
         return await self.database.fetch("watched_runs", list(seen), list(seen.values()))

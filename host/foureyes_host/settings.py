@@ -1,13 +1,29 @@
 """The host's settings, from FOUREYES_* variables."""
 
+import math
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any, Self
 
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from foureyes.errors import InvalidInput
 from foureyes.wire import DEFAULT_ADDRESS
+
+
+class Price(BaseModel):
+    """Of a million tokens."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    input: Decimal = Field(ge=0, le=100_000)
+    output: Decimal = Field(ge=0, le=100_000)
+    currency: str = Field(default="USD", pattern=r"^[A-Z]{3}$")
+
+    def of(self, prompt_tokens: int, completion_tokens: int) -> int:
+        """In billionths, rounded up."""
+        return math.ceil((self.input * prompt_tokens + self.output * completion_tokens) * 1000)
 
 
 class HostSettings(BaseSettings):
@@ -23,6 +39,9 @@ class HostSettings(BaseSettings):
     message_days: float = Field(default=14, gt=0, le=36_500)
     """How long an event waits to be handled, and how long it is then kept as a dead letter."""
 
+    prices: dict[str, Price] = {}
+    """By the model's name, as JSON."""
+
     @property
     def lease(self) -> timedelta:
         return timedelta(seconds=self.lease_seconds)
@@ -36,6 +55,8 @@ class HostSettings(BaseSettings):
         """An override of `None` leaves a setting to the environment."""
         try:
             return cls(**{name: value for name, value in overrides.items() if value is not None})
+        except SettingsError:
+            raise InvalidInput("FOUREYES_PRICES is not valid JSON.") from None
         except ValidationError as error:
             problem = error.errors()[0]
             variable = f"FOUREYES_{str(problem['loc'][0]).upper()}"

@@ -14,8 +14,9 @@ from foureyes import wire
 from foureyes.app import App, load_app
 from foureyes.client.blocking import BlockingClient
 from foureyes.errors import Unavailable
-from foureyes.records import AUDIT
+from foureyes.records import AUDIT, PLAN
 from foureyes.skills import Effect
+from foureyes_agents.models.settings import read_settings
 from foureyes_local import children, dev_environment, dev_file, dev_folder, ports
 from foureyes_local.children import Child
 from foureyes_local.dev_database import SupervisedPostgres
@@ -82,9 +83,9 @@ class DevStack:
     def _start(self, undo: ExitStack) -> None:
         # `load_app` would put the current folder first on the path, where it could shadow an import.
         app: App = import_module(SAMPLES).app if self._samples else load_app(self._app)
-        for workflow in app.workflows:
-            workflow.definition()
-        roles = list(dict.fromkeys([*app.roles, AUDIT]))
+        definitions = app.definitions()
+        planning = [PLAN] if read_settings(PLAN, self._environment) else []
+        roles = list(dict.fromkeys([*app.roles, *planning, AUDIT]))
 
         self._claim_folder(undo)
         host_port, bank_port = self._choose_ports()
@@ -118,7 +119,7 @@ class DevStack:
         workers.extend(self._start_worker(app, role) for role in roles)
         for tenant in TENANTS:
             with BlockingClient(self.address, keys.founder, tenant=tenant) as founder:
-                for workflow in app.workflows:
+                for workflow in definitions:
                     founder.publish_workflow(workflow)
         children.wait_until_ready(workers)
 

@@ -18,6 +18,7 @@ from foureyes.client.client import Client
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.records import AUDIT, HOST, STAGES
 from foureyes.values import Request
+from foureyes_agents import planner
 from foureyes_agents.audit import register_audit
 from foureyes_agents.models import ChatModel
 from foureyes_agents.roles import register_role
@@ -48,7 +49,9 @@ class Local:
     """Where the role agents run. It is started, and takes agents of your own too."""
 
     def __init__(self, app: App | None = None, *, database_url: str | None = None) -> None:
-        self._app = app or App()
+        self._app = App()
+        for each in (app or App(), planner.app):
+            self._app.include(each)
         self._database_url = database_url
         self._exits = AsyncExitStack()
         self._tokens: dict[str, str] = {}

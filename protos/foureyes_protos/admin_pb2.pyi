@@ -123,6 +123,57 @@ class ListWorkflowsResponse(google.protobuf.message.Message):
 Global___ListWorkflowsResponse: typing_extensions.TypeAlias = ListWorkflowsResponse
 
 @typing.final
+class TenantRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["tenant", b"tenant"]) -> None: ...
+
+Global___TenantRequest: typing_extensions.TypeAlias = TenantRequest
+
+@typing.final
+class ListSkillsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SKILLS_FIELD_NUMBER: builtins.int
+    @property
+    def skills(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]:
+        """Each is a JSON object."""
+
+    def __init__(
+        self,
+        *,
+        skills: collections.abc.Iterable[builtins.bytes] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["skills", b"skills"]) -> None: ...
+
+Global___ListSkillsResponse: typing_extensions.TypeAlias = ListSkillsResponse
+
+@typing.final
+class Rules(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    BODY_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    body: builtins.bytes
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        body: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["body", b"body", "tenant", b"tenant"]) -> None: ...
+
+Global___Rules: typing_extensions.TypeAlias = Rules
+
+@typing.final
 class Key(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -50,6 +50,21 @@ class WorkflowsStub(object):
                 request_serializer=foureyes__protos_dot_admin__pb2.ListWorkflowsRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_admin__pb2.ListWorkflowsResponse.FromString,
                 _registered_method=True)
+        self.ListSkills = channel.unary_unary(
+                '/foureyes.v1.Workflows/ListSkills',
+                request_serializer=foureyes__protos_dot_admin__pb2.TenantRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_admin__pb2.ListSkillsResponse.FromString,
+                _registered_method=True)
+        self.SetRules = channel.unary_unary(
+                '/foureyes.v1.Workflows/SetRules',
+                request_serializer=foureyes__protos_dot_admin__pb2.Rules.SerializeToString,
+                response_deserializer=foureyes__protos_dot_admin__pb2.Rules.FromString,
+                _registered_method=True)
+        self.GetRules = channel.unary_unary(
+                '/foureyes.v1.Workflows/GetRules',
+                request_serializer=foureyes__protos_dot_admin__pb2.TenantRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_admin__pb2.Rules.FromString,
+                _registered_method=True)
 
 
 class WorkflowsServicer(object):
@@ -75,6 +90,26 @@ class WorkflowsServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListSkills(self, request, context):
+        """What the tenant's workers have said that they can do.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetRules(self, request, context):
+        """The tenant's rules are replaced whole.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetRules(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_WorkflowsServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -92,6 +127,21 @@ def add_WorkflowsServicer_to_server(servicer, server):
                     servicer.ListWorkflows,
                     request_deserializer=foureyes__protos_dot_admin__pb2.ListWorkflowsRequest.FromString,
                     response_serializer=foureyes__protos_dot_admin__pb2.ListWorkflowsResponse.SerializeToString,
+            ),
+            'ListSkills': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSkills,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.TenantRequest.FromString,
+                    response_serializer=foureyes__protos_dot_admin__pb2.ListSkillsResponse.SerializeToString,
+            ),
+            'SetRules': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetRules,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.Rules.FromString,
+                    response_serializer=foureyes__protos_dot_admin__pb2.Rules.SerializeToString,
+            ),
+            'GetRules': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRules,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.TenantRequest.FromString,
+                    response_serializer=foureyes__protos_dot_admin__pb2.Rules.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -175,6 +225,87 @@ class Workflows(object):
             '/foureyes.v1.Workflows/ListWorkflows',
             foureyes__protos_dot_admin__pb2.ListWorkflowsRequest.SerializeToString,
             foureyes__protos_dot_admin__pb2.ListWorkflowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSkills(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Workflows/ListSkills',
+            foureyes__protos_dot_admin__pb2.TenantRequest.SerializeToString,
+            foureyes__protos_dot_admin__pb2.ListSkillsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetRules(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Workflows/SetRules',
+            foureyes__protos_dot_admin__pb2.Rules.SerializeToString,
+            foureyes__protos_dot_admin__pb2.Rules.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRules(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Workflows/GetRules',
+            foureyes__protos_dot_admin__pb2.TenantRequest.SerializeToString,
+            foureyes__protos_dot_admin__pb2.Rules.FromString,
             options,
             channel_credentials,
             insecure,

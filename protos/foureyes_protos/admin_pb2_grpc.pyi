@@ -74,7 +74,55 @@ _WorkflowsListWorkflowsType = typing_extensions.TypeVar(
     ],
 )
 
-class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetWorkflowType, _WorkflowsListWorkflowsType]):
+_WorkflowsListSkillsType = typing_extensions.TypeVar(
+    '_WorkflowsListSkillsType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.ListSkillsResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.ListSkillsResponse,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.ListSkillsResponse,
+    ],
+)
+
+_WorkflowsSetRulesType = typing_extensions.TypeVar(
+    '_WorkflowsSetRulesType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.Rules,
+        foureyes_protos.admin_pb2.Rules,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.Rules,
+        foureyes_protos.admin_pb2.Rules,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.Rules,
+        foureyes_protos.admin_pb2.Rules,
+    ],
+)
+
+_WorkflowsGetRulesType = typing_extensions.TypeVar(
+    '_WorkflowsGetRulesType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.Rules,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.Rules,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.Rules,
+    ],
+)
+
+class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetWorkflowType, _WorkflowsListWorkflowsType, _WorkflowsListSkillsType, _WorkflowsSetRulesType, _WorkflowsGetRulesType]):
     @typing.overload
     def __init__(self: WorkflowsStub[
         grpc.UnaryUnaryMultiCallable[
@@ -88,6 +136,18 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.ListWorkflowsRequest,
             foureyes_protos.admin_pb2.ListWorkflowsResponse,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.TenantRequest,
+            foureyes_protos.admin_pb2.ListSkillsResponse,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.Rules,
+            foureyes_protos.admin_pb2.Rules,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.TenantRequest,
+            foureyes_protos.admin_pb2.Rules,
         ],
     ], channel: grpc.Channel) -> None: ...
 
@@ -105,6 +165,18 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
             foureyes_protos.admin_pb2.ListWorkflowsRequest,
             foureyes_protos.admin_pb2.ListWorkflowsResponse,
         ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.TenantRequest,
+            foureyes_protos.admin_pb2.ListSkillsResponse,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.Rules,
+            foureyes_protos.admin_pb2.Rules,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.TenantRequest,
+            foureyes_protos.admin_pb2.Rules,
+        ],
     ], channel: grpc.aio.Channel) -> None: ...
 
     PublishWorkflow: _WorkflowsPublishWorkflowType
@@ -114,6 +186,14 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
 
     ListWorkflows: _WorkflowsListWorkflowsType
     """Without their definitions."""
+
+    ListSkills: _WorkflowsListSkillsType
+    """What the tenant's workers have said that they can do."""
+
+    SetRules: _WorkflowsSetRulesType
+    """The tenant's rules are replaced whole."""
+
+    GetRules: _WorkflowsGetRulesType
 
 WorkflowsAsyncStub: typing_extensions.TypeAlias = WorkflowsStub[
     grpc.aio.UnaryUnaryMultiCallable[
@@ -127,6 +207,18 @@ WorkflowsAsyncStub: typing_extensions.TypeAlias = WorkflowsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.ListWorkflowsRequest,
         foureyes_protos.admin_pb2.ListWorkflowsResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.ListSkillsResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.Rules,
+        foureyes_protos.admin_pb2.Rules,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.Rules,
     ],
 ]
 
@@ -153,6 +245,29 @@ class WorkflowsServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.admin_pb2.ListWorkflowsResponse, collections.abc.Awaitable[foureyes_protos.admin_pb2.ListWorkflowsResponse]]:
         """Without their definitions."""
+
+    @abc.abstractmethod
+    def ListSkills(
+        self,
+        request: foureyes_protos.admin_pb2.TenantRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.admin_pb2.ListSkillsResponse, collections.abc.Awaitable[foureyes_protos.admin_pb2.ListSkillsResponse]]:
+        """What the tenant's workers have said that they can do."""
+
+    @abc.abstractmethod
+    def SetRules(
+        self,
+        request: foureyes_protos.admin_pb2.Rules,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.admin_pb2.Rules, collections.abc.Awaitable[foureyes_protos.admin_pb2.Rules]]:
+        """The tenant's rules are replaced whole."""
+
+    @abc.abstractmethod
+    def GetRules(
+        self,
+        request: foureyes_protos.admin_pb2.TenantRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.admin_pb2.Rules, collections.abc.Awaitable[foureyes_protos.admin_pb2.Rules]]: ...
 
 def add_WorkflowsServicer_to_server(servicer: WorkflowsServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
 

@@ -100,6 +100,7 @@ class Step(google.protobuf.message.Message):
     STATE_FIELD_NUMBER: builtins.int
     ATTEMPTS_FIELD_NUMBER: builtins.int
     ROLE_FIELD_NUMBER: builtins.int
+    PARENT_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     round: builtins.int
@@ -107,6 +108,8 @@ class Step(google.protobuf.message.Message):
     attempts: builtins.int
     role: builtins.str
     """Empty for a gate."""
+    parent: builtins.str
+    """The id of the step that spawned it."""
     def __init__(
         self,
         *,
@@ -116,10 +119,57 @@ class Step(google.protobuf.message.Message):
         state: builtins.str = ...,
         attempts: builtins.int = ...,
         role: builtins.str = ...,
+        parent: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["attempts", b"attempts", "id", b"id", "name", b"name", "role", b"role", "round", b"round", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempts", b"attempts", "id", b"id", "name", b"name", "parent", b"parent", "role", b"role", "round", b"round", "state", b"state"]) -> None: ...
 
 Global___Step: typing_extensions.TypeAlias = Step
+
+@typing.final
+class CancelRunRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    run_id: builtins.str
+    reason: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        run_id: builtins.str = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["reason", b"reason", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+
+Global___CancelRunRequest: typing_extensions.TypeAlias = CancelRunRequest
+
+@typing.final
+class PlanRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    GOAL_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    goal: builtins.str
+    input: builtins.bytes
+    """The planned run's request. Empty means the goal."""
+    key: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        goal: builtins.str = ...,
+        input: builtins.bytes = ...,
+        key: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["goal", b"goal", "input", b"input", "key", b"key", "tenant", b"tenant"]) -> None: ...
+
+Global___PlanRequest: typing_extensions.TypeAlias = PlanRequest
 
 @typing.final
 class Submission(google.protobuf.message.Message):

@@ -50,6 +50,16 @@ class RunsStub(object):
                 request_serializer=foureyes__protos_dot_runs__pb2.ListRunsRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_runs__pb2.ListRunsResponse.FromString,
                 _registered_method=True)
+        self.CancelRun = channel.unary_unary(
+                '/foureyes.v1.Runs/CancelRun',
+                request_serializer=foureyes__protos_dot_runs__pb2.CancelRunRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.Run.FromString,
+                _registered_method=True)
+        self.Plan = channel.unary_unary(
+                '/foureyes.v1.Runs/Plan',
+                request_serializer=foureyes__protos_dot_runs__pb2.PlanRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.Run.FromString,
+                _registered_method=True)
         self.WaitRuns = channel.stream_stream(
                 '/foureyes.v1.Runs/WaitRuns',
                 request_serializer=foureyes__protos_dot_runs__pb2.WaitRunsRequest.SerializeToString,
@@ -80,6 +90,20 @@ class RunsServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CancelRun(self, request, context):
+        """Answers once the run has stopped starting things. One that had ended already keeps its stop reason.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Plan(self, request, context):
+        """Starts a run in which a model drafts a workflow for a goal. If people approve it, that is run.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def WaitRuns(self, request_iterator, context):
         """Answers each wait once, when its condition holds.
         """
@@ -104,6 +128,16 @@ def add_RunsServicer_to_server(servicer, server):
                     servicer.ListRuns,
                     request_deserializer=foureyes__protos_dot_runs__pb2.ListRunsRequest.FromString,
                     response_serializer=foureyes__protos_dot_runs__pb2.ListRunsResponse.SerializeToString,
+            ),
+            'CancelRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelRun,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.CancelRunRequest.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.Run.SerializeToString,
+            ),
+            'Plan': grpc.unary_unary_rpc_method_handler(
+                    servicer.Plan,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.PlanRequest.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.Run.SerializeToString,
             ),
             'WaitRuns': grpc.stream_stream_rpc_method_handler(
                     servicer.WaitRuns,
@@ -192,6 +226,60 @@ class Runs(object):
             '/foureyes.v1.Runs/ListRuns',
             foureyes__protos_dot_runs__pb2.ListRunsRequest.SerializeToString,
             foureyes__protos_dot_runs__pb2.ListRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Runs/CancelRun',
+            foureyes__protos_dot_runs__pb2.CancelRunRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.Run.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Plan(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Runs/Plan',
+            foureyes__protos_dot_runs__pb2.PlanRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.Run.FromString,
             options,
             channel_credentials,
             insecure,

@@ -79,6 +79,38 @@ _RunsListRunsType = typing_extensions.TypeVar(
     ],
 )
 
+_RunsCancelRunType = typing_extensions.TypeVar(
+    '_RunsCancelRunType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.CancelRunRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.CancelRunRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.CancelRunRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+)
+
+_RunsPlanType = typing_extensions.TypeVar(
+    '_RunsPlanType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.PlanRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.PlanRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.PlanRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+)
+
 _RunsWaitRunsType = typing_extensions.TypeVar(
     '_RunsWaitRunsType',
     grpc.StreamStreamMultiCallable[
@@ -95,7 +127,7 @@ _RunsWaitRunsType = typing_extensions.TypeVar(
     ],
 )
 
-class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsType, _RunsWaitRunsType]):
+class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsType, _RunsCancelRunType, _RunsPlanType, _RunsWaitRunsType]):
     @typing.overload
     def __init__(self: RunsStub[
         grpc.UnaryUnaryMultiCallable[
@@ -109,6 +141,14 @@ class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsTyp
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.runs_pb2.ListRunsRequest,
             foureyes_protos.runs_pb2.ListRunsResponse,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.CancelRunRequest,
+            foureyes_protos.runs_pb2.Run,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.PlanRequest,
+            foureyes_protos.runs_pb2.Run,
         ],
         grpc.StreamStreamMultiCallable[
             foureyes_protos.runs_pb2.WaitRunsRequest,
@@ -130,6 +170,14 @@ class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsTyp
             foureyes_protos.runs_pb2.ListRunsRequest,
             foureyes_protos.runs_pb2.ListRunsResponse,
         ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.CancelRunRequest,
+            foureyes_protos.runs_pb2.Run,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.PlanRequest,
+            foureyes_protos.runs_pb2.Run,
+        ],
         grpc.aio.StreamStreamMultiCallable[
             foureyes_protos.runs_pb2.WaitRunsRequest,
             foureyes_protos.runs_pb2.WaitRunsResponse,
@@ -143,6 +191,12 @@ class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsTyp
 
     ListRuns: _RunsListRunsType
     """Newest first, without input, output or steps."""
+
+    CancelRun: _RunsCancelRunType
+    """Answers once the run has stopped starting things. One that had ended already keeps its stop reason."""
+
+    Plan: _RunsPlanType
+    """Starts a run in which a model drafts a workflow for a goal. If people approve it, that is run."""
 
     WaitRuns: _RunsWaitRunsType
     """Answers each wait once, when its condition holds."""
@@ -159,6 +213,14 @@ RunsAsyncStub: typing_extensions.TypeAlias = RunsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.runs_pb2.ListRunsRequest,
         foureyes_protos.runs_pb2.ListRunsResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.CancelRunRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.PlanRequest,
+        foureyes_protos.runs_pb2.Run,
     ],
     grpc.aio.StreamStreamMultiCallable[
         foureyes_protos.runs_pb2.WaitRunsRequest,
@@ -189,6 +251,22 @@ class RunsServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.runs_pb2.ListRunsResponse, collections.abc.Awaitable[foureyes_protos.runs_pb2.ListRunsResponse]]:
         """Newest first, without input, output or steps."""
+
+    @abc.abstractmethod
+    def CancelRun(
+        self,
+        request: foureyes_protos.runs_pb2.CancelRunRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.Run, collections.abc.Awaitable[foureyes_protos.runs_pb2.Run]]:
+        """Answers once the run has stopped starting things. One that had ended already keeps its stop reason."""
+
+    @abc.abstractmethod
+    def Plan(
+        self,
+        request: foureyes_protos.runs_pb2.PlanRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.Run, collections.abc.Awaitable[foureyes_protos.runs_pb2.Run]]:
+        """Starts a run in which a model drafts a workflow for a goal. If people approve it, that is run."""
 
     @abc.abstractmethod
     def WaitRuns(

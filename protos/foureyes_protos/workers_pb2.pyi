@@ -240,6 +240,7 @@ class Operation(google.protobuf.message.Message):
     GET_STATE_FIELD_NUMBER: builtins.int
     PUT_STATE_FIELD_NUMBER: builtins.int
     TAKE_SIBLINGS_FIELD_NUMBER: builtins.int
+    RESERVE_FIELD_NUMBER: builtins.int
     id: builtins.int
     @property
     def offer(self) -> Global___Offer: ...
@@ -275,6 +276,10 @@ class Operation(google.protobuf.message.Message):
     def put_state(self) -> Global___PutState: ...
     @property
     def take_siblings(self) -> Global___TakeSiblings: ...
+    @property
+    def reserve(self) -> Global___Reserve:
+        """Refused as `busy` while other calls hold the rest of the budget."""
+
     def __init__(
         self,
         *,
@@ -293,10 +298,11 @@ class Operation(google.protobuf.message.Message):
         get_state: Global___Address | None = ...,
         put_state: Global___PutState | None = ...,
         take_siblings: Global___TakeSiblings | None = ...,
+        reserve: Global___Reserve | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "get_state", b"get_state", "is_idle", b"is_idle", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "put_state", b"put_state", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "take_siblings", b"take_siblings", "unsubscribe", b"unsubscribe"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "get_state", b"get_state", "id", b"id", "is_idle", b"is_idle", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "put_state", b"put_state", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "take_siblings", b"take_siblings", "unsubscribe", b"unsubscribe"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["offer", "result", "failure", "note", "start_effect", "subscribe", "unsubscribe", "publish", "call", "cancel_call", "is_idle", "get_state", "put_state", "take_siblings"] | None: ...
+    def HasField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "get_state", b"get_state", "is_idle", b"is_idle", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "put_state", b"put_state", "reserve", b"reserve", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "take_siblings", b"take_siblings", "unsubscribe", b"unsubscribe"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["call", b"call", "cancel_call", b"cancel_call", "failure", b"failure", "get_state", b"get_state", "id", b"id", "is_idle", b"is_idle", "kind", b"kind", "note", b"note", "offer", b"offer", "publish", b"publish", "put_state", b"put_state", "reserve", b"reserve", "result", b"result", "start_effect", b"start_effect", "subscribe", b"subscribe", "take_siblings", b"take_siblings", "unsubscribe", b"unsubscribe"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["offer", "result", "failure", "note", "start_effect", "subscribe", "unsubscribe", "publish", "call", "cancel_call", "is_idle", "get_state", "put_state", "take_siblings", "reserve"] | None: ...
 
 Global___Operation: typing_extensions.TypeAlias = Operation
 
@@ -375,12 +381,21 @@ class Skill(google.protobuf.message.Message):
     DESCRIPTION_FIELD_NUMBER: builtins.int
     INPUT_SCHEMA_FIELD_NUMBER: builtins.int
     OUTPUT_SCHEMA_FIELD_NUMBER: builtins.int
+    PROMPT_FIELD_NUMBER: builtins.int
+    TOOLS_FIELD_NUMBER: builtins.int
+    IS_EFFECT_FIELD_NUMBER: builtins.int
+    SPAWNS_FIELD_NUMBER: builtins.int
     role: builtins.str
     name: builtins.str
     version: builtins.int
     description: builtins.str
     input_schema: builtins.bytes
     output_schema: builtins.bytes
+    prompt: builtins.str
+    is_effect: builtins.bool
+    spawns: builtins.bool
+    @property
+    def tools(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -390,8 +405,12 @@ class Skill(google.protobuf.message.Message):
         description: builtins.str = ...,
         input_schema: builtins.bytes = ...,
         output_schema: builtins.bytes = ...,
+        prompt: builtins.str = ...,
+        tools: collections.abc.Iterable[builtins.str] | None = ...,
+        is_effect: builtins.bool = ...,
+        spawns: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["description", b"description", "input_schema", b"input_schema", "name", b"name", "output_schema", b"output_schema", "role", b"role", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["description", b"description", "input_schema", b"input_schema", "is_effect", b"is_effect", "name", b"name", "output_schema", b"output_schema", "prompt", b"prompt", "role", b"role", "spawns", b"spawns", "tools", b"tools", "version", b"version"]) -> None: ...
 
 Global___Skill: typing_extensions.TypeAlias = Skill
 
@@ -425,6 +444,95 @@ class Result(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["lease", b"lease", "publishes", b"publishes", "reply", b"reply", "state", b"state"]) -> None: ...
 
 Global___Result: typing_extensions.TypeAlias = Result
+
+@typing.final
+class Outcome(google.protobuf.message.Message):
+    """The body of a step's reply, under the content type `foureyes/outcome`. Any other reply is the output alone."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Spawn(google.protobuf.message.Message):
+        """Its edges are indexes among the same outcome's spawns."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        ROLE_FIELD_NUMBER: builtins.int
+        SKILL_FIELD_NUMBER: builtins.int
+        VERSION_FIELD_NUMBER: builtins.int
+        INPUT_FIELD_NUMBER: builtins.int
+        SEES_FIELD_NUMBER: builtins.int
+        AFTER_FIELD_NUMBER: builtins.int
+        role: builtins.str
+        skill: builtins.str
+        version: builtins.int
+        input: builtins.bytes
+        @property
+        def sees(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+        @property
+        def after(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+        def __init__(
+            self,
+            *,
+            role: builtins.str = ...,
+            skill: builtins.str = ...,
+            version: builtins.int = ...,
+            input: builtins.bytes = ...,
+            sees: collections.abc.Iterable[builtins.int] | None = ...,
+            after: collections.abc.Iterable[builtins.int] | None = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["after", b"after", "input", b"input", "role", b"role", "sees", b"sees", "skill", b"skill", "version", b"version"]) -> None: ...
+
+    OUTPUT_FIELD_NUMBER: builtins.int
+    MEMORY_FIELD_NUMBER: builtins.int
+    SPAWNS_FIELD_NUMBER: builtins.int
+    output: builtins.bytes
+    memory: builtins.bytes
+    """For the next round of the same node. Empty leaves it as it was."""
+    @property
+    def spawns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Outcome.Spawn]: ...
+    def __init__(
+        self,
+        *,
+        output: builtins.bytes = ...,
+        memory: builtins.bytes = ...,
+        spawns: collections.abc.Iterable[Global___Outcome.Spawn] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["memory", b"memory", "output", b"output", "spawns", b"spawns"]) -> None: ...
+
+Global___Outcome: typing_extensions.TypeAlias = Outcome
+
+@typing.final
+class Reserve(google.protobuf.message.Message):
+    """Asks leave for a model call that can use this many tokens at most."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LEASE_FIELD_NUMBER: builtins.int
+    NUMBER_FIELD_NUMBER: builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
+    PROMPT_TOKENS_FIELD_NUMBER: builtins.int
+    COMPLETION_TOKENS_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    """Counts from 1 within the attempt. The call's `model.called` note repeats it as the fact `hold`."""
+    model: builtins.str
+    prompt_tokens: builtins.int
+    completion_tokens: builtins.int
+    @property
+    def lease(self) -> Global___Lease: ...
+    def __init__(
+        self,
+        *,
+        lease: Global___Lease | None = ...,
+        number: builtins.int = ...,
+        model: builtins.str = ...,
+        prompt_tokens: builtins.int = ...,
+        completion_tokens: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["lease", b"lease"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["completion_tokens", b"completion_tokens", "lease", b"lease", "model", b"model", "number", b"number", "prompt_tokens", b"prompt_tokens"]) -> None: ...
+
+Global___Reserve: typing_extensions.TypeAlias = Reserve
 
 @typing.final
 class PutState(google.protobuf.message.Message):

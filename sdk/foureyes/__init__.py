@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from foureyes.errors import StepFailed as StepFailed
     from foureyes.errors import Unauthenticated as Unauthenticated
     from foureyes.errors import Unavailable as Unavailable
+    from foureyes.files import File as File
     from foureyes.money import Money as Money
     from foureyes.money import usd as usd
     from foureyes.outputs import Feedback as Feedback
@@ -35,7 +36,10 @@ if TYPE_CHECKING:
     from foureyes.values import Run as Run
     from foureyes.workflow.builder import Tiers as Tiers
     from foureyes.workflow.builder import Workflow as Workflow
+    from foureyes.workflow.definition import Bounds as Bounds
+    from foureyes.workflow.definition import Definition as Definition
     from foureyes.workflow.definition import Retry as Retry
+    from foureyes.workflow.files import load_workflow as load_workflow
 
 _MODULES = {
     "app": ["App"],
@@ -54,12 +58,14 @@ _MODULES = {
         "Unauthenticated",
         "Unavailable",
     ],
+    "files": ["File"],
     "money": ["Money", "usd"],
     "outputs": ["Feedback", "Plan", "Review", "Triage"],
     "records": ["Record"],
     "values": ["DeadLetter", "Gate", "Request", "Run"],
     "workflow.builder": ["Tiers", "Workflow"],
-    "workflow.definition": ["Retry"],
+    "workflow.definition": ["Bounds", "Definition", "Retry"],
+    "workflow.files": ["load_workflow"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 

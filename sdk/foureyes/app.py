@@ -4,12 +4,14 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from foureyes.context import StepContext
 from foureyes.errors import InvalidInput
 from foureyes.skills import AgentSkill, Effect, Handler, Skill, Tool
 from foureyes.workflow.builder import Workflow
+from foureyes.workflow.definition import Bounds, Definition
+from foureyes.workflow.graph import Graph
 
 _Skill = TypeVar("_Skill", bound=Skill)
 
@@ -17,7 +19,7 @@ _Skill = TypeVar("_Skill", bound=Skill)
 class App:
     def __init__(self) -> None:
         self.skills: list[Skill] = []
-        self.workflows: list[Workflow] = []
+        self.workflows: list[Workflow | Definition] = []
 
     @property
     def roles(self) -> list[str]:
@@ -35,10 +37,21 @@ class App:
         version: int = 1,
         prompt: str = "",
         tools: Sequence[Tool] = (),
+        spawns: Sequence[Skill | Literal["self"]] = (),
+        raw: bool = False,
     ) -> Callable[[Handler], Skill]:
         """Declare what a role can do. A step runs only on a worker that has its skill's `version`."""
         return lambda function: self._add(
-            Skill(function, role=role, name=name, version=version, prompt=prompt, tools=tools)
+            Skill(
+                function,
+                role=role,
+                name=name,
+                version=version,
+                prompt=prompt,
+                tools=tools,
+                spawns=spawns,
+                raw=raw,
+            )
         )
 
     def agent(
@@ -68,12 +81,30 @@ class App:
             Effect(function, role=role, name=name, version=version, lookup=lookup)
         )
 
-    def workflow(self, name: str, *, owner: str, input: Any = str) -> Workflow:
+    def workflow(self, name: str, *, owner: str, input: Any = str, bounds: Bounds | None = None) -> Workflow:
         """Start a workflow whose requests have the type `input`."""
-        if any(workflow.name == name for workflow in self.workflows):
-            raise InvalidInput(f"The app has a workflow '{name}' already.")
-        self.workflows.append(Workflow(name, owner=owner, input=input))
-        return self.workflows[-1]
+        workflow = Workflow(name, owner=owner, input=input, bounds=bounds or Bounds())
+        self.add_workflow(workflow)
+        return workflow
+
+    def add_workflow(self, workflow: Workflow | Definition) -> None:
+        """Such as one that `load_workflow` has read."""
+        if any(other.name == workflow.name for other in self.workflows):
+            raise InvalidInput(f"The app has a workflow '{workflow.name}' already.")
+        self.workflows.append(workflow)
+
+    def include(self, other: "App") -> None:
+        """Add another app's skills and workflows, as they are now."""
+        for skill in other.skills:
+            self._add(skill)
+        for workflow in other.workflows:
+            self.add_workflow(workflow)
+
+    def definitions(self) -> list[Definition]:
+        """Its workflows as data, checked as the host will check them."""
+        return [
+            it.definition() if isinstance(it, Workflow) else Graph(it).definition for it in self.workflows
+        ]
 
     def _add(self, skill: _Skill) -> _Skill:
         for other in self.skills:

@@ -1,23 +1,55 @@
 """What a skill is given: its step, its pinned texts, its tools and its role's model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
+import orjson
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
 
 from foureyes.errors import StepFailed
+from foureyes.files import File
 from foureyes.outputs import Feedback
-from foureyes.payloads import check_size, printable
+from foureyes.payloads import check_size, dump, printable
 from foureyes.records import EventType
-from foureyes.skills import Tool
+from foureyes.skills import Skill, Tool
 
 if TYPE_CHECKING:
     from autogen_core.models import ChatCompletionClient
 
 Output = TypeVar("Output", bound=BaseModel)
 Facts = Mapping[str, str | int | bool | None]
+
+
+class Input(NamedTuple):
+    """One of the things that a step sees."""
+
+    source: str
+    json: str
+    orders: tuple[int, ...]
+    """For each output in it, its place among the run's outputs. The request is 0."""
+
+
+class Unresolved(NamedTuple):
+    """A spawned step that failed for good, and that its join went on without."""
+
+    step: str
+    skill: str
+    cause: str
+    input: Any
+
+
+@dataclass(eq=False)
+class Child:
+    """A step that will be added to the run with this step's result."""
+
+    index: int
+    skill: Skill
+    input: bytes
+    sees: list[int]
+    after: list[int]
 
 
 class Step(BaseModel):
@@ -33,9 +65,11 @@ class Step(BaseModel):
     attempt: int
     skill: str
     version: int
-    inputs: tuple[str, ...]
-    sources: tuple[str, ...] = ()
-    """The node that each input came from."""
+    inputs: tuple[Input, ...]
+    unresolved: tuple[tuple[str, str, str, str], ...] = ()
+    memory: str = "{}"
+    metered: bool = False
+    """Whether each model call must be reserved first."""
     prompt: str = ""
     policy: str = ""
     tools: tuple[str, ...] = ()
@@ -54,6 +88,13 @@ class Journal(Protocol):
 
     async def start_effect(self, step: Step) -> None:
         """Return only if this attempt still holds the step and may change the outside world now."""
+
+    async def reserve(self, step: Step, model: str, prompt_tokens: int, completion_tokens: int) -> int:
+        """Return once the run's budget holds this much for a model call. Gives the hold's number."""
+
+    def read(self, step: Step, file: File) -> AsyncIterator[bytes]: ...
+
+    async def save(self, step: Step, name: str, data: Iterable[bytes]) -> File: ...
 
 
 class Model(Protocol):
@@ -90,6 +131,52 @@ class StepContext:
         """Why this step's last output was sent back, from the second round on."""
         self.previous = step.previous
         """That last output, as JSON."""
+        self.inputs = step.inputs
+        self.unresolved = [Unresolved(*it[:3], orjson.loads(it[3])) for it in step.unresolved]
+        self.memory: dict[str, Any] = orjson.loads(step.memory)
+        """It commits with the result, and this node's next round starts with it."""
+        self._children: list[Child] = []
+
+    def spawn(
+        self, skill: Skill, input: Any, *, sees: Sequence[Child] = (), after: Sequence[Child] = ()
+    ) -> Child:
+        """Add a step to the run, if and when this step's result commits.
+
+        It is given `input`, then the outputs of the siblings that it `sees`. It waits for those, and `after`.
+        """
+        if 1 + len(sees) != len(skill.inputs) and not skill.raw:
+            raise StepFailed(
+                f"The skill '{skill.name}' takes {len(skill.inputs)} inputs, not {1 + len(sees)}."
+            )
+        edges = [self._index(it) for it in sees], [self._index(it) for it in after]
+        self._children.append(Child(len(self._children), skill, dump(input, "spawned step's input"), *edges))
+        return self._children[-1]
+
+    def add_edge(self, first: Child, then: Child) -> None:
+        """Make one of this step's children wait for another, and for its descendants."""
+        self._children[self._index(then)].after.append(self._index(first))
+
+    def _index(self, child: Child) -> int:
+        if self._children[child.index : child.index + 1] != [child]:
+            raise StepFailed("An edge joins two children that this attempt has spawned.")
+        return child.index
+
+    def stream(self, file: File) -> AsyncIterator[bytes]:
+        """A file that this step was shown or has saved, in parts. Its hash is checked after the last."""
+        return self._journal.read(self._step, file)
+
+    async def read(self, file: File) -> bytes:
+        return b"".join([part async for part in self.stream(file)])
+
+    async def save(self, name: str, data: bytes | Iterable[bytes]) -> File:
+        """Store a file, to be passed on in an output."""
+        return await self._journal.save(self._step, name, [data] if isinstance(data, bytes) else data)
+
+    async def reserve(self, model: str, prompt_tokens: int, completion_tokens: int) -> int | None:
+        """Before a model call that does not go through `ask` or `model_client`. Its note names the `hold`."""
+        if not self._step.metered:
+            return None
+        return await self._journal.reserve(self._step, model, prompt_tokens, completion_tokens)
 
     @property
     def has_model(self) -> bool:

@@ -19,6 +19,12 @@ HOST = "foureyes"
 AUDIT = "audit"
 """The audit agent's role, and the topic of records that belong to no other stage."""
 
+PLAN = "plan"
+"""The planner's role, and the name of the workflow that it serves."""
+
+HOST_ROLES = ("host", "host-apply")
+"""Their steps and their effects are run by the host itself, and appear only in its own workflows."""
+
 STAGES = ("triage", "execute", "approve", "apply", AUDIT)
 """The reference flow's topics. They are closed in every tenant, whether or not a workflow uses them."""
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
 
@@ -51,6 +51,8 @@ class Skill:
         version: int = 1,
         prompt: str = "",
         tools: Sequence[Tool] = (),
+        spawns: Sequence["Skill | Literal['self']"] = (),
+        raw: bool = False,
     ) -> None:
         parameters, result = _signature(function)
         self.function = function
@@ -60,12 +62,19 @@ class Skill:
         self.description = inspect.getdoc(function) or ""
         self.prompt = prompt
         self.tools = tuple(tools)
+        self.spawns: tuple[Skill, ...] = tuple(self if isinstance(it, str) else it for it in spawns)
+        self.raw = raw
+        """Whether it takes whatever its step sees, from `ctx.inputs`."""
         self.inputs: dict[str, TypeAdapter[Any]] = {
             parameter: TypeAdapter(hint) for parameter, hint in parameters.items()
         }
         self.output: TypeAdapter[Any] = TypeAdapter(result)
         if not all(isinstance(tool, Tool) for tool in self.tools):
             raise InvalidInput(f"The tools of '{self.name}' must be functions declared with @app.tool.")
+        if not all(it == "self" or isinstance(it, Skill) for it in spawns):
+            raise InvalidInput(f"What '{self.name}' spawns must be skills, or \"self\".")
+        if raw and self.inputs:
+            raise InvalidInput(f"The raw skill '{self.name}' must take the context only.")
 
 
 class Effect(Skill):
@@ -95,7 +104,7 @@ class AgentSkill(Skill):
             agent = build(ctx)
             return await agent if inspect.isawaitable(agent) else agent
 
-        super().__init__(built, role=role, name=name, version=version, prompt=prompt)
+        super().__init__(built, role=role, name=name, version=version, prompt=prompt, raw=True)
         self.description = inspect.getdoc(build) or ""
         self.output = TypeAdapter(output)
         self.output_type = output

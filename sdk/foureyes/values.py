@@ -22,8 +22,10 @@ class RunStep:
     role: str | None
     """`None` for a gate."""
     state: str
-    """queued, running, waiting, dead, done or stale."""
+    """held, queued, running, waiting, dead, joining, done, stale, unresolved or cancelled."""
     attempts: int
+    parent: str | None
+    """The id of the step that spawned it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,8 @@ from foureyes_protos import common_pb2
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 WORKER_HEADER = "foureyes-worker"
+OUTCOME = "foureyes/outcome"
+"""The content type of a step's reply that holds more than its output."""
 UNREADABLE = "foureyes/unreadable"
 """The content type of a delivery whose stored payload failed its digest. Its type name is the reason."""
 

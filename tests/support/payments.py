@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from foureyes import App, Money, Retry, Review, StepContext, Tiers, Triage, usd
-from foureyes.workflow.builder import Ref
+from foureyes.workflow.refs import Ref
 
 QUICK = Retry(attempts=3, backoff="1ms")
 

@@ -14,7 +14,7 @@ from autogen_core import (
 )
 from pydantic import PydanticUserError, TypeAdapter
 
-from foureyes import payloads, wire
+from foureyes import limits, payloads, wire
 from foureyes.errors import InvalidInput, RemoteError, StepFailed
 from foureyes_protos import workers_pb2
 
@@ -67,8 +67,9 @@ class Codec:
                 body = serializer.serialize(value)
             except (TypeError, ValueError) as error:
                 raise InvalidInput(f"The {what}, a {name}, cannot be serialized: {error}") from None
+        limit = limits.RESULT_BYTES if content_type == wire.OUTCOME else limits.PAYLOAD_BYTES
         return workers_pb2.Message(
-            type_name=name, content_type=content_type, body=payloads.check_size(body, what)
+            type_name=name, content_type=content_type, body=payloads.check_size(body, what, limit)
         )
 
     def _serializer(self, kind: type) -> MessageSerializer[Any]:

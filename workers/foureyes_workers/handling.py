@@ -23,6 +23,7 @@ class Handling:
     is_lost: bool = False
     is_stopped: bool = False
     notes: int = 0
+    holds: int = 0
     calls: int = 0
     """How many replies it is waiting for."""
     outbox: list[workers_pb2.Send] | None = None

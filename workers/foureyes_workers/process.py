@@ -14,8 +14,9 @@ from foureyes import logs
 from foureyes.app import App
 from foureyes.client.client import Client
 from foureyes.errors import InvalidInput
-from foureyes.records import AUDIT, STAGES
-from foureyes.skills import Skill
+from foureyes.records import AUDIT, PLAN, STAGES
+from foureyes.skills import Effect, Skill
+from foureyes_agents import planner
 from foureyes_agents.audit import register_audit
 from foureyes_agents.models import model_for
 from foureyes_agents.roles import applies, register_role
@@ -31,7 +32,7 @@ class RoleRuntime(DurableRuntime):
 
     def __init__(self, address: str | None, token: str | None, **options: Any) -> None:
         super().__init__(address, token, **{"patience": math.inf, **options})
-        self.journal = HostJournal(self._inbox)
+        self.journal = HostJournal(self._inbox, self._connection)
 
     async def serve(self, skills: Sequence[Skill], ready_file: Path | None = None) -> None:
         """Take the steps that these skills can run, once their role's agent is subscribed."""
@@ -56,6 +57,10 @@ def _advertise(skill: Skill) -> workers_pb2.Skill:
         description=skill.description,
         input_schema=orjson.dumps({name: kind.json_schema() for name, kind in skill.inputs.items()}),
         output_schema=orjson.dumps(skill.output.json_schema(mode="serialization")),
+        prompt=skill.prompt,
+        tools=[tool.name for tool in skill.tools],
+        is_effect=isinstance(skill, Effect),
+        spawns=bool(skill.spawns),
     )
 
 
@@ -70,12 +75,15 @@ async def serving(
     ready_file: Path | None = None,
 ) -> AsyncIterator[RoleRuntime]:
     """Serve one role while the block runs, then drain."""
+    app = planner.app if role == PLAN else app
     roles = app.roles if app else []
     if role not in (*roles, AUDIT):
         raise InvalidInput(f"The app has no role '{role}'. Its roles are: {', '.join([*roles, AUDIT])}.")
     skills = [skill for skill in app.skills if skill.role == role] if app else []
     runtime = RoleRuntime(address, token, concurrency=concurrency)
     model = model_for(role) if skills and not applies(skills) else None
+    if role == PLAN and model is None:
+        raise InvalidInput("The planner needs a model. Set FOUREYES_MODEL or OPENAI_API_KEY.")
     async with AsyncExitStack() as resources:
         client = await resources.enter_async_context(Client(address, token))
         if model is not None:

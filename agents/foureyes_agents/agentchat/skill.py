@@ -34,7 +34,7 @@ async def run_agent(skill: AgentSkill, step: Step, ctx: StepContext) -> Any:
         raise StepFailed(
             f"The `build` of '{skill.name}' gave a {type(runner).__name__}, not an AgentChat agent or team."
         )
-    task: list[BaseChatMessage] = [as_message(*each) for each in zip(step.sources, step.inputs, strict=True)]
+    task: list[BaseChatMessage] = [as_message(it.source, it.json) for it in step.inputs]
     if step.previous and step.feedback:
         task += [as_message("previous", step.previous), as_message("feedback", step.feedback)]
     transcript = Transcript(ctx)

@@ -14,6 +14,7 @@ from foureyes_agents.models.prompts import from_user, opening
 from foureyes_agents.models.recorded import Malformed, RecordedClient
 from foureyes_agents.models.recording import clipped, keep_out_of_logs, storable
 from foureyes_agents.models.schemas import output_arguments, tool_schema
+from foureyes_agents.models.settings import DEFAULT_MAX_TOKENS
 from foureyes_agents.models.tool_calls import run_tools
 
 _ECHO_CHARS = 1_000
@@ -38,12 +39,14 @@ class ChatModel:
         *,
         name: str,
         timeout: float | None = None,
+        max_tokens: int = DEFAULT_MAX_TOKENS,
         repairs: int = 2,
         tool_rounds: int = 4,
     ) -> None:
         self.name = name
         self._client = client
         self._timeout = timeout
+        self._max_tokens = max_tokens
         self._repairs = repairs
         self._tool_rounds = tool_rounds
         keep_out_of_logs()
@@ -52,7 +55,7 @@ class ChatModel:
         await self._client.close()
 
     def client_for(self, ctx: StepContext) -> RecordedClient:
-        return RecordedClient(self._client, ctx, self.name, self._timeout)
+        return RecordedClient(self._client, ctx, self.name, self._timeout, self._max_tokens)
 
     async def ask(
         self,

@@ -35,4 +35,4 @@ def model_for(role: str) -> ChatModel | None:
         max_completion_tokens=settings.max_tokens,  # type: ignore[call-arg]
         include_name_in_message=False,
     )
-    return ChatModel(client, name=settings.name, timeout=settings.timeout)
+    return ChatModel(client, name=settings.name, timeout=settings.timeout, max_tokens=settings.max_tokens)

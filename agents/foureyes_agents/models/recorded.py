@@ -1,17 +1,22 @@
 """A model's client whose every call is a record of one step."""
 
 import asyncio
+import json
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage, ModelInfo, RequestUsage
+from pydantic import BaseModel
 
 from foureyes.context import StepContext
 from foureyes.errors import FoureyesError, StepFailed
 from foureyes.records import EventType
 from foureyes_agents.models.failures import explain
 from foureyes_agents.models.recording import fitted, unlogged
+
+_TEMPLATE_TOKENS = 200
+"""For what a server's chat template adds to a prompt."""
 
 
 class Malformed(StepFailed):
@@ -22,18 +27,27 @@ class RecordedClient(ChatCompletionClient):
     """Closing it leaves the client behind it open, since every step of the worker shares that one."""
 
     def __init__(
-        self, client: ChatCompletionClient, ctx: StepContext, name: str, timeout: float | None
+        self,
+        client: ChatCompletionClient,
+        ctx: StepContext,
+        name: str,
+        timeout: float | None,
+        max_tokens: int,
     ) -> None:
         self._client = client
         self._ctx = ctx
         self._name = name
         self._timeout = timeout
+        self._max_tokens = max_tokens
+        self._holds: dict[int, int | None] = {}
+        """By the identity of each call's messages, since an agent may make calls side by side."""
         self._usage = RequestUsage(prompt_tokens=0, completion_tokens=0)
         self.failure: FoureyesError | None = None
         """The last error raised. A team passes on only the text of its agents' errors."""
 
     async def attempt(self, messages: Sequence[LLMMessage], arguments: Mapping[str, Any]) -> CreateResult:
         """A call that fails is recorded here. The caller must `record` a reply, once it has judged it."""
+        self._holds[id(messages)] = await self._reserve(messages, arguments)
         try:
             # The client's own timeout is for each read, which a server that drips bytes never trips.
             async with asyncio.timeout(self._timeout):
@@ -50,6 +64,18 @@ class RecordedClient(ChatCompletionClient):
         raise failure.error or Malformed(
             f"The model '{self._name}' gave a reply that cannot be read. See the step's model.called records."
         )
+
+    async def _reserve(self, messages: Sequence[LLMMessage], arguments: Mapping[str, Any]) -> int | None:
+        """No tokenizer makes more tokens than the text has bytes."""
+        extra = arguments.get("extra_create_args", {})
+        tools = [getattr(tool, "schema", tool) for tool in arguments.get("tools", ())]
+        output = arguments.get("json_output")
+        schema = (
+            output.model_json_schema() if isinstance(output, type) and issubclass(output, BaseModel) else None
+        )
+        prompt = len(json.dumps([[it.model_dump() for it in messages], tools, schema, extra], default=str))
+        asked = extra.get("max_completion_tokens") or extra.get("max_tokens") or 0
+        return await self._ctx.reserve(self._name, prompt + _TEMPLATE_TOKENS, max(self._max_tokens, asked))
 
     async def record(
         self,
@@ -83,9 +109,12 @@ class RecordedClient(ChatCompletionClient):
             "status": status,
             "payload_cut": cut,
         }
+        if hold := self._holds.pop(id(messages), None):
+            facts["hold"] = hold
         await self._ctx.note(EventType.MODEL_CALLED, facts, payload)
 
     async def create(self, messages: Sequence[LLMMessage], **arguments: Any) -> CreateResult:
+        messages = list(messages)
         try:
             reply = await self.attempt(messages, arguments)
             await self.record(messages, "answered" if isinstance(reply.content, str) else "tool_calls", reply)

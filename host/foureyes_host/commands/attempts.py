@@ -3,22 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from foureyes import limits, payloads
 from foureyes.errors import FoureyesError, InvalidInput, LeaseLost, NotFound, Refused
 from foureyes.records import Entry, EventType
-from foureyes.workflow.definition import EffectNode
 from foureyes_host.access import Caller
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.commands.messages import Publish, check_together
-from foureyes_host.queue import steps
 from foureyes_host.queue.dispatcher import Session
 from foureyes_host.queue.kind import Fault
 from foureyes_host.queue.leases import fail, kind_of, want_delivery
 from foureyes_host.queue.messages import sibling_id
 from foureyes_host.store.deliveries import Delivery
-from foureyes_host.store.ledger import Payload
 from foureyes_protos import workers_pb2
 
 _Failure = workers_pb2.Failure
@@ -29,22 +25,10 @@ _CAUSES = {
     _Failure.KIND_STALE: ("stale", False),
     _Failure.KIND_UNKNOWN_OUTCOME: ("unknown_outcome", False),
 }
-_NOTED = frozenset(
-    [
-        EventType.MODEL_CALLED,
-        EventType.TOOL_STARTED,
-        EventType.TOOL_FINISHED,
-        EventType.TOOL_REFUSED,
-        EventType.AGENT_MESSAGE,
-        EventType.AGENT_SPEAKER,
-        EventType.AGENT_HANDOFF,
-    ]
-)
-_FACTS_BYTES = 2_000
 
 
 @dataclass(slots=True)
-class _Report(Command[None]):
+class Report(Command[None]):
     what: ClassVar[str]
     session: Session
     lease: workers_pb2.Lease
@@ -63,7 +47,7 @@ class _Report(Command[None]):
         if delivery and delivery.state == "leased" and delivery.attempt == lease.attempt:
             if (delivery.principal, delivery.worker) != (caller.principal, self.session.worker):
                 raise Refused(f"{caller.principal} does not hold the lease on {delivery.id}.")
-            self.hear(batch, delivery)
+            await self.hear(batch, delivery)
             return
         has_ended = delivery.reported == lease.attempt if delivery else kind.has_succeeded(batch, lease)
         if not has_ended:
@@ -79,10 +63,10 @@ class _Report(Command[None]):
         raise LeaseLost(f"Attempt {lease.attempt} at {lease.delivery_id} no longer holds its lease.")
 
     @abstractmethod
-    def hear(self, batch: Batch, delivery: Delivery) -> None: ...
+    async def hear(self, batch: Batch, delivery: Delivery) -> None: ...
 
 
-class Succeed(_Report):
+class Succeed(Report):
     """What the handler published commits with its result, or not at all."""
 
     __slots__ = ("_publishes", "_refusal", "result")
@@ -107,28 +91,28 @@ class Succeed(_Report):
         for publish in self._publishes:
             publish.want(wants)
 
-    def hear(self, batch: Batch, delivery: Delivery) -> None:
-        if fault := self._check_publishes(batch) or kind_of(delivery.id).succeed(
+    async def hear(self, batch: Batch, delivery: Delivery) -> None:
+        if fault := await self._check_publishes(batch) or await kind_of(delivery.id).succeed(
             batch, delivery, self.result
         ):
             delivery.reported = delivery.attempt
-            fail(batch, delivery, fault)
+            await fail(batch, delivery, fault)
         else:
             for publish in self._publishes:
-                publish.perform(batch)
+                await publish.perform(batch)
 
-    def _check_publishes(self, batch: Batch) -> Fault | None:
+    async def _check_publishes(self, batch: Batch) -> Fault | None:
         try:
             if self._refusal:
                 raise self._refusal
-            check_together(batch, self._publishes)
+            await check_together(batch, self._publishes)
         except FoureyesError as error:
             return Fault.of("publish_refused", False, type(error).__name__, str(error))
         return None
 
 
 @dataclass(slots=True)
-class TakeSiblings(_Report):
+class TakeSiblings(Report):
     """Finishes the other deliveries of one publish, for a runtime that hands an event to all its subscribers.
 
     This delivery then stands for them all. Whichever stream asks first wins, since the others' are gone.
@@ -138,7 +122,7 @@ class TakeSiblings(_Report):
     agent_types: Sequence[str]
 
     def want(self, wants: Wants) -> None:
-        _Report.want(self, wants)
+        Report.want(self, wants)
         wants.directory(self.lease.tenant)
         wants.deliveries.update(self._siblings)
 
@@ -148,7 +132,7 @@ class TakeSiblings(_Report):
             self.lease.delivery_id
         }
 
-    def hear(self, batch: Batch, delivery: Delivery) -> None:
+    async def hear(self, batch: Batch, delivery: Delivery) -> None:
         for agent_type in self.agent_types:
             batch.directories[delivery.tenant].require_owner(self.session.caller, agent_type)
         for id in self._siblings:
@@ -158,61 +142,23 @@ class TakeSiblings(_Report):
 
 
 @dataclass(slots=True)
-class Fail(_Report):
+class Fail(Report):
     what = "failure"
     failure: workers_pb2.Failure
 
-    def hear(self, batch: Batch, delivery: Delivery) -> None:
+    async def hear(self, batch: Batch, delivery: Delivery) -> None:
         cause, retryable = _CAUSES.get(self.failure.kind, ("error", False))
         delivery.reported = delivery.attempt
-        fail(batch, delivery, Fault.of(cause, retryable, self.failure.error_type, self.failure.message))
+        await fail(batch, delivery, Fault.of(cause, retryable, self.failure.error_type, self.failure.message))
 
 
 @dataclass(slots=True)
-class Note(_Report):
-    what = "note"
-    note: workers_pb2.Note
-
-    @property
-    def size(self) -> int:
-        return self.note.ByteSize()
-
-    def hear(self, batch: Batch, delivery: Delivery) -> None:
-        note = self.note
-        if delivery.run_id is None or note.event_type not in _NOTED:
-            raise Refused("A worker may record only the models, tools and agents of a step that it holds.")
-        facts: Any = payloads.parse(note.facts, "note's facts")
-        if len(note.facts) > _FACTS_BYTES or not isinstance(facts, dict):
-            raise InvalidInput(f"A note's facts must be a JSON object of at most {_FACTS_BYTES} bytes.")
-        if note.position > limits.STEP_NOTES:
-            raise InvalidInput(f"One attempt may make at most {limits.STEP_NOTES:,} records.")
-        payloads.parse(note.payload, "note's payload")
-        if note.position > delivery.notes:
-            steps.record(batch, delivery, EventType(note.event_type), Payload.of(note.payload), **facts)
-            delivery.notes = note.position
-            batch.deliveries.save(delivery)
-
-
-@dataclass(slots=True)
-class StartEffect(_Report):
-    what = "start_effect"
-
-    def hear(self, batch: Batch, delivery: Delivery) -> None:
-        if delivery.run_id is None or not isinstance(steps.locate(batch, delivery)[1], EffectNode):
-            raise Refused(f"{delivery.id} is not an effect that has passed a gate.")
-        if delivery.effect_attempt != delivery.attempt:
-            delivery.effect_attempt = delivery.attempt
-            batch.deliveries.save(delivery)
-            steps.record(batch, delivery, EventType.EFFECT_STARTED, digest=delivery.envelope["inputs"][0])
-
-
-@dataclass(slots=True)
-class LateHeartbeat(_Report):
+class LateHeartbeat(Report):
     """Records a heartbeat that renewed nothing."""
 
     what = "heartbeat"
 
-    def hear(self, batch: Batch, delivery: Delivery) -> None:
+    async def hear(self, batch: Batch, delivery: Delivery) -> None:
         """It is held after all."""
 
 
@@ -228,7 +174,7 @@ class ExpireLease(Command[None]):
         delivery = batch.deliveries.get(self.tenant, self.delivery_id)
         if delivery and delivery.lease_expires_at and delivery.lease_expires_at <= batch.now:
             timed_out = delivery.deadline is not None and delivery.deadline <= delivery.lease_expires_at
-            fail(batch, delivery, Fault("timed_out" if timed_out else "lease_expired", retryable=True))
+            await fail(batch, delivery, Fault("timed_out" if timed_out else "lease_expired", retryable=True))
 
 
 @dataclass(slots=True)
@@ -247,6 +193,8 @@ class Redrive(Command[None]):
             raise NotFound(
                 f"There is no dead letter {self.delivery_id[:120]!r}. See `foureyes dead-letters list`."
             )
-        delivery.state, delivery.due_at, delivery.attempt_base = "ready", batch.now, delivery.attempt
-        kind_of(delivery.id).redriven(batch, delivery, self.caller.principal)
+        await kind_of(delivery.id).redriven(batch, delivery, self.caller.principal)
+        if delivery.state == "dead":  # a stateful agent's message has joined its line instead
+            delivery.state = "ready"
+        delivery.due_at, delivery.attempt_base = batch.now, delivery.attempt
         batch.deliveries.save(delivery)

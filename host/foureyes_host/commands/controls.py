@@ -7,6 +7,7 @@ from foureyes import limits
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.records import HOST, Entry, EventType
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.rules import Rules
 from foureyes_host.access import PEOPLE, WORKER, Caller, check_name
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.database import SQL, Row
@@ -142,6 +143,23 @@ class PublishWorkflow(Command[Row]):
         }
         batch.ledger.record("controls", self.tenant, Entry(EventType.WORKFLOW_PUBLISHED, data, self.by))
         return row
+
+
+@dataclass(slots=True)
+class SetRules(Command[None]):
+    by: str
+    tenant: str
+    rules: Rules
+
+    def want(self, wants: Wants) -> None:
+        wants.chain("controls", self.tenant)
+
+    async def apply(self, batch: Batch) -> None:
+        body = self.rules.model_dump_json().encode()
+        if await batch.connection.fetchval(SQL["get_rules"], self.tenant) != body:
+            await batch.connection.execute(SQL["set_rules"], self.tenant, body, self.rules.concurrency)
+            entry = Entry(EventType.RULES_SET, self.rules.model_dump(mode="json"), self.by)
+            batch.ledger.record("controls", self.tenant, entry)
 
 
 @dataclass(slots=True)

@@ -124,9 +124,9 @@ class Publish(_Send[None]):
             self._request.want(wants)
 
     async def apply(self, batch: Batch) -> None:
-        self.perform(batch)
+        await self.perform(batch)
 
-    def check(self, batch: Batch) -> Submit | None:
+    async def check(self, batch: Batch) -> Submit | None:
         """Gives the submission that this publish is, if its topic is a stage."""
         self._check_sender(batch)
         if self.send.target.type not in batch.directories[self.tenant].stages:
@@ -138,12 +138,12 @@ class Publish(_Send[None]):
         self.caller.require(MAY_SUBMIT, "Submit")
         if isinstance(self._request, InvalidInput):
             raise self._request
-        self._request.check(batch)
+        await self._request.check(batch)
         return self._request
 
-    def perform(self, batch: Batch) -> None:
-        if submit := self.check(batch):
-            submit.perform(batch)
+    async def perform(self, batch: Batch) -> None:
+        if submit := await self.check(batch):
+            await submit.perform(batch)
         elif self.id not in batch.sends.known:
             batch.sends.put(self.id, Sent(self.send.attempt))
             subscribers = batch.directories[self.tenant].subscribers(self.send.target.type)
@@ -160,11 +160,11 @@ class Publish(_Send[None]):
                     messages.give_up(batch, delivery, Fault("backlog_full", retryable=False))
 
 
-def check_together(batch: Batch, publishes: Sequence[Publish]) -> None:
+async def check_together(batch: Batch, publishes: Sequence[Publish]) -> None:
     """Raises unless every one of them can be performed, one after another."""
     requests: dict[tuple[str, str], tuple[str, bytes]] = {}
     for publish in publishes:
-        if submit := publish.check(batch):
+        if submit := await publish.check(batch):
             request = submit.workflow, submit.body
             if requests.setdefault((submit.tenant, submit.key), request) != request:
                 raise Conflict(f"The key '{submit.key}' is used for two different requests.")

@@ -6,20 +6,23 @@ from typing import Any
 import orjson
 
 from foureyes import limits, payloads
-from foureyes.engine.events import Expired, Submitted, Voted
-from foureyes.engine.state import Choice, RunState
+from foureyes.engine.events import Cancelled, Expired, Submitted, Tick, Voted
+from foureyes.engine.state import Choice, Progress, RunState
 from foureyes.errors import Conflict, InvalidInput, NotFound
+from foureyes.files import referred_to
 from foureyes.ids import StepId, new_id
 from foureyes.records import Entry, EventType
 from foureyes.workflow.definition import REQUEST
+from foureyes.workflow.graph import Graph
 from foureyes_host.access import Caller
 from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.store import files
 from foureyes_host.store.ledger import Chain, Payload
 from foureyes_host.store.runs import LiveRun
 
 
 class Submit(Command[LiveRun]):
-    __slots__ = ("body", "key", "principal", "tenant", "topic_type", "value", "workflow")
+    __slots__ = ("body", "files", "key", "principal", "tenant", "topic_type", "value", "workflow")
 
     def __init__(
         self, principal: str, tenant: str, workflow: str, body: bytes, key: str, topic_type: str
@@ -32,6 +35,7 @@ class Submit(Command[LiveRun]):
         self.value = payloads.parse(body, "input")
         if isinstance(self.value, str) and not self.value.strip():
             raise InvalidInput("The request's text is empty. Say what is wanted.")
+        self.files = referred_to(body, self.value)
         self.principal, self.tenant, self.workflow, self.body = principal, tenant, workflow, body
         self.key, self.topic_type = key or new_id(), topic_type
 
@@ -44,9 +48,9 @@ class Submit(Command[LiveRun]):
         wants.keys.add((self.tenant, self.key))
 
     async def apply(self, batch: Batch) -> LiveRun:
-        return self.perform(batch)
+        return await self.perform(batch)
 
-    def check(self, batch: Batch) -> LiveRun | None:
+    async def check(self, batch: Batch) -> LiveRun | None:
         """Gives the run that this request has started already, if it has."""
         graph = batch.workflows.get((self.tenant, self.workflow))
         if graph is None:
@@ -54,25 +58,28 @@ class Submit(Command[LiveRun]):
                 f"The tenant {self.tenant} has no workflow '{self.workflow}'. "
                 "`foureyes workflows list` shows those that are published."
             )
-        if self.topic_type and self.topic_type != graph.first.role:
-            raise InvalidInput(
-                f"Requests for '{graph.name}' are published on {graph.first.role}/{self.tenant}."
-            )
+        if self.topic_type and self.topic_type != graph.topic:
+            raise InvalidInput(f"Requests for '{graph.name}' are published on {graph.topic}/{self.tenant}.")
         if earlier := batch.keyed.get((self.tenant, self.key)):
             return self._same_as(*earlier)
         graph.schemas[REQUEST].check(self.value, "input")
+        if self.files:
+            await files.check_uploaded(batch.connection, self.tenant, self.files)
         return None
 
-    def perform(self, batch: Batch) -> LiveRun:
-        if earlier := self.check(batch):
-            return earlier
-        graph = batch.workflows[self.tenant, self.workflow]
+    async def perform(self, batch: Batch) -> LiveRun:
+        return await self.check(batch) or await self.start(batch, batch.workflows[self.tenant, self.workflow])
+
+    async def start(self, batch: Batch, graph: Graph, parent: str | None = None) -> LiveRun:
         run_id, request = new_id(), Payload.of(self.body)
-        state = RunState(run_id, self.principal, request.digest)
+        state = RunState(run_id, self.principal, request.digest, Progress())
         run = LiveRun(state, graph, Chain(run_id, self.tenant, run_id), self.key, batch.now, is_new=True)
+        run.values[request.digest] = self.value
         batch.runs.live[run_id] = run
         batch.keyed[self.tenant, self.key] = run, self.body
-        batch.advance(run, Submitted(), request, self.value)
+        if self.files:
+            await files.use(batch.connection, self.tenant, run_id, self.files)
+        await batch.advance(run, Submitted(parent), request)
         return run
 
     def _same_as(self, run: LiveRun, body: bytes | None) -> LiveRun:
@@ -119,7 +126,7 @@ class Vote(Command[LiveRun]):
         groups = self.caller.groups if "checker" in self.caller.roles else ()
         _, name, round = self.gate
         event = Voted(name, round, self.caller.principal, groups, self.choice, self.digest, reason.digest)
-        if refusal := batch.advance(run, event, reason).refusal:
+        if refusal := (await batch.advance(run, event, reason)).refusal:
             raise refusal
         return run
 
@@ -132,7 +139,38 @@ class ExpireGate(Command[None]):
         wants.step(self.gate)
 
     async def apply(self, batch: Batch) -> None:
-        batch.advance(batch.runs.live[self.gate.run_id], Expired(self.gate.name, self.gate.round))
+        await batch.advance(batch.runs.live[self.gate.run_id], Expired(self.gate.name, self.gate.round))
+
+
+@dataclass(slots=True)
+class Cancel(Command[LiveRun | None]):
+    principal: str
+    tenant: str
+    run_id: str
+    reason: str
+
+    def want(self, wants: Wants) -> None:
+        wants.runs.add(self.run_id)
+
+    async def apply(self, batch: Batch) -> LiveRun | None:
+        if run := batch.runs.get(self.tenant, self.run_id):
+            reason = Payload.of(orjson.dumps({"reason": self.reason}))
+            await batch.advance(run, Cancelled(self.principal, reason.digest), reason)
+        return run
+
+
+@dataclass(slots=True)
+class RingAlarm(Command[None]):
+    run_id: str
+
+    def want(self, wants: Wants) -> None:
+        wants.runs.add(self.run_id)
+
+    async def apply(self, batch: Batch) -> None:
+        run = batch.runs.live[self.run_id]
+        await batch.advance(
+            run, Tick(await batch.runs.open_children(run) if run.state.progress.ending else ())
+        )
 
 
 @dataclass(slots=True)
@@ -151,7 +189,7 @@ class Summarize(Command[None]):
         return len(self.body)
 
     def want(self, wants: Wants) -> None:
-        wants.runs.setdefault(self.run_id, set())
+        wants.runs.add(self.run_id)
 
     async def apply(self, batch: Batch) -> None:
         run = batch.runs.get(self.tenant, self.run_id)

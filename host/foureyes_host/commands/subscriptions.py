@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from foureyes import limits
+import orjson
+
+from foureyes import limits, payloads
 from foureyes.errors import Conflict, InvalidInput, NotFound, Refused
 from foureyes.records import AUDIT, Entry, EventType
 from foureyes_host.access import Caller, check_name
@@ -81,10 +83,7 @@ class Offer(_InEveryTenant, Command[frozenset[str]]):
         await self.own_types(batch, set(self.agent_types).intersection(self.stateful), stateful=True)
         await self.own_types(batch, self.agent_types)
         if self.skills:
-            rows = {
-                (it.role, it.name, it.version): (it.description, it.input_schema, it.output_schema)
-                for it in self.skills
-            }
+            rows = {(it.role, it.name, it.version): _described(it) for it in self.skills}
             skills = columns(key + rest for key, rest in rows.items())
             await batch.connection.execute(SQL["put_skills"], sorted(self.caller.tenants), *skills, batch.now)
         # A stage's deliveries follow its TypeSubscription, like any other topic's.
@@ -208,3 +207,16 @@ async def _remove(batch: Batch, tenant: str, subscription: Subscription, princip
     await batch.connection.execute(SQL["delete_subscription"], tenant, id)
     entry = Entry(EventType.SUBSCRIPTION_REMOVED, {"id": id, **subscription._asdict()}, principal)
     batch.ledger.record("messages", tenant, entry)
+
+
+def _described(skill: workers_pb2.Skill) -> tuple[str, bytes, bytes, bytes]:
+    for schema in (skill.input_schema, skill.output_schema):
+        if not isinstance(payloads.parse(schema or b"{}", "skill's schema"), dict):
+            raise InvalidInput("A skill's schemas must be JSON objects.")
+    traits = {
+        "prompt": skill.prompt,
+        "tools": [*skill.tools],
+        "is_effect": skill.is_effect,
+        "spawns": skill.spawns,
+    }
+    return skill.description, skill.input_schema or b"{}", skill.output_schema or b"{}", orjson.dumps(traits)

@@ -3,7 +3,7 @@
 -- A run follows one version of a definition, and has a row in `steps` for each round of each node that
 -- it has reached. Work that a worker has yet to finish is a row in `deliveries`, which is deleted when it
 -- is done. What happened is in `records`: one hash chain for each run, and a few for each tenant.
--- Business data is in `payloads` and `agent_states` alone. The rest refers to it by its salted digest.
+-- Business data is in `payloads`, `file_parts` and `agent_states` alone. Records refer to it by salted digests.
 --
 -- Locks are taken in one order: runs by id, then chains by id, then deliveries. A delivery is changed
 -- only by the holder of its run or its tenant's chain of messages, or by a claim or a heartbeat, and
@@ -37,6 +37,12 @@ CREATE TABLE workflows (
     PRIMARY KEY (tenant, name)
 );
 
+CREATE TABLE rules (
+    tenant text COLLATE "C" PRIMARY KEY,
+    body bytea NOT NULL,
+    concurrency integer  -- repeats the body's, for the queue
+);
+
 -- The topic types that a tenant's workflows have ever used, beyond the built-in ones. They are closed.
 CREATE TABLE stages (
     tenant text COLLATE "C",
@@ -63,6 +69,7 @@ CREATE TABLE runs (
     summarized boolean NOT NULL,
     seq bigint NOT NULL,  -- the length of its chain
     head text NOT NULL,   -- the hash of its last record
+    progress text NOT NULL,  -- JSON: where each node stands, and what has been spent
     UNIQUE (tenant, key),
     CHECK ((state = 'finished') = (stop_reason IS NOT NULL))
 ) WITH (fillfactor = 70);
@@ -74,12 +81,23 @@ CREATE TABLE steps (
     name text COLLATE "C",
     round integer,
     position integer NOT NULL,
-    state text NOT NULL CHECK (state IN ('queued', 'waiting', 'dead', 'done', 'stale')),
+    state text NOT NULL CHECK (
+        state IN ('held', 'queued', 'waiting', 'dead', 'joining', 'done', 'stale', 'unresolved', 'cancelled')
+    ),
     attempts integer NOT NULL,
     output text,
+    root text,  -- the static step that a spawned one descends from
     gate jsonb,
+    more text NOT NULL,  -- JSON: the rest of its state, which no query looks into
     PRIMARY KEY (run_id, name, round)
 ) WITH (fillfactor = 80);
+
+-- When a run's time is up, or at once while it has spawned steps to cancel.
+CREATE TABLE alarms (
+    run_id text COLLATE "C" PRIMARY KEY,
+    due_at timestamptz NOT NULL
+);
+CREATE INDEX alarms_by_time ON alarms (due_at);
 
 -- An index of the steps that wait for people.
 CREATE TABLE open_gates (
@@ -168,6 +186,7 @@ CREATE TABLE skills (
     description text NOT NULL,
     input_schema bytea NOT NULL,
     output_schema bytea NOT NULL,
+    traits bytea NOT NULL,  -- JSON: its prompt and tools, and whether it is an effect or spawns
     offered_at timestamptz NOT NULL,
     PRIMARY KEY (tenant, role, name, version)
 );
@@ -232,4 +251,31 @@ CREATE TABLE log_segments (
     chains text[] NOT NULL,
     seqs bigint[] NOT NULL,
     PRIMARY KEY (tenant, start)
+);
+
+-- A file has no hash until its upload is complete. One that no run refers to is deleted after a day.
+CREATE TABLE files (
+    id text COLLATE "C" PRIMARY KEY,
+    tenant text COLLATE "C" NOT NULL,
+    sha256 text COLLATE "C",
+    size bigint,
+    parts integer,
+    unused_since timestamptz,
+    UNIQUE (sha256, tenant)
+);
+CREATE INDEX files_unused ON files (unused_since) WHERE unused_since IS NOT NULL;
+
+CREATE TABLE file_parts (
+    file_id text COLLATE "C",
+    part integer,
+    data bytea NOT NULL,
+    PRIMARY KEY (file_id, part)
+);
+ALTER TABLE file_parts ALTER data SET STORAGE EXTERNAL;  -- compressing would take longer than writing
+
+CREATE TABLE run_files (
+    run_id text COLLATE "C",
+    sha256 text COLLATE "C",
+    step text COLLATE "C",  -- the id of the step that saved it, or empty if it came with the request
+    PRIMARY KEY (run_id, sha256, step)
 );

@@ -28,6 +28,7 @@ class Dispatcher:
         self._sessions: dict[str, deque[Session]] = {}
         self._backlog: defaultdict[str, dict[str, None]] = defaultdict(dict)
         """For each queue, the tenants that may have ready deliveries in it, in the order of their turns."""
+        self._held_back: dict[str, dict[Lane, None]] = {}
 
     @property
     def queues(self) -> list[str]:
@@ -51,6 +52,16 @@ class Dispatcher:
         for queue, tenant in lanes:
             if any(tenant in session.caller.tenants for session in self._sessions.get(queue, ())):
                 self._backlog[queue].setdefault(tenant)
+
+    def hold_back(self, lane: Lane) -> None:
+        """Leave a lane out until a step of its tenant ends here, or the next poll."""
+        self._backlog[lane.queue].pop(lane.tenant, None)
+        self._held_back.setdefault(lane.tenant, {})[lane] = None
+
+    def release(self, tenants: Iterable[str]) -> None:
+        if self._held_back:
+            for tenant in tenants:
+                self.note_ready(self._held_back.pop(tenant, ()))
 
     def has_work(self) -> bool:
         return any(

@@ -23,7 +23,7 @@ class Fault(NamedTuple):
     """Why an attempt came to nothing."""
 
     cause: str
-    """error, timed_out, lease_expired, invalid_output, stale or unknown_outcome."""
+    """error, timed_out, lease_expired, invalid_output, spawn_refused, stale or unknown_outcome."""
     retryable: bool
     error: Payload | None = None
 
@@ -54,17 +54,17 @@ class Kind(ABC):
         """Say what is delivered, and to whom, for a delivery that has just been leased."""
 
     @abstractmethod
-    def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:
+    async def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:
         """Take the result and delete the delivery, or else say what is wrong with the result."""
 
-    def retried(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:  # noqa: B027
+    async def retried(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:  # noqa: B027
         """Record that another attempt will be made."""
 
     @abstractmethod
-    def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
+    async def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
         """No more attempts will be made. The delivery stays as a dead letter, unless this deletes it."""
 
-    def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:  # noqa: B027
+    async def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:  # noqa: B027
         """Record that a dead letter is queued again."""
 
     def refuse(self, batch: Batch, caller: Caller, lease: workers_pb2.Lease, entry: Entry) -> None:  # noqa: B027

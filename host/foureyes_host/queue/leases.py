@@ -6,12 +6,14 @@ from datetime import timedelta
 from foureyes.wire import UNREADABLE
 from foureyes.workflow.definition import Retry
 from foureyes_host.batch import Batch, Wants
-from foureyes_host.queue import log, messages, steps
+from foureyes_host.queue import admission, log, messages, steps
 from foureyes_host.queue.dispatcher import Dispatcher, Session
 from foureyes_host.queue.kind import Fault, Kind
 from foureyes_host.store.deliveries import Delivery, Lane
 from foureyes_host.store.ledger import Unreadable
 from foureyes_protos import workers_pb2
+
+_Match = tuple[Session, Delivery]
 
 _STEPS = steps.Steps()
 _BY_PREFIX: dict[str, Kind] = {log.PREFIX: log.Log(), messages.PREFIX: messages.Messages()}
@@ -30,7 +32,7 @@ def want_delivery(wants: Wants, tenant: str, delivery_id: str) -> None:
     wants.deliveries.add(delivery_id)
 
 
-def fail(batch: Batch, delivery: Delivery, fault: Fault) -> None:
+async def fail(batch: Batch, delivery: Delivery, fault: Fault) -> None:
     """End the current attempt, and retry after a backoff or give up."""
     kind = kind_of(delivery.id)
     retry = kind.retry(batch, delivery)
@@ -42,10 +44,10 @@ def fail(batch: Batch, delivery: Delivery, fault: Fault) -> None:
         # A lost worker has cost a lease's wait already, and says nothing against trying at once.
         wait = timedelta() if fault.cause == "lease_expired" else _backoff(retry or _FOR_EVER, tries)
         delivery.state, delivery.due_at = "ready", batch.now + wait
-        kind.retried(batch, delivery, fault)
+        await kind.retried(batch, delivery, fault)
     else:
         delivery.state, delivery.due_at = "dead", batch.now
-        kind.give_up(batch, delivery, fault)
+        await kind.give_up(batch, delivery, fault)
 
 
 def _backoff(retry: Retry, tries: int) -> timedelta:
@@ -62,6 +64,7 @@ class Handout:
         self._ready: list[tuple[Session, workers_pb2.Delivery]] = []
 
     async def prepare(self, batch: Batch) -> None:
+        self._dispatcher.release(it.tenant for it in batch.deliveries.released() if it.run_id)
         matches = await self._from_backlog(batch)
         taken = {delivery.id for _, delivery in matches}
         for delivery in [*batch.deliveries.changed.values(), *batch.deliveries.new.values()]:
@@ -72,12 +75,25 @@ class Handout:
                 matches.append((session, delivery))
             else:
                 self._dispatcher.note_ready([delivery.lane])
+        matches = await self._admitted(batch, matches)
         await batch.ledger.load(pair for _, it in matches for pair in kind_of(it.id).payloads(it))
         await batch.agents.load_states(it.mailbox for _, it in matches if it.mailbox)
         for session, delivery in matches:
             self._lease_to(batch, session, delivery)
 
-    async def _from_backlog(self, batch: Batch) -> list[tuple[Session, Delivery]]:
+    async def _admitted(self, batch: Batch, matches: list[_Match]) -> list[_Match]:
+        held_back = await admission.held_back(batch, [it for _, it in matches if it.run_id])
+        if not held_back:
+            return matches
+        for session, delivery in matches:
+            if delivery.id in held_back:
+                session.credit += 1
+                self._dispatcher.hold_back(delivery.lane)
+        matches = [match for match in matches if match[1].id not in held_back]
+        self._spent = [session for session, _ in matches]
+        return matches
+
+    async def _from_backlog(self, batch: Batch) -> list[_Match]:
         turns = self._dispatcher.take_turns()
         if not turns:
             return []

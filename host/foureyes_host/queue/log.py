@@ -45,8 +45,8 @@ class Log(Kind):
             orjson.dumps(body),
         )
 
-    def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> None:
+    async def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> None:
         batch.deliveries.delete(delivery)
 
-    def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
+    async def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
         raise AssertionError("a stretch of the log is retried for ever")

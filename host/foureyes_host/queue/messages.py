@@ -78,7 +78,7 @@ class Messages(Kind):
         out.message.type_name, out.message.content_type = it["type_name"], it["content_type"]
         out.message.body = batch.ledger.body(it["digest"])
 
-    def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:
+    async def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:
         reply = result.reply
         try:
             check_message(reply, "reply")
@@ -95,13 +95,13 @@ class Messages(Kind):
             batch.deliveries.delete(delivery)
         return None
 
-    def retried(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
+    async def retried(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
         _record(batch, delivery, EventType.MESSAGE_RETRIED, fault.error, cause=fault.cause)
 
-    def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
+    async def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
         give_up(batch, delivery, fault)
 
-    def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:
+    async def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:
         entry = Entry(EventType.MESSAGE_REDRIVEN, {"delivery": delivery.id}, principal)
         batch.ledger.record("messages", delivery.tenant, entry)
         delivery.expires_at = batch.now + batch.settings.message_life

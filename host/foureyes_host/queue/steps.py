@@ -5,24 +5,26 @@ from datetime import timedelta
 
 import orjson
 
-from foureyes import payloads
-from foureyes.engine.events import Attempt, Completed, Died, Redriven, WentStale
-from foureyes.errors import InvalidInput
+from foureyes.engine.events import Attempt, Died, Lapsed, Redriven, WentStale
+from foureyes.errors import InvalidInput, SpawnRefused
 from foureyes.ids import StepId
 from foureyes.records import HOST, Entry, EventType
 from foureyes.workflow.definition import EffectNode, Retry, WorkNode
 from foureyes_host.access import Caller
 from foureyes_host.batch import Batch, Wants
 from foureyes_host.queue.kind import JSON, Fault, Kind
+from foureyes_host.queue.outcomes import complete
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Payload, Unreadable
 from foureyes_host.store.runs import LiveRun
 from foureyes_protos import workers_pb2
 
+_EXTRAS = ("feedback", "previous", "memory")
+
 
 def locate(batch: Batch, delivery: Delivery) -> tuple[LiveRun, WorkNode]:
     run = batch.runs.live[delivery.run_id or ""]
-    node = run.graph.nodes[delivery.envelope["name"]]
+    node = run.graph.node_of(delivery.envelope["name"])
     assert isinstance(node, WorkNode)
     return run, node
 
@@ -43,7 +45,7 @@ def record(
     )
 
 
-def _attempt(delivery: Delivery) -> Attempt:
+def attempt_of(delivery: Delivery) -> Attempt:
     return Attempt(delivery.envelope["name"], delivery.attempt, delivery.principal or HOST, delivery.worker)
 
 
@@ -60,11 +62,12 @@ class Steps(Kind):
 
     def payloads(self, delivery: Delivery) -> Iterable[tuple[str, str]]:
         it = delivery.envelope
-        return [
-            (delivery.run_id or "", digest)
-            for digest in (*it["inputs"], it["feedback"], it["previous"])
-            if digest
+        digests = [
+            *(digest for _, shown, _, _ in it["inputs"] for digest in shown),
+            *(input for _, _, input in it["unresolved"]),
+            *(it[name] for name in _EXTRAS),
         ]
+        return [(delivery.run_id or "", digest) for digest in digests if digest]
 
     def fill(self, batch: Batch, delivery: Delivery, caller: Caller, out: workers_pb2.Delivery) -> None:
         run, node = locate(batch, delivery)
@@ -78,16 +81,22 @@ class Steps(Kind):
             "attempt": delivery.attempt,
             "skill": node.skill,
             "version": node.version,
-            "inputs": [body(digest).decode() for digest in envelope["inputs"]],
-            "sources": node.sees,
+            "inputs": [
+                (source, _as_json(list(map(body, digests)), is_list), orders)
+                for source, digests, orders, is_list in envelope["inputs"]
+            ],
+            "unresolved": [
+                (name, _skill_of(run, name), cause, body(input).decode())
+                for name, cause, input in envelope["unresolved"]
+            ],
             "prompt": node.prompt,
             "policy": node.policy,
             "tools": node.tools,
-            "feedback": envelope["feedback"] and body(envelope["feedback"]).decode(),
-            "previous": envelope["previous"] and body(envelope["previous"]).decode(),
+            "metered": run.graph.is_metered,
             "effect": isinstance(node, EffectNode),
             "effect_started": delivery.effect_attempt > 0,
         }
+        step.update((name, body(envelope[name]).decode()) for name in _EXTRAS if envelope[name])
         out.recipient.type = out.topic.type = node.role
         out.recipient.key = out.topic.key = delivery.tenant
         out.message_id = delivery.id
@@ -95,54 +104,62 @@ class Steps(Kind):
         out.wants_reply = out.is_atomic = True
         record(batch, delivery, EventType.STEP_CLAIMED)
 
-    def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:
+    async def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:
         run, node = locate(batch, delivery)
-        body = result.reply.body
         try:
             if isinstance(node, EffectNode) and not delivery.effect_attempt:
                 raise InvalidInput("The worker gave a result for an effect that it never started.")
-            value = payloads.parse(body, "output")
-            run.graph.schemas[node.name].check(value, "output")
+            await complete(batch, run, attempt_of(delivery), result.reply)
         except InvalidInput as error:
-            return Fault.of("invalid_output", False, "InvalidInput", str(error))
-        output = Payload.of(body)
-        try:
-            batch.advance(run, Completed(_attempt(delivery), output.digest), output, value)
+            cause = "spawn_refused" if isinstance(error, SpawnRefused) else "invalid_output"
+            return Fault.of(cause, False, type(error).__name__, str(error))
         except Unreadable as error:
             return Fault.of("error", False, "Unreadable", str(error))
         batch.deliveries.delete(delivery)
         return None
 
-    def retried(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
+    async def retried(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
         record(
             batch, delivery, EventType.STEP_RETRIED, fault.error, cause=fault.cause, due_at=delivery.due_at
         )
+        run, _ = locate(batch, delivery)
+        if run.graph.is_metered:
+            await batch.advance(run, Lapsed(delivery.envelope["name"]))
 
-    def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
-        run, node = locate(batch, delivery)
+    async def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
+        (run, node), attempt = locate(batch, delivery), attempt_of(delivery)
         if fault.cause == "stale" and fault.error and isinstance(node, EffectNode):
-            batch.advance(run, WentStale(_attempt(delivery), fault.error.digest), fault.error)
+            await batch.advance(run, WentStale(attempt, fault.error.digest), fault.error)
             batch.deliveries.delete(delivery)
         else:
-            batch.advance(run, Died(_attempt(delivery), fault.cause, delivery.error), fault.error)
+            await batch.advance(run, Died(attempt, fault.cause, delivery.error, fault.retryable), fault.error)
 
-    def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:
-        run, node = locate(batch, delivery)
-        batch.advance(run, Redriven(node.name, principal))
+    async def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:
+        await batch.advance(locate(batch, delivery)[0], Redriven(delivery.envelope["name"], principal))
         if delivery.cause == "unknown_outcome":
             delivery.effect_attempt = 0  # the operator has seen that warning, and says to run it
 
     def refuse(self, batch: Batch, caller: Caller, lease: workers_pb2.Lease, entry: Entry) -> None:
         step = StepId.parse(lease.delivery_id)
         run = batch.runs.get(lease.tenant, step.run_id) if step else None
-        node = run.graph.nodes.get(step.name) if step and run else None
+        node = run.graph.node_of(step.name) if step and run else None
         if run and isinstance(node, WorkNode):
             caller.require_stage(node.role)
-            entry.stage, entry.data = node.role, {"step": str(step), **entry.data}
+            entry.stage, entry.data = node.role, {"step": str(step)[:120], **entry.data}
             batch.ledger.append(run.chain, entry)
 
     def has_succeeded(self, batch: Batch, lease: workers_pb2.Lease) -> bool:
         id = StepId.parse(lease.delivery_id)
         run = batch.runs.get(lease.tenant, id.run_id) if id else None
-        step = run.steps.get(id.name) if id and run else None
-        return bool(id and step and (step.round, step.attempts) == (id.round, lease.attempt))
+        step = run.steps.get(f"{id.name}.{id.round}") if id and run else None
+        return bool(step and step.attempts == lease.attempt)
+
+
+def _as_json(bodies: list[bytes], is_list: bool) -> str:
+    return (b"[%b]" % b",".join(bodies) if is_list else bodies[0] if bodies else b"null").decode()
+
+
+def _skill_of(run: LiveRun, name: str) -> str:
+    node = run.graph.node_of(name)
+    assert isinstance(node, WorkNode)
+    return node.skill

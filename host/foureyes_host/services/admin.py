@@ -1,14 +1,17 @@
-"""Workflows and keys."""
+"""Workflows, rules and keys."""
 
 from foureyes import payloads
-from foureyes.errors import NotFound
+from foureyes.errors import InvalidInput, NotFound
+from foureyes.records import HOST_ROLES, PLAN
 from foureyes.workflow.definition import Definition, version_of
 from foureyes.workflow.graph import Graph
-from foureyes_host.commands.controls import CreateKey, PublishWorkflow, RevokeKey
+from foureyes.workflow.rules import Rules
+from foureyes_host.commands.controls import CreateKey, PublishWorkflow, RevokeKey, SetRules
 from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
 from foureyes_host.services.call import Call
 from foureyes_host.store.ledger import timestamp
+from foureyes_host.store.tenants import load_rules, load_skills
 from foureyes_protos import admin_pb2, common_pb2
 
 
@@ -23,6 +26,10 @@ class Workflows:
         definition = Definition.from_data(payloads.parse(request.definition, "definition"))
         body = definition.canonical()
         graph = Graph(definition, version_of(body))
+        if graph.name == PLAN or not {PLAN, *HOST_ROLES}.isdisjoint(graph.roles):
+            raise InvalidInput(
+                f"The name '{PLAN}' and the roles {', '.join((PLAN, *HOST_ROLES))} belong to the host's own workflows."
+            )
         row = await self._core.commits.submit(PublishWorkflow(call.caller.principal, tenant, graph, body))
         return _workflow(row, graph, body)
 
@@ -46,6 +53,22 @@ class Workflows:
             ]
         return admin_pb2.ListWorkflowsResponse(workflows=workflows)
 
+    async def ListSkills(self, request: admin_pb2.TenantRequest, call: Call) -> admin_pb2.ListSkillsResponse:
+        async with self._core.database.transaction() as connection:
+            skills = await load_skills(connection, call.tenant(request.tenant))
+        return admin_pb2.ListSkillsResponse(skills=[it.model_dump_json().encode() for it in skills])
+
+    async def SetRules(self, request: admin_pb2.Rules, call: Call) -> admin_pb2.Rules:
+        tenant, rules = call.tenant(request.tenant), Rules.from_data(payloads.parse(request.body, "rules"))
+        await self._core.commits.submit(SetRules(call.caller.principal, tenant, rules))
+        return admin_pb2.Rules(tenant=tenant, body=rules.model_dump_json().encode())
+
+    async def GetRules(self, request: admin_pb2.TenantRequest, call: Call) -> admin_pb2.Rules:
+        tenant = call.tenant(request.tenant)
+        async with self._core.database.transaction() as connection:
+            rules = await load_rules(connection, tenant)
+        return admin_pb2.Rules(tenant=tenant, body=rules.model_dump_json().encode())
+
 
 def _workflow(row: Row, graph: Graph, definition: bytes = b"") -> admin_pb2.Workflow:
     return admin_pb2.Workflow(
@@ -53,7 +76,7 @@ def _workflow(row: Row, graph: Graph, definition: bytes = b"") -> admin_pb2.Work
         name=row["name"],
         version=row["version"],
         owner=graph.definition.owner,
-        topic=f"{graph.first.role}/{row['tenant']}",
+        topic=f"{graph.topic}/{row['tenant']}",
         published_by=row["published_by"],
         published_at=timestamp(row["published_at"]),
         definition=definition,

@@ -12,9 +12,9 @@ from foureyes_host.commands.runs import Vote
 from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
 from foureyes_host.services.call import Call
-from foureyes_host.services.runs import LAST_ID, describe_live, no_such_run
+from foureyes_host.services.runs import LAST_ID, check_reason, describe_live, no_such_run
 from foureyes_host.store.ledger import timestamp
-from foureyes_host.store.runs import gate_from_json
+from foureyes_host.store.steps import gate_from_json
 from foureyes_protos import runs_pb2
 
 
@@ -49,8 +49,7 @@ class Gates:
             raise InvalidInput(f"A vote is one of: {', '.join(get_args(Choice))}.")
         if not request.digest:
             raise InvalidInput("A vote must name the digest of the plan that it is about.")
-        if not request.reason.strip() or len(request.reason) > limits.REASON_CHARS:
-            raise InvalidInput(f"A vote needs a reason, of at most {limits.REASON_CHARS:,} characters.")
+        check_reason(request.reason, "A vote")
         vote = Vote(call.caller, tenant, gate, cast(Choice, request.choice), request.digest, request.reason)
         return describe_live(await self._core.commits.submit(vote))
 

@@ -11,9 +11,10 @@ from foureyes import limits, wire
 from foureyes.errors import FoureyesError, InvalidInput, NotFound
 from foureyes.ids import StepId
 from foureyes.workflow.definition import WorkNode
-from foureyes_host.commands.runs import Submit
+from foureyes_host.commands.runs import Cancel, Submit
 from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
+from foureyes_host.planning.start import StartPlanning
 from foureyes_host.services.call import Call
 from foureyes_host.services.outbox import frames
 from foureyes_host.store.ledger import timestamp
@@ -28,6 +29,11 @@ _STATES = ("running", "waiting", "blocked", "finished")
 
 def no_such_run(run_id: str) -> NotFound:
     return NotFound(f"There is no run {run_id[:70]!r}. `foureyes runs list` shows those of your tenant.")
+
+
+def check_reason(reason: str, what: str) -> None:
+    if not reason.strip() or len(reason) > limits.REASON_CHARS:
+        raise InvalidInput(f"{what} needs a reason, of at most {limits.REASON_CHARS:,} characters.")
 
 
 def describe_live(run: LiveRun) -> runs_pb2.Run:
@@ -110,12 +116,30 @@ class Runs:
                 raise no_such_run(run_id)
             graph = await self._core.catalog.graph(connection, row["version"])
         run = _describe(row)
-        for name, round, state, attempts in orjson.loads(row["steps"]):
-            node = graph.nodes[name]
-            role = node.role if isinstance(node, WorkNode) else ""
-            step_id = str(StepId(run_id, name, round))
-            run.steps.add(id=step_id, name=name, round=round, state=state, attempts=attempts, role=role)
+        for name, round, state, attempts, parent in orjson.loads(row["steps"] or "[]"):
+            node = graph.node_of(name)
+            run.steps.add(
+                id=str(StepId(run_id, name, round)),
+                name=name,
+                round=round,
+                state=state,
+                attempts=attempts,
+                role=node.role if isinstance(node, WorkNode) else "",
+                parent=parent and f"{run_id}.{parent}",
+            )
         return run
+
+    async def CancelRun(self, request: runs_pb2.CancelRunRequest, call: Call) -> runs_pb2.Run:
+        check_reason(request.reason, "Cancelling a run")
+        command = Cancel(call.caller.principal, call.tenant(request.tenant), request.run_id, request.reason)
+        if (run := await self._core.commits.submit(command)) is None:
+            raise no_such_run(request.run_id)
+        return describe_live(run)
+
+    async def Plan(self, request: runs_pb2.PlanRequest, call: Call) -> runs_pb2.Run:
+        tenant = call.tenant(request.tenant)
+        command = StartPlanning(call.caller.principal, tenant, request.goal, request.input, request.key)
+        return describe_live(await self._core.commits.submit(command))
 
     async def ListRuns(self, request: runs_pb2.ListRunsRequest, call: Call) -> runs_pb2.ListRunsResponse:
         if request.state and request.state not in _STATES:

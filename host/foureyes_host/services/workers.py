@@ -12,7 +12,7 @@ from foureyes import limits, wire
 from foureyes.errors import FoureyesError, InvalidInput, Refused, RemoteError, Unavailable
 from foureyes_host.access import check_name
 from foureyes_host.batch import Command
-from foureyes_host.commands import attempts, messages, states, subscriptions
+from foureyes_host.commands import attempts, journal, messages, states, subscriptions
 from foureyes_host.core import Core
 from foureyes_host.database import Row
 from foureyes_host.queue.dispatcher import Session
@@ -124,9 +124,11 @@ class _Stream:
             case "failure":
                 return attempts.Fail(session, it.failure.lease, it.failure)
             case "note":
-                return attempts.Note(session, it.note.lease, it.note)
+                return journal.Note(session, it.note.lease, it.note)
             case "start_effect":
-                return attempts.StartEffect(session, it.start_effect)
+                return journal.StartEffect(session, it.start_effect)
+            case "reserve":
+                return journal.Reserve(session, it.reserve.lease, it.reserve)
             case "publish":
                 return messages.Publish(caller, session.worker, it.publish)
             case "call":

@@ -53,13 +53,13 @@ SELECT unnest($1::text[]), $2, $3, $4, $5, $6;
 DELETE FROM subscriptions WHERE tenant = $1 AND id = $2;
 
 -- name: put_skills
-INSERT INTO skills (tenant, role, name, version, description, input_schema, output_schema, offered_at)
-SELECT tenant, skill.*, $8
+INSERT INTO skills (tenant, role, name, version, description, input_schema, output_schema, traits, offered_at)
+SELECT tenant, skill.*, $9
 FROM unnest($1::text[]) AS tenant,
-    unnest($2::text[], $3::text[], $4::int[], $5::text[], $6::bytea[], $7::bytea[]) AS skill
+    unnest($2::text[], $3::text[], $4::int[], $5::text[], $6::bytea[], $7::bytea[], $8::bytea[]) AS skill
 ON CONFLICT (tenant, role, name, version) DO UPDATE SET
     description = excluded.description, input_schema = excluded.input_schema,
-    output_schema = excluded.output_schema, offered_at = excluded.offered_at;
+    output_schema = excluded.output_schema, traits = excluded.traits, offered_at = excluded.offered_at;
 
 -- name: get_sends
 SELECT * FROM sends WHERE id = ANY($1::text[]);

@@ -37,3 +37,16 @@ INSERT INTO workflows (tenant, name, version, published_by, published_at) VALUES
 ON CONFLICT (tenant, name) DO UPDATE SET
     version = excluded.version, published_by = excluded.published_by, published_at = excluded.published_at
 RETURNING *;
+
+-- name: get_rules
+SELECT body FROM rules WHERE tenant = $1;
+
+-- name: set_rules
+INSERT INTO rules (tenant, body, concurrency) VALUES ($1, $2, $3)
+ON CONFLICT (tenant) DO UPDATE SET body = excluded.body, concurrency = excluded.concurrency;
+
+-- name: list_skills
+SELECT * FROM skills WHERE tenant = $1 ORDER BY role, name, version;
+
+-- name: put_definition
+INSERT INTO definitions (version, body) VALUES ($1, $2) ON CONFLICT DO NOTHING;

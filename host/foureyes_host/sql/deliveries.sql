@@ -90,3 +90,15 @@ WITH RECURSIVE heads (queue, tenant, due_at) AS (
     ) AS head
 )
 SELECT queue, tenant FROM heads WHERE due_at <= clock_timestamp() + $2::interval;
+
+-- name: tenant_caps
+SELECT tenant, concurrency FROM rules WHERE tenant = ANY($1::text[]);
+
+-- name: try_cap_locks
+-- Taken out of the lock order, so it must not wait.
+SELECT tenant FROM unnest($1::text[]) AS tenant
+WHERE pg_try_advisory_xact_lock(hashtext('foureyes caps'), hashtext(tenant));
+
+-- name: leased_steps
+SELECT id, queue, tenant FROM deliveries
+WHERE state = 'leased' AND run_id IS NOT NULL AND tenant || '' = ANY($1::text[]);

@@ -1,12 +1,17 @@
 -- name: lock_runs
 SELECT * FROM runs WHERE id = ANY($1::text[]) ORDER BY id FOR UPDATE;
 
--- name: latest_steps
-SELECT step.*
-FROM unnest($1::text[], $2::text[]) AS wanted (run_id, name)
-CROSS JOIN LATERAL (
-    SELECT * FROM steps WHERE run_id = wanted.run_id AND name = wanted.name ORDER BY round DESC LIMIT 1
-) AS step;
+-- name: get_steps
+SELECT steps.* FROM unnest($1::text[], $2::text[], $3::int[]) AS wanted (run_id, name, round)
+JOIN steps USING (run_id, name, round);
+
+-- name: descendants
+SELECT * FROM steps WHERE run_id = $1 AND root = $2;
+
+-- name: open_children
+SELECT * FROM steps
+WHERE run_id = $1 AND name > $2 AND root IS NOT NULL AND state IN ('held', 'queued', 'dead', 'joining')
+ORDER BY name LIMIT 500;
 
 -- name: runs_by_key
 SELECT run.*, payloads.body AS input
@@ -16,30 +21,45 @@ LEFT JOIN payloads ON payloads.chain = run.id AND payloads.digest = run.request;
 
 -- name: insert_runs
 INSERT INTO runs (
-    id, state, step_count, stop_reason, detail, output, finished_at, summarized, seq, head,
+    id, state, step_count, stop_reason, detail, output, finished_at, summarized, seq, head, progress,
     tenant, workflow, version, key, requester, request, created_at
 )
-SELECT *, $17 FROM unnest(
+SELECT *, $18 FROM unnest(
     $1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::text[], $7::timestamptz[], $8::bool[],
-    $9::bigint[], $10::text[], $11::text[], $12::text[], $13::text[], $14::text[], $15::text[], $16::text[]
+    $9::bigint[], $10::text[], $11::text[], $12::text[], $13::text[], $14::text[], $15::text[], $16::text[],
+    $17::text[]
 );
 
 -- name: update_runs
 UPDATE runs SET
     state = new.state, step_count = new.step_count, stop_reason = new.stop_reason, detail = new.detail,
     output = new.output, finished_at = new.finished_at, summarized = new.summarized, seq = new.seq,
-    head = new.head
+    head = new.head, progress = new.progress
 FROM unnest(
     $1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::text[], $7::timestamptz[], $8::bool[],
-    $9::bigint[], $10::text[]
-) AS new (id, state, step_count, stop_reason, detail, output, finished_at, summarized, seq, head)
+    $9::bigint[], $10::text[], $11::text[]
+) AS new (id, state, step_count, stop_reason, detail, output, finished_at, summarized, seq, head, progress)
 WHERE runs.id = new.id;
 
 -- name: put_steps
-INSERT INTO steps (run_id, name, round, position, state, attempts, output, gate)
-SELECT * FROM unnest($1::text[], $2::text[], $3::int[], $4::int[], $5::text[], $6::int[], $7::text[], $8::jsonb[])
+INSERT INTO steps (run_id, name, round, position, state, attempts, output, root, gate, more)
+SELECT * FROM unnest(
+    $1::text[], $2::text[], $3::int[], $4::int[], $5::text[], $6::int[], $7::text[], $8::text[], $9::jsonb[],
+    $10::text[]
+)
 ON CONFLICT (run_id, name, round) DO UPDATE SET
-    state = excluded.state, attempts = excluded.attempts, output = excluded.output, gate = excluded.gate;
+    state = excluded.state, attempts = excluded.attempts, output = excluded.output, gate = excluded.gate,
+    more = excluded.more;
+
+-- name: set_alarms
+INSERT INTO alarms (run_id, due_at) SELECT * FROM unnest($1::text[], $2::timestamptz[])
+ON CONFLICT (run_id) DO UPDATE SET due_at = excluded.due_at;
+
+-- name: clear_alarms
+DELETE FROM alarms WHERE run_id = ANY($1::text[]);
+
+-- name: due_alarms
+SELECT run_id FROM alarms WHERE due_at <= (SELECT clock_timestamp() + $1::interval) ORDER BY due_at LIMIT 100;
 
 -- name: insert_gates
 INSERT INTO open_gates (id, tenant, run_id, name, round, expires_at)

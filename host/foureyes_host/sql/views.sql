@@ -10,7 +10,8 @@ SELECT runs.*,
     (
         SELECT json_agg(json_build_array(
             name, round, CASE WHEN deliveries.state = 'leased' THEN 'running' ELSE steps.state END,
-            coalesce(deliveries.attempt, attempts)
+            coalesce(deliveries.attempt, attempts),
+            CASE WHEN root IS NOT NULL THEN more::json ->> 'parent' END
         ) ORDER BY steps.position)
         FROM steps LEFT JOIN deliveries ON deliveries.id = steps.run_id || '.' || name || '.' || round
         WHERE steps.run_id = runs.id
@@ -102,4 +103,5 @@ SELECT EXISTS (SELECT FROM deliveries WHERE state = 'leased')
         SELECT FROM deliveries
         WHERE state = 'ready' AND queue = ANY($1::text[]) AND due_at <= clock_timestamp() + $2::interval
     )
+    OR EXISTS (SELECT FROM alarms WHERE due_at <= (SELECT clock_timestamp() + $2::interval))
     OR EXISTS (SELECT FROM unsequenced) OR EXISTS (SELECT FROM logs WHERE size > offered);

@@ -90,6 +90,11 @@ class Deliveries:
             if row["id"] not in self.changed and row["id"] not in self.deleted
         ]
 
+    def released(self) -> list[Delivery]:
+        """Those whose lease this transaction has ended."""
+        changed = (it for it in self.changed.values() if it.state != "leased")
+        return [it for it in (*self.deleted.values(), *changed) if it.stored_state == "leased"]
+
     def add(self, delivery: Delivery) -> None:
         self.live[delivery.id] = self.new[delivery.id] = delivery
 

@@ -63,11 +63,14 @@ class Ledger:
             for id, seq, head in await self._connection.fetch(SQL["lock_chains"], list(ids), records.GENESIS):
                 self.chains[id] = Chain(id, id.partition("/")[2], None, seq, head)
 
+    def keep(self, chain: Chain, payload: Payload) -> None:
+        self._payloads.append((chain.id, *payload))
+        self._bodies[payload.digest] = payload.body
+
     def append(self, chain: Chain, entry: records.Entry, payload: Payload | None = None) -> None:
         if payload is not None:
             entry.payload = payload.digest
-            self._payloads.append((chain.id, *payload))
-            self._bodies[payload.digest] = payload.body
+            self.keep(chain, payload)
         chain.seq += 1
         line = records.encode(
             entry,

@@ -8,21 +8,15 @@ from typing import Any
 
 import orjson
 
-from foureyes.engine.state import GateState, RunState, StepState, Vote
+from foureyes.engine.state import Known, Missing, Progress, RunState, StepState
 from foureyes.ids import StepId
 from foureyes.workflow.definition import REQUEST
 from foureyes.workflow.graph import Graph
 from foureyes_host.catalog import Catalog
 from foureyes_host.database import SQL, Connection, Row, columns
 from foureyes_host.store.ledger import Chain, Ledger, Unreadable
+from foureyes_host.store.steps import step_from_row, step_to_row
 from foureyes_host.store.writes import Writes
-
-
-class _Values(dict[str, Any]):
-    """An altered payload is left out, and so fails only the transition that reads it."""
-
-    def __missing__(self, digest: str) -> Any:
-        raise Unreadable(f"The stored payload {digest} is missing or has been altered.")
 
 
 @dataclass(slots=True)
@@ -34,29 +28,19 @@ class LiveRun:
     created_at: datetime
     finished_at: datetime | None = None
     summarized: bool = False
+    stored_alarm: str | None = None
     is_new: bool = False
     steps: dict[str, StepState] = field(default_factory=dict)
-    values: dict[str, Any] = field(default_factory=_Values)
+    values: dict[str, Any] = field(default_factory=dict)
+    families: set[str] = field(default_factory=set)
 
     @property
     def tenant(self) -> str:
         return self.chain.tenant
 
-
-def gate_from_json(text: str) -> GateState:
-    gate = orjson.loads(text)
-    return GateState(
-        gate["digest"],
-        gate["quorum"],
-        gate["expires_at"] and datetime.fromisoformat(gate["expires_at"]),
-        tuple(Vote(**vote) for vote in gate["votes"]),
-        gate["outcome"],
-        gate["used"],
-    )
-
-
-def _gate_to_json(gate: GateState) -> str:
-    return orjson.dumps({**gate._asdict(), "votes": [vote._asdict() for vote in gate.votes]}).decode()
+    @property
+    def known(self) -> Known:
+        return Known(self.steps, self.values, self.families)
 
 
 class Runs:
@@ -65,7 +49,7 @@ class Runs:
         self._catalog = catalog
         self._ledger = ledger
         self.live: dict[str, LiveRun] = {}
-        self._steps: dict[StepId, StepState] = {}
+        self._changed: dict[tuple[str, str], StepState] = {}
 
     def get(self, tenant: str, run_id: str) -> LiveRun | None:
         run = self.live.get(run_id)
@@ -79,10 +63,12 @@ class Runs:
                 self.live[row["id"]] = await self.from_row(row)
 
     async def from_row(self, row: Row) -> LiveRun:
+        progress = Progress(**orjson.loads(row["progress"]))
         state = RunState(
             row["id"],
             row["requester"],
             row["request"],
+            progress,
             row["state"],
             row["step_count"],
             row["stop_reason"],
@@ -91,63 +77,96 @@ class Runs:
         )
         chain = Chain(row["id"], row["tenant"], row["id"], row["seq"], row["head"])
         graph = await self._catalog.graph(self._connection, row["version"])
-        return LiveRun(
-            state, graph, chain, row["key"], row["created_at"], row["finished_at"], row["summarized"]
-        )
+        times = row["created_at"], row["finished_at"]
+        return LiveRun(state, graph, chain, row["key"], *times, row["summarized"], progress.alarm)
 
-    async def load_around(self, nodes: Mapping[str, Collection[str]]) -> None:
-        """Load what an event at any of these nodes, of each of these runs, may read."""
-        steps: set[tuple[str, str]] = set()
+    async def load_around(self, ids: Collection[StepId]) -> None:
+        """Load ahead, for many runs at once, what events at these steps are likely to read."""
+        steps: set[tuple[str, str, int]] = set()
         outputs: set[tuple[str, str]] = set()
-        for run_id, names in nodes.items():
-            run = self.live.get(run_id)
-            for name in names:
-                if run and name in run.graph.nodes:
-                    needs = run.graph.needs(name)
-                    steps.update((run_id, each) for each in needs.steps)
-                    outputs.update((run_id, each) for each in needs.outputs)
-        if steps:
-            for run_id, *fields, gate in await self._connection.fetch(SQL["latest_steps"], *columns(steps)):
-                step = StepState._make((*fields, gate and gate_from_json(gate)))
-                self.live[run_id].steps[step.name] = step
+        for id in ids:
+            if (run := self.live.get(id.run_id)) and run.graph.node_of(id.name):
+                steps.add(id)
+                if id.name in run.graph.static:
+                    needs, rounds = run.graph.needs(id.name), run.state.progress.rounds
+                    steps.update((id.run_id, name, rounds[name]) for name in needs.steps if name in rounds)
+                    outputs.update((id.run_id, name) for name in needs.outputs)
+        while steps:
+            loaded = self._keep(await self._connection.fetch(SQL["get_steps"], *columns(steps)))
+            parents = {(run.state.id, it.parent) for run, it in loaded if it.parent}
+            steps = {_id(run_id, key) for run_id, key in parents if key not in self.live[run_id].steps}
         digests = [(run_id, digest) for run_id, name in outputs if (digest := self._output(run_id, name))]
         await self._ledger.load(digests)
         for run_id, digest in digests:
-            with suppress(Unreadable):
+            with suppress(Unreadable):  # it fails only the transition that reads it
                 self.live[run_id].values[digest] = orjson.loads(self._ledger.body(digest))
 
     def _output(self, run_id: str, name: str) -> str | None:
         run = self.live[run_id]
         if name == REQUEST:
             return run.state.request
-        return run.steps[name].output if name in run.steps else None
+        step = run.steps.get(run.state.key_of(name))
+        return step.output if step else None
 
-    def put_steps(self, run: LiveRun, steps: Iterable[StepState]) -> None:
-        for step in steps:
-            run.steps[step.name] = self._steps[StepId(run.state.id, step.name, step.round)] = step
+    async def load(self, run: LiveRun, missing: Missing) -> None:
+        run_id = run.state.id
+        if missing.steps:
+            ids = columns(_id(run_id, key) for key in missing.steps)
+            self._keep(await self._connection.fetch(SQL["get_steps"], *ids))
+            if lost := set(missing.steps) - run.steps.keys():
+                raise Unreadable(f"The stored step {run_id}.{min(lost)} is missing.")
+        if missing.family:
+            self._keep(await self._connection.fetch(SQL["descendants"], run_id, missing.family))
+            run.families.add(missing.family)
+        await self._ledger.load((run_id, digest) for digest in missing.values)
+        run.values.update((digest, orjson.loads(self._ledger.body(digest))) for digest in missing.values)
+
+    async def open_children(self, run: LiveRun) -> list[str]:
+        """The next few that a stopping run has to cancel."""
+        query, run_id = SQL["open_children"], run.state.id
+        rows = await self._connection.fetch(query, run_id, run.state.progress.swept)
+        return [step.name for _, step in self._keep(rows or await self._connection.fetch(query, run_id, ""))]
+
+    def _keep(self, rows: Iterable[Row]) -> list[tuple[LiveRun, StepState]]:
+        """What this transaction has already is newer than its row."""
+        loaded = [(self.live[row["run_id"]], step_from_row(row)) for row in rows]
+        for run, step in loaded:
+            run.steps.setdefault(step.key, step)
+        return loaded
+
+    def put_steps(self, run: LiveRun, steps: Mapping[str, StepState]) -> None:
+        run.steps.update(steps)
+        for key, step in steps.items():
+            self._changed[run.state.id, key] = step
 
     def write(self, writes: Writes, now: datetime) -> None:
         """Every change to a run has a record, so the runs to write are those with new records."""
         new: list[tuple[Any, ...]] = []
         changed: list[tuple[Any, ...]] = []
+        alarms: dict[str, str | None] = {}
         for run_id in self._ledger.appended.intersection(self.live):
             run = self.live[run_id]
             it, graph = run.state, run.graph
             row = (run_id, it.state, it.step_count, it.stop_reason, it.detail, it.output, run.finished_at)
-            rest = (run.summarized, run.chain.seq, run.chain.head)
+            rest = (run.summarized, run.chain.seq, run.chain.head, orjson.dumps(it.progress).decode())
             if run.is_new:
                 new.append(
                     (*row, *rest, run.tenant, graph.name, graph.version, run.key, it.requester, it.request)
                 )
             else:
                 changed.append(row + rest)
+            if it.progress.alarm != run.stored_alarm:
+                alarms[run_id] = it.progress.alarm
         writes.add("insert_runs", new, now)
         writes.add("update_runs", changed)
-        steps = self._steps.items()
-        writes.add(
-            "put_steps", [(id.run_id, *it[:-1], it.gate and _gate_to_json(it.gate)) for id, it in steps]
-        )
-        gates = [(id, step.gate) for id, step in steps if step.gate]
+        writes.add("set_alarms", [(id, datetime.fromisoformat(due)) for id, due in alarms.items() if due])
+        writes.add("clear_alarms", [(id,) for id, due in alarms.items() if not due])
+        self._write_steps(writes)
+
+    def _write_steps(self, writes: Writes) -> None:
+        steps = self._changed.items()
+        writes.add("put_steps", [step_to_row(run_id, step) for (run_id, _), step in steps])
+        gates = [(StepId(run_id, it.name, it.round), it.gate) for (run_id, _), it in steps if it.gate]
         writes.add(
             "insert_gates",
             [
@@ -157,3 +176,8 @@ class Runs:
             ],
         )
         writes.add("close_gates", [(str(id),) for id, gate in gates if gate.outcome and gate.quorum])
+
+
+def _id(run_id: str, key: str) -> tuple[str, str, int]:
+    name, _, round = key.partition(".")
+    return run_id, name, int(round)

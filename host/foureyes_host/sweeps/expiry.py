@@ -1,4 +1,4 @@
-"""Takes back leases whose workers have gone quiet, and ends gates and messages whose time is up."""
+"""Takes back leases whose workers have gone quiet, and ends gates, runs and messages whose time is up."""
 
 import asyncio
 import time
@@ -6,7 +6,7 @@ import time
 from foureyes.ids import StepId
 from foureyes_host.commands.attempts import ExpireLease
 from foureyes_host.commands.messages import ExpireMessage
-from foureyes_host.commands.runs import ExpireGate
+from foureyes_host.commands.runs import ExpireGate, RingAlarm
 from foureyes_host.commit import CommitLoop
 from foureyes_host.database import SQL, Database
 
@@ -31,15 +31,17 @@ class Expiry:
             leases = await connection.fetch(SQL["expired_leases"], offset)
             messages = await connection.fetch(SQL["expired_messages"], offset)
             gates = await connection.fetch(SQL["expired_gates"], offset)
+            alarms = await connection.fetch(SQL["due_alarms"], offset)
         self._up_since = up_since
         if not at_once and time.monotonic() - up_since < self._grace:
             leases = []  # the silence may be our own outage, so workers get time to come back and renew
         await asyncio.gather(
             *(self._commits.submit(ExpireLease(row["tenant"], row["id"])) for row in leases),
             *(self._commits.submit(ExpireMessage(row["tenant"], row["id"])) for row in messages),
+            *(self._commits.submit(RingAlarm(row["run_id"])) for row in alarms),
             *(
                 self._commits.submit(ExpireGate(StepId(row["run_id"], row["name"], row["round"])))
                 for row in gates
             ),
         )
-        return bool(leases or messages or gates)
+        return bool(leases or messages or gates or alarms)

@@ -88,11 +88,17 @@ class BlockingClient:
     def publish(self, request: Request, topic: Topic) -> str:
         return self._run(self._client.publish(request, topic)).run_id
 
+    def plan(self, goal: str, *, input: Any = None, key: str = "") -> str:
+        return self._run(self._client.plan(goal, input=input, key=key)).run_id
+
     get_run = _blocking(Client.get_run)
     list_runs = _blocking(Client.list_runs)
     result = _blocking(Client.result)
     wait = _blocking(Client.wait)
     watch = _iterating(Client.watch)
+    cancel = _blocking(Client.cancel)
+    upload = _blocking(Client.upload)
+    download = _blocking(Client.download)
     list_gates = _blocking(Client.list_gates)
     vote = _blocking(Client.vote)
     list_dead_letters = _blocking(Client.list_dead_letters)
@@ -105,6 +111,9 @@ class BlockingClient:
     publish_workflow = _blocking(Client.publish_workflow)
     get_workflow = _blocking(Client.get_workflow)
     list_workflows = _blocking(Client.list_workflows)
+    list_skills = _blocking(Client.list_skills)
+    get_rules = _blocking(Client.get_rules)
+    set_rules = _blocking(Client.set_rules)
     create_key = _blocking(Client.create_key)
     revoke_key = _blocking(Client.revoke_key)
     list_keys = _blocking(Client.list_keys)

@@ -2,16 +2,24 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+import os
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar
 
+import orjson
+
 from foureyes import limits, payloads, wire
-from foureyes.client import decode
+from foureyes.client import decode, transfer
 from foureyes.client.connection import Connection
 from foureyes.client.submitter import Submitter
 from foureyes.client.waiter import Waiter
 from foureyes.errors import InvalidInput, NotFound
+from foureyes.files import File
 from foureyes.ids import new_id
 from foureyes.records import EventType, Record
 from foureyes.values import (
@@ -28,6 +36,7 @@ from foureyes_protos import admin_pb2, common_pb2, records_pb2, runs_pb2
 
 if TYPE_CHECKING:
     from foureyes.workflow.builder import Workflow
+    from foureyes.workflow.definition import Definition
 
 Choice = Literal["approve", "reject", "request_changes"]
 _Message = TypeVar("_Message")
@@ -170,6 +179,34 @@ class Client:
         run = await self._waiter.wait(self._message(runs_pb2.Wait, run_id=run_id, until=until, seq=seq))
         return await self.get_run(run_id) if run.output_omitted else decode.run(run)
 
+    async def cancel(self, run_id: str, *, reason: str) -> Run:
+        """Stop a run. An effect that has started is waited for, so `result` says how the run ended."""
+        request = self._message(runs_pb2.CancelRunRequest, run_id=run_id, reason=reason)
+        return decode.run(await self._connection.call(self._connection.runs.CancelRun, request))
+
+    async def plan(self, goal: str, *, input: Any = None, key: str = "") -> RunHandle:
+        """Have a workflow drafted. Once people approve it, this run's output is the `run_id` that runs it."""
+        body = b"" if input is None else payloads.dump(input, "input")
+        request = self._message(runs_pb2.PlanRequest, goal=goal, input=body, key=key or new_id())
+        return RunHandle((await self._connection.call(self._connection.runs.Plan, request)).run_id, self)
+
+    async def upload(self, path: str | PathLike[str]) -> File:
+        """Store a file, to be passed in a request within a day."""
+        with open(path, "rb") as source:
+            if os.fstat(source.fileno()).st_size > limits.FILE_BYTES:
+                raise InvalidInput(f"{path} is over the limit of {limits.FILE_BYTES // limits.MIB:,} MiB.")
+            parts = iter(partial(source.read, limits.FILE_PART_BYTES), b"")
+            return await transfer.upload(self._connection, self._tenant, Path(path).name, parts)
+
+    async def download(self, file: File | Mapping[str, Any], path: str | PathLike[str]) -> None:
+        """Write a run's file to `path`, which is left as it was unless the whole file has its hash."""
+        file = file if isinstance(file, File) else File(**file)
+        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+            with open(whole := Path(folder, "part"), "wb") as target:
+                async for part in transfer.download(self._connection, self._tenant, file):
+                    target.write(part)
+            whole.replace(path)
+
     async def list_gates(self, run_id: str = "", *, limit: int | None = None) -> list[Gate]:
         """The open gates, of one run or of all."""
         request = self._message(runs_pb2.ListGatesRequest, run_id=run_id)
@@ -207,7 +244,7 @@ class Client:
         request = self._message(admin_pb2.DeleteSubscriptionRequest, id=subscription_id)
         return (await self._connection.call(method, request, idempotent=False)).abandoned
 
-    async def story(self, run_id: str) -> AsyncIterator[Record]:
+    async def story(self, run_id: str, *, follow: bool = True) -> AsyncIterator[Record]:
         """The run's request, its agents' messages, its outputs, gates and votes, up to its ending."""
         request = self._message(records_pb2.ReadStoryRequest, run_id=run_id)
         while True:
@@ -217,6 +254,8 @@ class Client:
                 if record.event_type == EventType.RUN_FINISHED:
                     return
             request.after_seq = page.last_seq
+            if not (page.more or follow):
+                return
             if not page.more:
                 await self._wait(run_id, runs_pb2.Wait.UNTIL_CHANGED, page.last_seq)
 
@@ -272,9 +311,10 @@ class Client:
         request = self._message(records_pb2.SummarizeRequest, worker=worker, summaries=items)
         await self._connection.call(self._connection.records.Summarize, request)
 
-    async def publish_workflow(self, workflow: "Workflow") -> PublishedWorkflow:
+    async def publish_workflow(self, workflow: "Workflow | Definition") -> PublishedWorkflow:
         """Make this the version that new runs start with. Runs under way keep theirs."""
-        definition = payloads.check_size(workflow.definition().canonical(), "definition")
+        data = workflow.definition() if hasattr(workflow, "definition") else workflow
+        definition = payloads.check_size(data.canonical(), "definition")
         request = self._message(admin_pb2.PublishWorkflowRequest, definition=definition)
         return decode.workflow(
             await self._connection.call(self._connection.workflows.PublishWorkflow, request)
@@ -288,6 +328,25 @@ class Client:
         request = self._message(admin_pb2.ListWorkflowsRequest)
         response = await self._connection.call(self._connection.workflows.ListWorkflows, request)
         return [decode.workflow(each) for each in response.workflows]
+
+    async def list_skills(self) -> list[dict[str, Any]]:
+        """What the tenant's workers have advertised."""
+        request = self._message(admin_pb2.TenantRequest)
+        response = await self._connection.call(self._connection.workflows.ListSkills, request)
+        return [orjson.loads(skill) for skill in response.skills]
+
+    async def get_rules(self) -> dict[str, Any]:
+        request = self._message(admin_pb2.TenantRequest)
+        return dict(
+            orjson.loads((await self._connection.call(self._connection.workflows.GetRules, request)).body)
+        )
+
+    async def set_rules(self, rules: Mapping[str, Any]) -> dict[str, Any]:
+        """Replace the tenant's rules. What is left out takes its default."""
+        request = self._message(admin_pb2.Rules, body=payloads.dump(rules, "rules"))
+        return dict(
+            orjson.loads((await self._connection.call(self._connection.workflows.SetRules, request)).body)
+        )
 
     async def create_key(
         self,

@@ -10,7 +10,7 @@ import grpc
 
 from foureyes import wire
 from foureyes.errors import FoureyesError, Unavailable
-from foureyes_protos import admin_pb2_grpc, records_pb2_grpc, runs_pb2_grpc
+from foureyes_protos import admin_pb2_grpc, files_pb2_grpc, records_pb2_grpc, runs_pb2_grpc
 
 _Response = TypeVar("_Response")
 
@@ -50,6 +50,10 @@ class Connection:
     @cached_property
     def dead_letters(self) -> "runs_pb2_grpc.DeadLettersAsyncStub":
         return runs_pb2_grpc.DeadLettersStub(self.channel)
+
+    @cached_property
+    def files(self) -> "files_pb2_grpc.FilesAsyncStub":
+        return files_pb2_grpc.FilesStub(self.channel)
 
     @cached_property
     def records(self) -> "records_pb2_grpc.RecordsAsyncStub":

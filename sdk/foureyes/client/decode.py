@@ -29,7 +29,15 @@ def run(it: runs_pb2.Run) -> values.Run:
         input=_json(it.input),
         output=_json(it.output),
         steps=tuple(
-            values.RunStep(step.id, step.name, step.round, step.role or None, step.state, step.attempts)
+            values.RunStep(
+                step.id,
+                step.name,
+                step.round,
+                step.role or None,
+                step.state,
+                step.attempts,
+                step.parent or None,
+            )
             for step in it.steps
         ),
     )

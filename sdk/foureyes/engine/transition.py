@@ -7,7 +7,7 @@ from foureyes.engine import budget, ending, events, growth, routing, votes
 from foureyes.engine.state import Decision, Known, RunState, StepPhase, StepState
 from foureyes.engine.walk import Stop, Walk
 from foureyes.errors import Conflict, LeaseLost
-from foureyes.records import Entry, EventType
+from foureyes.records import HOST_ROLES, Entry, EventType
 from foureyes.workflow.definition import ReviewNode, StaticWork, WorkNode
 from foureyes.workflow.graph import Graph
 
@@ -127,6 +127,8 @@ def _complete(walk: Walk, event: events.Completed) -> None:
     spawns = () if walk.is_over else event.spawns
     children = growth.check(walk, step, spawns) if spawns else []
     facts: dict[str, Any] = {"type": event.type_name}
+    if spawns:
+        facts["spawns"] = len(spawns)
     if event.memory:
         facts["memory"] = event.memory
     if isinstance(node, ReviewNode):
@@ -184,7 +186,7 @@ def _die(walk: Walk, event: events.Died) -> None:
         ending.withdraw(walk, step)
     elif growth.goes_on_without(walk, step):
         growth.abandon(walk, step)
-    elif isinstance(node, StaticWork) and node.on_failure == "stop":
+    elif isinstance(node, StaticWork) and (node.on_failure == "stop" or node.role in HOST_ROLES):
         if cause == "timed_out":
             raise Stop("step_timed_out", f"'{step.name}' ran out of time in its last attempt", event.error)
         if event.exhausted:

@@ -1,37 +1,40 @@
 """Builds a definition from an app's skills."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.outputs import Review
-from foureyes.skills import AgentSkill, Effect, Skill
-from foureyes.workflow.definition import (
-    REQUEST,
-    Definition,
-    EffectNode,
-    EndNode,
-    GateNode,
-    Node,
-    Retry,
-    ReviewNode,
-    StepNode,
-    explain,
-    version_of,
-)
+from foureyes.skills import Effect, Skill
+from foureyes.workflow.definition import REQUEST, Bounds, Definition, Edge, Retry, View
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.refs import Ref
+
+After = Ref | Edge | Sequence[Ref | Edge] | None
+_Node = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Ref:
-    """A node of the workflow, or its request."""
+class Work(TypedDict, total=False):
+    """How a skill is run."""
 
-    name: str
+    policy: str
+    retry: Retry | None
+    timeout: str | timedelta | None
+    max_cost: Money | None
+    concurrency: int | None
+
+
+class Placed(Work, total=False):
+    """The same, and when its step starts."""
+
+    when: str | None
+    join: Literal["all", "any"]
+    on_failure: Literal["block", "stop"]
 
 
 @dataclass(frozen=True)
@@ -48,38 +51,41 @@ class Workflow:
 
     request = Ref(REQUEST)
 
-    def __init__(self, name: str, *, owner: str, input: Any) -> None:
+    def __init__(self, name: str, *, owner: str, input: Any, bounds: Bounds) -> None:
         self.name = name
-        self._owner = owner
+        self._head = {"name": name, "owner": owner, "bounds": bounds}
         self._input = input
-        self._nodes: dict[str, Node] = {}
+        self._nodes: dict[str, _Node] = {}
+        self._spawners: dict[str, Skill] = {}
+        self._children: dict[Skill, Work] = {}
 
     def step(
         self,
         skill: Skill,
         *,
         name: str | None = None,
-        after: Ref | None = None,
-        when: str | None = None,
-        sees: Sequence[Ref] | None = None,
-        retry: Retry | None = None,
-        timeout: str | timedelta | None = None,
+        after: After = None,
+        sees: Sequence[Ref | View] | None = None,
+        on_dead_child: Literal["wait", "continue"] | None = None,
+        **options: Unpack[Placed],
     ) -> Ref:
         """Run a skill on the outputs that it `sees`, which fill its parameters in order.
 
-        By default it sees the output before it. An effect always sees what the nearest gate approved.
+        By default it sees the outputs before it. An effect always sees what the nearest gate approved.
         """
-        path = self._path(after)
-        fields = {"name": name or skill.name, "when": when, "retry": retry, "timeout": timeout}
+        name, edges = name or skill.name, self._edges(after)
         if isinstance(skill, Effect):
-            gate = next((node for node in path if isinstance(node, GateNode)), None)
+            gate = next((node for node in self._upstream(edges) if node["kind"] == "gate"), None)
             if gate is None or sees is not None:
                 raise InvalidInput(f"The effect '{skill.name}' must come after a gate, and takes no `sees`.")
-            return self._add(EffectNode, path, **fields, **_work(skill, [gate.subject]), gate=gate.name)
+            fields = _work(skill, [Ref(gate["subject"])])
+            return self._add("effect", name, edges, gate=gate["name"], **fields, **options)
         if sees is None:
-            before = next((node.name for node in path if not isinstance(node, GateNode)), REQUEST)
-            sees = [Ref(before)] if skill.inputs or isinstance(skill, AgentSkill) else []
-        return self._add(StepNode, path, **fields, **_work(skill, [ref.name for ref in sees]))
+            before = [self._output_at(edge) for edge in edges] or [self.request]
+            sees = before if skill.inputs or skill.raw else []
+        ref = self._add("step", name, edges, on_dead_child=on_dead_child, **_work(skill, sees), **options)
+        self._spawners[name] = skill
+        return ref
 
     def review(
         self,
@@ -87,30 +93,24 @@ class Workflow:
         *,
         subject: Ref,
         name: str | None = None,
-        after: Ref | None = None,
-        when: str | None = None,
-        sees: Sequence[Ref] = (),
-        policy: str = "",
+        after: After = None,
+        sees: Sequence[Ref | View] = (),
         redo: Ref | None = None,
         max_rounds: int = 3,
-        retry: Retry | None = None,
-        timeout: str | timedelta | None = None,
+        **options: Unpack[Placed],
     ) -> Ref:
         """Have an agent approve `subject`, reject it, or send the run back to `redo` for changes."""
         if not Review.model_fields.keys() <= skill.output.json_schema().get("properties", {}).keys():
             raise InvalidInput(f"The skill '{skill.name}' must return a Review to be used as one.")
         return self._add(
-            ReviewNode,
-            self._path(after or subject),
-            name=name or skill.name,
-            when=when,
+            "review",
+            name or skill.name,
+            self._edges(after or subject),
             subject=subject.name,
-            policy=policy,
             redo=(redo or subject).name,
             max_rounds=max_rounds,
-            retry=retry,
-            timeout=timeout,
-            **_work(skill, [ref.name for ref in (subject, *sees)]),
+            **_work(skill, [subject, *sees]),
+            **options,
         )
 
     def gate(
@@ -119,8 +119,9 @@ class Workflow:
         *,
         subject: Ref,
         group: str,
-        after: Ref | None = None,
+        after: After = None,
         when: str | None = None,
+        join: Literal["all", "any"] = "all",
         quorum: int | None = None,
         tiers: Tiers | None = None,
         expires: str | timedelta | None = None,
@@ -135,82 +136,129 @@ class Workflow:
             "tiers": [{"up_to": top, "quorum": people} for top, people in tiers.quorums.items()],
             "above": tiers.above,
         }
+        redo = redo or subject
         return self._add(
-            GateNode,
-            self._path(after),
-            name=name,
+            "gate",
+            name,
+            self._edges(after),
             when=when,
+            join=join,
             subject=subject.name,
             group=group,
             quorum=table or quorum,
             expires=expires,
-            redo=(redo or subject).name,
+            redo=None if redo == self.request else redo.name,
             max_rounds=max_rounds,
         )
 
-    def end(self, stop_reason: str, *, after: Ref | None = None, when: str | None = None) -> None:
-        """End the run with this stop reason. A step that nothing follows ends it as `completed`."""
-        self._add(
-            EndNode, self._path(after), name=f"end_{len(self._nodes)}", when=when, stop_reason=stop_reason
-        )
+    def end(
+        self,
+        stop_reason: str,
+        *,
+        after: After = None,
+        when: str | None = None,
+        join: Literal["all", "any"] = "all",
+    ) -> None:
+        """End the run with this stop reason. A run with nothing left to do ends as `completed`."""
+        name = f"end_{len(self._nodes)}"
+        self._add("end", name, self._edges(after), when=when, join=join, stop_reason=stop_reason)
+
+    def loop(self, step: Ref, *, to: Ref, when: str | None = None, max_rounds: int) -> None:
+        """After `step`, go back while the condition holds. It may run `max_rounds` times."""
+        loop = {"to": to.name, "when": when, "max_rounds": max_rounds}
+        self._node(step.name).setdefault("loops", []).append(loop)
+
+    def stop(self, stop_reason: str, *, after: Ref, when: str) -> None:
+        """End the run as soon as a step's output satisfies the condition, even inside a loop."""
+        self._node(after.name).setdefault("stops", []).append({"when": when, "stop_reason": stop_reason})
+
+    def child(self, skill: Skill, **options: Unpack[Work]) -> None:
+        """Say how spawned steps of this skill run. Otherwise they run as the step that spawns them does."""
+        self._children[skill] = options
 
     def definition(self) -> Definition:
         """The workflow as data, checked as the host will check it."""
-        definition = Definition.from_data(
-            {
-                "name": self.name,
-                "owner": self._owner,
-                "input_schema": TypeAdapter(self._input).json_schema(),
-                "nodes": tuple(self._nodes.values()),
-            }
-        )
-        Graph(definition, version_of(definition.canonical()))
-        return definition
+        data = {**self._head, "input_schema": TypeAdapter(self._input).json_schema()}
+        return Graph(Definition.from_data({**data, "nodes": self._with_children()})).definition
 
-    def _path(self, after: Ref | None) -> list[Node]:
-        """The nodes that lead to a new one, nearest first."""
-        name = after.name if after else next(reversed(self._nodes), None)
-        path = []
-        while name is not None:
-            if name not in self._nodes:
-                raise InvalidInput(f"'{name}' is not a node of the workflow '{self.name}'.")
-            path.append(self._nodes[name])
-            name = path[-1].after
-        return path
+    def _with_children(self) -> list[_Node]:
+        nodes = {name: dict(node) for name, node in self._nodes.items()}
+        names: dict[Skill, str] = {}
+        spawners = list(self._spawners.items())
+        for parent, skill in spawners:  # it grows with each new child
+            for child in skill.spawns:
+                if isinstance(child, Effect):
+                    raise InvalidInput(
+                        f"'{child.name}' is an effect, which runs behind a gate and is not spawned."
+                    )
+                if child not in names:
+                    name = child.name.lower().replace("-", "_")
+                    while name in nodes:
+                        name += "_child"
+                    inherited = {
+                        key: nodes[parent][key] for key in Work.__annotations__ if key in nodes[parent]
+                    }
+                    options = _given({**inherited, **self._children.get(child, {})})
+                    nodes[name] = {"kind": "child", "name": name, **_pinned(child), **options}
+                    names[child] = name
+                    spawners.append((name, child))
+            nodes[parent]["spawns"] = [names[child] for child in skill.spawns]
+        return list(nodes.values())
 
-    def _add(
-        self,
-        kind: type[StepNode | ReviewNode | EffectNode | GateNode | EndNode],
-        path: Sequence[Node],
-        **fields: Any,
-    ) -> Ref:
-        name = fields["name"]
+    def _node(self, name: str) -> _Node:
+        if name not in self._nodes:
+            raise InvalidInput(f"'{name}' is not a node of the workflow '{self.name}'.")
+        return self._nodes[name]
+
+    def _edges(self, after: After) -> list[str | Edge]:
+        if after is None:
+            return [*self._nodes][-1:]
+        given = [after] if isinstance(after, Ref | Edge) else after
+        return [self._node(it.name)["name"] if isinstance(it, Ref) else it for it in given]
+
+    def _upstream(self, edges: Sequence[str | Edge]) -> Iterator[_Node]:
+        """The nodes that these edges come from, and theirs, nearest first."""
+        queue, seen = list(edges), set[str]()
+        for edge in queue:
+            node = self._node(edge if isinstance(edge, str) else edge.step)
+            if node["name"] not in seen:
+                seen.add(node["name"])
+                queue += node["after"]
+                yield node
+
+    def _output_at(self, edge: str | Edge) -> Ref:
+        return Ref(next((it["name"] for it in self._upstream([edge]) if it["kind"] != "gate"), REQUEST))
+
+    def _add(self, kind: str, name: str, after: Sequence[str | Edge], /, **fields: Any) -> Ref:
         if name in self._nodes:
             raise InvalidInput(
                 f"The workflow '{self.name}' has a node '{name}' already. Pass another `name`."
             )
-        given = {field: value for field, value in fields.items() if value is not None}
-        try:
-            self._nodes[name] = kind.model_validate({**given, "after": path[0].name if path else None})
-        except ValidationError as error:
-            raise InvalidInput(
-                f"The workflow '{self.name}' is not valid at '{name}': {explain(error)}."
-            ) from None
+        node = {"kind": kind, "name": name, "after": after, **_given(fields)}
+        Definition.from_data({**self._head, "nodes": [node]})  # so that an error points at this call
+        self._nodes[name] = node
         return Ref(name)
 
 
-def _work(skill: Skill, sees: Sequence[str]) -> dict[str, Any]:
-    if len(sees) != len(skill.inputs) and not isinstance(skill, AgentSkill):
-        raise InvalidInput(
-            f"The skill '{skill.name}' takes {len(skill.inputs)} inputs and would see {len(sees)}. "
-            "List one source for each parameter in `sees`."
-        )
+def _given(fields: Mapping[str, Any]) -> _Node:
+    return {field: value for field, value in fields.items() if value is not None}
+
+
+def _pinned(skill: Skill) -> _Node:
     return {
         "role": skill.role,
         "skill": skill.name,
         "version": skill.version,
-        "sees": sees,
         "prompt": skill.prompt,
         "tools": [tool.name for tool in skill.tools],
         "output_schema": skill.output.json_schema(mode="serialization"),
     }
+
+
+def _work(skill: Skill, sees: Sequence[Ref | View]) -> _Node:
+    if len(sees) != len(skill.inputs) and not skill.raw:
+        raise InvalidInput(
+            f"The skill '{skill.name}' takes {len(skill.inputs)} inputs and would see {len(sees)}. "
+            "List one source for each parameter in `sees`."
+        )
+    return {**_pinned(skill), "sees": [it.name if isinstance(it, Ref) else it for it in sees]}

@@ -1,0 +1,69 @@
+"""foureyes plan, and the skills and rules that a plan is held to."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from foureyes_cli import runs, terminal
+from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.json_output import print_json
+from foureyes_cli.requests import FileOptions, InputOption, structured_request
+
+rules_group = typer.Typer(help="Read and replace a tenant's rules.")
+skills_group = typer.Typer(help="See what a tenant's workers can do.")
+
+
+@client_command
+async def plan(
+    call: Call,
+    goal: Annotated[str, typer.Argument(metavar="GOAL")],
+    document: InputOption = None,
+    files: FileOptions = None,
+    key: Annotated[str, typer.Option(metavar="K", help="Makes a repeat safe.")] = "",
+    wait: Annotated[
+        bool, typer.Option(help="Return when there is a plan to approve, or there will be none.")
+    ] = True,
+) -> None:
+    """Have a model draft a workflow for a goal. It runs once a person approves it."""
+    request = await structured_request(call, document, files) if document or files else None
+    await runs.report(call, (await call.client.plan(goal, input=request, key=key)).run_id, wait=wait)
+
+
+@skills_group.command("list")
+@client_command
+async def list_skills(call: Call) -> None:
+    """List the skills that workers have advertised."""
+    skills = await call.client.list_skills()
+    if call.json:
+        return print_json(skills)
+    return terminal.table(
+        ["ROLE", "SKILL", "VERSION", "DOES"],
+        ([it["role"], it["name"], str(it["version"]), it["description"].partition("\n")[0]] for it in skills),
+        empty="No worker has connected yet.",
+    )
+
+
+@rules_group.command("show")
+@client_command
+async def show_rules(call: Call) -> None:
+    """Show the rules, with their defaults."""
+    _print(call, await call.client.get_rules())
+
+
+@rules_group.command("set")
+@client_command
+async def set_rules(
+    call: Call, file: Annotated[Path, typer.Argument(metavar="FILE", help="YAML or JSON.")]
+) -> None:
+    """Replace the rules with a file's."""
+    from foureyes.workflow.files import read_yaml
+
+    _print(call, await call.client.set_rules(read_yaml(file)))
+
+
+def _print(call: Call, rules: dict[str, Any]) -> None:
+    if call.json:
+        print_json(rules)
+    else:
+        terminal.outline(rules)

@@ -1,0 +1,81 @@
+"""Matches invoices with contracts. No model has a say in what is held and what is posted."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+
+from foureyes_examples.reconcile.books import Contract, Invoice, Value, figure
+from foureyes_examples.reconcile.rulebook import Rule
+
+
+class Mismatch(Value):
+    invoice: Invoice
+    rule: Rule
+    detail: str
+    contract: Contract | None
+    original: Invoice | None
+    """The first row with the invoice's id, if that is another row."""
+
+    @property
+    def rows(self) -> list[str]:
+        other = self.original if self.rule.kind == "duplicate" else self.contract
+        return [self.invoice.place, *([other.place] if other else [])]
+
+
+def find_mismatches(
+    invoices: Iterable[Invoice], contracts: Mapping[str, Contract], rules: Sequence[Rule]
+) -> list[Mismatch]:
+    """In row order, each under the first rule that applies."""
+    firsts: dict[str, Invoice] = {}
+    mismatches = []
+    for invoice in invoices:
+        original = firsts.get(invoice.invoice_id.casefold())
+        firsts.setdefault(invoice.invoice_id.casefold(), invoice)
+        contract = contracts.get(invoice.contract_id.casefold())
+        for rule in rules:
+            if detail := _breach(rule, invoice, contract, original):
+                mismatches.append(
+                    Mismatch(invoice=invoice, rule=rule, detail=detail, contract=contract, original=original)
+                )
+                break
+    return mismatches
+
+
+def other_vendors(invoices: Iterable[Invoice], contracts: Mapping[str, Contract]) -> list[str]:
+    """A note for each invoice that is not from its contract's vendor. No rule holds those."""
+    return [
+        f"{invoice.place}: no rule holds {invoice.invoice_id}, but it is from {invoice.vendor} and its "
+        f"contract is with {contract.vendor}."
+        for invoice in invoices
+        if (contract := contracts.get(invoice.contract_id.casefold()))
+        and contract.vendor.casefold() != invoice.vendor.casefold()
+    ]
+
+
+def excess(invoice: Invoice, contract: Contract) -> Fraction:
+    """How far the unit price is above the contract's, in percent, exactly."""
+    return (Fraction(invoice.unit_price) / Fraction(contract.unit_price) - 1) * 100
+
+
+def days_outside(invoice: Invoice, contract: Contract) -> int:
+    return max(contract.valid_from - invoice.invoice_date, invoice.invoice_date - contract.valid_to).days
+
+
+def _breach(rule: Rule, invoice: Invoice, contract: Contract | None, original: Invoice | None) -> str | None:
+    if rule.kind == "duplicate":
+        return f"Its id was on row {original.row} already." if original else None
+    if contract is None:
+        if rule.kind != "unknown_contract":
+            return None
+        return f"No contract {invoice.contract_id} is on file." if invoice.contract_id else "It names no contract."
+    if rule.kind == "outside_term" and days_outside(invoice, contract) > rule.tolerance_days:
+        return f"It is dated {invoice.invoice_date}, and the term is {contract.valid_from} to {contract.valid_to}."
+    if invoice.currency != contract.currency:
+        if rule.kind != "wrong_currency":
+            return None
+        return f"It is in {invoice.currency}, and the contract is in {contract.currency}."
+    if rule.kind == "overpriced" and excess(invoice, contract) > Fraction(rule.tolerance_percent):
+        return (
+            f"Its unit price of {figure(invoice.unit_price)} is more than {rule.tolerance_percent}% above "
+            f"the contract's {figure(contract.unit_price)}."
+        )
+    return None

@@ -1,0 +1,39 @@
+"""Decides what each file is, and reads it. Only a contract may be a document."""
+
+from dataclasses import dataclass, field
+
+from foureyes import StepFailed
+from foureyes_examples.reconcile import limits
+from foureyes_examples.reconcile.books import Contract, Invoice
+from foureyes_examples.reconcile.documents import Document, is_pdf, read_document
+from foureyes_examples.reconcile.reading import CONTRACT_COLUMNS, INVOICE_COLUMNS, contracts_in, invoices_in
+from foureyes_examples.reconcile.sheets import decode
+from foureyes_examples.reconcile.table import has_header, read_table
+
+
+@dataclass
+class Books:
+    invoices: list[Invoice] = field(default_factory=list)
+    contracts: list[Contract] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What a checker should know of how the files were read."""
+
+    def read_invoices(self, name: str, data: bytes) -> None:
+        if is_pdf(data):
+            raise StepFailed(f"{name} is a PDF. Give the invoices as CSV or xlsx.")
+        table = read_table(name, data, INVOICE_COLUMNS)
+        self.invoices = invoices_in(table)
+        self.notes += table.notes
+
+    def read_contracts(self, name: str, data: bytes) -> None:
+        # A spreadsheet saves a table as .txt too, so the name alone does not make it prose.
+        is_text = name.lower().endswith((".txt", ".md"))
+        if is_pdf(data) or (is_text and not has_header(decode(name, data), CONTRACT_COLUMNS)):
+            self.documents.append(read_document(name, data))
+            return
+        table = read_table(name, data, CONTRACT_COLUMNS)
+        self.contracts += contracts_in(table)
+        self.notes += table.notes
+        if len(self.contracts) > limits.ROWS:
+            raise StepFailed(f"{name} takes the contracts past {limits.ROWS:,}. Split them over several runs.")

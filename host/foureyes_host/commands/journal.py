@@ -1,0 +1,139 @@
+"""What a running step tells the host, or asks leave for, before it has a result."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from foureyes import limits, payloads
+from foureyes.engine import events
+from foureyes.engine.budget import as_decimal
+from foureyes.errors import InvalidInput, Refused
+from foureyes.files import File
+from foureyes.records import EventType
+from foureyes.workflow.definition import EffectNode
+from foureyes_host.batch import Batch
+from foureyes_host.commands.attempts import Report
+from foureyes_host.queue import steps
+from foureyes_host.store import files
+from foureyes_host.store.deliveries import Delivery
+from foureyes_host.store.ledger import Payload
+from foureyes_host.store.runs import LiveRun
+from foureyes_protos import workers_pb2
+
+_NOTED = frozenset(
+    [
+        EventType.MODEL_CALLED,
+        EventType.TOOL_STARTED,
+        EventType.TOOL_FINISHED,
+        EventType.TOOL_REFUSED,
+        EventType.AGENT_MESSAGE,
+        EventType.AGENT_SPEAKER,
+        EventType.AGENT_HANDOFF,
+    ]
+)
+_FACTS_BYTES = 2_000
+
+
+def _run_of(batch: Batch, delivery: Delivery) -> LiveRun:
+    if delivery.run_id is None:
+        raise Refused(f"{delivery.id} is not a step.")
+    return batch.runs.live[delivery.run_id]
+
+
+@dataclass(slots=True)
+class Note(Report):
+    what = "note"
+    note: workers_pb2.Note
+
+    @property
+    def size(self) -> int:
+        return self.note.ByteSize()
+
+    async def hear(self, batch: Batch, delivery: Delivery) -> None:
+        note = self.note
+        if delivery.run_id is None or note.event_type not in _NOTED:
+            raise Refused("A worker may record only the models, tools and agents of a step that it holds.")
+        facts: Any = payloads.parse(note.facts, "note's facts")
+        if len(note.facts) > _FACTS_BYTES or not isinstance(facts, dict):
+            raise InvalidInput(f"A note's facts must be a JSON object of at most {_FACTS_BYTES} bytes.")
+        if note.position > limits.STEP_NOTES:
+            raise InvalidInput(f"One attempt may make at most {limits.STEP_NOTES:,} records.")
+        payloads.parse(note.payload, "note's payload")
+        if note.position > delivery.notes:
+            spent = _account(batch, delivery, facts) if note.event_type == EventType.MODEL_CALLED else None
+            steps.record(batch, delivery, EventType(note.event_type), Payload.of(note.payload), **facts)
+            delivery.notes = note.position
+            batch.deliveries.save(delivery)
+            if spent:
+                await batch.advance(_run_of(batch, delivery), spent)
+
+
+def _account(batch: Batch, delivery: Delivery, facts: dict[str, Any]) -> events.Spent | None:
+    """Adds the call's cost to its facts. One whose usage is not known keeps its reservation."""
+    usage: Any = facts.get("prompt_tokens"), facts.get("completion_tokens")
+    facts.pop("cost", None)
+    if facts.get("status"):  # the server refused the call
+        usage = 0, 0
+    if not all(type(count) is int and 0 <= count < 2**31 for count in usage):
+        return None
+    price = batch.settings.prices.get(str(facts.get("model")))
+    if price:
+        facts["cost"] = {"amount": as_decimal(price.of(*usage)), "currency": price.currency}
+    if not facts.get("hold"):
+        return None
+    hold = f"{delivery.attempt}.{facts['hold']}"
+    return events.Spent(delivery.envelope["name"], hold, sum(usage), price.of(*usage) if price else 0)
+
+
+@dataclass(slots=True)
+class Reserve(Report):
+    what = "reserve"
+    call: workers_pb2.Reserve
+
+    async def hear(self, batch: Batch, delivery: Delivery) -> None:
+        run, call = _run_of(batch, delivery), self.call
+        price, currency = batch.settings.prices.get(call.model), run.graph.currency
+        if currency and (price is None or price.currency != currency):
+            raise InvalidInput(
+                f"The workflow bounds its cost, and the model {call.model[:70]!r} has no price in {currency}. "
+                "Add one to the host's FOUREYES_PRICES, then redrive the step."
+            )
+        if call.number > limits.STEP_NOTES:
+            raise InvalidInput(f"One attempt may make at most {limits.STEP_NOTES:,} model calls.")
+        usage = call.prompt_tokens, call.completion_tokens
+        hold, cost = f"{delivery.attempt}.{call.number}", price.of(*usage) if price else 0
+        event = events.Reserve(steps.attempt_of(delivery), hold, sum(usage), cost)
+        if refusal := (await batch.advance(run, event)).refusal:
+            raise refusal
+
+
+@dataclass(slots=True)
+class StartEffect(Report):
+    what = "start_effect"
+
+    async def hear(self, batch: Batch, delivery: Delivery) -> None:
+        if delivery.run_id is None or not isinstance(steps.locate(batch, delivery)[1], EffectNode):
+            raise Refused(f"{delivery.id} is not an effect that has passed a gate.")
+        if delivery.effect_attempt != delivery.attempt:
+            event = events.EffectStarted(steps.attempt_of(delivery))
+            if refusal := (await batch.advance(_run_of(batch, delivery), event)).refusal:
+                raise refusal
+            delivery.effect_attempt = delivery.attempt
+            batch.deliveries.save(delivery)
+
+
+@dataclass(slots=True)
+class SaveFile(Report):
+    """Makes a file that has just been uploaded one of the run's."""
+
+    what = "save_file"
+    sha256: str
+    length: int
+
+    async def hear(self, batch: Batch, delivery: Delivery) -> None:
+        run, file = _run_of(batch, delivery), File(self.sha256, "", self.length)
+        await files.check_uploaded(batch.connection, run.tenant, [file])
+        await files.use(batch.connection, run.tenant, run.state.id, [file], delivery.id)
+        saved = Payload.of(orjson.dumps({"sha256": self.sha256, "size": self.length}))
+        steps.record(batch, delivery, EventType.FILE_SAVED, saved)

@@ -1,0 +1,43 @@
+"""Runs the host's own steps, inside the transaction that reached them. They are recorded like any other."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import orjson
+
+from foureyes.engine.events import Attempt, Died, EffectStarted
+from foureyes.engine.state import Assignment
+from foureyes.errors import FoureyesError
+from foureyes.records import HOST
+from foureyes.workflow.definition import EffectNode
+from foureyes_host.batch import Batch
+from foureyes_host.planning.skills import check_plan, start_plan
+from foureyes_host.queue.kind import Fault
+from foureyes_host.queue.outcomes import complete
+from foureyes_host.store.runs import LiveRun
+from foureyes_protos import workers_pb2
+
+_SKILLS: dict[str, Callable[..., Awaitable[Any]]] = {"check_plan": check_plan, "start_plan": start_plan}
+
+
+async def run_own_steps(batch: Batch) -> None:
+    while batch.own_steps:
+        run, assignment = batch.own_steps.pop(0)
+        if run.steps[run.state.key_of(assignment.id.name)].state != "queued":
+            continue  # withdrawn by a later command
+        attempt = Attempt(assignment.id.name, 1, HOST, None)
+        try:
+            await _run(batch, run, assignment, attempt)
+        except FoureyesError as error:
+            told = Fault.of("error", False, type(error).__name__, str(error)).error
+            await batch.advance(run, Died(attempt, "error", told and told.digest), told)
+
+
+async def _run(batch: Batch, run: LiveRun, assignment: Assignment, attempt: Attempt) -> None:
+    digests = [shown.digests[0] for shown in assignment.inputs]
+    await batch.ledger.load((run.state.id, digest) for digest in digests)
+    inputs = [orjson.loads(batch.ledger.body(digest)) for digest in digests]
+    if isinstance(assignment.node, EffectNode) and (await batch.advance(run, EffectStarted(attempt))).refusal:
+        return
+    output = await _SKILLS[assignment.node.skill](batch, run, assignment.id, *inputs)
+    await complete(batch, run, attempt, workers_pb2.Message(body=orjson.dumps(output)))

@@ -1,0 +1,102 @@
+"""Turns a draft into a definition. The catalogue and the rules fill in all that a model must not choose."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import Any
+
+from foureyes.errors import InvalidInput
+from foureyes.records import PLAN
+from foureyes.workflow.definition import Definition
+from foureyes.workflow.drafts import Draft, DraftNode, OfferedSkill
+from foureyes.workflow.graph import Graph
+from foureyes.workflow.rules import Approval, Ceilings, Planning
+
+NAME = "planned"
+
+
+def usable(skills: Iterable[OfferedSkill], rules: Planning) -> dict[str, OfferedSkill]:
+    """The latest version of each, by its name, or by `role/name` where two roles share that."""
+    latest = {(it.role, it.name): it for it in skills}.values()
+    kept = [
+        it
+        for it in latest
+        if it.role != PLAN and not it.spawns and (it.name in rules.gated or not it.is_effect)
+    ]
+    shared = Counter(it.name for it in kept)
+    return {it.name if shared[it.name] == 1 else f"{it.role}/{it.name}": it for it in kept}
+
+
+def compile_draft(draft: Draft, skills: Mapping[str, OfferedSkill], rules: Planning, owner: str) -> Graph:
+    """Raises `InvalidInput` with what the model should mend."""
+    guarded = {
+        node.name: _guard(node, draft, rules.gated[skills[node.skill].name])
+        for node in draft.nodes
+        if node.kind == "step" and node.skill in skills and skills[node.skill].name in rules.gated
+    }
+    nodes = [
+        _gate(node, [it for gate, it in guarded.values() if gate == node.name] or [rules.approval])
+        if node.kind == "gate"
+        else _step(node, skills, guarded[node.name][0] if node.name in guarded else None)
+        for node in draft.nodes
+    ]
+    bounds = _bounds(draft, rules.ceilings)
+    return Graph(Definition.from_data({"name": NAME, "owner": owner, "bounds": bounds, "nodes": nodes}))
+
+
+def _guard(node: DraftNode, draft: Draft, approval: Approval) -> tuple[str, Approval]:
+    """With the gate as its only way in, nothing can reach the step but an approval of what it sees."""
+    for gate in draft.nodes:
+        if gate.kind == "gate" and node.after == [gate.name] and node.sees == gate.sees:
+            return gate.name, approval
+    raise InvalidInput(
+        f"The skill of '{node.name[:70]}' needs a gate: the step must follow that gate alone, and see what it sees."
+    )
+
+
+def _gate(node: DraftNode, approvals: list[Approval]) -> dict[str, Any]:
+    if len(node.sees) != 1:
+        raise InvalidInput(
+            f"The gate '{node.name[:70]}' must see exactly one thing, which is what it approves."
+        )
+    if len(approvals) > 1:
+        raise InvalidInput(f"The gate '{node.name[:70]}' guards several steps, and each needs its own.")
+    place = {"name": node.name, "after": node.after, "when": node.when}
+    return {"kind": "gate", **place, "subject": node.sees[0], **approvals[0].model_dump()}
+
+
+def _step(node: DraftNode, skills: Mapping[str, OfferedSkill], gate: str | None) -> dict[str, Any]:
+    skill = skills.get(node.skill or "")
+    if skill is None:
+        raise InvalidInput(f"The step '{node.name[:70]}' must name one of the skills: {', '.join(skills)}.")
+    if len(node.sees) != len(skill.inputs) and skill.inputs:
+        raise InvalidInput(
+            f"The step '{node.name[:70]}' must see {len(skill.inputs)}: one for each of its inputs."
+        )
+    return {
+        **({"kind": "effect", "gate": gate} if skill.is_effect else {"kind": "step"}),
+        **node.model_dump(include={"name", "after", "when", "sees"}),
+        **skill.model_dump(include={"role", "version", "prompt", "tools"}),
+        "skill": skill.name,
+        "output_schema": skill.output,
+    }
+
+
+def _bounds(draft: Draft, ceilings: Ceilings) -> dict[str, Any]:
+    bounds = dict(ceilings)
+    try:
+        asked = {
+            "steps": draft.max_steps,
+            "time": None if draft.max_seconds is None else timedelta(seconds=draft.max_seconds),
+            "tokens": draft.max_tokens,
+            "cost": draft.max_cost
+            and ceilings.cost
+            and ceilings.cost.model_validate({"amount": draft.max_cost, "currency": ceilings.cost.currency}),
+        }
+    except (ValueError, OverflowError):
+        raise InvalidInput("`max_seconds` or `max_cost` is not a usable number.") from None
+    for name, value in asked.items():
+        if value and value > bounds[name]:
+            raise InvalidInput(f"Its bound on {name} is above the ceiling of {bounds[name]}.")
+        bounds[name] = value or bounds[name]
+    return bounds

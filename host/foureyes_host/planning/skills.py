@@ -1,0 +1,50 @@
+"""The steps of the planner's workflow that the host runs itself."""
+
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+
+from foureyes.errors import InvalidInput
+from foureyes.ids import StepId
+from foureyes.workflow.definition import Definition, explain
+from foureyes.workflow.drafts import Draft
+from foureyes.workflow.graph import Graph
+from foureyes_host.batch import Batch
+from foureyes_host.commands.runs import Submit
+from foureyes_host.planning.compile import NAME, compile_draft, usable
+from foureyes_host.planning.start import store
+from foureyes_host.store.runs import LiveRun
+from foureyes_host.store.tenants import load_rules, load_skills
+
+
+async def check_plan(batch: Batch, run: LiveRun, step: StepId, drafted: Any, brief: Any) -> Any:
+    """A review. If it approves, it holds all that would run, for people to approve in turn."""
+    rules = (await load_rules(batch.connection, run.tenant)).planning
+    skills = usable(await load_skills(batch.connection, run.tenant), rules)
+    try:
+        draft = Draft.model_validate(drafted)
+        graph = compile_draft(draft, skills, rules, run.state.requester)
+    except (ValidationError, InvalidInput) as error:
+        problem = explain(error) if isinstance(error, ValidationError) else str(error)
+        return {"decision": "request_changes", "justification": problem}
+    return {
+        "decision": "approve",
+        "goal": brief["goal"],
+        "request": brief["request"],
+        "reason": draft.reason,
+        "version": graph.version,
+        "definition": graph.definition.model_dump(mode="json", exclude_defaults=True)
+        | {
+            "nodes": [
+                {"kind": it.kind, **it.model_dump(mode="json", exclude_defaults=True)}
+                for it in graph.definition.nodes
+            ]
+        },
+    }
+
+
+async def start_plan(batch: Batch, run: LiveRun, step: StepId, plan: Any) -> Any:
+    graph = await store(batch, Graph(Definition.from_data(plan["definition"])))
+    submit = Submit(run.state.requester, run.tenant, NAME, orjson.dumps(plan["request"]), "", "")
+    return {"run_id": (await submit.start(batch, graph, str(step))).state.id}

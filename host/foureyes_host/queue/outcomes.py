@@ -1,0 +1,55 @@
+"""Checks what a step gave, and puts it to the engine."""
+
+import re
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from foureyes import payloads, wire
+from foureyes.engine.events import Attempt, Completed, Spawn
+from foureyes.errors import InvalidInput
+from foureyes.files import File, referred_to
+from foureyes.workflow.definition import TYPE_NAME
+from foureyes_host.batch import Batch
+from foureyes_host.store import files
+from foureyes_host.store.ledger import Payload
+from foureyes_host.store.runs import LiveRun
+from foureyes_protos import workers_pb2
+
+_TYPE_NAME = re.compile(TYPE_NAME)
+
+
+def _outcome(reply: workers_pb2.Message) -> workers_pb2.Outcome:
+    if reply.content_type != wire.OUTCOME:
+        return workers_pb2.Outcome(output=reply.body)
+    try:
+        return workers_pb2.Outcome.FromString(reply.body)
+    except DecodeError:
+        raise InvalidInput("The step's outcome cannot be decoded.") from None
+
+
+async def complete(batch: Batch, run: LiveRun, attempt: Attempt, reply: workers_pb2.Message) -> None:
+    """Raises `InvalidInput`, having changed nothing, if the reply cannot be taken."""
+    outcome, referred = _outcome(reply), list[File]()
+
+    def checked(body: bytes, what: str) -> tuple[Payload, Any]:
+        value = payloads.parse(body, what)
+        referred.extend(referred_to(body, value))
+        return Payload.of(body), value
+
+    output, value = checked(outcome.output, "output")
+    run.graph.schemas[attempt.name.partition("-")[0]].check(value, "output")
+    memory = checked(outcome.memory, "memory")[0] if outcome.memory else None
+    inputs = [checked(it.input, "spawned step's input")[0] for it in outcome.spawns]
+    spawns = [
+        Spawn(it.role, it.skill, it.version, input.digest, it.sees, it.after)
+        for it, input in zip(outcome.spawns, inputs, strict=True)
+    ]
+    if referred:
+        await files.check_in_run(batch.connection, run.tenant, run.state.id, referred)
+    run.values[output.digest] = value
+    type_name = reply.type_name if _TYPE_NAME.fullmatch(reply.type_name) else ""
+    event = Completed(attempt, output.digest, len(output.body), type_name, memory and memory.digest, spawns)
+    await batch.advance(run, event, output, *inputs)
+    if memory:
+        batch.ledger.keep(run.chain, memory)

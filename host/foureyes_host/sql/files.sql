@@ -1,0 +1,52 @@
+-- name: begin_file
+INSERT INTO files (id, tenant, unused_since) VALUES ($1, $2, clock_timestamp() + $3::interval);
+
+-- name: insert_file_part
+INSERT INTO file_parts (file_id, part, data) VALUES ($1, $2, $3);
+
+-- name: lock_file_hash
+SELECT pg_advisory_xact_lock(hashtextextended($1 || $2, 0));
+
+-- name: renew_file
+UPDATE files SET unused_since = CASE WHEN unused_since IS NOT NULL THEN clock_timestamp() + $3::interval END
+WHERE sha256 = $2 AND tenant = $1 RETURNING id;
+
+-- name: complete_file
+UPDATE files SET sha256 = $2, size = $3, parts = $4 WHERE id = $1 RETURNING id;
+
+-- name: delete_files
+WITH parts AS (DELETE FROM file_parts WHERE file_id = ANY($1::text[]))
+DELETE FROM files WHERE id = ANY($1::text[]);
+
+-- name: unused_files
+SELECT id FROM files WHERE unused_since < (SELECT clock_timestamp() + $1::interval - interval '1 day')
+LIMIT 10 FOR UPDATE SKIP LOCKED;
+
+-- name: lock_files
+-- The lock keeps them from being deleted as unused before this transaction has referred to them.
+SELECT sha256, size FROM unnest($2::text[]) AS wanted (sha256) JOIN files USING (sha256)
+WHERE tenant = $1 FOR KEY SHARE OF files;
+
+-- name: use_files
+WITH used AS (
+    UPDATE files SET unused_since = NULL FROM unnest($2::text[]) AS wanted (sha256)
+    WHERE files.sha256 = wanted.sha256 AND tenant = $1 AND unused_since + '0'::interval IS NOT NULL
+)
+INSERT INTO run_files (run_id, sha256, step) SELECT $3, unnest($2::text[]), $4 ON CONFLICT DO NOTHING;
+
+-- name: files_of_run
+SELECT sha256, size, step FROM unnest($3::text[]) AS wanted (sha256)
+JOIN run_files USING (sha256) JOIN files USING (sha256) WHERE run_id = $2 AND tenant = $1;
+
+-- name: read_file_part
+SELECT data, part + 1 = parts AS is_last, unused_since IS NULL AS is_used
+FROM files JOIN file_parts ON file_id = id WHERE sha256 = $2 AND tenant = $1 AND part = $3;
+
+-- name: get_delivery
+SELECT * FROM deliveries WHERE id = $1;
+
+-- name: payloads_hold
+SELECT EXISTS (
+    SELECT FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest) JOIN payloads USING (chain, digest)
+    WHERE position($3::bytea IN body) > 0
+);

@@ -1,0 +1,33 @@
+"""Which files a run may refer to: those that came with its request, and those that its steps saved."""
+
+from collections.abc import Mapping, Sequence
+
+from foureyes.errors import InvalidInput
+from foureyes.files import File
+from foureyes_host.database import SQL, Connection
+
+
+async def check_uploaded(connection: Connection, tenant: str, files: Sequence[File]) -> None:
+    rows = await connection.fetch(SQL["lock_files"], tenant, _hashes(files))
+    _check(files, {sha256: size for sha256, size in rows}, "has not been uploaded to this tenant")
+
+
+async def check_in_run(connection: Connection, tenant: str, run_id: str, files: Sequence[File]) -> None:
+    rows = await connection.fetch(SQL["files_of_run"], tenant, run_id, _hashes(files))
+    _check(files, {sha256: size for sha256, size, _ in rows}, "is not one of this run's")
+
+
+async def use(
+    connection: Connection, tenant: str, run_id: str, files: Sequence[File], step: str = ""
+) -> None:
+    await connection.execute(SQL["use_files"], tenant, _hashes(files), run_id, step)
+
+
+def _hashes(files: Sequence[File]) -> list[str]:
+    return sorted({file.file_sha256 for file in files})
+
+
+def _check(files: Sequence[File], sizes: Mapping[str, int], otherwise: str) -> None:
+    for file in files:
+        if sizes.get(file.file_sha256) != file.size:
+            raise InvalidInput(f"The file {file.name[:70]!r}, with that hash and size, {otherwise}.")

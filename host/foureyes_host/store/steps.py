@@ -1,0 +1,39 @@
+"""A step's state as a row."""
+
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from foureyes.engine.state import GateState, StepState, Vote
+from foureyes_host.database import Row
+
+_COLUMNS = StepState._fields.index("gate")
+_MORE = StepState._fields[_COLUMNS + 1 :]
+
+
+def gate_from_json(text: str) -> GateState:
+    gate = orjson.loads(text)
+    return GateState(
+        gate["digest"],
+        gate["quorum"],
+        gate["expires_at"] and datetime.fromisoformat(gate["expires_at"]),
+        tuple(Vote(**vote) for vote in gate["votes"]),
+        gate["outcome"],
+        gate["used"],
+    )
+
+
+def _gate_to_json(gate: GateState) -> str:
+    return orjson.dumps({**gate._asdict(), "votes": [vote._asdict() for vote in gate.votes]}).decode()
+
+
+def step_from_row(row: Row) -> StepState:
+    _, *fields, gate, more = row
+    fields.append(gate and gate_from_json(gate))
+    return StepState(*fields, **orjson.loads(more))
+
+
+def step_to_row(run_id: str, step: StepState) -> tuple[Any, ...]:
+    more = {name: value for name, value in zip(_MORE, step[_COLUMNS + 1 :], strict=True) if value}
+    return run_id, *step[:_COLUMNS], step.gate and _gate_to_json(step.gate), orjson.dumps(more).decode()

@@ -1,0 +1,63 @@
+"""What the planner is told and what it answers: a definition, less what only the host may fill in."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from foureyes.workflow.definition import Data
+from foureyes.workflow.rules import Ceilings
+
+
+class OfferedSkill(Data):
+    """As a worker advertises it."""
+
+    role: str
+    name: str
+    version: int
+    description: str
+    inputs: dict[str, Any]
+    """The schema of each parameter, in order."""
+    output: dict[str, Any]
+    prompt: str
+    tools: tuple[str, ...]
+    is_effect: bool
+    spawns: bool
+
+
+class Usable(Data):
+    """A skill as the planner is shown it."""
+
+    name: str
+    description: str
+    inputs: dict[str, Any]
+    output: dict[str, Any]
+    needs_gate: bool
+
+
+class Brief(Data):
+    goal: str
+    request: Any
+    """What the planned run will be given."""
+    skills: list[Usable]
+    ceilings: Ceilings
+
+
+class DraftNode(BaseModel):
+    name: str = Field(description="Lower-case letters, digits and underscores.")
+    kind: Literal["step", "gate"]
+    skill: str | None = Field(default=None, description="For a step, a skill's name.")
+    after: list[str] = Field(default=[], description="The nodes that it waits for.")
+    sees: list[str] = Field(
+        default=[],
+        description='Earlier steps, or "request": one for each input of the skill. A gate sees what it approves.',
+    )
+    when: str | None = Field(default=None, description="A CEL condition over earlier steps' outputs.")
+
+
+class Draft(BaseModel):
+    reason: str
+    nodes: list[DraftNode]
+    max_steps: int | None = None
+    max_seconds: int | None = None
+    max_tokens: int | None = None
+    max_cost: str | None = Field(default=None, description="A decimal amount, in the ceiling's currency.")

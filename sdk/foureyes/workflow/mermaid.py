@@ -1,0 +1,96 @@
+"""A definition as a Mermaid flowchart."""
+
+import re
+from collections.abc import Iterator
+
+from foureyes.workflow.definition import (
+    REQUEST,
+    Definition,
+    EndNode,
+    GateNode,
+    Node,
+    ReviewNode,
+    Spawner,
+    StaticNode,
+    StaticWork,
+    TierTable,
+    WorkNode,
+)
+
+_SHAPES = {
+    "step": "[{}]",
+    "review": "{{{{{}}}}}",
+    "gate": "{{{}}}",
+    "effect": "[[{}]]",
+    "child": "[/{}/]",
+    "end": "([{}])",
+}
+# All that Mermaid, or the Markdown and HTML in its labels, could act on.
+_SYMBOL = re.compile(r"[^\w .,'=!?()+-]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
+
+
+def as_mermaid(definition: Definition) -> str:
+    """Solid arrows are edges, dotted ones go back, and thick ones spawn. An id has a prefix: `end` is a keyword."""
+    lines = [f"n_{REQUEST}(({_label(REQUEST)}))"]
+    lines += [f"n_{it.name}{_SHAPES[it.kind].format(_label(*_caption(it)))}" for it in definition.nodes]
+    lines += [line for node in definition.nodes for line in _arrows(node)]
+    return "flowchart TD\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def _caption(node: Node) -> Iterator[str]:
+    yield node.stop_reason if isinstance(node, EndNode) else node.name
+    if isinstance(node, WorkNode):
+        yield f"{node.kind} {node.skill}, by {node.role}"
+    if isinstance(node, GateNode):
+        if isinstance(node.quorum, TierTable):
+            yield f"gate for {node.group}, by {node.quorum.field}"
+            yield from (f"{tier.quorum} up to {tier.up_to}" for tier in node.quorum.tiers)
+        else:
+            yield f"gate for {node.quorum} of {node.group}"
+    if isinstance(node, StaticNode):
+        if len(node.edges) > 1:
+            is_grouped = any(edge.group for edge in node.edges)
+            yield "waits for any whole group" if is_grouped else f"waits for {node.join}"
+        if node.when is not None:
+            yield f"when {node.when}"
+
+
+def _arrows(node: Node) -> Iterator[str]:
+    if isinstance(node, StaticNode):
+        if not node.edges:
+            yield _arrow(REQUEST, "-->", node.name)
+        for edge in node.edges:
+            yield _arrow(edge.step, "-->", node.name, edge.group and f"group {edge.group}", _when(edge.when))
+    if isinstance(node, StaticWork):
+        for loop in node.loops:
+            yield _arrow(node.name, "-.->", loop.to, _when(loop.when), _rounds(loop.max_rounds))
+        for number, stop in enumerate(node.stops):
+            ending = f"{number}_{node.name}([{_label(stop.stop_reason)}])"
+            yield _arrow(node.name, "-->", ending, _when(stop.when))
+    if isinstance(node, ReviewNode | GateNode) and node.redo and node.max_rounds > 1:
+        yield _arrow(node.name, "-.->", node.redo, "changes requested", _rounds(node.max_rounds))
+    if isinstance(node, Spawner):
+        yield from (_arrow(node.name, "==>", child, "spawns") for child in node.spawns)
+
+
+def _when(condition: str | None) -> str | None:
+    return None if condition is None else f"when {condition}"
+
+
+def _rounds(most: int) -> str:
+    return f"at most {most} round{'s' * (most > 1)}"
+
+
+def _arrow(source: str, line: str, target: str, *notes: str | None) -> str:
+    label = f"|{_label(*filter(None, notes))}|" if any(notes) else ""
+    return f"n_{source} {line}{label} n_{target}"
+
+
+def _label(*lines: str) -> str:
+    return '"' + "<br>".join(map(_escaped, lines)) + '"'
+
+
+def _escaped(text: str) -> str:
+    spelt = "".join(it if it.isprintable() else ascii(it)[1:-1] for it in re.sub(r"\n\s*", " ", text))
+    coded = _SYMBOL.sub(lambda it: f"#{ord(it[0])};", spelt)
+    return re.sub(r"(?<=direction) ", "#32;", coded)  # Mermaid finds `direction LR` even inside quotes

@@ -1,0 +1,34 @@
+"""How the builder's calls refer to nodes, to edges from them and to views of their outputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from foureyes.workflow.definition import Edge, View
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A node of the workflow, or its request."""
+
+    name: str
+
+    def when(self, condition: str | None = None, *, group: str | None = None) -> Edge:
+        """For `after`: an edge that is taken only if the condition holds."""
+        return Edge(step=self.name, when=condition, group=group)
+
+    def all(self, *, type: type | None = None) -> View:
+        """For `sees`: a list of the outputs of all its rounds."""
+        return self._view(type)
+
+    def first(self, count: int, *, type: type | None = None) -> View:
+        return self._view(type, first=count)
+
+    def last(self, count: int, *, type: type | None = None) -> View:
+        return self._view(type, last=count)
+
+    def spawned(self, *, type: type | None = None, first: int | None = None, last: int | None = None) -> View:
+        """For `sees`: a list of the outputs of its descendants."""
+        return self._view(type, spawned=True, first=first, last=last)
+
+    def _view(self, kind: type | None, **fields: Any) -> View:
+        return View(step=self.name, type=kind.__name__ if kind else None, **fields)
