@@ -48,7 +48,9 @@ def read_document(name: str, data: bytes) -> Document:
     if not text:
         raise StepFailed(f"{name} has no text. A scan needs text recognition first.")
     if len(text) > limits.DOCUMENT_CHARS:
-        raise StepFailed(f"{name} has more than {limits.DOCUMENT_CHARS:,} characters. Give the terms as a table.")
+        raise StepFailed(
+            f"{name} has more than {limits.DOCUMENT_CHARS:,} characters. Give the terms as a table."
+        )
     return Document(name=name, text=text.encode(errors="replace").decode())
 
 
@@ -97,7 +99,9 @@ def _whole(value: str) -> re.Pattern[str]:
     """Finds `value`, but not as a part of something longer, as 250 is of 1,250.00 and C-1 is of C-12."""
     before = after = ""
     if value[0].isdigit():
-        before = r"(?<!\d)(?<!\d[.,'\u2019/-])(?<![A-Za-z]-)" + r"(?<!\d )" * bool(re.match(r"\d{3}\b", value))
+        before = r"(?<!\d)(?<!\d[.,'\u2019/-])(?<![A-Za-z]-)" + r"(?<!\d )" * bool(
+            re.match(r"\d{3}\b", value)
+        )
     elif value[0].isalpha() and value[0].isascii():
         before = r"(?<![A-Za-z])(?<![A-Za-z0-9]-)"
     if value[-1].isdigit():

@@ -68,7 +68,9 @@ def examine(mismatch: Mismatch, fitting: Sequence[str]) -> str:
     if contract is None:
         return lead if fitting else "No contract with the vendor fits it. Ask for the contract."
     if kind == "outside_term":
-        side = "before the term began" if invoice.invoice_date < contract.valid_from else "after the term ended"
+        side = (
+            "before the term began" if invoice.invoice_date < contract.valid_from else "after the term ended"
+        )
         return f"It is dated {days_outside(invoice, contract)} day(s) {side}. {lead}"
     if kind == "wrong_currency":
         if invoice.unit_price == contract.unit_price:

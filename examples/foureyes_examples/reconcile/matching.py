@@ -66,7 +66,11 @@ def _breach(rule: Rule, invoice: Invoice, contract: Contract | None, original: I
     if contract is None:
         if rule.kind != "unknown_contract":
             return None
-        return f"No contract {invoice.contract_id} is on file." if invoice.contract_id else "It names no contract."
+        return (
+            f"No contract {invoice.contract_id} is on file."
+            if invoice.contract_id
+            else "It names no contract."
+        )
     if rule.kind == "outside_term" and days_outside(invoice, contract) > rule.tolerance_days:
         return f"It is dated {invoice.invoice_date}, and the term is {contract.valid_from} to {contract.valid_to}."
     if invoice.currency != contract.currency:

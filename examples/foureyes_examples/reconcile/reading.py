@@ -83,7 +83,7 @@ def by_id(contracts: Iterable[Contract], notes: list[str]) -> dict[str, Contract
         if contract.model_copy(update={"place": first.place}) != first:
             raise StepFailed(
                 f"{contract.place}: contract {contract.contract_id} has other terms in {first.place}. "
- "Keep one."
+                "Keep one."
             )
         notes.append(f"{contract.place}: repeats contract {contract.contract_id} of {first.place}.")
     return known

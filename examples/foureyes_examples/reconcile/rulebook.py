@@ -50,5 +50,7 @@ def read_rules(text: str) -> list[Rule]:
         raise StepFailed(f"The rulebook is not valid at {where}: {first['msg']}.") from None
     kinds = get_args(Kind)
     if sorted(rule.kind for rule in rules) != sorted(kinds) or len({rule.id for rule in rules}) < len(rules):
-        raise StepFailed(f"The rulebook needs one rule, with an id of its own, for each of {', '.join(kinds)}.")
+        raise StepFailed(
+            f"The rulebook needs one rule, with an id of its own, for each of {', '.join(kinds)}."
+        )
     return rules

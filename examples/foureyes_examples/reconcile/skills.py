@@ -1,22 +1,33 @@
 """What each role does. Work on many rows runs in a thread, so that the worker keeps its leases."""
 
 from asyncio import to_thread
-from contextlib import aclosing
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from pydantic import BaseModel, Field, TypeAdapter
-from pydantic_core import to_json
+from pydantic import BaseModel, Field
 
 from foureyes import App, File, StepContext, StepFailed
-from foureyes_examples.bank.client import Bank, Entry, Posting
 from foureyes_examples.reconcile import evidence, limits
-from foureyes_examples.reconcile.books import Invoice, figure
-from foureyes_examples.reconcile.documents import ContractReading, Document, Terms, check_quotations, contract_of
-from foureyes_examples.reconcile.findings import Comparison, Inquiry, Investigation, findings_of, totals, within
-from foureyes_examples.reconcile.matching import Mismatch, find_mismatches, other_vendors
-from foureyes_examples.reconcile.outputs import Case, Findings, Matched, PriceCase, Read, Report, Sources, Whole
+from foureyes_examples.reconcile.documents import (
+    ContractReading,
+    Document,
+    Terms,
+    check_quotations,
+    contract_of,
+)
+from foureyes_examples.reconcile.findings import (
+    Comparison,
+    Inquiry,
+    Investigation,
+)
+from foureyes_examples.reconcile.matching import find_mismatches, other_vendors
+from foureyes_examples.reconcile.outputs import (
+    Case,
+    Matched,
+    PriceCase,
+    Read,
+    Sources,
+)
 from foureyes_examples.reconcile.reading import by_id
-from foureyes_examples.reconcile.report import Account, as_csv, as_html
 from foureyes_examples.reconcile.rulebook import read_rules
 from foureyes_examples.reconcile.sources import Books
 
@@ -59,7 +70,9 @@ async def read_books(ctx: StepContext, sources: Sources) -> Read:
     """Read invoices and contracts from CSV or xlsx, and spawn a reader for each contract in prose."""
     contracts = sources.contracts if isinstance(sources.contracts, list) else [sources.contracts]
     if not 0 < len(contracts) <= limits.CONTRACT_FILES:
-        raise StepFailed(f"A run takes 1 to {limits.CONTRACT_FILES} files of contracts, not {len(contracts)}.")
+        raise StepFailed(
+            f"A run takes 1 to {limits.CONTRACT_FILES} files of contracts, not {len(contracts)}."
+        )
     for file in [sources.invoices, *contracts]:
         if file.size > limits.FILE_BYTES:
             raise StepFailed(

@@ -36,4 +36,6 @@ class Books:
         self.contracts += contracts_in(table)
         self.notes += table.notes
         if len(self.contracts) > limits.ROWS:
-            raise StepFailed(f"{name} takes the contracts past {limits.ROWS:,}. Split them over several runs.")
+            raise StepFailed(
+                f"{name} takes the contracts past {limits.ROWS:,}. Split them over several runs."
+            )

@@ -9,7 +9,15 @@ from functools import partial
 
 from foureyes import StepFailed
 from foureyes_examples.reconcile import limits
-from foureyes_examples.reconcile.sheets import Cell, Row, Sheet, delimiter_of, is_workbook, read_csv, read_workbook
+from foureyes_examples.reconcile.sheets import (
+    Cell,
+    Row,
+    Sheet,
+    delimiter_of,
+    is_workbook,
+    read_csv,
+    read_workbook,
+)
 
 _TOTAL = re.compile(r"(grand |sub-? ?)?(totals?|sum|summe|gesamt|totale|totaal)\W*", re.IGNORECASE)
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")

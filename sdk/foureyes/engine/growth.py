@@ -41,7 +41,9 @@ def check(walk: Walk, parent: StepState, spawns: Sequence[Spawn]) -> list[WorkNo
 def _not_allowed(walk: Walk, node: WorkNode, spawn: Spawn) -> SpawnRefused:
     for each in walk.graph.nodes.values():
         if isinstance(each, EffectNode) and (each.role, each.skill) == spawn[:2]:
-            return SpawnRefused(f"'{each.skill}' is an effect, which runs only behind the gate '{each.gate}'.")
+            return SpawnRefused(
+                f"'{each.skill}' is an effect, which runs only behind the gate '{each.gate}'."
+            )
     return SpawnRefused(
         f"The definition does not let '{node.name}' spawn version {spawn.version} of {spawn.skill[:70]!r}."
     )
@@ -96,7 +98,9 @@ def settle(walk: Walk, step: StepState, how: str) -> None:
 
 
 def _unblock(walk: Walk, step: StepState, source: StepState) -> None:
-    step = walk.put(step._replace(blockers=step.blockers - 1, state="held" if step.blockers > 1 else "queued"))
+    step = walk.put(
+        step._replace(blockers=step.blockers - 1, state="held" if step.blockers > 1 else "queued")
+    )
     if not step.blockers:
         facts = {"reason": f"'{source.name}' completed", "parent": f"{walk.run.id}.{step.parent}"}
         scheduling.start_child(walk, step, facts)

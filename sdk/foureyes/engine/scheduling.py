@@ -41,7 +41,9 @@ def start(walk: Walk, node: StaticWork, reason: str, feedback: str | None = None
     memory = last.memory if last else None
     step = StepState(node.name, round, walk.step_count + 1, "queued", seen=progress.messages, memory=memory)
     previous = last.output if last and feedback else None
-    _assign(walk, walk.add(step), node, inputs, facts, None, feedback, previous, memory, [*unresolved.values()])
+    _assign(
+        walk, walk.add(step), node, inputs, facts, None, feedback, previous, memory, [*unresolved.values()]
+    )
 
 
 def start_child(walk: Walk, step: StepState, facts: dict[str, Any], payload: str | None = None) -> None:
@@ -106,5 +108,11 @@ def _assign(
     ]
     walk.assignments[step.key] = Assignment(StepId(walk.run.id, step.name, step.round), node, shown, *rest)
     origins = {it.key if it.round else REQUEST: it.output for _, steps, _ in inputs for it in steps}
-    data = {"step": walk.id_of(step), "skill": node.skill, "version": node.version, "inputs": origins, **facts}
+    data = {
+        "step": walk.id_of(step),
+        "skill": node.skill,
+        "version": node.version,
+        "inputs": origins,
+        **facts,
+    }
     walk.entries.append(Entry(EventType.STEP_SCHEDULED, data, stage=node.role, payload=payload))

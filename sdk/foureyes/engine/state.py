@@ -12,7 +12,9 @@ from foureyes.workflow.definition import WorkNode
 
 Choice = Literal["approve", "reject", "request_changes"]
 RunPhase = Literal["running", "waiting", "blocked", "finished"]
-StepPhase = Literal["held", "queued", "waiting", "dead", "joining", "done", "stale", "unresolved", "cancelled"]
+StepPhase = Literal[
+    "held", "queued", "waiting", "dead", "joining", "done", "stale", "unresolved", "cancelled"
+]
 GateOutcome = Literal["approved", "rejected", "changes_requested", "expired", "withdrawn"]
 Mark = Literal["active", "skipped"] | list[str]
 """Where a node stands in the current round. Once it is done, the successors to which its edges are live."""
@@ -134,7 +136,9 @@ class Known(NamedTuple):
 class Missing(Exception):
     """The transition needs more than is known. Load this, and ask again."""
 
-    def __init__(self, *, steps: Collection[str] = (), values: Collection[str] = (), family: str = "") -> None:
+    def __init__(
+        self, *, steps: Collection[str] = (), values: Collection[str] = (), family: str = ""
+    ) -> None:
         self.steps, self.values, self.family = steps, values, family
 
 
