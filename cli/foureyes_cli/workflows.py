@@ -129,7 +129,8 @@ def _load(files: Sequence[Path], app: str | None, name: str | None) -> list["Def
     for origin, definition in found:
         if definition.name in origins:
             raise InvalidInput(
-                f"The workflow '{definition.name}' is in both {origins[definition.name]} and {origin}. Keep one."
+                f"The workflow '{definition.name}' is in both {origins[definition.name]} and {origin}. "
+                "Keep one."
             )
         origins[definition.name] = origin
     return [definition for _, definition in found]

@@ -66,4 +66,4 @@ def test_a_tier_includes_its_top_and_anything_unclear_fails(amount, outcome):
         graph_of(step("a"), gate("g", "a", "a", quorum=tiers("a.sum", {"100": 0, "1000": 1, "10000": 2})))
     )
     run = engine.complete("a", {"sum": amount})
-    assert (run.stop_reason or engine.steps["g"].gate.quorum) == outcome
+    assert (run.stop_reason or engine.step("g").gate.quorum) == outcome

@@ -38,7 +38,8 @@ nodes:
     stops: [{when: critic.hopeless, stop_reason: given_up}]
   - {name: other, role: execute, skill: other}
   - {name: first, role: execute, skill: first, after: [critic, other], join: any}
-  - {name: vet, kind: review, role: approve, skill: vet, after: first, subject: first, sees: [first], redo: first}
+  - {name: vet, kind: review, role: approve, skill: vet, after: first, subject: first,
+     sees: [first], redo: first}
 """
 
 

@@ -4,8 +4,8 @@ import hashlib
 import json
 from datetime import UTC, datetime
 
-from foureyes.engine.events import Attempt, Completed, Submitted
-from foureyes.engine.state import Known, RunState
+from foureyes.engine.events import Attempt, Completed, Died, Spawn, Submitted, Tick, Voted
+from foureyes.engine.state import OPEN, Known, Missing, Progress, RunState
 from foureyes.engine.transition import transition
 from foureyes.workflow.definition import Definition
 from foureyes.workflow.graph import Graph
@@ -13,6 +13,10 @@ from foureyes.workflow.graph import Graph
 
 def step(name, after=None, **fields):
     return {"kind": "step", "name": name, "after": after, "role": "execute", "skill": name, **fields}
+
+
+def child(name, **fields):
+    return {"kind": "child", "name": name, "role": "execute", "skill": name, **fields}
 
 
 def review(name, after, subject, **fields):
@@ -57,11 +61,18 @@ def graph_of(*nodes, **fields):
     )
 
 
+def attempt(name):
+    return Attempt(name, 1, "worker", None)
+
+
 class Engine:
+    """Like the host, it shows the function only what that asks for."""
+
     def __init__(self, graph, request="text"):
         self.graph, self.steps, self.values = graph, {}, {}
+        self.entries, self.assigned = [], {}
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
-        self.run = RunState("run", "maker", self.store(request))
+        self.run = RunState("run", "maker", self.store(request), Progress())
         self.apply(Submitted())
 
     def store(self, value):
@@ -69,11 +80,54 @@ class Engine:
         self.values[digest] = value
         return digest
 
+    def decide(self, event):
+        known = Known({}, {}, set())
+        while True:
+            try:
+                return transition(self.graph, self.run, known, event, self.now)
+            except Missing as missing:
+                known.steps.update((key, self.steps[key]) for key in missing.steps)
+                known.values.update((digest, self.values[digest]) for digest in missing.values)
+                if missing.family:
+                    known.steps.update((it.key, it) for it in self.steps.values() if it.root == missing.family)
+                    known.families.add(missing.family)
+
     def apply(self, event):
-        decision = transition(self.graph, self.run, Known(self.steps, self.values), event, self.now)
+        decision = self.decide(event)
         self.run = decision.run
-        self.steps = {**self.steps, **{it.name: it for it in decision.steps}}
+        self.steps.update(decision.steps)
+        self.entries += decision.entries
+        self.assigned.update((it.id.name, it) for it in decision.assignments)
         return decision
 
-    def complete(self, name, output):
-        return self.apply(Completed(Attempt(name, 1, "worker", None), self.store(output))).run
+    def step(self, name):
+        return self.steps[self.run.key_of(name)]
+
+    def named(self, *states):
+        return sorted(it.name for it in self.steps.values() if it.state in states)
+
+    @property
+    def queued(self):
+        return self.named("queued")
+
+    def shown(self, name):
+        """What the step's latest round was given."""
+        shown = [([self.values[digest] for digest in it.digests], it.is_list) for it in self.assigned[name].inputs]
+        return [values if is_list else next(iter(values), None) for values, is_list in shown]
+
+    def complete(self, name, output=None, **fields):
+        return self.apply(Completed(attempt(name), self.store(output), **fields)).run
+
+    def spawn(self, skill, input=None, **edges):
+        return Spawn("execute", skill, 1, self.store(input), **edges)
+
+    def die(self, name, cause="error", **fields):
+        return self.apply(Died(attempt(name), cause, None, **fields)).run
+
+    def vote(self, name, choice="approve", who="ann"):
+        step = self.step(name)
+        return self.apply(Voted(name, step.round, who, ("risk",), choice, step.gate.digest, self.store({}))).run
+
+    def tick(self, children=2):
+        open = [it.name for it in self.steps.values() if it.root and it.state in OPEN]
+        return self.apply(Tick(open[:children] if self.run.progress.ending else ())).run

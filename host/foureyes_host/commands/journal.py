@@ -96,8 +96,8 @@ class Reserve(Report):
         price, currency = batch.settings.prices.get(call.model), run.graph.currency
         if currency and (price is None or price.currency != currency):
             raise InvalidInput(
-                f"The workflow bounds its cost, and the model {call.model[:70]!r} has no price in {currency}. "
-                "Add one to the host's FOUREYES_PRICES, then redrive the step."
+                f"The workflow bounds its cost, and the model {call.model[:70]!r} has no price in "
+                f"{currency}. Add one to the host's FOUREYES_PRICES, then redrive the step."
             )
         if call.number > limits.STEP_NOTES:
             raise InvalidInput(f"One attempt may make at most {limits.STEP_NOTES:,} model calls.")

@@ -30,9 +30,9 @@ def usable(skills: Iterable[OfferedSkill], rules: Planning) -> dict[str, Offered
 def compile_draft(draft: Draft, skills: Mapping[str, OfferedSkill], rules: Planning, owner: str) -> Graph:
     """Raises `InvalidInput` with what the model should mend."""
     guarded = {
-        node.name: _guard(node, draft, rules.gated[skills[node.skill].name])
+        node.name: _guard(node, draft, rules.gated[skill.name])
         for node in draft.nodes
-        if node.kind == "step" and node.skill in skills and skills[node.skill].name in rules.gated
+        if node.kind == "step" and (skill := skills.get(node.skill or "")) and skill.name in rules.gated
     }
     nodes = [
         _gate(node, [it for gate, it in guarded.values() if gate == node.name] or [rules.approval])
@@ -50,7 +50,8 @@ def _guard(node: DraftNode, draft: Draft, approval: Approval) -> tuple[str, Appr
         if gate.kind == "gate" and node.after == [gate.name] and node.sees == gate.sees:
             return gate.name, approval
     raise InvalidInput(
-        f"The skill of '{node.name[:70]}' needs a gate: the step must follow that gate alone, and see what it sees."
+        f"The skill of '{node.name[:70]}' needs a gate: the step must follow that gate alone, "
+        "and see what it sees."
     )
 
 

@@ -28,7 +28,8 @@ class Workflows:
         graph = Graph(definition, version_of(body))
         if graph.name == PLAN or not {PLAN, *HOST_ROLES}.isdisjoint(graph.roles):
             raise InvalidInput(
-                f"The name '{PLAN}' and the roles {', '.join((PLAN, *HOST_ROLES))} belong to the host's own workflows."
+                f"The name '{PLAN}' and the roles {', '.join((PLAN, *HOST_ROLES))} belong to "
+                "the host's own workflows."
             )
         row = await self._core.commits.submit(PublishWorkflow(call.caller.principal, tenant, graph, body))
         return _workflow(row, graph, body)

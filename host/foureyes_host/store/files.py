@@ -9,7 +9,7 @@ from foureyes_host.database import SQL, Connection
 
 async def check_uploaded(connection: Connection, tenant: str, files: Sequence[File]) -> None:
     rows = await connection.fetch(SQL["lock_files"], tenant, _hashes(files))
-    _check(files, {sha256: size for sha256, size in rows}, "has not been uploaded to this tenant")
+    _check(files, {row["sha256"]: row["size"] for row in rows}, "has not been uploaded to this tenant")
 
 
 async def check_in_run(connection: Connection, tenant: str, run_id: str, files: Sequence[File]) -> None:

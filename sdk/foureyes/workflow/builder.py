@@ -210,7 +210,7 @@ class Workflow:
             raise InvalidInput(f"'{name}' is not a node of the workflow '{self.name}'.")
         return self._nodes[name]
 
-    def _edges(self, after: After) -> list[str | Edge]:
+    def _edges(self, after: After) -> Sequence[str | Edge]:
         if after is None:
             return [*self._nodes][-1:]
         given = [after] if isinstance(after, Ref | Edge) else after

@@ -146,7 +146,7 @@ class _Reader:
         self._lines.setdefault(place, self._line)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                self._refuse(f"the alias *{event.anchor[:70]} names no value that is complete above it")
+                self._refuse(f"the alias *{str(event.anchor)[:70]} names no value that is complete above it")
             value, values, characters, depth = self._anchors[event.anchor]
             self._count(values, characters, len(place) + depth)
             return value

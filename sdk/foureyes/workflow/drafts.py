@@ -49,7 +49,7 @@ class DraftNode(BaseModel):
     after: list[str] = Field(default=[], description="The nodes that it waits for.")
     sees: list[str] = Field(
         default=[],
-        description='Earlier steps, or "request": one for each input of the skill. A gate sees what it approves.',
+        description='An earlier step, or "request", for each input. A gate sees what it approves.',
     )
     when: str | None = Field(default=None, description="A CEL condition over earlier steps' outputs.")
 

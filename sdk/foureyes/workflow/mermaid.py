@@ -30,7 +30,10 @@ _SYMBOL = re.compile(r"[^\w .,'=!?()+-]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
 
 
 def as_mermaid(definition: Definition) -> str:
-    """Solid arrows are edges, dotted ones go back, and thick ones spawn. An id has a prefix: `end` is a keyword."""
+    """Solid arrows are edges, dotted ones go back, and thick ones spawn.
+
+    An id has a prefix, since `end` is a keyword.
+    """
     lines = [f"n_{REQUEST}(({_label(REQUEST)}))"]
     lines += [f"n_{it.name}{_SHAPES[it.kind].format(_label(*_caption(it)))}" for it in definition.nodes]
     lines += [line for node in definition.nodes for line in _arrows(node)]
