@@ -4,7 +4,9 @@ A refusal is a `StepFailed`, since another attempt cannot help. A server or netw
 so the step is retried.
 """
 
+import asyncio
 import os
+from functools import lru_cache
 from typing import Self
 from urllib.parse import quote
 
@@ -23,7 +25,7 @@ from foureyes_examples.bank.protocol import (
     token_from_environment,
 )
 
-__all__ = ["Account", "Bank", "Change", "Entry", "Posting"]
+__all__ = ["Account", "Bank", "Change", "Entry", "Posting", "shared_bank"]
 
 
 class Bank:
@@ -89,6 +91,16 @@ class Bank:
         if not fits_header(key):
             raise StepFailed("An idempotency key is 1 to 512 visible ASCII characters.")
         return {"Idempotency-Key": key, **self._authorization}
+
+
+def shared_bank() -> Bank:
+    """Made on first use, so that importing an app needs no bank. Its connections belong to one event loop."""
+    return _bank_on(asyncio.get_running_loop())
+
+
+@lru_cache(maxsize=1)
+def _bank_on(loop: asyncio.AbstractEventLoop) -> Bank:
+    return Bank.from_environment()
 
 
 def _path(*parts: str) -> str:

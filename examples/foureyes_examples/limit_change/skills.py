@@ -3,11 +3,8 @@
 A limit of up to 10,000 is applied with no person looking, so a model's word alone must never be enough.
 """
 
-import asyncio
-from functools import lru_cache
-
 from foureyes import App, Feedback, Money, Review, StepContext, StepFailed
-from foureyes_examples.bank.client import Account, Bank, Change
+from foureyes_examples.bank.client import Account, Change, shared_bank
 from foureyes_examples.limit_change.amounts import Unreadable
 from foureyes_examples.limit_change.outputs import Classification, LimitChange, LimitTriage, Proposal
 from foureyes_examples.limit_change.policy import breach, disagreement
@@ -29,20 +26,10 @@ risks would mend it, and otherwise reject it. Never propose another amount. Just
 app = App()
 
 
-@lru_cache(maxsize=1)
-def _bank_on(loop: asyncio.AbstractEventLoop) -> Bank:
-    return Bank.from_environment()
-
-
-def _bank() -> Bank:
-    # Made on first use, so that importing the app needs no bank. Its connections belong to one event loop.
-    return _bank_on(asyncio.get_running_loop())
-
-
 @app.tool
 async def lookup_account(ctx: StepContext, account: str) -> Account | None:
     """The account's current daily transfer limit, or null if the bank has no account of that number."""
-    return await _bank().account(ctx.tenant, account)
+    return await shared_bank().account(ctx.tenant, account)
 
 
 @app.skill(role="triage", prompt=TRIAGE_PROMPT, tools=[lookup_account])
@@ -128,13 +115,13 @@ async def check_policy(ctx: StepContext, plan: LimitChange, request: str) -> Rev
 
 
 async def find_change(ctx: StepContext, plan: LimitChange) -> Change | None:
-    return await _bank().find_change(ctx.tenant, ctx.idempotency_key)
+    return await shared_bank().find_change(ctx.tenant, ctx.idempotency_key)
 
 
 @app.effect(lookup=find_change)
 async def set_limit(ctx: StepContext, plan: LimitChange) -> Change:
     """Set the limit at the bank, if it is still what the plan assumed."""
-    return await _bank().set_limit(
+    return await shared_bank().set_limit(
         ctx.tenant, plan.account, plan.new, expect=plan.old, key=ctx.idempotency_key
     )
 

@@ -9,7 +9,6 @@ from foureyes import StepFailed
 from foureyes_examples.reconcile import limits
 from foureyes_examples.reconcile.books import Contract, Value
 from foureyes_examples.reconcile.reading import contracts_in
-from foureyes_examples.reconcile.sheets import decode
 from foureyes_examples.reconcile.table import Table, text_of
 
 
@@ -43,8 +42,9 @@ def is_pdf(data: bytes) -> bool:
     return data.startswith(b"%PDF-")
 
 
-def read_document(name: str, data: bytes) -> Document:
-    text = text_of(_pdf_text(name, data) if is_pdf(data) else decode(name, data))
+def read_document(name: str, content: str | bytes) -> Document:
+    """From text, or the bytes of a PDF."""
+    text = text_of(content if isinstance(content, str) else _pdf_text(name, content))
     if not text:
         raise StepFailed(f"{name} has no text. A scan needs text recognition first.")
     if len(text) > limits.DOCUMENT_CHARS:
@@ -66,8 +66,8 @@ def _pdf_text(name: str, data: bytes) -> str:
             contents = page.get_contents()
             if contents is not None and len(contents.get_data()) > limits.PDF_PAGE_BYTES:
                 raise StepFailed(
-                    f"{name}, page {number}: it unpacks to more than {limits.PDF_PAGE_BYTES // limits.MIB} MiB. "
-                    "Give the contract as text."
+                    f"{name}, page {number}: it unpacks to more than "
+                    f"{limits.PDF_PAGE_BYTES // limits.MIB} MiB. Give the contract as text."
                 )
             text += page.extract_text() + "\n"
     except StepFailed:

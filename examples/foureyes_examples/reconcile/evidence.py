@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from statistics import median
 
 from foureyes_examples.bank.protocol import EXACT
 from foureyes_examples.reconcile.books import Contract, Invoice, Value, figure
-from foureyes_examples.reconcile.matching import Mismatch, days_outside, excess
+from foureyes_examples.reconcile.matching import Mismatch, days_outside, excess, percent
 
 _EXAMPLES = 3
 
@@ -16,7 +17,7 @@ class Price(Value):
 
     row: int
     invoice_id: str
-    excess_percent: float
+    excess_percent: Decimal
     overpriced: bool
 
 
@@ -33,11 +34,11 @@ class Vendors:
             self._contracts[contract.vendor.casefold(), figure(contract.unit_price)].append(contract)
         for invoice in invoices:
             if kinds.get(invoice.row) in (None, "overpriced"):
-                above = float(excess(invoice, contracts[invoice.contract_id.casefold()]))
+                above = excess(invoice, contracts[invoice.contract_id.casefold()])
                 price = Price(
                     row=invoice.row,
                     invoice_id=invoice.invoice_id,
-                    excess_percent=round(above, 4),
+                    excess_percent=percent(above),
                     overpriced=invoice.row in kinds,
                 )
                 self._prices[invoice.vendor.casefold()].append(price)
@@ -78,7 +79,7 @@ def examine(mismatch: Mismatch, fitting: Sequence[str]) -> str:
         return f"Its unit price is not the contract's figure either, so it may have been converted. {lead}"
     extra = EXACT.multiply(invoice.quantity, EXACT.subtract(invoice.unit_price, contract.unit_price))
     return (
-        f"It is {float(excess(invoice, contract)):.2f}% above the contract, which comes to {figure(extra)} "
+        f"It is {percent(excess(invoice, contract))}% above the contract, which comes to {figure(extra)} "
         f"{invoice.currency}. {lead}"
     )
 
@@ -90,10 +91,11 @@ def compare(row: int, prices: Iterable[Price]) -> str:
         return "The vendor has no other invoice to compare it with."
     high = [price for price in others if price.overpriced]
     examples = ", ".join(f"{price.invoice_id} on row {price.row}" for price in high[:_EXAMPLES])
+    usual = median(price.excess_percent for price in others)
     return (
         f"Of the vendor's {len(others):,} other comparable invoice(s), "
         + (f"the rule holds {len(high):,} too, such as {examples}." if high else "none is overpriced.")
-        + f" Their median price is {median(price.excess_percent for price in others):+.2f}% from the contract's."
+        + f" Their median price is {usual:+.2f}% from the contract's."
     )
 
 

@@ -1,6 +1,7 @@
 """Matches invoices with contracts. No model has a say in what is held and what is posted."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from fractions import Fraction
 
 from foureyes_examples.reconcile.books import Contract, Invoice, Value, figure
@@ -40,6 +41,11 @@ def find_mismatches(
     return mismatches
 
 
+def clean(invoices: Iterable[Invoice], mismatches: Iterable[Mismatch]) -> list[Invoice]:
+    held = {mismatch.invoice.row for mismatch in mismatches}
+    return [invoice for invoice in invoices if invoice.row not in held]
+
+
 def other_vendors(invoices: Iterable[Invoice], contracts: Mapping[str, Contract]) -> list[str]:
     """A note for each invoice that is not from its contract's vendor. No rule holds those."""
     return [
@@ -54,6 +60,11 @@ def other_vendors(invoices: Iterable[Invoice], contracts: Mapping[str, Contract]
 def excess(invoice: Invoice, contract: Contract) -> Fraction:
     """How far the unit price is above the contract's, in percent, exactly."""
     return (Fraction(invoice.unit_price) / Fraction(contract.unit_price) - 1) * 100
+
+
+def percent(exact: Fraction) -> Decimal:
+    """To show, and never to decide by."""
+    return Decimal(round(exact * 100)).scaleb(-2)
 
 
 def days_outside(invoice: Invoice, contract: Contract) -> int:
@@ -72,7 +83,8 @@ def _breach(rule: Rule, invoice: Invoice, contract: Contract | None, original: I
             else "It names no contract."
         )
     if rule.kind == "outside_term" and days_outside(invoice, contract) > rule.tolerance_days:
-        return f"It is dated {invoice.invoice_date}, and the term is {contract.valid_from} to {contract.valid_to}."
+        term = f"{contract.valid_from} to {contract.valid_to}"
+        return f"It is dated {invoice.invoice_date}, and the term is {term}."
     if invoice.currency != contract.currency:
         if rule.kind != "wrong_currency":
             return None

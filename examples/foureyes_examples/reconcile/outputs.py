@@ -8,6 +8,7 @@ from foureyes_examples.reconcile.documents import ContractReading
 from foureyes_examples.reconcile.findings import Finding, Total
 from foureyes_examples.reconcile.matching import Mismatch
 from foureyes_examples.reconcile.rulebook import Rule
+from foureyes_examples.reconcile.text_files import CodePage
 
 
 class Sources(Value):
@@ -15,6 +16,8 @@ class Sources(Value):
 
     invoices: File
     contracts: File | list[File]
+    code_page: CodePage = "cp1252"
+    """For a text file that is neither UTF-8 nor UTF-16."""
 
 
 class Read(Value):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
 from foureyes_examples.bank.protocol import EXACT, Posting
 from foureyes_examples.reconcile.books import Invoice, figure
@@ -47,6 +48,7 @@ class Account:
     documents: Sequence[ContractReading]
     notes: Sequence[str]
 
+    @cached_property
     def control_totals(self) -> dict[str, list[Total]]:
         held = {finding.row for finding in self.findings}
         return {
@@ -57,7 +59,7 @@ class Account:
 
     def balances(self) -> bool:
         """Whether what was read is what was held plus what the bank says that it posted."""
-        sums = self.control_totals()
+        sums = self.control_totals
         left = {total.currency: Decimal(total.amount) for total in sums["read"]}
         taken = [(total.currency, Decimal(total.amount)) for total in sums["held"]]
         for currency, amount in [*taken, *self.posting.totals.items()]:
@@ -66,8 +68,8 @@ class Account:
 
     def verdict(self) -> str:
         return (
-            f"Run {self.posting.run_id}: {len(self.invoices):,} invoice(s) read, {len(self.findings):,} held, "
-            f"and {self.posting.count:,} in the ledger. "
+            f"Run {self.posting.run_id}: {len(self.invoices):,} invoice(s) read, "
+            f"{len(self.findings):,} held, and {self.posting.count:,} in the ledger. "
             f"The totals {'balance' if self.balances() else 'DO NOT balance'} with the bank's receipt."
         )
 
@@ -78,7 +80,7 @@ class Account:
     def total_rows(self) -> list[dict[str, str]]:
         return [
             {"status": f"total {name}", "currency": it.currency, "count": str(it.count), "total": it.amount}
-            for name, sums in self.control_totals().items()
+            for name, sums in self.control_totals.items()
             for it in sums
         ]
 

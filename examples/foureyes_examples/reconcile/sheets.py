@@ -1,4 +1,4 @@
-"""Turns the bytes of a CSV file or a workbook into rows of cells, numbered as a spreadsheet shows them."""
+"""Turns a CSV file or a workbook into rows of cells, numbered as a spreadsheet shows them."""
 
 import csv
 import io
@@ -41,16 +41,6 @@ def is_workbook(data: bytes) -> bool:
     return data.startswith(b"PK\x03\x04")
 
 
-def decode(name: str, data: bytes) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise StepFailed(
-            f"{name}, line {line}: the file is not UTF-8 text. Save it as UTF-8, or a table as xlsx."
-        ) from None
-
-
 def delimiter_of(text: str, likeness: Likeness) -> tuple[str, int]:
     """The one under which an early line is most like the header, and that likeness."""
     lines = list(islice(filter(str.strip, io.StringIO(text, newline="")), limits.HEADER_WITHIN_ROWS))
@@ -62,8 +52,7 @@ def delimiter_of(text: str, likeness: Likeness) -> tuple[str, int]:
     return max(map(best, _DELIMITERS), key=lambda scored: scored[1])
 
 
-def read_csv(name: str, data: bytes, likeness: Likeness) -> Sheet:
-    text = decode(name, data)
+def read_csv(name: str, text: str, likeness: Likeness) -> Sheet:
     delimiter, _ = delimiter_of(text, likeness)
     return Sheet(name, _filled(name, _records(name, text, delimiter)))
 

@@ -1,4 +1,4 @@
-"""What each role does. Work on many rows runs in a thread, so that the worker keeps its leases."""
+"""The skills that read, match and investigate. Work on many rows runs in a thread, to keep the lease."""
 
 from asyncio import to_thread
 from typing import TypeVar
@@ -14,28 +14,19 @@ from foureyes_examples.reconcile.documents import (
     check_quotations,
     contract_of,
 )
-from foureyes_examples.reconcile.findings import (
-    Comparison,
-    Inquiry,
-    Investigation,
-)
-from foureyes_examples.reconcile.matching import find_mismatches, other_vendors
-from foureyes_examples.reconcile.outputs import (
-    Case,
-    Matched,
-    PriceCase,
-    Read,
-    Sources,
-)
+from foureyes_examples.reconcile.findings import Comparison, Inquiry, Investigation
+from foureyes_examples.reconcile.matching import Mismatch, clean, find_mismatches, other_vendors
+from foureyes_examples.reconcile.outputs import Case, Matched, PriceCase, Read, Sources
 from foureyes_examples.reconcile.reading import by_id
 from foureyes_examples.reconcile.rulebook import read_rules
 from foureyes_examples.reconcile.sources import Books
+from foureyes_examples.reconcile.stored import load, save
 
 CONTRACT_PROMPT = """\
-You find the terms of a supply contract in a document: its id, the vendor, the price of one unit, the currency,
-and the first and last day of its term. For each, copy a short passage that states it as "quotation", and the
-words in that passage that are the term, and no others, as "value". Copy both exactly, and convert nothing.
-Give null for a term that the document does not state."""
+You find the terms of a supply contract in a document: its id, the vendor, the price of one unit, the
+currency, and the first and last day of its term. For each, copy a short passage that states it as
+"quotation", and the words in that passage that are the term, and no others, as "value". Copy both exactly,
+and convert nothing. Give null for a term that the document does not state."""
 
 INVESTIGATION_PROMPT = """\
 An invoice was held under a rule. From the mismatch and the evidence, say in two sentences what most likely
@@ -45,11 +36,7 @@ COMPARISON_PROMPT = """\
 An invoice was held as overpriced. From the evidence on the vendor's other invoices, say in two sentences
 whether this looks like one slip or a pattern. Use only the facts given."""
 
-_Loaded = TypeVar("_Loaded")
 _Inquiry = TypeVar("_Inquiry", bound=Inquiry)
-
-_NOTES_AT_GATE = 100
-_FINDINGS_AT_GATE_BYTES = 3 * limits.MIB
 
 app = App()
 
@@ -78,7 +65,7 @@ async def read_books(ctx: StepContext, sources: Sources) -> Read:
             raise StepFailed(
                 f"{file.name} is over {limits.FILE_BYTES // limits.MIB} MiB. Split it over several runs."
             )
-    books = Books()
+    books = Books(code_page=sources.code_page)
     await to_thread(books.read_invoices, sources.invoices.name, await ctx.read(sources.invoices))
     for file in contracts:
         await to_thread(books.read_contracts, file.name, await ctx.read(file))
@@ -90,7 +77,7 @@ async def read_books(ctx: StepContext, sources: Sources) -> Read:
             )
         ctx.spawn(read_contract, document)
     return Read(
-        books=await _save(ctx, "books.json", books),
+        books=await save(ctx, "books.json", books),
         invoice_count=len(books.invoices),
         contract_count=len(books.contracts),
         document_count=len(books.documents),
@@ -100,7 +87,7 @@ async def read_books(ctx: StepContext, sources: Sources) -> Read:
 @app.skill(role="execute", prompt=COMPARISON_PROMPT)
 async def compare_prices(ctx: StepContext, case: PriceCase) -> Comparison:
     """Compare an overpriced invoice with its vendor's other invoices."""
-    prices = await _load(ctx, case.vendor_prices, list[evidence.Price])
+    prices = await load(ctx, case.vendor_prices, list[evidence.Price])
     return await _inquire(ctx, Comparison, case.mismatch, evidence.compare(case.mismatch.invoice.row, prices))
 
 
@@ -116,8 +103,14 @@ async def investigate(ctx: StepContext, case: Case) -> Investigation:
 @app.skill(role="execute", spawns=[investigate])
 async def match_invoices(ctx: StepContext, read: Read, documents: list[ContractReading]) -> Matched:
     """Match invoices with contracts under the rulebook, and spawn an investigator for each mismatch."""
+    if ctx.unresolved:  # Without a contract, its invoices would be held for the wrong reason.
+        unread = ctx.unresolved[0]
+        raise StepFailed(
+            f"{unread.input['name']}: the model gave no terms with quotations that are in the document. "
+            f"The run's records of {unread.step} say why. Submit again, or give the terms as a table."
+        )
     rules = read_rules(ctx.policy)
-    books = await _load(ctx, read.books, Books)
+    books = await load(ctx, read.books, Books)
     contracts = by_id([*books.contracts, *map(contract_of, documents)], books.notes)
     mismatches = await to_thread(find_mismatches, books.invoices, contracts, rules)
     if len(mismatches) > limits.MISMATCHES:
@@ -133,15 +126,23 @@ async def match_invoices(ctx: StepContext, read: Read, documents: list[ContractR
         vendor, prices = mismatch.invoice.vendor.casefold(), None
         if mismatch.rule.kind == "overpriced":
             if vendor not in saved:
-                saved[vendor] = await _save(ctx, f"prices-{len(saved) + 1}.json", vendors.prices(vendor))
+                saved[vendor] = await save(ctx, f"prices-{len(saved) + 1}.json", vendors.prices(vendor))
             prices = saved[vendor]
         fitting = vendors.fitting(mismatch.invoice)
         ctx.spawn(investigate, Case(mismatch=mismatch, fitting_contracts=fitting, vendor_prices=prices))
-    notes = books.notes + other_vendors(_except(books.invoices, mismatches), contracts)
+    notes = books.notes + other_vendors(clean(books.invoices, mismatches), contracts)
     return Matched(
         books=read.books,
-        held=await _save(ctx, "held.json", mismatches),
-        notes=await _save(ctx, "notes.json", notes),
+        held=await save(ctx, "held.json", mismatches),
+        notes=await save(ctx, "notes.json", notes),
         rules=rules,
         documents=documents,
     )
+
+
+async def _inquire(ctx: StepContext, kind: type[_Inquiry], mismatch: Mismatch, facts: str) -> _Inquiry:
+    row = mismatch.invoice.row
+    if not ctx.has_model:
+        return kind(row=row, method="rule-based", evidence=facts, opinion=None)
+    answer = await ctx.ask(Opinion, mismatch=mismatch, evidence=facts)
+    return kind(row=row, method="model", evidence=facts, opinion=answer.opinion)

@@ -14,7 +14,6 @@ from foureyes_examples.reconcile.sheets import (
     Row,
     Sheet,
     delimiter_of,
-    is_workbook,
     read_csv,
     read_workbook,
 )
@@ -51,16 +50,15 @@ def text_of(cell: Cell) -> str:
 
 
 def has_header(text: str, columns: Sequence[str]) -> bool:
-    """Whether an early line names most of the columns. It tells a table from prose, which is not valid CSV."""
+    """Whether an early line names most of the columns. It tells a table from prose."""
     return 2 * delimiter_of(text, partial(_likeness, columns))[1] > len(columns)
 
 
-def read_table(name: str, data: bytes, columns: Sequence[str]) -> Table:
+def read_table(name: str, content: str | bytes, columns: Sequence[str]) -> Table:
+    """From the text of a CSV file, or the bytes of a workbook."""
     likeness = partial(_likeness, columns)
-    workbook = is_workbook(data)
-    sheets = [
-        it for it in (read_workbook(name, data) if workbook else [read_csv(name, data, likeness)]) if it.rows
-    ]
+    found = [read_csv(name, content, likeness)] if isinstance(content, str) else read_workbook(name, content)
+    sheets = [sheet for sheet in found if sheet.rows]
     if not sheets:
         raise StepFailed(f"{name} is empty.")
     heads = [
@@ -75,7 +73,7 @@ def read_table(name: str, data: bytes, columns: Sequence[str]) -> Table:
         )
     if others and likeness(others[0][1].cells) == len(columns):
         raise StepFailed(f"{sheet.name} and {others[0][0].name} both have the columns. Keep one of them.")
-    table = _under(header, sheet, columns, ragged=workbook)
+    table = _under(header, sheet, columns, ragged=isinstance(content, bytes))
     table.notes.extend(f"{other.name}: not read, since it lacks the columns." for other, _ in others)
     return table
 

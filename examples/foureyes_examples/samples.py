@@ -1,0 +1,8 @@
+"""Both sample workflows as one app, which `foureyes dev` and deploy/compose.yaml run."""
+
+from foureyes import App
+from foureyes_examples import limit_change, reconcile
+
+app = App()
+app.include(limit_change.app)
+app.include(reconcile.app)
