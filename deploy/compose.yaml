@@ -1,4 +1,4 @@
-# The sample limit-change workflow, a container for each process. docs/deployment.md explains it.
+# The sample workflows, a container for each process. docs/deployment.md explains it.
 name: foureyes
 
 x-service: &service
@@ -100,7 +100,7 @@ services:
 
   setup:
     <<: *service
-    command: [set-up, /keys, foureyes_examples.limit_change, triage, execute, approve, apply, audit]
+    command: [set-up, /keys, foureyes_examples.samples, triage, execute, approve, apply, audit]
     depends_on:
       host: {condition: service_healthy}
     environment:
@@ -119,7 +119,7 @@ services:
 
   triage:
     <<: *worker
-    command: foureyes worker --app foureyes_examples.limit_change --role triage --ready-file /tmp/ready
+    command: foureyes worker --app foureyes_examples.samples --role triage --ready-file /tmp/ready
     environment:
       <<: *model
       FOUREYES_TRIAGE_MODEL:
@@ -136,7 +136,7 @@ services:
 
   execute:
     <<: *worker
-    command: foureyes worker --app foureyes_examples.limit_change --role execute --ready-file /tmp/ready
+    command: foureyes worker --app foureyes_examples.samples --role execute --ready-file /tmp/ready
     environment:
       <<: *model
       FOUREYES_EXECUTE_MODEL:
@@ -153,7 +153,7 @@ services:
 
   approve:
     <<: *worker
-    command: foureyes worker --app foureyes_examples.limit_change --role approve --ready-file /tmp/ready
+    command: foureyes worker --app foureyes_examples.samples --role approve --ready-file /tmp/ready
     environment:
       <<: *model
       FOUREYES_APPROVE_MODEL:
@@ -169,7 +169,7 @@ services:
 
   apply:
     <<: *worker
-    command: foureyes worker --app foureyes_examples.limit_change --role apply --ready-file /tmp/ready
+    command: foureyes worker --app foureyes_examples.samples --role apply --ready-file /tmp/ready
     environment:
       FOUREYES_ADDRESS: host:50051
       FOUREYES_TOKEN_FILE: /keys/apply/token

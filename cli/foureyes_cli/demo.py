@@ -9,9 +9,9 @@ def demo() -> None:
     interrupt_once()
     terminal.line(("Starting a throwaway Postgres, a host, five workers and the sample bank...", "dim"))
     from foureyes_cli.demo_story import tell
-    from foureyes_local.dev_stack import DevStack
+    from foureyes_local.dev_stack import LIMIT_CHANGE, DevStack
 
-    with DevStack(None, report=terminal.note) as stack:
+    with DevStack(None, LIMIT_CHANGE, planner=False, report=terminal.note) as stack:
         tell(stack)
     terminal.line()
     terminal.line("The stack is gone. `foureyes dev` starts one that stays, to try this yourself.")

@@ -25,8 +25,10 @@ from foureyes_local.identities import TENANTS
 from foureyes_local.postgres import PrivatePostgres
 from foureyes_local.supervisor import Service, Supervisor
 
-SAMPLES = "foureyes_examples.limit_change"
+SAMPLES = "foureyes_examples.samples"
+LIMIT_CHANGE = "foureyes_examples.limit_change"
 
+_NEED_THE_BANK = (SAMPLES, LIMIT_CHANGE, "foureyes_examples.reconcile")
 _USUAL_BANK_PORT = 8081
 _DRAIN_SECONDS = 5
 
@@ -36,6 +38,7 @@ class DevStack:
 
     The same `folder` keeps its data and keys, and `None` is a temporary one. `env` is added to this
     process's environment, from which each child inherits its share. `report` hears of deaths and restarts.
+    Where a model is configured, a `plan` worker starts too, unless `planner` is false.
     """
 
     address: str
@@ -57,11 +60,14 @@ class DevStack:
         database_url: str | None = None,
         env: Mapping[str, str] | None = None,
         *,
+        planner: bool = True,
         report: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._kept = None if folder is None else folder.absolute()
         self._app = app or SAMPLES
-        self._samples = self._app.partition(":")[0] == SAMPLES
+        self._module = self._app.partition(":")[0]
+        self._samples = self._module in _NEED_THE_BANK
+        self._planner = planner
         self._port = port
         self._outside_database = database_url
         self._environment = {**os.environ, **(env or {})}
@@ -82,9 +88,9 @@ class DevStack:
 
     def _start(self, undo: ExitStack) -> None:
         # `load_app` would put the current folder first on the path, where it could shadow an import.
-        app: App = import_module(SAMPLES).app if self._samples else load_app(self._app)
+        app: App = import_module(self._module).app if self._samples else load_app(self._app)
         definitions = app.definitions()
-        planning = [PLAN] if read_settings(PLAN, self._environment) else []
+        planning = [PLAN] if self._planner and read_settings(PLAN, self._environment) else []
         roles = list(dict.fromkeys([*app.roles, *planning, AUDIT]))
 
         self._claim_folder(undo)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from foureyes_examples.limit_change import app
+from foureyes_examples.samples import app
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
@@ -41,6 +41,11 @@ def test_every_role_of_the_sample_has_a_service_and_a_key_that_no_other_worker_g
         assert holders(f"{role}-key") == {role, "setup"}
         assert mounts(role)[f"{role}-key"] == mounts("setup")[f"{role}-key"]
         assert SERVICES[role]["environment"]["FOUREYES_TOKEN_FILE"] == mounts(role)[f"{role}-key"] + "/token"
+
+
+def test_the_workers_run_the_app_that_is_published():
+    apps = {command(role)[command(role).index("--app") + 1] for role in app.roles}
+    assert apps == {command("setup")[2]} == {"foureyes_examples.samples"}
 
 
 def test_no_worker_can_reach_postgres_or_read_its_password():
