@@ -1,12 +1,13 @@
 """Runs an agent or a team for one step."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 import orjson
 from autogen_agentchat.base import ChatAgent, TaskResult, Team
-from autogen_agentchat.messages import BaseChatMessage, StructuredMessage, TextMessage
+from autogen_agentchat.messages import BaseAgentEvent, BaseChatMessage, StructuredMessage, TextMessage
 from autogen_core import CancellationToken
 
 from foureyes.context import Step, StepContext
@@ -19,6 +20,7 @@ from foureyes_agents.models.recording import keep_out_of_logs, unlogged
 
 USER = "user"
 _REPAIRS = 2
+_Stream = AsyncGenerator[BaseAgentEvent | BaseChatMessage | TaskResult, None]
 
 
 def as_message(source: str, json: str | bytes) -> TextMessage:
@@ -40,7 +42,7 @@ async def run_agent(skill: AgentSkill, step: Step, ctx: StepContext) -> Any:
     transcript = Transcript(ctx)
     try:
         for _ in range(1 + _REPAIRS):
-            last = await converse(runner, task, transcript, ctx)
+            last = await converse(partial(_run, runner, task), transcript, ctx)
             try:
                 return _output(skill, last)
             except ValueError as error:
@@ -57,13 +59,17 @@ async def run_agent(skill: AgentSkill, step: Step, ctx: StepContext) -> Any:
     )
 
 
+def _run(runner: ChatAgent | Team, task: Sequence[BaseChatMessage], token: CancellationToken) -> _Stream:
+    return runner.run_stream(task=list(task) or None, cancellation_token=token, output_task_messages=False)
+
+
 async def converse(
-    runner: ChatAgent | Team, task: Sequence[BaseChatMessage], transcript: Transcript, ctx: StepContext
+    start: Callable[[CancellationToken], _Stream], transcript: Transcript, ctx: StepContext
 ) -> BaseChatMessage:
     """Give the last message, once all that led to it is on record."""
     keep_out_of_logs()
     token, last = CancellationToken(), None
-    stream = runner.run_stream(task=list(task) or None, cancellation_token=token, output_task_messages=False)
+    stream = start(token)
     try:
         with unlogged():
             async with aclosing(stream):

@@ -10,6 +10,7 @@ from foureyes.client.client import RunHandle
 from foureyes.ids import StepId
 from foureyes.records import EventType, Record
 from foureyes.workflow.definition import REQUEST
+from foureyes_agents.agentchat.graphflow.turn import GraphFlowTurn
 from foureyes_agents.agentchat.skill import as_message
 
 _Message = BaseAgentEvent | BaseChatMessage
@@ -26,11 +27,16 @@ async def stream_run(run: RunHandle) -> AsyncGenerator[_Message | TaskResult, No
     async for record in run.client.story(run.run_id):
         if record.event_type == EventType.RUN_FINISHED:
             yield TaskResult(messages=messages, stop_reason=record.data["stop_reason"])
-        elif record.event_type != EventType.STEP_COMPLETED or record.data["step"] not in has_spoken:
+        elif record.event_type != EventType.STEP_COMPLETED or not _is_repeat(record, has_spoken):
             if record.event_type == EventType.AGENT_MESSAGE:
                 has_spoken.add(record.data["step"])
             messages.append(_inert(_message(record)))
             yield messages[-1]
+
+
+def _is_repeat(completed: Record, has_spoken: set[str]) -> bool:
+    """Whether a step's output only holds a message that the stream has had."""
+    return completed.data["step"] in has_spoken or completed.data.get("type") == GraphFlowTurn.__name__
 
 
 def _message(record: Record) -> _Message:
