@@ -95,7 +95,9 @@ def _check_source(node: StaticWork, source: str | View, nodes: _Nodes, shape: Sh
         parent = _work_among(source.step, shape.before[node.name], nodes)
         _require(isinstance(parent, Spawner) and bool(parent.spawns), f"'{source.step}' spawns nothing")
     elif source.step != REQUEST:
-        _work_among(source.step, shape.ancestors[node.name].union(shape.rings.get(node.name, ())), nodes)
+        earlier = shape.ancestors[node.name]
+        rings = {shape.rings[it] for it in (node.name, *earlier) if it in shape.rings}
+        _work_among(source.step, earlier.union(*rings), nodes)
 
 
 def _check_loop(node: StaticWork, loop: Loop, nodes: _Nodes, shape: Shape) -> None:
