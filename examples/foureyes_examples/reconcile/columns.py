@@ -13,7 +13,17 @@ from foureyes_examples.reconcile.table import Table, text_of
 _Value = TypeVar("_Value")
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NULL!|NUM!|#+)|\d\.\d+E\+\d\d")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NULL!|NUM!|#+)")
+_CUT_SHORT = re.compile(r"\d[.,]\d+E\+\d\d")
+_DAY_NUMBER = re.compile(r"[3-6]\d{4}([.,]\d+)?")
+
+
+def ids(table: Table, column: str, *, needed: bool = True) -> list[str]:
+    values = texts(table, column, limits.ID_CHARS, needed=needed)
+    for index, value in enumerate(values):
+        if _CUT_SHORT.fullmatch(value):
+            raise table.fault(index, column, "is a long number that a spreadsheet has cut. Save it as text.")
+    return values
 
 
 def texts(table: Table, column: str, longest: int = limits.CELL_CHARS, *, needed: bool = True) -> list[str]:
@@ -98,6 +108,8 @@ def _fitting(
         return {name: values for name, values in readings.items() if name not in misfits}
     for index, values in enumerate(zip(*readings.values(), strict=True)):
         if all(value is None for value in values):
+            if _DAY_NUMBER.fullmatch(text_of(cells[index])):
+                raise table.fault(index, column, "may be a spreadsheet's day number. Format it as a date.")
             raise table.fault(index, column, f"is not {kind} that can be read. Write it like {example}.")
     (early_format, early), (late_format, late) = sorted(misfits.items(), key=lambda misfit: misfit[1])
     raise table.fault(

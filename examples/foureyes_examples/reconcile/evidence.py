@@ -6,7 +6,7 @@ from decimal import Decimal
 from statistics import median
 
 from foureyes_examples.bank.protocol import EXACT
-from foureyes_examples.reconcile.books import Contract, Invoice, Value, figure
+from foureyes_examples.reconcile.books import Contract, Invoice, Value, figure, key
 from foureyes_examples.reconcile.matching import Mismatch, days_outside, excess, percent
 
 _EXAMPLES = 3
@@ -31,26 +31,26 @@ class Vendors:
         self._contracts: dict[tuple[str, str], list[Contract]] = defaultdict(list)
         self._prices: dict[str, list[Price]] = defaultdict(list)
         for contract in contracts.values():
-            self._contracts[contract.vendor.casefold(), figure(contract.unit_price)].append(contract)
+            self._contracts[key(contract.vendor), figure(contract.unit_price)].append(contract)
         for invoice in invoices:
             if kinds.get(invoice.row) in (None, "overpriced"):
-                above = excess(invoice, contracts[invoice.contract_id.casefold()])
+                above = excess(invoice, contracts[key(invoice.contract_id)])
                 price = Price(
                     row=invoice.row,
                     invoice_id=invoice.invoice_id,
                     excess_percent=percent(above),
                     overpriced=invoice.row in kinds,
                 )
-                self._prices[invoice.vendor.casefold()].append(price)
+                self._prices[key(invoice.vendor)].append(price)
 
     def prices(self, vendor: str) -> list[Price]:
         """Of its invoices that are clean or overpriced. The others have no price to be held against."""
-        return self._prices[vendor.casefold()]
+        return self._prices[key(vendor)]
 
     def fitting(self, invoice: Invoice) -> list[str]:
         """The ids of a few of the vendor's contracts that have this invoice's price, currency and date."""
         ids = []
-        for contract in self._contracts[invoice.vendor.casefold(), figure(invoice.unit_price)]:
+        for contract in self._contracts[key(invoice.vendor), figure(invoice.unit_price)]:
             if contract.currency == invoice.currency and days_outside(invoice, contract) <= 0:
                 ids.append(contract.contract_id)
             if len(ids) == _EXAMPLES:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
-from foureyes_examples.reconcile.books import Contract, Invoice, Value, figure
+from foureyes_examples.reconcile.books import Contract, Invoice, Value, figure, key
 from foureyes_examples.reconcile.rulebook import Rule
 
 
@@ -29,9 +29,9 @@ def find_mismatches(
     firsts: dict[str, Invoice] = {}
     mismatches = []
     for invoice in invoices:
-        original = firsts.get(invoice.invoice_id.casefold())
-        firsts.setdefault(invoice.invoice_id.casefold(), invoice)
-        contract = contracts.get(invoice.contract_id.casefold())
+        original = firsts.get(key(invoice.invoice_id))
+        firsts.setdefault(key(invoice.invoice_id), invoice)
+        contract = contracts.get(key(invoice.contract_id))
         for rule in rules:
             if detail := _breach(rule, invoice, contract, original):
                 mismatches.append(
@@ -52,8 +52,8 @@ def other_vendors(invoices: Iterable[Invoice], contracts: Mapping[str, Contract]
         f"{invoice.place}: no rule holds {invoice.invoice_id}, but it is from {invoice.vendor} and its "
         f"contract is with {contract.vendor}."
         for invoice in invoices
-        if (contract := contracts.get(invoice.contract_id.casefold()))
-        and contract.vendor.casefold() != invoice.vendor.casefold()
+        if (contract := contracts.get(key(invoice.contract_id)))
+        and key(contract.vendor) != key(invoice.vendor)
     ]
 
 

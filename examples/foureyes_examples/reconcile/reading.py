@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from foureyes import StepFailed
-from foureyes_examples.reconcile import columns, limits
-from foureyes_examples.reconcile.books import Contract, Invoice
+from foureyes_examples.reconcile import columns
+from foureyes_examples.reconcile.books import Contract, Invoice, key
 from foureyes_examples.reconcile.table import Table
 
 INVOICE_COLUMNS = (
@@ -20,9 +20,9 @@ CONTRACT_COLUMNS = ("contract_id", "vendor", "unit_price", "currency", "valid_fr
 
 
 def invoices_in(table: Table) -> list[Invoice]:
-    ids = columns.texts(table, "invoice_id", limits.ID_CHARS)
+    ids = columns.ids(table, "invoice_id")
     # An invoice that names no contract is a finding, and not a fault of the file.
-    contract_ids = columns.texts(table, "contract_id", limits.ID_CHARS, needed=False)
+    contract_ids = columns.ids(table, "contract_id", needed=False)
     vendors = columns.texts(table, "vendor")
     [dates] = columns.dates(table, "invoice_date")
     quantities, prices = columns.numbers(table, "quantity", "unit_price")
@@ -49,7 +49,7 @@ def invoices_in(table: Table) -> list[Invoice]:
 
 
 def contracts_in(table: Table) -> list[Contract]:
-    ids = columns.texts(table, "contract_id", limits.ID_CHARS)
+    ids = columns.ids(table, "contract_id")
     vendors = columns.texts(table, "vendor")
     [prices] = columns.numbers(table, "unit_price")
     currencies = columns.currencies(table, "currency", of="unit_price")
@@ -74,10 +74,10 @@ def contracts_in(table: Table) -> list[Contract]:
 
 
 def by_id(contracts: Iterable[Contract], notes: list[str]) -> dict[str, Contract]:
-    """Keyed without regard to case. An id may come twice only with the same terms."""
+    """Each under its id's `key`. An id may come twice only with the same terms."""
     known: dict[str, Contract] = {}
     for contract in contracts:
-        first = known.setdefault(contract.contract_id.casefold(), contract)
+        first = known.setdefault(key(contract.contract_id), contract)
         if first is contract:
             continue
         if contract.model_copy(update={"place": first.place}) != first:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from foureyes import App, File, StepContext, StepFailed
 from foureyes_examples.reconcile import evidence, limits
+from foureyes_examples.reconcile.books import key
 from foureyes_examples.reconcile.documents import (
     ContractReading,
     Document,
@@ -123,7 +124,7 @@ async def match_invoices(ctx: StepContext, read: Read, documents: list[ContractR
     vendors = await to_thread(evidence.Vendors, books.invoices, contracts, mismatches)
     saved: dict[str, File] = {}
     for mismatch in mismatches:
-        vendor, prices = mismatch.invoice.vendor.casefold(), None
+        vendor, prices = key(mismatch.invoice.vendor), None
         if mismatch.rule.kind == "overpriced":
             if vendor not in saved:
                 saved[vendor] = await save(ctx, f"prices-{len(saved) + 1}.json", vendors.prices(vendor))

@@ -48,6 +48,8 @@ class Books:
             )
 
     def _content(self, name: str, data: bytes) -> str | bytes:
+        if not data:
+            raise StepFailed(f"{name} is empty.")
         if is_pdf(data) or is_workbook(data):
             return data
         if data.startswith(_OLD_OFFICE):

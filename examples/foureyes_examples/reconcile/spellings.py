@@ -6,6 +6,7 @@ from datetime import date
 from decimal import Decimal
 from functools import partial
 
+from foureyes_examples.reconcile.books import plain
 from foureyes_examples.reconcile.sheets import Cell
 from foureyes_examples.reconcile.table import text_of
 
@@ -38,13 +39,14 @@ _NAMED = [re.compile(r"[-/., ]+".join(parts)) for parts in ([_DAY, _NAME, _YEAR]
 
 def currencies(text: str) -> list[str]:
     """Those that a code, a sign or a name may stand for."""
-    text = _NAMES.get(text.upper(), text.upper())
+    text = plain(text).upper()
+    text = _NAMES.get(text, text)
     return _SIGNS.get(text, [text] if re.fullmatch("[A-Z]{3}", text) else [])
 
 
 def currency_mark(cell: Cell) -> str | None:
     """The sign or code that is written beside a number."""
-    found = _MARK.search(cell) if isinstance(cell, str) else None
+    found = _MARK.search(plain(cell)) if isinstance(cell, str) else None
     return found[0] if found else None
 
 
@@ -52,9 +54,14 @@ def _number(point: str, separators: str, cell: Cell) -> Decimal | None:
     if isinstance(cell, Decimal):
         text, point = f"{cell:f}", "."
     else:
-        text = _MARK.sub("", text_of(cell), count=1).strip().replace("\u2212", "-")
+        text = _MARK.sub("", plain(text_of(cell)), count=1).strip()
     if negative := re.fullmatch(r"- ?(.+)|(.+)-|\((.+)\)", text):
         text = next(filter(None, negative.groups())).strip()
+    if re.fullmatch(rf"[0-9]([{point}][0-9]+)?[eE][+-]?[0-9]{{1,2}}", text):
+        value = Decimal(text.replace(point, "."))
+        if int(value.as_tuple().exponent) > 0:  # 1.23457E+11 is how a spreadsheet cuts a number short.
+            return None
+        text, point = f"{value:f}", "."
     whole, _, fraction = text.removeprefix("+").partition(point)
     # Thousands, or the lakhs and crores of India.
     grouped = rf"[1-9]\d{{0,2}}([{separators}])\d{{3}}(\1\d{{3}})*|[1-9]\d?([{separators}])(\d\d\3)+\d{{3}}"
@@ -68,7 +75,7 @@ def _number(point: str, separators: str, cell: Cell) -> Decimal | None:
 def _date(day_first: bool, cell: Cell) -> date | None:
     if isinstance(cell, date):
         return date(cell.year, cell.month, cell.day)
-    text = _WEEKDAY.sub("", _TIME.sub("", text_of(cell).lower()))
+    text = _WEEKDAY.sub("", _TIME.sub("", plain(text_of(cell)).lower()))
     if found := _YEAR_FIRST.fullmatch(text):
         year, month, day = filter(None, found.groups())
     elif found := _YEAR_LAST.fullmatch(text):
@@ -89,8 +96,8 @@ def _date(day_first: bool, cell: Cell) -> date | None:
 
 
 NUMBERS: Mapping[str, Callable[[Cell], Decimal | None]] = {
-    "a decimal point": partial(_number, ".", ", '\u2019"),
-    "a decimal comma": partial(_number, ",", ". '\u2019"),
+    "a decimal point": partial(_number, ".", ", '"),
+    "a decimal comma": partial(_number, ",", ". '"),
 }
 DATES: Mapping[str, Callable[[Cell], date | None]] = {
     "the day first": partial(_date, True),

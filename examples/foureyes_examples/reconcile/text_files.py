@@ -17,7 +17,7 @@ def decode(name: str, data: bytes, code_page: CodePage, notes: list[str]) -> str
     from bs4 import UnicodeDammit  # Slow to import, and most workers never need it.
 
     decoded = UnicodeDammit(data, user_encodings=["utf-8", code_page])
-    text, encoding = decoded.unicode_markup if data else "", decoded.original_encoding or "utf-8"
+    text, encoding = decoded.unicode_markup, decoded.original_encoding or "utf-8"
     asked_for = encoding == code_page or encoding.startswith("utf")
     if text is None or "\0" in text or decoded.contains_replacement_characters or not asked_for:
         raise StepFailed(
