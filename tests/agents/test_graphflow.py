@@ -26,6 +26,7 @@ from foureyes_agents import import_graphflow, stream_run
 from foureyes_local import Local
 from tests.support.graphflows import ANY, graph
 from tests.support.system import until
+from tests.test_docs import ROOT, follow
 
 pytestmark = pytest.mark.filterwarnings("ignore:In the GraphFlow")
 ABLE = {"family": "unknown", "function_calling": True, "json_output": True, "structured_output": True}
@@ -382,3 +383,8 @@ async def test_a_build_whose_graph_changes_blocks_the_run(run_both):
 
     _, ours = await run_both(build)
     assert (ours.asked, "did not give the GraphFlow that was imported" in ours.letter.error) == ({}, True)
+
+
+@pytest.mark.slow
+def test_the_manual_page_works_as_written(tmp_path):
+    assert follow(ROOT / "docs/graphflow.md", tmp_path)
