@@ -8,12 +8,12 @@ from google.protobuf.message_factory import GetMessageClass
 
 from foureyes import Conflict, InvalidInput, NotFound, Refused, Unauthenticated, wire
 from foureyes_host.access import RULES
-from foureyes_protos import admin_pb2, records_pb2, runs_pb2, workers_pb2
+from foureyes_protos import admin_pb2, files_pb2, records_pb2, runs_pb2, workers_pb2
 from tests.support.payments import gate_of, gated, one_step, vote
 
 METHODS = [
     method
-    for module in (admin_pb2, records_pb2, runs_pb2, workers_pb2, agent_worker_pb2)
+    for module in (admin_pb2, files_pb2, records_pb2, runs_pb2, workers_pb2, agent_worker_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 ]
@@ -56,16 +56,19 @@ async def test_no_call_is_served_without_a_good_key(system):
 
 
 async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(system):
-    read = {"GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "GetWorkflow", "ListWorkflows"}
+    catalogue = {"GetWorkflow", "ListWorkflows", "ListSkills", "GetRules"}
+    read = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "ReadFile"}
+    submit = {"Submit", "Plan", "Upload"}
     stock = {it.name for it in agent_worker_pb2.DESCRIPTOR.services_by_name["AgentRpc"].methods}
     allowed = {
-        "acme/maker": {*read, "Submit", "Vote"},
-        "acme/checker": {*read, "Submit", "Vote"},
+        "acme/maker": {*read, *submit, "Vote"},
+        "acme/checker": {*read, *submit, "Vote"},
         "acme/operator": {
             *read,
             "Vote",
             "ListDeadLetters",
             "Redrive",
+            "CancelRun",
             "ListSubscriptions",
             "DeleteSubscription",
         },
@@ -73,15 +76,15 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
         "acme/admin": {
             "Vote",
             "PublishWorkflow",
-            "GetWorkflow",
-            "ListWorkflows",
+            *catalogue,
+            "SetRules",
             "CreateKey",
             "RevokeKey",
             "ListKeys",
         },
-        "acme/runtime": {*read, *stock, "Submit", "Connect"},
-        "worker/apply": {"Connect"},
-        "worker/audit": {"Connect", "ReadRuns", "ReadLog", "Summarize"},
+        "acme/runtime": {*read, *stock, *submit, "Connect"},
+        "worker/apply": {"Connect", "Upload", "ReadFile"},
+        "worker/audit": {"Connect", "Upload", "ReadFile", "ReadRuns", "ReadLog", "Summarize"},
     }
     expected = []
     for who, calls in allowed.items():

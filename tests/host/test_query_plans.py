@@ -15,6 +15,8 @@ MAY_PASS_OVER_ROWS = {
     "messages_by_queue": "only for an operator's commands",
     "sends_by_age": "only what is due to be forgotten",
     "runs_by_tenant": "only for lists",
+    "steps_pkey": "only for a join on spawned steps, or to cancel them, and within one run",
+    "files_sha256_tenant_key": "one row a tenant, for each hash",
 }
 
 
@@ -58,3 +60,4 @@ async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database)
         }
     assert {index for _, index in sifting} <= MAY_PASS_OVER_ROWS.keys()
     assert {name for name, index in sifting if index == "runs_by_tenant"} == {"list_runs"}
+    assert {name for name, index in sifting if index == "steps_pkey"} == {"descendants", "open_children"}

@@ -24,7 +24,21 @@ async def test_an_altered_plan_is_neither_shown_nor_applied(system, payments):
 
     shown = await gate_of(system, run)
     assert (shown.subject, shown.request) == (None, None)
-    await vote(system, "acme/checker", gate)
+    with pytest.raises(FoureyesError, match="altered"):
+        await vote(system, "acme/checker", gate)
+    assert (await settled(system, run)).state == "waiting"
+    assert payments.paid == []
+
+
+async def test_a_plan_that_is_altered_after_its_approval_is_not_applied(system):
+    """A5."""
+    payments = Payments()
+    await system.deploy(payments.app, without=["apply", "audit"])
+    run = await submit(system, "500")
+    await vote(system, "acme/checker", await gate_of(system, run))
+    await alter(system, run.run_id, "500", "500000")
+    await system.add_worker(payments.app, "apply")
+
     assert (await settled(system, run)).state == "blocked"
     [dead] = await (await system.client("acme/operator")).list_dead_letters()
     assert "altered" in dead.error

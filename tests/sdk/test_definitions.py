@@ -6,22 +6,37 @@ import pytest
 from foureyes import App, InvalidInput, StepContext, Tiers, usd
 from foureyes.workflow.builder import Ref
 from foureyes.workflow.definition import Definition
-from tests.support.engine import effect, end, gate, graph_of, money, review, step, tiers
+from tests.support.engine import child, effect, end, gate, graph_of, money, review, step, tiers
 from tests.support.payments import Payments, echo
 
 A, G = step("a"), gate("g", "a", "a")
 E = effect("e", "g", "g", "a")
 MIXED = {"field": "a.x", "tiers": [{"up_to": money("1", it), "quorum": 1} for it in ("USD", "EUR")]}
+BACK = {"to": "a", "when": "a.again", "max_rounds": 3}
 UNSOUND = [
     ([], "at least 1 item"),
-    ([gate("g", None, "g")], "must be a plain step"),
-    ([step("a", when="true")], "first step cannot have a condition"),
-    ([A, step("b")], "only the first step"),
+    ([child("c")], "no step to start with"),
+    ([gate("g", None, "g")], "'g' is not a step that runs before it"),
+    ([A, end("z", None)], "an ending must follow something"),
     ([A, step("a", "a")], "name is taken"),
     ([step("request")], "name is taken"),
-    ([A, step("b", "c"), step("c", "b")], "not an earlier node"),
+    ([A, step("b", "x")], "it follows 'x', which is not a node"),
+    ([A, step("b", ["a", "a"])], "it follows one node twice"),
+    ([A, step("b", ["a", "c"]), step("c", "b")], "the cycle b -> c -> b has no bound"),  # G8
+    ([A, step("b", "a", loops=[{"to": "a", "max_rounds": 3}])], "the cycle a -> b -> a has no exit"),  # G8
+    ([A, step("b", "a", loops=[{"to": "a", "when": "b.again"}])], "max_rounds"),  # G8
+    ([step("a", loops=[{**BACK, "to": "b"}]), step("b", "a")], "'b' is not a step that runs before"),
+    ([A, G, E, step("b", "e", loops=[{**BACK, "to": "e"}])], "run the effect 'e' again without its gate"),
+    ([A, G, E, step("b", "a", loops=[BACK]), step("c", ["b", "e"], loops=[BACK])], "cannot be withdrawn"),
+    ([A, step("b", "a", sees=[{"step": "a", "first": 1, "last": 1}])], "`first` or `last`, not both"),
+    ([A, step("b", "a", sees=[{"step": "a", "spawned": True}])], "'a' spawns nothing"),
+    ([step("a", spawns=["b"]), step("b", "a")], "it spawns 'b', which is not a child node"),
+    ([step("a", spawns=["e"]), G, E], "'e' is an effect, so it is not spawned"),
+    ([step("a", stops=[{"when": "true", "stop_reason": "cancelled"}])], "only the engine ends a run as"),
+    ([step("a", max_cost=money("1")), step("b", "a", max_cost=money("1", "EUR"))], "in one currency"),
+    ([A, G, {**E, "on_failure": "stop"}], "waits for a person"),
+    ([A, G, step("b", "a"), {**E, "after": ["g", "b"], "join": "any"}], "an effect must come after"),
     ([A, end("z", "a"), step("b", "z")], "nothing can follow an ending"),
-    ([A, end("y", "a"), end("z", "a", when="true")], "each needs a condition"),
     ([A, end("expired", "a")], "only the engine"),
     ([step("a", role="audit")], "belongs to the audit agent"),
     (
@@ -47,7 +62,7 @@ UNSOUND = [
     ([A, effect("e", "a", "a", "a")], "must come after a gate"),
     ([A, {**G, "when": "true"}, effect("e", "a", "g", "a", when="false")], "must come after a gate"),
     ([A, G, {**E, "sees": ["request"]}], "subject of its gate"),
-    ([A, G, E, effect("f", "e", "g", "a")], "a gate of its own"),
+    ([A, G, E, effect("f", "e", "g", "a")], "needs its own gate"),
     ([A, G, E, gate("h", "e", "a")], "would run an effect again"),
     ([A, G, {**E, "role": "execute"}], "cannot also apply"),
 ]
@@ -57,6 +72,11 @@ UNSOUND = [
 def test_an_unsound_definition_is_refused_with_its_cause(nodes, cause):
     with pytest.raises(InvalidInput, match=re.escape(cause)):
         graph_of(*nodes)
+
+
+def test_every_unsound_node_is_named_at_once():
+    with pytest.raises(InvalidInput, match=r"at 'b': .*does not compile.*; at 'c': 'x' is not a step"):
+        graph_of(A, step("b", "a", when="a =="), step("c", "a", sees=["x"]))
 
 
 def test_a_definition_round_trips_exactly():

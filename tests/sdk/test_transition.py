@@ -4,160 +4,170 @@ import copy
 from collections import Counter, defaultdict
 from datetime import timedelta
 from decimal import Decimal
+from random import Random
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from foureyes import FoureyesError, InvalidInput
-from foureyes.engine.events import Attempt, Completed, Died, Expired, Redriven, Voted, WentStale
-from foureyes.engine.state import Known
+from foureyes import FoureyesError
+from foureyes.engine import events
+from foureyes.engine.state import OPEN, Known
 from foureyes.engine.transition import transition
-from tests.support.engine import Engine, effect, end, gate, graph_of, money, review, step, tiers
+from tests.support.engine import Engine
+from tests.support.random_runs import TIERS, helpful_event, random_event, random_graph
 
-TIERS = {"10": 0, "100": 1, "1000": 2}
-CHOICES = ["approve"] * 9 + ["request_changes"] * 3 + ["reject"]
-
-
-def random_graph(random):
-    """Proposes nodes at random, and keeps those that the rules accept."""
-    nodes = [step("n0")]
-    graph = graph_of(*nodes)
-    for number in range(1, 14):
-        name, parent = f"n{number}", random.choice([nodes[-1]] * 5 + nodes)["name"]
-        path = [graph.nodes[parent], *graph.ancestors(graph.nodes[parent])]
-        work = [it.name for it in path if it.kind != "gate"]
-        subject, redo = sorted(random.choices(work, k=2), key=work.index)
-        quorum = random.choice([1, 2, tiers(f"{subject}.sum", TIERS), tiers(f"{subject}.sum", TIERS)])
-        node = random.choice(
-            [
-                step(name, parent, sees=random.sample(["request", *work], 2)),
-                review(name, parent, subject, redo=redo),
-                *[gate(name, parent, subject, redo=redo, quorum=quorum, expires="1h")] * 2,
-                *[effect(name, parent, it.name, it.subject) for it in path if it.kind == "gate"] * 2,
-                *[end(name, parent)] * (number > 10),
-            ]
-        )
-        if siblings := graph.successors[parent]:
-            node["when"] = f"!({siblings[0].when})"
-        elif random.random() < 0.4:
-            node["when"] = f"{random.choice(['request', *work])}.flag"
-        try:
-            graph = graph_of(*nodes, node)
-        except InvalidInput:
-            continue
-        nodes.append(node)
-    return graph
+GRAPHS = 150
 
 
-def random_event(random, engine):
-    """Mostly what the run is waiting for."""
-    is_wild = random.random() < 0.2
-    pending = [it.name for it in engine.steps.values() if it.state not in ("done", "stale")]
-    name = random.choice(list(engine.graph.nodes) if is_wild or not pending else pending)
-    state, attempt = engine.steps.get(name), Attempt(name, 1, "worker", None)
-    if random.random() < 0.02:
-        engine.now += timedelta(minutes=40)
-    if state and state.gate and random.random() < 0.95:
-        who = random.choice(["maker", "ann", "ann", "bob", "bob", "cy", "outsider"])
-        digest = random.choice(list(engine.values)) if random.random() < 0.15 else state.gate.digest
-        round = state.round + random.choice([0] * 10 + [-1, 1])
-        groups = ("legal",) if who == "outsider" else ("risk",)
-        return Voted(name, round, who, groups, random.choice(CHOICES), digest, engine.store({"reason": "r"}))
-    if state and state.state == "dead" and not is_wild:
-        return Redriven(name, "operator")
-    if random.random() < 0.1:
-        others = [
-            Died(attempt, "error", None),
-            Redriven(name, "operator"),
-            Expired(name, state.round if state else 1),
-        ]
-        return random.choice([*others * 2, WentStale(attempt, engine.store({}))])
-    amount = random.choice(["10", "10.01", "100", "100.01", "1000"] * 4 + ["1000.01"])
-    output = {"flag": random.random() < 0.9, "sum": money(amount), "decision": random.choice(CHOICES)}
-    return Completed(attempt, engine.store(output))
+class Watched(Engine):
+    """Keeps its own account from the events alone, so that the engine's is not taken on trust."""
 
+    def __init__(self, graph, request, seen):
+        self.seen = seen
+        self.deliveries = set()
+        self.approvers, self.opened_at, self.used = defaultdict(set), {}, set()
+        self.parents, self.waits_for = {}, {}
+        super().__init__(graph, request)
 
-def only_what_is_needed(engine, event):
-    needs = engine.graph.needs(event.attempt.name if hasattr(event, "attempt") else event.name)
-    steps = {name: it for name, it in engine.steps.items() if name in needs.steps}
-    digests = {it.output for name, it in steps.items() if name in needs.outputs} | {
-        getattr(event, "output", None)
-    }
-    if "request" in needs.outputs:
-        digests.add(engine.run.request)
-    return Known(steps, {digest: it for digest, it in engine.values.items() if digest in digests})
+    def apply(self, event):
+        before = copy.deepcopy(self.run)
+        untouched = self.run
+        decision = self.decide(event)
+        everything = Known(dict(self.steps), self.values, set(self.steps))
+        again = transition(self.graph, self.run, everything, event, self.now)
+        assert again._replace(refusal=None) == decision._replace(refusal=None)
+        assert (untouched, everything.steps) == (before, self.steps)
 
+        self.count_vote(event)
+        super().apply(event)
+        new = sorted((it for key, it in self.steps.items() if key not in everything.steps), key=lambda it: it.position)
+        self.opened_at.update((it.key, self.now) for it in new)
+        self.follow_spawns(event, [it for it in new if it.root])
+        if before.state == "finished":
+            assert (decision.run, decision.steps, decision.assignments) == (before, {}, [])
+            assert {it.event_type for it in decision.entries} <= {"vote.refused"}
+        elif (self.run, self.steps) != (before, everything.steps):
+            assert decision.entries, "a change that leaves no record is not stored"
+        for it in decision.assignments:
+            self.check_inputs(it)
+            if it.node.kind == "effect":
+                self.check_approval(it)
+        self.check_queue(event, decision, before)
+        self.check_state()
+        return decision
 
-def outcome(engine, known, event):
-    try:
-        decision = transition(engine.graph, engine.run, known, event, engine.now)
-    except FoureyesError as error:
-        return repr(error)
-    return decision._replace(refusal=repr(decision.refusal))
+    def count_vote(self, event):
+        if isinstance(event, events.Voted) and event.choice == "approve":
+            key = f"{event.name}.{event.round}"
+            is_in_time = key in self.opened_at and self.now < self.opened_at[key] + timedelta(hours=1)
+            if is_in_time and event.principal not in ("maker", "outsider"):
+                self.approvers[key, event.digest].add(event.principal)
 
+    def follow_spawns(self, event, children):
+        if children:
+            for spawn, child in zip(event.spawns, children, strict=True):
+                self.parents[child.key] = self.run.key_of(event.attempt.name)
+                self.waits_for[child.key] = [children[it].key for it in (*spawn.sees, *spawn.after)]
+                self.seen[f"depth {child.depth}"] += 1
 
-def people_needed(node, plan):
-    if isinstance(node.quorum, int):
-        return node.quorum
-    return next(people for top, people in TIERS.items() if Decimal(plan["sum"]["amount"]) <= Decimal(top))
+    def is_settled(self, key):
+        children = (child for child, parent in self.parents.items() if parent == key)
+        return self.steps[key].state not in OPEN and all(map(self.is_settled, children))
+
+    def check_inputs(self, it):
+        key, node = f"{it.id.name}.{it.id.round}", it.node
+        outputs = {self.run.request, self.steps[key].input, *(step.output for step in self.steps.values())}
+        assert {digest for shown in it.inputs for digest in shown.digests} <= outputs - {None}
+        if node.kind == "child":
+            assert all(self.steps[it].state == "done" and self.is_settled(it) for it in self.waits_for[key])
+            self.seen["child after a sibling"] += bool(self.waits_for[key])
+        elif node.after:
+            sources = [self.run.key_of(edge.step) for edge in node.edges]
+            sources = [it for it in sources if it in self.steps]
+            assert (
+                any(self.steps[it].state == "done" and self.is_settled(it) for it in sources)
+                or it.id.round > 1
+            )
+            if node.join == "all" and it.id.round == 1:
+                assert all(map(self.is_settled, sources))
+            self.seen[f"{node.join} join"] += len(sources) > 1
+        assert it.id.round == 1 or node.name in self.graph.shape.rings
+
+    def check_approval(self, it):
+        node, [[digest]] = self.graph.nodes[it.node.gate], [shown.digests for shown in it.inputs]
+        approval, needed = self.run.key_of(node.name), node.quorum
+        if not isinstance(needed, int):
+            amount = Decimal(self.values[digest]["sum"]["amount"])
+            needed = next(people for top, people in TIERS.items() if amount <= Decimal(top))
+        assert digest == self.step(node.subject).output
+        assert len(self.approvers[approval, digest]) >= needed
+        assert approval not in self.used
+        self.used.add(approval)
+        self.seen.update([f"effect of {needed}", f"effect in round {self.step(node.name).round}"])
+
+    def check_queue(self, event, decision, before):
+        if isinstance(event, events.Completed | events.WentStale):
+            self.deliveries.remove(f"run.{before.key_of(event.attempt.name)}")
+        for id in decision.withdrawn:
+            self.deliveries.remove(id)
+        self.deliveries.update(str(it.id) for it in decision.assignments)
+        assert self.deliveries == {
+            f"run.{it.key}" for it in self.steps.values() if it.state in ("queued", "dead")
+        }
+
+    def check_state(self):
+        run, progress = self.run, self.run.progress
+        open = Counter(it.state for it in self.steps.values() if it.state in OPEN)
+        assert (progress.open, run.step_count) == (open, len(self.steps))
+        assert run.step_count <= self.graph.bounds.steps
+        assert (run.state == "finished") == (run.stop_reason is not None) == (not open)
+        visible = {
+            "running": open["queued"] or progress.alarm,
+            "waiting": open["waiting"],
+            "blocked": open["dead"],
+        }
+        assert run.state == "finished" or visible[run.state]
+        held = sum(tokens for it in self.steps.values() for tokens, _ in it.holds.values())
+        assert progress.held_tokens == held
+        assert progress.tokens + held <= (self.graph.bounds.tokens or 10**9)
+        if run.stop_reason == "completed":
+            assert progress.marks.keys() == self.graph.static.keys(), "a node was neither run nor skipped"
+        self.seen.update([run.state, *(it.state for it in self.steps.values())])
 
 
 def play(random, graph, seen):
-    engine = Engine(graph, {"flag": random.random() < 0.9})
-    approvers, opened_at, used = defaultdict(set), {}, set()
+    engine = Watched(graph, {"flag": random.random() < 0.9}, seen)
     events_after_the_end = 0
-    for _ in range(80):
-        event, before = random_event(random, engine), engine.run
-        known = Known(engine.steps, engine.values)
-        untouched = Known(dict(known.steps), copy.deepcopy(known.values))
-        whole = outcome(engine, known, event)
-        assert known == untouched
-        assert outcome(engine, only_what_is_needed(engine, event), event) == whole
-        if isinstance(whole, str):
-            continue
-
-        # Counted from the events alone, so that the engine's own tally is not taken on trust.
-        is_eligible = isinstance(event, Voted) and event.principal not in ("maker", "outsider")
-        if is_eligible and event.choice == "approve":
-            since = opened_at.get((event.name, event.round))
-            if since and engine.now < since + timedelta(hours=1):
-                approvers[event.name, event.round, event.digest].add(event.principal)
-        decision = engine.apply(event)
-        for it in decision.steps:
-            opened_at.setdefault((it.name, it.round), engine.now)
-
-        if before.state == "finished":
-            assert (decision.run, decision.steps, decision.assignments) == (before, [], [])
-            assert {it.event_type for it in decision.entries} <= {"vote.refused"}
-            if (events_after_the_end := events_after_the_end + 1) == 2:
-                break
-        assert (engine.run.state == "finished") == (engine.run.stop_reason is not None)
-        pending = [it for it in engine.steps.values() if it.state not in ("done", "stale")]
-        assert len(pending) == (engine.run.state != "finished")
-        for it in decision.assignments:
-            if it.node.kind == "effect":
-                node, [digest] = graph.nodes[it.node.gate], it.inputs
-                approval = node.name, engine.steps[node.name].round
-                needed = people_needed(node, engine.values[digest])
-                assert digest == engine.steps[node.subject].output
-                assert len(approvers[*approval, digest]) >= needed
-                assert approval not in used
-                used.add(approval)
-                seen.update([f"effect of {needed}", f"effect in round {approval[1]}"])
+    for _ in range(random.choice([10, 60])):
+        try:
+            engine.apply(random_event(random, engine))
+        except FoureyesError as error:
+            seen[type(error).__name__] += 1
+        if (events_after_the_end := events_after_the_end + (engine.run.state == "finished")) == 3:
+            break
+    for _ in range(500):
+        if engine.run.state == "finished":
+            break
+        engine.apply(helpful_event(random, engine))
+    assert engine.run.state == "finished"
     seen[engine.run.stop_reason] += 1
 
 
-def test_no_sequence_of_events_gets_round_a_gate_or_reopens_a_run():
-    """A2, A3, A5, A6 and A8."""
+def test_every_run_can_finish_and_no_step_is_early_left_behind_or_round_a_gate():
+    """Also A2, A3, A5, A6 and A8."""
     seen = Counter()
-
-    @settings(derandomize=True, database=None, deadline=None, max_examples=100)
-    @given(st.randoms(use_true_random=True))
-    def holds(random):
+    for seed in range(GRAPHS):
+        random = Random(seed)
         graph = random_graph(random)
-        for _ in range(5):
-            play(random, graph, seen)
+        for _ in range(4):
+            try:
+                play(random, graph, seen)
+            except Exception as error:
+                error.add_note(f"The seed was {seed}.")
+                raise
 
-    holds()
-    reached = {"effect of 0", "effect of 1", "effect of 2", "effect in round 2"}
-    assert reached | {"completed", "rejected", "expired", "max_rounds", "no_route", "stale"} <= seen.keys()
+    reached = {
+        *("effect of 0", "effect of 1", "effect of 2", "effect in round 2"),
+        *("all join", "any join", "depth 2", "child after a sibling", "SpawnRefused", "Busy"),
+        *("waiting", "blocked", "unresolved", "held", "joining"),
+        *("completed", "rejected", "expired", "max_rounds", "no_route", "stale", "cancelled", "enough"),
+        *("max_steps", "max_messages", "timed_out", "max_tokens", "max_attempts"),
+    }
+    assert reached - (+seen).keys() == set()

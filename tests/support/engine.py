@@ -89,7 +89,9 @@ class Engine:
                 known.steps.update((key, self.steps[key]) for key in missing.steps)
                 known.values.update((digest, self.values[digest]) for digest in missing.values)
                 if missing.family:
-                    known.steps.update((it.key, it) for it in self.steps.values() if it.root == missing.family)
+                    known.steps.update(
+                        (it.key, it) for it in self.steps.values() if it.root == missing.family
+                    )
                     known.families.add(missing.family)
 
     def apply(self, event):
@@ -112,7 +114,9 @@ class Engine:
 
     def shown(self, name):
         """What the step's latest round was given."""
-        shown = [([self.values[digest] for digest in it.digests], it.is_list) for it in self.assigned[name].inputs]
+        shown = [
+            ([self.values[digest] for digest in it.digests], it.is_list) for it in self.assigned[name].inputs
+        ]
         return [values if is_list else next(iter(values), None) for values, is_list in shown]
 
     def complete(self, name, output=None, **fields):
@@ -126,7 +130,9 @@ class Engine:
 
     def vote(self, name, choice="approve", who="ann"):
         step = self.step(name)
-        return self.apply(Voted(name, step.round, who, ("risk",), choice, step.gate.digest, self.store({}))).run
+        return self.apply(
+            Voted(name, step.round, who, ("risk",), choice, step.gate.digest, self.store({}))
+        ).run
 
     def tick(self, children=2):
         open = [it.name for it in self.steps.values() if it.root and it.state in OPEN]

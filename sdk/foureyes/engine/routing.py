@@ -42,6 +42,8 @@ def send_back(walk: Walk, node: ReviewNode | GateNode, feedback: str) -> None:
 
 
 def _go_back(walk: Walk, target: str, reason: str, feedback: str | None) -> None:
+    if walk.progress.marks.get(target, "skipped") == "skipped":  # it would get round its own conditions and gates
+        raise walk.stop("no_route", f"{reason}, but '{target}' has not run, so there is no going back to it")
     redone = walk.graph.shape.redone_with(target)
     for step in ending.active(walk, redone):
         ending.withdraw(walk, step)
@@ -159,7 +161,7 @@ class _Wave:
             raise walk.stop(*ends.popitem())
         passed, self._passed = self._passed, {}
         for name in passed:
-            mark = self._marks[name]
+            mark = self._marks.get(name)
             is_final = self._shape.successors[name] and self._is_quiet(self._shape.rings.get(name, ()))
             if is_final and isinstance(mark, list) and all(self._marks.get(it) == "skipped" for it in mark):
                 raise walk.stop("no_route", f"no condition after '{name}' holds")

@@ -124,6 +124,8 @@ class _Reader:
     def _refuse_syntax(self, error: yaml.MarkedYAMLError) -> NoReturn:
         assert error.problem_mark
         self._line = min(error.problem_mark.line + 1, len(self._rows))
+        if "nesting depth" in str(error.problem):  # the scanner looks ahead, and met its own limit first
+            self._count(0, 0, limits.JSON_DEPTH + 1)
         begun = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         advice = (
             "Indent with spaces, not tabs"

@@ -28,7 +28,7 @@ _SENTENCES = {
     "extra_forbidden": "is not a known key here",
     "string_type": "must be text, so put it in quotes",
     "tuple_type": "must be a list, such as [a, b]",
-    "union_tag_invalid": f"has an unknown `kind`, which must be one of {', '.join(KINDS)}",
+    "union_tag_invalid": f"must be one of {', '.join(KINDS)}",
     **dict.fromkeys(("model_type", "model_attributes_type", "dict_type", "union_tag_not_found"), _A_MAPPING),
     **dict.fromkeys(("time_delta_type", "time_delta_parsing"), _A_DURATION),
     **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), _A_NUMBER),
@@ -130,12 +130,16 @@ def _place(data: Any, error: ErrorDetails) -> Place:
         if (isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int)):
             data = data[part]  # type: ignore[index]
             place.append(part)
+    if error["type"] == "union_tag_invalid":
+        return (*place, "kind")
     return (*place, parts[-1]) if error["type"] == "missing" else tuple(place)
 
 
 def _sentence(error: ErrorDetails) -> str:
     if error["type"] == "string_type" and isinstance(error["input"], dict | list | None):
         return "must be text"
+    if "datetime.timedelta" in error["msg"]:
+        return "must be from 1ms to 3650d"
     if error["type"] == "string_pattern_mismatch":
         return f"must match {error['ctx']['pattern']}"
     sentence = re.sub(r"^(Input|String|Tuple) should", "must", error["msg"].replace(" after validation", ""))

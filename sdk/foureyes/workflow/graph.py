@@ -104,7 +104,9 @@ class Graph:
             yield
         except InvalidInput as error:
             places = (("nodes", at) for at, it in enumerate(self.definition.nodes) if it is node)
-            self._problems.append(Problem(node.name if node else None, next(places, ("input_schema",)), str(error)))
+            self._problems.append(
+                Problem(node.name if node else None, next(places, ("input_schema",)), str(error))
+            )
 
     def _raise_problems(self) -> None:
         if self._problems:
