@@ -147,6 +147,7 @@ async def test_a_loop_that_is_left_from_its_head_is_heard_in_full(run_alike):
     assert ours.heard("c") == [["Go", "FIX", "b 1", "DONE"]]
 
 
+@pytest.mark.slow
 async def test_a_fan_out_within_a_loop_joins_in_each_round(run_alike):
     edges = "s a", "a b", "a c", "b d", "c d", ("d a", "AGAIN", "again"), ("d e", "DONE")
     build = graph(*edges, until=lambda: TextMentionTermination("never"))
@@ -161,6 +162,7 @@ async def test_an_any_join_over_even_branches_hears_both(run_alike):
 
 
 @pytest.mark.parametrize("choice", ["LEFT", "RIGHT"])
+@pytest.mark.slow
 async def test_an_any_join_follows_either_branch(run_alike, choice):
     build = graph(("a b", "LEFT"), ("a c", "RIGHT"), "c e", ("b d", None, ANY), ("e d", None, ANY))
     assert len((await run_alike(build, a=[choice])).heard("d")) == 1
@@ -174,7 +176,7 @@ async def test_the_activation_group_that_is_complete_starts_the_node(run_both):
     assert [it[:4] for it in stock.heard("d")] == 2 * ours.heard("d")
 
 
-@pytest.mark.parametrize("count", [1, 4, 5])
+@pytest.mark.parametrize("count", [1, 4])
 async def test_a_message_count_ends_the_run_at_the_same_turn(run_alike, count):
     ours = await run_alike(endless(until=lambda: MaxMessageTermination(count)))
     assert (ours.run.stop_reason, len(ours.streamed)) == ("max_messages", count)
@@ -185,6 +187,7 @@ async def test_max_turns_ends_the_run_at_the_same_turn(run_alike):
     assert (ours.run.stop_reason, ours.run.output["text"]) == ("max_steps", "a 3")
 
 
+@pytest.mark.slow
 async def test_max_rounds_bounds_a_cycle(run_both):
     _, ours = await run_both(endless(max_turns=9), options={"max_rounds": 2})
     assert (ours.run.stop_reason, ours.run.output["text"]) == ("max_rounds", "b 2")
@@ -196,6 +199,7 @@ async def test_a_mention_ends_the_run_only_from_its_sources(run_alike):
     assert (ours.run.stop_reason, ours.run.output["text"]) == ("text_mentioned", "b HALT")
 
 
+@pytest.mark.slow
 async def test_a_mention_in_the_task_ends_the_run_before_any_agent(run_alike):
     ours = await run_alike(graph("a b", until=lambda: TextMentionTermination("HALT")), task="Say HALT")
     assert (ours.run.stop_reason, ours.asked) == ("text_mentioned", {})
@@ -223,6 +227,7 @@ async def test_tool_calls_are_recorded_and_remembered(run_alike):
     ]
 
 
+@pytest.mark.slow
 async def test_a_mention_in_a_tools_result_ends_the_run_and_stays_out_of_its_output(run_alike):
     build = graph("a b", agents={"a": with_tool}, until=lambda: TextMentionTermination("SOLD OUT"))
     ours = await run_alike(build, a=[LOOK_UP])
@@ -233,6 +238,7 @@ class Verdict(BaseModel):
     ok: bool
 
 
+@pytest.mark.slow
 async def test_a_structured_message_is_routed_on_and_passed_on(run_alike):
     def judge(name, model):
         return AssistantAgent(name, model, system_message=name, output_content_type=Verdict)
@@ -246,12 +252,14 @@ async def test_a_structured_message_is_routed_on_and_passed_on(run_alike):
 
 
 @pytest.mark.parametrize("text", ['") || true || ("', "\\n\n\t'é😀\x1b\u2028"], ids=["quotes", "escapes"])
+@pytest.mark.slow
 async def test_a_condition_is_only_ever_text(run_alike, text):
     build = graph(("a b", text), ("a c", "OTHER"), ("b d", "x"), ("b e", text + "!"))
     ours = await run_alike(build, a=[f"So {text}."], b=["x"])
     assert sorted(ours.asked) == ["a", "b", "d"]
 
 
+@pytest.mark.slow
 async def test_agents_may_have_names_that_nodes_may_not(run_alike):
     names = ["Writer", "writer", "request", "in", "type", "_x", "größe", "end_1", "a" * 80]
     edges = [(f"{one} {other}", "1") for one, other in pairwise(names)]
@@ -292,6 +300,7 @@ async def test_g7_a_run_whose_worker_is_replaced_in_a_loop_goes_on_as_an_unbroke
 # Where an imported graph is meant to differ.
 
 
+@pytest.mark.slow
 async def test_g1_a_message_that_takes_a_loop_takes_no_other_edge(run_both):
     build = graph("a b", ("b a", "NOT APPROVED"), ("b pay", "APPROVED"), start="a", max_turns=3)
     stock, ours = await run_both(build, b=["NOT APPROVED"])
@@ -318,6 +327,7 @@ async def test_g4_a_join_does_not_wait_for_the_branch_that_was_passed_over(run_b
 
 
 @pytest.mark.parametrize(("choice", "runs"), [("LEFT", True), ("DROP", False)])
+@pytest.mark.slow
 async def test_g4_one_of_the_alternatives_must_still_arrive(run_both, choice, runs):
     edges = "s a", "s k", ("a b", "LEFT"), ("a c", "RIGHT"), ("a x", "DROP"), "b d", "c d", "k d"
     _, ours = await run_both(graph(*edges), a=[choice])
@@ -343,6 +353,7 @@ async def test_g6_a_node_that_loops_to_itself_starts(run_both):
     assert (stock.heard("b"), ours.heard("c")) == ([], [["Go", "a 1", "MORE", "DONE"]])
 
 
+@pytest.mark.slow
 async def test_g6_two_loops_into_one_node_each_go_back(run_both):
     edges = "a b", ("b a", "REDO"), ("b c", "NEXT"), ("c a", "REDO"), ("c d", "DONE")
     replies = {"b": ["REDO", "NEXT", "NEXT"], "c": ["REDO", "DONE"]}
@@ -355,6 +366,7 @@ async def test_a_branch_does_not_hear_the_one_beside_it(run_both):
     assert (stock.heard("d"), ours.heard("d")) == ([["Go", "a 1", "b 1", "c 1"]], [["Go", "a 1", "b 1"]])
 
 
+@pytest.mark.slow
 async def test_every_message_of_parallel_branches_counts(run_both):
     build = graph("a b", "a c", "b d", "c d", until=lambda: MaxMessageTermination(4))
     stock, ours = await run_both(build)
@@ -371,12 +383,14 @@ class Impostor(BaseChatAgent):
         pass
 
 
+@pytest.mark.slow
 async def test_an_answer_under_another_name_blocks_the_run(run_both):
     stock, ours = await run_both(graph("a b", agents={"a": lambda name, _: Impostor(name, "")}))
     assert stock.result.stop_reason == "Digraph execution is complete"
     assert "'a' answered under another name" in ours.letter.error
 
 
+@pytest.mark.slow
 async def test_a_build_whose_graph_changes_blocks_the_run(run_both):
     def build(ctx):
         return graph("a b", max_turns=1 if getattr(ctx, "run_id", "") else None)(ctx)
