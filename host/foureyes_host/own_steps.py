@@ -5,9 +5,9 @@ from typing import Any
 
 import orjson
 
-from foureyes.engine.events import Attempt, Died, EffectStarted
+from foureyes.engine.events import Attempt, Died, EffectStarted, WentStale
 from foureyes.engine.state import Assignment
-from foureyes.errors import FoureyesError
+from foureyes.errors import FoureyesError, Stale
 from foureyes.records import HOST
 from foureyes.workflow.definition import EffectNode
 from foureyes_host.batch import Batch
@@ -30,7 +30,10 @@ async def run_own_steps(batch: Batch) -> None:
             await _run(batch, run, assignment, attempt)
         except FoureyesError as error:
             told = Fault.of("error", False, type(error).__name__, str(error)).error
-            await batch.advance(run, Died(attempt, "error", told and told.digest), told)
+            assert told is not None
+            is_stale = isinstance(error, Stale)
+            event = WentStale(attempt, told.digest) if is_stale else Died(attempt, "error", told.digest)
+            await batch.advance(run, event, told)
 
 
 async def _run(batch: Batch, run: LiveRun, assignment: Assignment, attempt: Attempt) -> None:

@@ -48,6 +48,39 @@ def test_a_branch_that_is_not_taken_releases_the_join(flag, taken, shown):
     assert (engine.queued, engine.shown("join")) == (["join"], shown)
 
 
+@pytest.mark.parametrize("order", ["bc", "cb"])
+@pytest.mark.parametrize("verdicts", [(True, True), (True, False), (False, True)])
+def test_an_all_join_needs_the_condition_of_every_source_that_ran(verdicts, order):
+    objections = [step(f"{it}_objects", edge(it, f"!{it}")) for it in "bc"]
+    engine = Engine(
+        graph_of(step("b"), step("c"), *objections, step("pay", [edge("b", "b"), edge("c", "c")]))
+    )
+    verdict = dict(zip("bc", verdicts, strict=True))
+    for name in order:
+        engine.complete(name, verdict[name])
+    assert engine.queued == ([f"{it}_objects" for it in "bc" if not verdict[it]] or ["pay"])
+
+
+def test_verdicts_that_satisfy_no_join_end_the_run_with_no_route():
+    """G3."""
+    joins = [
+        step(name, [edge(it, sign + it) for it in "bc"]) for name, sign in [("pay", ""), ("decline", "!")]
+    ]
+    engine = Engine(graph_of(step("b"), step("c"), *joins))
+    engine.complete("b", True)
+    assert engine.complete("c", False).stop_reason == "no_route"
+
+
+@pytest.mark.parametrize(("simple", "steps"), [(True, "a"), (False, "ab")])
+def test_an_optional_edge_lets_a_branch_be_passed_over(simple, steps):
+    """G4."""
+    join = step("join", [edge("a", "a", optional=True), "b"])
+    engine = Engine(graph_of(step("a"), step("b", edge("a", "!a")), join))
+    for name in steps:
+        engine.complete(name, simple)
+    assert engine.queued == ["join"]
+
+
 def test_a_join_that_no_branch_reaches_ends_the_run_with_no_route():
     """G3."""
     either = [step("b", "a", when="a == 'b'"), step("c", "a", when="a == 'c'")]
@@ -114,7 +147,9 @@ def test_two_loops_into_one_node_keep_their_own_counts():
 
 def test_a_loop_does_not_start_a_step_that_its_gate_has_not_let_through():
     guarded = [gate("g", None, "request", redo=None), step("guarded", "g")]
-    engine = Engine(graph_of(*guarded, step("a"), step("b", ["a", "guarded"], join="any", loops=[loop("guarded", "b")])))
+    engine = Engine(
+        graph_of(*guarded, step("a"), step("b", ["a", "guarded"], join="any", loops=[loop("guarded", "b")]))
+    )
     engine.complete("a")
     assert engine.complete("b", True).stop_reason == "no_route"
     assert "guarded.1" not in ran(engine)

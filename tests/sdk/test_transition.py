@@ -37,7 +37,9 @@ class Watched(Engine):
 
         self.count_vote(event)
         super().apply(event)
-        new = sorted((it for key, it in self.steps.items() if key not in everything.steps), key=lambda it: it.position)
+        new = sorted(
+            (it for key, it in self.steps.items() if key not in everything.steps), key=lambda it: it.position
+        )
         self.opened_at.update((it.key, self.now) for it in new)
         self.follow_spawns(event, [it for it in new if it.root])
         if before.state == "finished":

@@ -40,6 +40,7 @@ def _random_nodes(random, graph, name):
 
     after = [
         {"step": it, "when": f"{it}.flag" if it in work and random.random() < 0.15 else None}
+        | {"optional": random.random() < 0.3}
         for it in sources
     ]
     place = {"join": random.choice(["all", "all", "any"]), "when": condition(0.1)}

@@ -5,11 +5,12 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from foureyes.errors import InvalidInput
+from foureyes.errors import InvalidInput, Stale
 from foureyes.ids import StepId
-from foureyes.workflow.definition import Definition, explain
+from foureyes.workflow.definition import Definition, explain, version_of
 from foureyes.workflow.drafts import Draft
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.rules import Planning
 from foureyes_host.batch import Batch
 from foureyes_host.commands.runs import Submit
 from foureyes_host.planning.compile import NAME, compile_draft, usable
@@ -33,6 +34,7 @@ async def check_plan(batch: Batch, run: LiveRun, step: StepId, drafted: Any, bri
         "goal": brief["goal"],
         "request": brief["request"],
         "reason": draft.reason,
+        "rules": _version(rules),
         "version": graph.version,
         "definition": graph.definition.model_dump(mode="json", exclude_defaults=True)
         | {
@@ -45,6 +47,12 @@ async def check_plan(batch: Batch, run: LiveRun, step: StepId, drafted: Any, bri
 
 
 async def start_plan(batch: Batch, run: LiveRun, step: StepId, plan: Any) -> Any:
+    if plan["rules"] != _version((await load_rules(batch.connection, run.tenant)).planning):
+        raise Stale("The tenant's rules have changed since this plan was checked. Plan again.")
     graph = await store(batch, Graph(Definition.from_data(plan["definition"])))
     submit = Submit(run.state.requester, run.tenant, NAME, orjson.dumps(plan["request"]), "", "")
     return {"run_id": (await submit.start(batch, graph, str(step))).state.id}
+
+
+def _version(rules: Planning) -> str:
+    return version_of(orjson.dumps(rules.model_dump(mode="json"), option=orjson.OPT_SORT_KEYS))

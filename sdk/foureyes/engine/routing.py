@@ -1,8 +1,9 @@
 """Moves a run along its static graph.
 
 Every edge comes to be live or dead. A node starts when a group of its edges is resolved and one is live, and
-is skipped when all are dead, so a branch that is not taken holds up no join. Edges out of a loop stay
-unresolved until nothing in it can run again.
+is skipped when all are dead, so a branch that is not taken holds up no join. But a source that ran, and whose
+condition is false, bars its whole group. Edges out of a loop stay unresolved until nothing in it can run
+again.
 """
 
 from collections.abc import Iterable
@@ -42,7 +43,8 @@ def send_back(walk: Walk, node: ReviewNode | GateNode, feedback: str) -> None:
 
 
 def _go_back(walk: Walk, target: str, reason: str, feedback: str | None) -> None:
-    if walk.progress.marks.get(target, "skipped") == "skipped":  # it would get round its own conditions and gates
+    # Starting a step that has not run would get round its own conditions and gates.
+    if walk.progress.marks.get(target) in (None, "skipped", "barred"):
         raise walk.stop("no_route", f"{reason}, but '{target}' has not run, so there is no going back to it")
     redone = walk.graph.shape.redone_with(target)
     for step in ending.active(walk, redone):
@@ -108,7 +110,9 @@ class _Wave:
             if not undecided and not self._passed:
                 break
         if not walk.progress.open:
-            raise walk.stop("completed", f"{self._cause}, and nothing follows it")
+            if any(mark == [] for mark in self._marks.values()):
+                raise walk.stop("completed", f"{self._cause}, and nothing follows it")
+            raise walk.stop("no_route", f"{self._cause}, and no join has all its conditions")
 
     def _decide(self, names: list[str]) -> list[tuple[StaticNode, str]]:
         """Skip what cannot run, and give what can, with the reason."""
@@ -120,7 +124,7 @@ class _Wave:
             if (live or not node.after) and _holds(self._walk, node.when):
                 ready[name] = node, _because(self._cause, *(edge.when for edge in live), node.when)
             else:
-                self._marks[name] = "skipped"
+                self._marks[name] = "skipped" if live or not node.after else "barred"
                 self._passed.update(dict.fromkeys(self._shape.sources[name]))
                 names += self._resolved(name)
         return list(ready.values())
@@ -131,9 +135,15 @@ class _Wave:
         for group in self._shape.groups[name]:
             if not all(self._is_resolved(edge.step, name) for edge in group):
                 is_known = False
-            elif live := [edge for edge in group if self._is_live(edge.step, name)]:
+            elif not any(self._bars(edge, name) for edge in group) and (
+                live := [edge for edge in group if self._is_live(edge.step, name)]
+            ):
                 return live
         return [] if is_known else None
+
+    def _bars(self, edge: Edge, target: str) -> bool:
+        mark = self._marks[edge.step]
+        return isinstance(mark, list) and target not in mark and not edge.optional
 
     def _is_resolved(self, source: str, target: str) -> bool:
         ring = self._shape.rings.get(source)

@@ -16,8 +16,11 @@ StepPhase = Literal[
     "held", "queued", "waiting", "dead", "joining", "done", "stale", "unresolved", "cancelled"
 ]
 GateOutcome = Literal["approved", "rejected", "changes_requested", "expired", "withdrawn"]
-Mark = Literal["active", "skipped"] | list[str]
-"""Where a node stands in the current round. Once it is done, the successors to which its edges are live."""
+Mark = Literal["active", "skipped", "barred"] | list[str]
+"""Where a node stands in the current round. Once it is done, the successors to which its edges are live.
+
+A barred node is skipped by one source's condition, so its other sources are not without a route.
+"""
 
 OPEN: frozenset[StepPhase] = frozenset(["held", "queued", "waiting", "dead", "joining"])
 

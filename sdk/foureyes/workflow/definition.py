@@ -70,6 +70,8 @@ class Edge(Data):
     when: Expression | None = None
     group: Name | None = None
     """Edges of one group are waited for together, and the first group that is complete starts the node."""
+    optional: bool = False
+    """Whether its group may start the node even though this edge's condition is false."""
 
 
 class View(Data):

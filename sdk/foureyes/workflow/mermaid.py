@@ -63,7 +63,8 @@ def _arrows(node: Node) -> Iterator[str]:
         if not node.edges:
             yield _arrow(REQUEST, "-->", node.name)
         for edge in node.edges:
-            yield _arrow(edge.step, "-->", node.name, edge.group and f"group {edge.group}", _when(edge.when))
+            notes = edge.group and f"group {edge.group}", _when(edge.when), "optional" * edge.optional
+            yield _arrow(edge.step, "-->", node.name, *notes)
     if isinstance(node, StaticWork):
         for loop in node.loops:
             yield _arrow(node.name, "-.->", loop.to, _when(loop.when), _rounds(loop.max_rounds))

@@ -12,9 +12,9 @@ class Ref:
 
     name: str
 
-    def when(self, condition: str | None = None, *, group: str | None = None) -> Edge:
-        """For `after`: an edge that is taken only if the condition holds."""
-        return Edge(step=self.name, when=condition, group=group)
+    def when(self, condition: str | None = None, *, group: str | None = None, optional: bool = False) -> Edge:
+        """For `after`: an edge whose condition must hold, unless it is `optional` or its source skipped."""
+        return Edge(step=self.name, when=condition, group=group, optional=optional)
 
     def all(self, *, type: type | None = None) -> View:
         """For `sees`: a list of the outputs of all its rounds."""

@@ -38,6 +38,7 @@ class Joins:
                 step=self._nodes[link.source],
                 when=says(self._nodes[link.source], link.text),
                 group=f"group_{number}" if len(groups) > 1 else None,
+                optional=True,
             )
             for number, group in enumerate(groups, 1)
             for link in group
@@ -77,10 +78,7 @@ class Joins:
         return self._choices[link.source] | (set() if link.text is None else {(link.source, link.text)})
 
     def _needed(self, link: Link, group: Sequence[Link]) -> str:
-        """The engine starts a join on one live edge, which would let one approval of two be enough.
-
-        So each edge must be live, unless its branch was passed over for another that leads here.
-        """
+        """Each edge must be live, even if its source was skipped, unless another way here was chosen."""
         ways = [self._said(link.source, link.text)]
         for node, text in sorted(self._choices_for(link)):
             others = [
