@@ -4,6 +4,7 @@ import pytest
 
 from foureyes import StepFailed
 from foureyes_examples.reconcile.documents import Terms, check_quotations, read_document
+from foureyes_examples.reconcile.evidence import Vendors, compare
 from foureyes_examples.reconcile.matching import find_mismatches, other_vendors
 from foureyes_examples.reconcile.reading import by_id
 from foureyes_examples.reconcile.rulebook import RULEBOOK, read_rules
@@ -45,6 +46,15 @@ def test_case_and_typography_hide_no_duplicate_and_make_no_other_vendor():
     invoices = INVOICES.replace("Müller", "O\u2019Hare")
     assert other_vendors(*books_of(invoices, CONTRACTS.replace("Müller", "O'HARE"))) == []
     assert len(other_vendors(*books_of(invoices))) == 4
+
+
+def test_an_overpriced_invoice_is_compared_with_its_vendors_others_and_not_itself():
+    invoices, contracts = books_of(INVOICES + "B-1,C-1,Müller & Söhne,2026-03-16,1,2000,EUR\n")
+    mismatches = find_mismatches(invoices, contracts, read_rules(RULEBOOK))
+    assert compare(8, Vendors(invoices, contracts, mismatches).prices(mismatches[4])) == (
+        "Of the vendor's 3 other comparable invoice(s), the rule holds 1 too, such as B-1 on row 10. "
+        "The clean ones' median price is +1.00% from the contract's."
+    )
 
 
 def test_a_contract_with_two_sets_of_terms_is_refused():

@@ -12,13 +12,18 @@ from foureyes_examples.reconcile.matching import Mismatch, days_outside, excess,
 _EXAMPLES = 3
 
 
-class Price(Value):
-    """An invoice's unit price against its contract's."""
+class Prices(Value):
+    """Of a vendor's invoices that are clean or overpriced. The others have no price to be held against.
 
-    row: int
-    invoice_id: str
-    excess_percent: Decimal
-    overpriced: bool
+    It is summed up once for each vendor, so that a comparison costs the same however long the books are.
+    """
+
+    clean: int
+    overpriced: int
+    usual_excess_percent: Decimal | None
+    """The median of the clean ones."""
+    examples: dict[int, str]
+    """The ids of the first few that are overpriced, by row."""
 
 
 class Vendors:
@@ -29,23 +34,29 @@ class Vendors:
     ) -> None:
         kinds = {mismatch.invoice.row: mismatch.rule.kind for mismatch in mismatches}
         self._contracts: dict[tuple[str, str], list[Contract]] = defaultdict(list)
-        self._prices: dict[str, list[Price]] = defaultdict(list)
         for contract in contracts.values():
             self._contracts[key(contract.vendor), figure(contract.unit_price)].append(contract)
+        usual: dict[str, list[Decimal]] = defaultdict(list)
+        high: dict[str, list[Invoice]] = defaultdict(list)
         for invoice in invoices:
-            if kinds.get(invoice.row) in (None, "overpriced"):
+            if invoice.row not in kinds:
                 above = excess(invoice, contracts[key(invoice.contract_id)])
-                price = Price(
-                    row=invoice.row,
-                    invoice_id=invoice.invoice_id,
-                    excess_percent=percent(above),
-                    overpriced=invoice.row in kinds,
-                )
-                self._prices[key(invoice.vendor)].append(price)
+                usual[key(invoice.vendor)].append(percent(above))
+            elif kinds[invoice.row] == "overpriced":
+                high[key(invoice.vendor)].append(invoice)
+        self._prices = {
+            vendor: Prices(
+                clean=len(usual[vendor]),
+                overpriced=len(held),
+                usual_excess_percent=median(usual[vendor]) if usual[vendor] else None,
+                examples={invoice.row: invoice.invoice_id for invoice in held[: _EXAMPLES + 1]},
+            )
+            for vendor, held in high.items()
+        }
 
-    def prices(self, vendor: str) -> list[Price]:
-        """Of its invoices that are clean or overpriced. The others have no price to be held against."""
-        return self._prices[key(vendor)]
+    def prices(self, mismatch: Mismatch) -> Prices | None:
+        """Only for an overpriced invoice."""
+        return self._prices[key(mismatch.invoice.vendor)] if mismatch.rule.kind == "overpriced" else None
 
     def fitting(self, invoice: Invoice) -> list[str]:
         """The ids of a few of the vendor's contracts that have this invoice's price, currency and date."""
@@ -84,19 +95,17 @@ def examine(mismatch: Mismatch, fitting: Sequence[str]) -> str:
     )
 
 
-def compare(row: int, prices: Iterable[Price]) -> str:
-    """The vendor's invoices other than the one on `row`."""
-    others = [price for price in prices if price.row != row]
-    if not others:
+def compare(row: int, prices: Prices) -> str:
+    """The overpriced invoice on `row` against the vendor's others."""
+    high = prices.overpriced - 1
+    if not prices.clean + high:
         return "The vendor has no other invoice to compare it with."
-    high = [price for price in others if price.overpriced]
-    examples = ", ".join(f"{price.invoice_id} on row {price.row}" for price in high[:_EXAMPLES])
-    usual = median(price.excess_percent for price in others)
-    return (
-        f"Of the vendor's {len(others):,} other comparable invoice(s), "
-        + (f"the rule holds {len(high):,} too, such as {examples}." if high else "none is overpriced.")
-        + f" Their median price is {usual:+.2f}% from the contract's."
-    )
+    examples = [f"{name} on row {at}" for at, name in prices.examples.items() if at != row][:_EXAMPLES]
+    text = f"Of the vendor's {prices.clean + high:,} other comparable invoice(s), "
+    text += f"the rule holds {high:,} too, such as {', '.join(examples)}." if high else "none is overpriced."
+    if prices.usual_excess_percent is None:
+        return text
+    return f"{text} The clean ones' median price is {prices.usual_excess_percent:+.2f}% from the contract's."
 
 
 def _against_original(invoice: Invoice, original: Invoice) -> str:

@@ -5,6 +5,7 @@ from pydantic import ConfigDict
 from foureyes import File
 from foureyes_examples.reconcile.books import Value
 from foureyes_examples.reconcile.documents import ContractReading
+from foureyes_examples.reconcile.evidence import Prices
 from foureyes_examples.reconcile.findings import Finding, Total
 from foureyes_examples.reconcile.matching import Mismatch
 from foureyes_examples.reconcile.rulebook import Rule
@@ -30,13 +31,13 @@ class Read(Value):
 class Case(Value):
     mismatch: Mismatch
     fitting_contracts: list[str]
-    vendor_prices: File | None
+    vendor_prices: Prices | None
     """Only for an overpriced invoice."""
 
 
 class PriceCase(Value):
     mismatch: Mismatch
-    vendor_prices: File
+    vendor_prices: Prices
 
 
 class Matched(Value):

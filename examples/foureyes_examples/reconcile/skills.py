@@ -5,9 +5,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, Field
 
-from foureyes import App, File, StepContext, StepFailed
+from foureyes import App, StepContext, StepFailed
 from foureyes_examples.reconcile import evidence, limits
-from foureyes_examples.reconcile.books import key
 from foureyes_examples.reconcile.documents import (
     ContractReading,
     Document,
@@ -88,8 +87,8 @@ async def read_books(ctx: StepContext, sources: Sources) -> Read:
 @app.skill(role="execute", prompt=COMPARISON_PROMPT)
 async def compare_prices(ctx: StepContext, case: PriceCase) -> Comparison:
     """Compare an overpriced invoice with its vendor's other invoices."""
-    prices = await load(ctx, case.vendor_prices, list[evidence.Price])
-    return await _inquire(ctx, Comparison, case.mismatch, evidence.compare(case.mismatch.invoice.row, prices))
+    facts = evidence.compare(case.mismatch.invoice.row, case.vendor_prices)
+    return await _inquire(ctx, Comparison, case.mismatch, facts)
 
 
 @app.skill(role="execute", prompt=INVESTIGATION_PROMPT, spawns=[compare_prices])
@@ -122,14 +121,8 @@ async def match_invoices(ctx: StepContext, read: Read, documents: list[ContractR
             f"{first.detail}"
         )
     vendors = await to_thread(evidence.Vendors, books.invoices, contracts, mismatches)
-    saved: dict[str, File] = {}
     for mismatch in mismatches:
-        vendor, prices = key(mismatch.invoice.vendor), None
-        if mismatch.rule.kind == "overpriced":
-            if vendor not in saved:
-                saved[vendor] = await save(ctx, f"prices-{len(saved) + 1}.json", vendors.prices(vendor))
-            prices = saved[vendor]
-        fitting = vendors.fitting(mismatch.invoice)
+        fitting, prices = vendors.fitting(mismatch.invoice), vendors.prices(mismatch)
         ctx.spawn(investigate, Case(mismatch=mismatch, fitting_contracts=fitting, vendor_prices=prices))
     notes = books.notes + other_vendors(clean(books.invoices, mismatches), contracts)
     return Matched(
