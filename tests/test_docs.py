@@ -14,7 +14,7 @@ import pytest
 from foureyes_local.postgres import PrivatePostgres
 
 ROOT = Path(__file__).parent.parent
-RUNNABLE = ["autogen", "agentchat", "testing"]
+RUNNABLE = ["autogen", "agentchat", "testing", "reconcile"]
 
 
 def follow(page, folder):

@@ -94,6 +94,11 @@ def test_a_code_page_is_noted_and_can_be_named():
         assert read(column("vendor", vendor), code_page=page).invoices[0].vendor == vendor
 
 
+def test_numbers_may_have_signs_spaces_and_brackets():
+    prices = [it.unit_price for it in read(column("unit_price", "€1 234,50", "(12,00)", "7 EUR")).invoices]
+    assert prices == [Decimal("1234.50"), -12, 7]
+
+
 def test_one_row_settles_the_format_of_its_whole_column():
     dates = read(column("invoice_date", "03/04/2026", "03/14/2026")).invoices
     assert dates[0].invoice_date == date(2026, 3, 4)
