@@ -14,7 +14,7 @@ import pytest
 from foureyes_local.postgres import PrivatePostgres
 
 ROOT = Path(__file__).parent.parent
-RUNNABLE = ["autogen", "agentchat", "testing", "reconcile"]
+RUNNABLE = ["autogen", "agentchat", "testing", "reconcile", "graphs", "yaml"]
 
 
 def follow(page, folder):
@@ -23,8 +23,8 @@ def follow(page, folder):
     ran = []
     with ExitStack() as stacks:
         for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
-            if language == "python":
-                (folder / re.match(r"# (\w+\.py)\n", block)[1]).write_text(block)
+            if language in ("python", "yaml"):
+                (folder / re.match(r"# (\w+\.\w+)\n", block)[1]).write_text(block)
             for line in block.splitlines() if language == "sh" else []:
                 words = shlex.split(line, comments=True)
                 if words[0] == "make":  # this test is itself under make, and the demo has its own

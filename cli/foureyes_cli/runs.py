@@ -134,8 +134,10 @@ def print_run(call: Call, run: Run) -> None:
     }
     terminal.outline({name: value for name, value in facts.items() if value is not None}, indent=2)
     terminal.line()
+    names = {step.id: step.name for step in run.steps}
+    has_grown = any(step.parent for step in run.steps)
     terminal.table(
-        ["STEP", "ROUND", "ROLE", "STATE", "ATTEMPTS"],
+        ["STEP", "ROUND", "ROLE", "STATE", "ATTEMPTS", *["SPAWNED BY"] * has_grown],
         (
             [
                 step.name,
@@ -143,6 +145,7 @@ def print_run(call: Call, run: Run) -> None:
                 step.role or "(gate)",
                 terminal.state(step.state),
                 str(step.attempts),
+                *[names.get(step.parent or "", "")] * has_grown,
             ]
             for step in run.steps
         ),

@@ -238,3 +238,13 @@ def test_the_demo_tells_the_whole_story_and_leaves_nothing_behind(tmp_path):
     for pid in pids:
         with pytest.raises(ProcessLookupError):
             os.kill(int(pid), 0)
+
+
+def test_a_cancel_prints_how_the_run_ended(stack):
+    run_id = waiting_gate(10090)["run_id"]
+    assert_one_sentence(run(f"runs cancel {run_id} --reason no --as acme/maker"), 1, "operator")
+    assert answer(f"runs cancel {run_id} --reason Withdrawn --as acme/operator")["stop_reason"] == "cancelled"
+
+
+def test_planning_with_no_model_says_that_it_needs_one(stack):
+    assert_one_sentence(run("plan 'Raise a limit' --as acme/maker"), 1, "Planning needs a model")
