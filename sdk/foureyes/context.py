@@ -38,6 +38,7 @@ class Unresolved(NamedTuple):
     step: str
     skill: str
     cause: str
+    error: str
     input: Any
 
 
@@ -66,7 +67,7 @@ class Step(BaseModel):
     skill: str
     version: int
     inputs: tuple[Input, ...]
-    unresolved: tuple[tuple[str, str, str, str], ...] = ()
+    unresolved: tuple[tuple[str, str, str, str, str], ...] = ()
     memory: str = "{}"
     metered: bool = False
     """Whether each model call must be reserved first."""
@@ -132,7 +133,7 @@ class StepContext:
         self.previous = step.previous
         """That last output, as JSON."""
         self.inputs = step.inputs
-        self.unresolved = [Unresolved(*it[:3], orjson.loads(it[3])) for it in step.unresolved]
+        self.unresolved = [Unresolved(*it[:4], orjson.loads(it[4])) for it in step.unresolved]
         self.memory: dict[str, Any] = orjson.loads(step.memory)
         """It commits with the result, and this node's next round starts with it."""
         self._children: list[Child] = []

@@ -22,7 +22,7 @@ class RunStep:
     role: str | None
     """`None` for a gate."""
     state: str
-    """held, queued, running, waiting, dead, joining, done, stale, unresolved or cancelled."""
+    """held, queued, running, waiting, dead, joining, done, stale, unresolved, failed or cancelled."""
     attempts: int
     parent: str | None
     """The id of the step that spawned it."""

@@ -38,7 +38,7 @@ class Tree:
 
         @app.skill(role="triage")
         async def gather(ctx: StepContext, found: list[str]) -> dict:
-            return {"found": sorted(found), "unresolved": [[it.skill, it.input] for it in ctx.unresolved]}
+            return {"found": sorted(found), "unresolved": [[it.input, it.error] for it in ctx.unresolved]}
 
         flow = app.workflow("tree", owner="tests", input=list, bounds=bounds)
         grown = flow.step(root, retry=QUICK, **options)
@@ -164,7 +164,7 @@ async def test_a_join_that_may_go_on_without_a_dead_child_is_told_of_it(system):
     tree = Tree(on_dead_child="continue")
     tree.broken.add("b")
     run = await grow(system, tree, ["a", ["b"]])
-    assert (await run.result()).output == {"found": ["a", "fork"], "unresolved": [["branch", "b"]]}
+    assert (await run.result()).output == {"found": ["a", "fork"], "unresolved": [["b", "b is broken"]]}
     assert Counter(it.state for it in await steps_of(run)) == {"done": 4, "unresolved": 1}
     assert await (await system.client("acme/operator")).list_dead_letters() == []
 

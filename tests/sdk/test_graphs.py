@@ -233,7 +233,8 @@ def test_each_bound_has_its_own_stop_reason(bounds, stop_reason, rounds):
 )
 def test_a_step_that_fails_for_good_blocks_its_run_or_stops_it(death, stop_reason):
     assert Engine(graph_of(step("a"))).die("a", **death).state == "blocked"
-    assert Engine(graph_of(step("a", on_failure="stop"))).die("a", **death).stop_reason == stop_reason
+    engine = Engine(graph_of(step("a", on_failure="stop")))
+    assert (engine.die("a", **death).stop_reason, engine.step("a").state) == (stop_reason, "failed")
 
 
 def test_an_ending_withdraws_the_other_branches_but_waits_for_an_effect_that_has_started():

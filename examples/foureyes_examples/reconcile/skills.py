@@ -107,7 +107,7 @@ async def match_invoices(ctx: StepContext, read: Read, documents: list[ContractR
         unread = ctx.unresolved[0]
         raise StepFailed(
             f"{unread.input['name']}: the model gave no terms with quotations that are in the document. "
-            f"The run's records of {unread.step} say why. Submit again, or give the terms as a table."
+            f"Submit again, or give the terms as a table. The step {unread.step} said: {unread.error}"
         )
     rules = read_rules(ctx.policy)
     books = await load(ctx, read.books, Books)

@@ -82,7 +82,8 @@ CREATE TABLE steps (
     round integer,
     position integer NOT NULL,
     state text NOT NULL CHECK (
-        state IN ('held', 'queued', 'waiting', 'dead', 'joining', 'done', 'stale', 'unresolved', 'cancelled')
+        state IN ('held', 'queued', 'waiting', 'dead', 'joining')
+        OR state IN ('done', 'stale', 'unresolved', 'failed', 'cancelled')
     ),
     attempts integer NOT NULL,
     output text,

@@ -64,7 +64,7 @@ class Steps(Kind):
         it = delivery.envelope
         digests = [
             *(digest for _, shown, _, _ in it["inputs"] for digest in shown),
-            *(input for _, _, input in it["unresolved"]),
+            *(digest for _, _, *kept in it["unresolved"] for digest in kept),
             *(it[name] for name in _EXTRAS),
         ]
         return [(delivery.run_id or "", digest) for digest in digests if digest]
@@ -86,8 +86,8 @@ class Steps(Kind):
                 for source, digests, orders, is_list in envelope["inputs"]
             ],
             "unresolved": [
-                (name, _skill_of(run, name), cause, body(input).decode())
-                for name, cause, input in envelope["unresolved"]
+                (name, _skill_of(run, name), cause, _message(batch, error), body(input).decode())
+                for name, cause, input, error in envelope["unresolved"]
             ],
             "prompt": node.prompt,
             "policy": node.policy,
@@ -163,3 +163,7 @@ def _skill_of(run: LiveRun, name: str) -> str:
     node = run.graph.node_of(name)
     assert isinstance(node, WorkNode)
     return node.skill
+
+
+def _message(batch: Batch, error: str | None) -> str:
+    return str(orjson.loads(batch.ledger.body(error))["message"]) if error else ""

@@ -37,7 +37,7 @@ def withdraw(walk: Walk, step: StepState) -> None:
         walk.withdrawn.append(walk.id_of(step))
     if step.started:
         remark(walk, f"the outcome of '{step.name}' is unknown")
-    walk.put(budget.lapse(walk, step)._replace(state="cancelled"))
+    walk.put(budget.lapse(walk, step)._replace(state="failed" if step.state == "dead" else "cancelled"))
     data = {"step": walk.id_of(step), "was": step.state, "effect_started": step.started}
     walk.entries.append(Entry(EventType.STEP_CANCELLED, data, stage=walk.work_of(step).role))
 

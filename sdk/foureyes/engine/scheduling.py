@@ -20,11 +20,12 @@ def start(walk: Walk, node: StaticWork, reason: str, feedback: str | None = None
     if isinstance(node, ReviewNode) and walk.digest(node.subject) is None:
         raise walk.stop("failed", f"'{node.name}' has nothing to decide on, as '{node.subject}' did not run")
     inputs: list[_Input] = []
-    unresolved: dict[str, tuple[str, str | None, str | None]] = {}
+    unresolved: dict[str, tuple[str | None, ...]] = {}
     for source in node.sees:
         if isinstance(source, View):
             steps = _candidates(walk, source)
-            unresolved |= {it.name: (it.name, it.cause, it.input) for it in steps if it.state == "unresolved"}
+            lost = (it for it in steps if it.state == "unresolved")
+            unresolved |= {it.name: (it.name, it.cause, it.input, it.error) for it in lost}
             inputs.append((source.step, _filtered(steps, source, last.seen if last else 0), True))
         else:
             step = _request(walk) if source == REQUEST else walk.finished(source)

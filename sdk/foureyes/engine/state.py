@@ -13,7 +13,7 @@ from foureyes.workflow.definition import WorkNode
 Choice = Literal["approve", "reject", "request_changes"]
 RunPhase = Literal["running", "waiting", "blocked", "finished"]
 StepPhase = Literal[
-    "held", "queued", "waiting", "dead", "joining", "done", "stale", "unresolved", "cancelled"
+    "held", "queued", "waiting", "dead", "joining", "done", "stale", "unresolved", "failed", "cancelled"
 ]
 GateOutcome = Literal["approved", "rejected", "changes_requested", "expired", "withdrawn"]
 Mark = Literal["active", "skipped", "barred"] | list[str]
@@ -64,6 +64,7 @@ class StepState(NamedTuple):
     started: bool = False
     """Whether an effect has been let change the outside world."""
     cause: str | None = None
+    error: str | None = None
     cost: int = 0
     holds: Mapping[str, Collection[int]] = {}
     """The tokens and cost reserved for each model call that is under way."""
@@ -163,8 +164,8 @@ class Assignment(NamedTuple):
     feedback: str | None = None
     previous: str | None = None
     memory: str | None = None
-    unresolved: Collection[tuple[str, str | None, str | None]] = ()
-    """The name, cause and input of each child that the join went on without."""
+    unresolved: Collection[tuple[str | None, ...]] = ()
+    """The name, cause, input and error of each child that the join went on without."""
 
 
 class Decision(NamedTuple):

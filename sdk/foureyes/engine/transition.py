@@ -179,7 +179,14 @@ def _follow_review(walk: Walk, node: ReviewNode, step: StepState, choice: str | 
 def _die(walk: Walk, event: events.Died) -> None:
     cause = event.cause
     step = _report(
-        walk, event.attempt, EventType.STEP_DEAD, event.error, {"cause": cause}, state="dead", cause=cause
+        walk,
+        event.attempt,
+        EventType.STEP_DEAD,
+        event.error,
+        {"cause": cause},
+        state="dead",
+        cause=cause,
+        error=event.error,
     )
     node = walk.work_of(step)
     if walk.is_over:
@@ -198,7 +205,7 @@ def _redrive(walk: Walk, event: events.Redriven) -> None:
     step = _work_in(walk, event.name, "dead")
     if walk.is_over:
         raise Conflict("The run is stopping, so its steps cannot be redriven.")
-    walk.put(step._replace(state="queued", cause=None))
+    walk.put(step._replace(state="queued", cause=None, error=None))
     data = {"step": walk.id_of(step)}
     walk.entries.append(Entry(EventType.STEP_REDRIVEN, data, event.principal, walk.work_of(step).role))
 
