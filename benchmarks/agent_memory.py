@@ -106,7 +106,8 @@ async def measure(kind: str, address: str, token: str, sizes: list[int], max_age
 
 async def compare(sizes: list[int], max_agents: int) -> dict[str, Any]:
     # Imported here, so that the worker's memory holds none of the host.
-    from foureyes_host.commands.controls import CreateKey
+    from foureyes_host.controls.change import Impose
+    from foureyes_host.controls.keys import NewKey, Scope
     from foureyes_host.core import Core
     from foureyes_host.migrate import migrate
     from foureyes_host.server import listening
@@ -117,9 +118,8 @@ async def compare(sizes: list[int], max_agents: int) -> dict[str, Any]:
         await migrate(postgres.url)
         settings = HostSettings(database_url=postgres.url, listen="127.0.0.1:0")
         async with Core(settings) as core, listening(core) as address:
-            _, token = await core.commits.submit(
-                CreateKey("benchmark", "bench", ["acme"], ["runtime"], [], True)
-            )
+            key, token = NewKey.make(Scope("bench", ["acme"], ["runtime"], confined=True))
+            await core.commits.submit(Impose("benchmark", key))
             results = {kind: await measure(kind, address, token, sizes, max_agents) for kind in KINDS}
     return {"max_agents": max_agents, **results}
 

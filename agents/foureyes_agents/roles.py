@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
+import orjson
 from autogen_core import (
     JSON_DATA_CONTENT_TYPE,
     AgentRuntime,
@@ -78,14 +79,14 @@ class ApplierAgent(RoleAgent):
 def _inputs(skill: Skill, step: Step) -> list[Any]:
     if skill.raw:
         return []
-    if len(step.inputs) != len(skill.inputs):
-        raise StepFailed(
-            f"The skill '{skill.name}' takes {len(skill.inputs)} inputs, not {len(step.inputs)}."
-        )
+    given: list[str | bytes] = [it.json for it in step.inputs]
+    if step.part is not None:
+        undo = orjson.loads(given[0])["undo"][step.part]
+        given = [orjson.dumps(undo["plan"]), orjson.dumps(undo["result"])]
+    if len(given) != len(skill.inputs):
+        raise StepFailed(f"The skill '{skill.name}' takes {len(skill.inputs)} inputs, not {len(given)}.")
     try:
-        return [
-            kind.validate_json(it.json) for kind, it in zip(skill.inputs.values(), step.inputs, strict=True)
-        ]
+        return [kind.validate_json(it) for kind, it in zip(skill.inputs.values(), given, strict=True)]
     except ValidationError as error:
         raise StepFailed(f"An input of '{skill.name}' misses its type: {explain(error)}.") from None
 

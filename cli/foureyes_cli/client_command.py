@@ -54,10 +54,10 @@ class CommonOptions:
             )
         return self.address or stack.address, stack.tokens[self.identity]
 
-    def words(self) -> list[str]:
+    def words(self, *, identity: bool = True, tenants: bool = True) -> list[str]:
         """The options that take another command to the same host and tenant, as the same principal."""
-        given = [("--as", self.identity), ("--dir", self.folder), ("--address", self.address)]
-        given += [("--tenant", tenant) for tenant in self.tenants or ()]
+        given = [("--as", identity and self.identity), ("--dir", self.folder), ("--address", self.address)]
+        given += [("--tenant", tenant) for tenant in self.tenants or () if tenants]
         return [str(word) for option in given if option[1] for word in option]
 
 

@@ -14,8 +14,10 @@ from foureyes_cli import (
     dev,
     files,
     gates,
+    interventions,
     keys,
     planning,
+    responsibility,
     runs,
     services,
     submit,
@@ -40,6 +42,8 @@ _GROUPS = {
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (demo.demo, dev.dev, submit.submit, planning.plan, keys.whoami, keys.env, bench.bench):
     app.command()(command)
+for command in (interventions.halt, interventions.unhalt, interventions.halts, responsibility.responsibility):
+    app.command(rich_help_panel="Controls")(command)
 for service in (services.host, services.worker, services.migrate, services.bootstrap):
     app.command(rich_help_panel="Services")(service)
 for name, group in _GROUPS.items():

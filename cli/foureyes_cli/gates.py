@@ -31,11 +31,10 @@ async def list_gates(
         return
     if not gates:
         terminal.line("No gate is open.")
-    me = (await call.client.whoami()).principal
     for gate in gates:
         print_gate(gate)
-        if gate.requester == me:
-            terminal.line(("  You requested this, so someone else must vote on it.", "dim"))
+        if gate.objection:
+            terminal.line((f"  {gate.objection}", "dim"))
             terminal.line()
             continue
         vote = ["foureyes", "gates", "approve", gate.gate_id, "--digest", gate.digest, *call.options.words()]
@@ -46,17 +45,24 @@ async def list_gates(
 
 def print_gate(gate: Gate) -> None:
     terminal.line((f"Gate {gate.gate_id}", "bold yellow"))
-    votes = f"{len(gate.approvers)} of {gate.quorum} from the group {gate.group}"
+    seats = " and ".join(f"{count} of the group {group}" for group, count in gate.seats.items())
+    votes = f"{len(gate.approvers)} of {gate.quorum}" + (
+        f": {', '.join(gate.approvers)}" if gate.approvers else ""
+    )
     facts = {
         "run": f"{gate.run_id}, of {gate.workflow} in {gate.tenant}",
         "requester": gate.requester,
-        "request": gate.request,
+        "request": None if gate.request == gate.subject else gate.request,
         "plan": gate.subject,
         "digest": gate.digest,
-        "approvals": votes + (f": {', '.join(gate.approvers)}" if gate.approvers else ""),
+        "needs": seats + (f", or members of {gate.escalated_to}" if gate.escalated_to else ""),
+        "approvals": votes,
+        "escalates": None if gate.escalated_to else terminal.when(gate.escalates_at) or None,
         "expires": terminal.when(gate.expires_at) or "never",
     }
-    terminal.outline(facts, indent=2)
+    terminal.outline({name: value for name, value in facts.items() if value is not None}, indent=2)
+    if gate.obstacle:
+        terminal.line((f"  {gate.obstacle}", "red"))
 
 
 def _vote_command(choice: "Choice") -> Callable[..., None]:

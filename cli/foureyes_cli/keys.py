@@ -1,9 +1,11 @@
 """foureyes keys, whoami and env."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,12 +13,16 @@ import typer
 
 from foureyes.values import Key
 from foureyes_cli import terminal
+from foureyes_cli.changes import print_pending
 from foureyes_cli.client_command import Call, client_command, several_tenant_command
 from foureyes_cli.json_output import members, print_json
 from foureyes_cli.token_files import new_token_file
 
-group = typer.Typer(help="Create, list and revoke keys.")
+group = typer.Typer(help="Create, list, rotate and revoke keys.")
 
+_TokenFile = Annotated[
+    Path | None, typer.Option(metavar="PATH", help="Write the token to this new file, not to the output.")
+]
 _ROLES = "maker, checker, operator, auditor, admin, runtime or worker:ROLE"
 
 
@@ -32,15 +38,38 @@ async def create(
     confined: Annotated[
         bool, typer.Option("--confined", help="Read every topic source as inside the key's one tenant.")
     ] = False,
-    token_file: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Write the token to this new file, not to the output.")
+    days: Annotated[
+        int | None,
+        typer.Option(min=1, max=36_500, metavar="N", help="It expires after so many. Default: never."),
     ] = None,
+    token_file: _TokenFile = None,
 ) -> None:
     """Create a key for each --tenant at once. Its token is given this one time."""
+    life, tenants = timedelta(days=days) if days else None, call.options.tenants or ()
+    create = partial(
+        call.client.create_key, groups=groups or (), tenants=tenants, confined=confined, life=life
+    )
+    await _hand_over(call, partial(create, principal, roles), token_file)
+
+
+@group.command()
+@client_command
+async def rotate(
+    call: Call,
+    grace_minutes: Annotated[
+        int, typer.Option(min=0, max=1440, metavar="N", help="How long the old one lasts.")
+    ] = 0,
+    token_file: _TokenFile = None,
+) -> None:
+    """Give your own key a new token, with the same scope and end."""
+    await _hand_over(
+        call, partial(call.client.rotate_key, grace=timedelta(minutes=grace_minutes)), token_file
+    )
+
+
+async def _hand_over(call: Call, make: Callable[[], Awaitable[Key]], token_file: Path | None) -> None:
     with new_token_file(token_file) if token_file else nullcontext() as file:
-        key = await call.client.create_key(
-            principal, roles, groups=groups or (), tenants=call.options.tenants or (), confined=confined
-        )
+        key = await make()
         if file:
             print(key.token, file=file)
             key = replace(key, token=None)
@@ -53,6 +82,8 @@ async def create(
         terminal.line("Its token, which is not shown again: ", (key.token, "bold"))
     else:
         terminal.line(f"Its token is in {token_file}.")
+    if key.change:
+        print_pending(call, "The key", key.change)
 
 
 @group.command("list")
@@ -62,7 +93,7 @@ async def list_keys(call: Call) -> None:
     wanted = set(call.options.tenants or ())
     keys = [key for key in await call.client.list_keys() if wanted <= set(key.tenants)]
     if call.json:
-        print_json([members(key, without=["token"]) for key in keys])
+        print_json([members(key, without=["token", "change"]) for key in keys])
     else:
         _print_table(keys)
 
@@ -83,7 +114,7 @@ async def whoami(call: Call) -> None:
     """Show whose key this is, and what it may do."""
     key = await call.client.whoami()
     if call.json:
-        print_json(members(key, without=["token"]))
+        print_json(members(key, without=["token", "change"]))
     else:
         _print_table([key])
 
@@ -107,7 +138,7 @@ async def env(call: Call) -> None:
 
 def _print_table(keys: Sequence[Key]) -> None:
     terminal.table(
-        ["KEY", "PRINCIPAL", "TENANTS", "ROLES", "GROUPS", "REVOKED"],
+        ["KEY", "PRINCIPAL", "TENANTS", "ROLES", "GROUPS", "EXPIRES", "REVOKED"],
         (
             [
                 key.key_id,
@@ -115,6 +146,7 @@ def _print_table(keys: Sequence[Key]) -> None:
                 ",".join(key.tenants) + (" (confined)" if key.confined else ""),
                 ",".join(key.roles),
                 ",".join(key.groups),
+                terminal.when(key.expires_at),
                 terminal.when(key.revoked_at),
             ]
             for key in keys

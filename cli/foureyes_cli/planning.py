@@ -1,11 +1,12 @@
 """foureyes plan, and the skills and rules that a plan is held to."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from foureyes_cli import runs, terminal
+from foureyes_cli.changes import print_pending
 from foureyes_cli.client_command import Call, client_command
 from foureyes_cli.json_output import print_json
 from foureyes_cli.requests import FileOptions, InputOption, structured_request
@@ -48,7 +49,7 @@ async def list_skills(call: Call) -> None:
 @client_command
 async def show_rules(call: Call) -> None:
     """Show the rules, with their defaults."""
-    _print(call, await call.client.get_rules())
+    (print_json if call.json else terminal.outline)(await call.client.get_rules())
 
 
 @rules_group.command("set")
@@ -56,14 +57,13 @@ async def show_rules(call: Call) -> None:
 async def set_rules(
     call: Call, file: Annotated[Path, typer.Argument(metavar="FILE", help="YAML or JSON.")]
 ) -> None:
-    """Replace the rules with a file's."""
+    """Propose to replace the sections of the rules that a file has."""
     from foureyes.workflow.files import read_yaml
 
-    _print(call, await call.client.set_rules(read_yaml(file)))
-
-
-def _print(call: Call, rules: dict[str, Any]) -> None:
+    change = await call.client.set_rules(read_yaml(file))
     if call.json:
-        print_json(rules)
+        print_json({"change": change})
+    elif change:
+        print_pending(call, "The change", change)
     else:
-        terminal.outline(rules)
+        terminal.line("The rules are so already.")

@@ -26,7 +26,7 @@ FileOptions = Annotated[
 
 
 async def structured_request(call: Call, document: str | None, files: Sequence[str] | None) -> Any:
-    request = {} if document is None else _parse(document)
+    request = {} if document is None else read_json(document, "--input")
     paths: dict[str, list[Path]] = {}
     for option in files or ():
         name, _, path = option.partition("=")
@@ -41,11 +41,14 @@ async def structured_request(call: Call, document: str | None, files: Sequence[s
     return request
 
 
-def _parse(document: str) -> Any:
+def read_json(document: str, option: str) -> Any:
     if document.startswith("@"):
         with sys.stdin.buffer if document == "@-" else open(document[1:], "rb") as file:
-            return payloads.parse(file.read().removeprefix(codecs.BOM_UTF8), "input")
+            return payloads.parse(file.read().removeprefix(codecs.BOM_UTF8), option.removeprefix("--"))
     try:
-        return payloads.parse(document.encode(), "value of --input")
+        return payloads.parse(document.encode(), f"value of {option}")
     except InvalidInput as error:
-        raise WrongUsage(f"{error} For plain text, leave out --input.") from None
+        advice = (
+            "For plain text, leave out --input." if option == "--input" else "Text needs its double quotes."
+        )
+        raise WrongUsage(f"{error} {advice}") from None

@@ -13,7 +13,7 @@ from foureyes_cli.client_command import Call, Limit, client_command
 from foureyes_cli.json_output import members, print_json
 from foureyes_cli.usage import WrongUsage
 
-group = typer.Typer(help="List, show and watch runs.")
+group = typer.Typer(help="List, show, watch and stop runs.")
 
 Wait = Annotated[bool, typer.Option("--wait", help="Return when it has finished or needs a person.")]
 
@@ -81,18 +81,6 @@ async def watch(call: Call, run_id: Annotated[str, typer.Argument(metavar="RUN")
     print_run(call, run)
 
 
-@group.command()
-@client_command
-async def cancel(
-    call: Call,
-    run_id: Annotated[str, typer.Argument(metavar="RUN")],
-    reason: Annotated[str, typer.Option(metavar="R", help="Why. It is kept with the run.")],
-) -> None:
-    """Stop a run and all its steps. It waits for an effect that has started, and says how that ended."""
-    await call.client.cancel(run_id, reason=reason)
-    await report(call, run_id, wait=True)
-
-
 async def report(call: Call, run_id: str, *, wait: bool) -> None:
     if wait:
         await call.client.wait(run_id)
@@ -153,6 +141,7 @@ def print_run(call: Call, run: Run) -> None:
     following = {
         "running": ["runs", "watch", run.run_id],
         "waiting": ["gates", "list", "--run", run.run_id],
+        "paused": ["runs", "resume", run.run_id, "--reason", ""],
         "blocked": ["dead-letters", "list"],
     }
     if run.state in following:

@@ -94,12 +94,16 @@ def migrate(database_url: DatabaseUrl = "", json: Json = False) -> None:
 def bootstrap(
     tenants: Annotated[list[str], typer.Option("--tenant", metavar="TENANT", help="A new one. Repeatable.")],
     admins: Annotated[
-        list[str], typer.Option("--admin", metavar="PRINCIPAL", help="Of all those tenants. Repeatable.")
+        list[str],
+        typer.Option("--admin", metavar="PRINCIPAL", help="Of all those tenants. Give at least two."),
     ],
     token_files: Annotated[
         list[Path] | None,
         typer.Option("--token-file", metavar="PATH", help="A new file for the token, once for each --admin."),
     ] = None,
+    recover: Annotated[
+        bool, typer.Option("--recover", help="For tenants that have fewer than two administrators left.")
+    ] = False,
     database_url: DatabaseUrl = "",
     json: Json = False,
 ) -> None:
@@ -110,7 +114,7 @@ def bootstrap(
         raise WrongUsage("Give each --admin a --token-file of its own, in the same order, or give none.")
     with ExitStack() as stack:
         files = [stack.enter_context(new_token_file(path)) for path in token_files or ()]
-        tokens = asyncio.run(bootstrap(_required(database_url), tenants, admins))
+        tokens = asyncio.run(bootstrap(_required(database_url), tenants, admins, recover=recover))
         for admin, file in zip(admins, files, strict=False):
             print(tokens[admin], file=file)
     kind = "token_file" if token_files else "token"

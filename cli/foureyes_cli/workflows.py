@@ -13,6 +13,7 @@ import typer
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.values import PublishedWorkflow
 from foureyes_cli import terminal
+from foureyes_cli.changes import print_pending
 from foureyes_cli.client_command import Call, Json, client_command, several_tenant_command
 from foureyes_cli.json_output import members, print_json
 from foureyes_cli.usage import WrongUsage
@@ -45,10 +46,19 @@ def validate(files: Files = None, app: AppModule = None, name: Only = None, json
 @group.command()
 @several_tenant_command
 async def publish(call: Call, files: Files = None, app: AppModule = None, name: Only = None) -> None:
-    """Make workflow files, or an app's workflows, the versions that new runs start with, in each --tenant."""
+    """Propose workflow files, or an app's workflows, as the versions for new runs, in each --tenant."""
     definitions = _load(files or [], app, name)
-    clients = [call.client.for_tenant(tenant) for tenant in call.options.tenants or [""]]
-    _print_list(call, [await client.publish_workflow(each) for client in clients for each in definitions])
+    proposed = []
+    for tenant in call.options.tenants or [""]:
+        for each in definitions:
+            change = await call.client.for_tenant(tenant).publish_workflow(each)
+            proposed.append({"name": each.name, "version": _version(each), "change": change})
+            if change and not call.json:
+                print_pending(call, f"Publishing {each.name}", change)
+            elif not call.json:
+                terminal.line(f"{each.name} is published at this version already.")
+    if call.json:
+        print_json(proposed)
 
 
 @group.command("list")

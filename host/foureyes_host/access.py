@@ -1,35 +1,51 @@
 """Who is calling, and which calls each role may make."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+from foureyes import limits
 from foureyes.errors import InvalidInput, Refused
-from foureyes.records import AUDIT
+from foureyes.records import AUDIT, CHANGE
 
 WORKER = "worker"
 """In a rule, stands for every `worker:<role>`."""
 AUDIT_AGENT = f"{WORKER}:{AUDIT}"
 PEOPLE = frozenset(["maker", "checker", "operator", "auditor", "admin"])
 
+PRINCIPAL = rf"[a-z0-9][a-z0-9._@+/-]{{0,{limits.NAME_CHARS - 1}}}"
+"""Lower case only, so that one person cannot be two by their spelling."""
+
+_OPERATOR = frozenset(["operator"])
 _RUNTIME = frozenset(["runtime"])
 _SUBMIT = _RUNTIME | {"maker", "checker"}
 _READ = _SUBMIT | {"operator", "auditor"}
+_FOLLOW = _READ | {"admin"}
+"""For reading runs, where `Caller.may_see` then tells changes to the controls from business."""
 
 RULES: dict[str, frozenset[str]] = {
     "Submit": _SUBMIT,
-    "GetRun": _READ,
-    "ListRuns": _READ,
-    "WaitRuns": _READ,
-    "CancelRun": frozenset(["operator"]),
+    "GetRun": _FOLLOW,
+    "ListRuns": _FOLLOW,
+    "WaitRuns": _FOLLOW,
+    "CancelRun": _OPERATOR,
+    "PauseRun": _OPERATOR,
+    "ResumeRun": _OPERATOR,
+    "RollBackRun": _OPERATOR,
+    "OverrideStep": _OPERATOR,
+    "Halt": _OPERATOR,
+    "Unhalt": _OPERATOR,
+    "ListHalts": _READ | {"admin"},
     "Plan": _SUBMIT,
     "Upload": _SUBMIT | {WORKER},
     "ReadFile": _READ | {WORKER},
-    "ListGates": _READ,
+    "ListGates": _FOLLOW,
     "Vote": PEOPLE,  # the engine then refuses all but the gate's checkers, in the run's own records
     "ListDeadLetters": frozenset(["operator", "auditor"]),
-    "Redrive": frozenset(["operator"]),
+    "Redrive": _OPERATOR,
     "ReadRuns": frozenset(["auditor", AUDIT_AGENT]),
-    "ReadStory": _READ,
+    "ReadStory": _FOLLOW,
     "ReadLog": frozenset(["auditor", AUDIT_AGENT]),
     "Summarize": frozenset([AUDIT_AGENT]),
     "PublishWorkflow": frozenset(["admin"]),
@@ -41,9 +57,10 @@ RULES: dict[str, frozenset[str]] = {
     "CreateKey": frozenset(["admin"]),
     "RevokeKey": frozenset(["admin"]),
     "ListKeys": frozenset(["admin"]),
+    "RotateKey": PEOPLE | {"runtime", WORKER},
     "WhoAmI": PEOPLE | {"runtime", WORKER},
     "ListSubscriptions": frozenset(["operator", "auditor"]),
-    "DeleteSubscription": frozenset(["operator"]),
+    "DeleteSubscription": _OPERATOR,
     "Connect": frozenset(["runtime", WORKER]),
     # AutoGen's own protocol has no acknowledgements, so no worker's key is let in by it.
     "OpenChannel": _RUNTIME,
@@ -58,14 +75,41 @@ RULES: dict[str, frozenset[str]] = {
 MAY_SUBMIT = RULES["Submit"]
 
 
+class Grant(NamedTuple):
+    roles: frozenset[str]
+    groups: tuple[str, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Caller:
     key_id: str
+    """Empty for a person who has signed in."""
     principal: str
     tenants: frozenset[str]
     roles: frozenset[str]
     groups: tuple[str, ...] = ()
     confined: bool = False
+    sponsor: str | None = None
+    """The administrator who issued its key alone."""
+    grants: Mapping[str, Grant] = field(default_factory=dict)
+    """Where they differ by tenant, as a signed-in person's do. `roles` is then their union."""
+
+    def grant_in(self, tenant: str) -> Grant:
+        return self.grants.get(tenant) or Grant(self.roles, self.groups)
+
+    def for_call(self, allowed: frozenset[str], action: str) -> "Caller":
+        """The same caller, in only those tenants where it may make this call."""
+        self.require(allowed, action)
+        if not self.grants:
+            return self
+        return replace(
+            self, tenants=frozenset(name for name, it in self.grants.items() if it.roles & allowed)
+        )
+
+    def may_see(self, tenant: str, workflow: str) -> bool:
+        """Administrators see the changes to the controls, and no business."""
+        readers = {"admin", "auditor"} if workflow == CHANGE else _READ
+        return not self.grant_in(tenant).roles.isdisjoint({*readers, AUDIT_AGENT})
 
     def require(self, allowed: frozenset[str], action: str) -> None:
         if allowed.isdisjoint(self.roles) and not (WORKER in allowed and self.stages):

@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
 from foureyes.engine.events import Event
 from foureyes.engine.state import Assignment, Decision, Missing
 from foureyes.engine.transition import transition
 from foureyes.ids import StepId
-from foureyes.records import HOST_ROLES
+from foureyes.records import HOST, HOST_ROLES, WORKFLOW
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.soundness import ENGINE_STOP_REASONS
 from foureyes_host.catalog import Catalog
-from foureyes_host.database import SQL, Connection, Database, columns
+from foureyes_host.database import SQL, Connection, columns
 from foureyes_host.queue.names import step_queue
 from foureyes_host.settings import HostSettings
 from foureyes_host.store.agents import Agents
@@ -21,9 +22,11 @@ from foureyes_host.store.directory import Directory, load_directories
 from foureyes_host.store.ledger import ChainKind, Ledger, Payload, chain_id, timestamp
 from foureyes_host.store.runs import LiveRun, Runs
 from foureyes_host.store.sends import Sends
+from foureyes_host.store.tenants import Tenants
 from foureyes_host.store.writes import Writes
 
 _Result = TypeVar("_Result")
+_FAILURES = ENGINE_STOP_REASONS | {"rejected"}
 
 
 @dataclass(slots=True)
@@ -37,6 +40,10 @@ class Wants:
     workflows: set[tuple[str, str]] = field(default_factory=set)
     keys: set[tuple[str, str]] = field(default_factory=set)
     """Idempotency keys, with their tenants."""
+    tenants: set[str] = field(default_factory=set)
+    """Beyond those of the runs and chains."""
+    is_alone: bool = False
+    """Whether no other batch, on any host, may overlap this one."""
 
     def step(self, step: StepId) -> None:
         self.runs.add(step.run_id)
@@ -72,10 +79,13 @@ class Command(ABC, Generic[_Result]):
 class Batch:
     now: datetime
 
-    def __init__(self, connection: Connection, catalog: Catalog, settings: HostSettings) -> None:
+    def __init__(
+        self, connection: Connection, catalog: Catalog, settings: HostSettings, clock_offset: timedelta
+    ) -> None:
         self.connection = connection
         self.settings = settings
         self.catalog = catalog
+        self.tenants = Tenants(connection, catalog.tenants, clock_offset)
         self.ledger = Ledger(connection)
         self.runs = Runs(connection, catalog, self.ledger)
         self.deliveries = Deliveries(connection)
@@ -85,19 +95,32 @@ class Batch:
         self.workflows: dict[tuple[str, str], Graph] = {}
         self.own_steps: list[tuple[LiveRun, Assignment]] = []
         """Those that the host must run itself, before this transaction ends."""
+        self.failed: list[LiveRun] = []
+        """Runs that have just failed, and whose definitions ask for a rollback."""
         self.keyed: dict[tuple[str, str], tuple[LiveRun, bytes | None]] = {}
         """The run that holds each idempotency key, and its input. These runs are not locked."""
 
-    async def load(self, wants: Wants, database: Database) -> None:
+    async def load(self, wants: Wants) -> None:
+        """It may be called again for more, and keeps what it has."""
         await self.runs.lock(wants.runs)
         await self.ledger.lock(wants.chains)
         await self.deliveries.lock(wants.deliveries)
+        chains = self.ledger.chains.values()
+        tenants = {
+            *wants.tenants,
+            *(it.tenant for it in chains),
+            *(it.tenant for it in self.runs.live.values()),
+        }
         # Read after the locks, so that time never runs backwards along a chain.
-        self.now = await self.connection.fetchval(SQL["now"], database.clock_offset)
+        self.now = await self.tenants.load(tenants)
         self.ledger.ts = timestamp(self.now)
+        for chain in chains:
+            chain.responsible = {WORKFLOW: self.tenants[chain.tenant].person(HOST)}
         await self.runs.load_around(wants.steps)
         await self.sends.load(wants.sends)
-        self.directories = await load_directories(self.connection, wants.directories)
+        self.directories |= await load_directories(
+            self.connection, wants.directories - self.directories.keys()
+        )
         if wants.workflows:
             for tenant, name, version in await self.connection.fetch(
                 SQL["current_versions"], *columns(wants.workflows)
@@ -115,9 +138,13 @@ class Batch:
                 break
             except Missing as missing:
                 await self.runs.load(run, missing)
-        run.state = decision.run
-        if run.state.state == "finished":
-            run.finished_at = run.finished_at or self.now
+        was_paused, run.state = run.state.progress.is_paused, decision.run
+        if was_paused and not run.state.progress.is_paused:
+            await self.deliveries.unpark(run.tenant, run.state.id)
+        if run.state.state == "finished" and not run.finished_at:
+            run.finished_at = self.now
+            if run.graph.definition.rollback_on_failure and run.state.stop_reason in _FAILURES:
+                self.failed.append(run)
         self.runs.put_steps(run, decision.steps)
         unkept = {payload.digest: payload for payload in payloads if payload}
         for entry in decision.entries:

@@ -1,4 +1,4 @@
-"""Compiled definitions, by version. A version never changes, so caching one is not keeping state."""
+"""Compiled definitions and parsed rules. Each is known by its version, so caching it is not keeping state."""
 
 import orjson
 
@@ -6,6 +6,7 @@ from foureyes.errors import FoureyesError
 from foureyes.workflow.definition import Definition, version_of
 from foureyes.workflow.graph import Graph
 from foureyes_host.database import SQL, Connection
+from foureyes_host.store.tenants import Tenant
 
 _CACHED = 512
 
@@ -13,6 +14,7 @@ _CACHED = 512
 class Catalog:
     def __init__(self) -> None:
         self._graphs: dict[str, Graph] = {}
+        self.tenants: dict[str, Tenant] = {}
 
     async def graph(self, connection: Connection, version: str) -> Graph:
         graph = self._graphs.get(version)

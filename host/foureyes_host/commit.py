@@ -11,7 +11,7 @@ from foureyes import limits, logs
 from foureyes.errors import FoureyesError, Unavailable
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.catalog import Catalog
-from foureyes_host.database import Database, explain
+from foureyes_host.database import BEGIN, Database, explain
 from foureyes_host.own_steps import run_own_steps
 from foureyes_host.queue.dispatcher import Dispatcher
 from foureyes_host.queue.leases import Handout
@@ -24,6 +24,10 @@ _BATCH_COMMANDS = 500
 _BATCH_BYTES = 16 * limits.MIB
 _QUEUED_COMMANDS = 100_000
 _QUEUED_BYTES = 256 * limits.MIB
+
+# A halt waits for every batch that might hand out a step or start an effect, and every later one sees it.
+_ALONE = f"{BEGIN}; SELECT pg_advisory_xact_lock(hashtext('foureyes halts'), 0)"
+_TOGETHER = _ALONE.replace("xact_lock", "xact_lock_shared")
 
 # Another host got there first. A fresh look settles it.
 _RACES = (asyncpg.UniqueViolationError, asyncpg.DeadlockDetectedError)
@@ -119,9 +123,9 @@ class CommitLoop:
         outcomes: list[Any] = []
         handout = Handout(self._dispatcher)
         try:
-            async with self._database.transaction() as connection:
-                batch = Batch(connection, self._catalog, self._settings)
-                await batch.load(wants, self._database)
+            async with self._database.transaction(_ALONE if wants.is_alone else _TOGETHER) as connection:
+                batch = Batch(connection, self._catalog, self._settings, self._database.clock_offset)
+                await batch.load(wants)
                 for command in commands:
                     try:
                         outcomes.append(await command.apply(batch))

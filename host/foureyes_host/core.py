@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Mapping
+from datetime import datetime
 from typing import Any, Self
 
 import orjson
@@ -10,14 +11,15 @@ from foureyes.errors import FoureyesError, RecordedRefusal, Refused
 from foureyes_host.access import Caller
 from foureyes_host.batch import Batch
 from foureyes_host.catalog import Catalog
-from foureyes_host.commands.controls import RecordRefusal
+from foureyes_host.commands.refusals import RecordRefusal
 from foureyes_host.commit import CommitLoop
-from foureyes_host.database import SQL, Database, Row
+from foureyes_host.database import SQL, Connection, Database, Row
 from foureyes_host.keys import Authenticator
 from foureyes_host.migrate import check_schema
 from foureyes_host.queue.dispatcher import Dispatcher
 from foureyes_host.settings import HostSettings
 from foureyes_host.store.deliveries import Lane
+from foureyes_host.store.tenants import Tenant, Tenants
 from foureyes_host.sweeps.duty import Duty
 from foureyes_host.sweeps.expiry import Expiry
 from foureyes_host.sweeps.hints import Hints
@@ -78,6 +80,12 @@ class Core:
         """Raises the error of the first loop to die, since the host must not then go on looking alive."""
         done, _ = await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
+
+    async def tenant(self, connection: Connection, name: str) -> tuple[Tenant, datetime]:
+        """As it is now, and the time."""
+        tenants = Tenants(connection, self.catalog.tenants, self.database.clock_offset)
+        now = await tenants.load([name])
+        return tenants[name], now
 
     async def note_refusal(self, caller: Caller, call: str, error: FoureyesError) -> None:
         if isinstance(error, Refused) and not isinstance(error, RecordedRefusal):

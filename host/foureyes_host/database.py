@@ -97,12 +97,12 @@ class Database:
         self._pool.terminate()
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Connection]:
+    async def transaction(self, begin: str = BEGIN) -> AsyncIterator[Connection]:
         """Raises `Unavailable` if the connection fails. The commit may then have happened or not."""
         try:
             async with self._pool.acquire() as connection:
                 try:
-                    await connection.execute(BEGIN)
+                    await connection.execute(begin)
                     yield connection
                     await connection.execute("COMMIT")
                 except asyncio.CancelledError:

@@ -43,12 +43,18 @@ class Authenticator:
                 "The call has no key, and there is no anonymous access. Set FOUREYES_TOKEN."
             )
         match = _TOKEN.fullmatch(token)
-        rows = await self._database.fetch("get_key", match[1]) if match else []
+        rows = await self._database.fetch("get_key", match[1], self._database.clock_offset) if match else []
         if not rows or not hmac.compare_digest(rows[0]["secret_hash"], token_hash(token)):
-            raise Unauthenticated("The host does not know this key. Check FOUREYES_TOKEN.")
+            raise Unauthenticated(
+                "The host does not know this key. Check FOUREYES_TOKEN. A new key may be waiting for a "
+                "second "
+                "administrator."
+            )
         [key] = rows
         if key["revoked_at"]:
             raise Unauthenticated("This key has been revoked. Ask an administrator for another.")
+        if key["has_expired"]:
+            raise Unauthenticated("This key has expired, or been rotated. Ask an administrator for another.")
         caller = Caller(
             key["id"],
             key["principal"],
@@ -56,6 +62,7 @@ class Authenticator:
             frozenset(key["roles"]),
             tuple(key["groups"]),
             key["confined"],
+            key["sponsor"],
         )
         self._known[token] = now + _CACHE_SECONDS, caller
         return caller

@@ -11,17 +11,24 @@ from foureyes.errors import FoureyesError, Stale
 from foureyes.records import HOST
 from foureyes.workflow.definition import EffectNode
 from foureyes_host.batch import Batch
+from foureyes_host.controls.applying import apply_change
+from foureyes_host.interventions.rollback import roll_back_failure
 from foureyes_host.planning.skills import check_plan, start_plan
 from foureyes_host.queue.kind import Fault
 from foureyes_host.queue.outcomes import complete
 from foureyes_host.store.runs import LiveRun
 from foureyes_protos import workers_pb2
 
-_SKILLS: dict[str, Callable[..., Awaitable[Any]]] = {"check_plan": check_plan, "start_plan": start_plan}
+_SKILLS: dict[str, Callable[..., Awaitable[Any]]] = {
+    it.__name__: it for it in (check_plan, start_plan, apply_change)
+}
 
 
 async def run_own_steps(batch: Batch) -> None:
-    while batch.own_steps:
+    while batch.own_steps or batch.failed:
+        if batch.failed:
+            await roll_back_failure(batch, batch.failed.pop())
+            continue
         run, assignment = batch.own_steps.pop(0)
         if run.steps[run.state.key_of(assignment.id.name)].state != "queued":
             continue  # withdrawn by a later command
@@ -40,7 +47,9 @@ async def _run(batch: Batch, run: LiveRun, assignment: Assignment, attempt: Atte
     digests = [shown.digests[0] for shown in assignment.inputs]
     await batch.ledger.load((run.state.id, digest) for digest in digests)
     inputs = [orjson.loads(batch.ledger.body(digest)) for digest in digests]
-    if isinstance(assignment.node, EffectNode) and (await batch.advance(run, EffectStarted(attempt))).refusal:
+    start = EffectStarted(attempt, batch.tenants[run.tenant].halt_epoch)
+    if isinstance(assignment.node, EffectNode) and (await batch.advance(run, start)).refusal:
         return
     output = await _SKILLS[assignment.node.skill](batch, run, assignment.id, *inputs)
-    await complete(batch, run, attempt, workers_pb2.Message(body=orjson.dumps(output)))
+    shown = [(it.source, it.digests, it.is_list) for it in assignment.inputs]
+    await complete(batch, run, attempt, workers_pb2.Message(body=orjson.dumps(output)), shown)

@@ -12,19 +12,16 @@ from foureyes_host.bootstrap import bootstrap
 from foureyes_host.migrate import migrate
 from foureyes_local.identities import TENANTS, samples, workers
 from foureyes_local.private_files import replacing
+from foureyes_local.publishing import REASON
 
 # A worker's key spans both tenants, so no tenant's own administrator could make it.
-_FOUNDER = "dev/admin"
+_FOUNDERS = ("dev/admin", "dev/admin2")
 
 
 class DevKeys:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._tokens: dict[str, str] = {}
-
-    @property
-    def founder(self) -> str:
-        return self._tokens[_FOUNDER]
 
     @property
     def samples(self) -> dict[str, str]:
@@ -34,7 +31,7 @@ class DevKeys:
         return self._tokens[f"worker/{role}"]
 
     def prepare_database(self, url: str) -> None:
-        """Migrate it, and make its first administrator unless an earlier start has."""
+        """Migrate it, and make its first administrators unless an earlier start has."""
         # In a thread, because the caller's may be running an event loop.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(asyncio.run, self._prepare(url)).result()
@@ -42,14 +39,19 @@ class DevKeys:
     async def _prepare(self, url: str) -> None:
         await migrate(url)
         try:
-            self._tokens = await bootstrap(url, TENANTS, [_FOUNDER])
+            self._tokens = await bootstrap(url, TENANTS, _FOUNDERS)
         except Conflict:
             self._load()
         else:
             self._save()
 
-    def issue(self, founder: BlockingClient, roles: Sequence[str]) -> None:
+    def issue(self, address: str, roles: Sequence[str]) -> None:
         """Make whichever of the sample identities and these roles' workers have no key yet."""
+        one, other = (BlockingClient(address, self._tokens[name]) for name in _FOUNDERS)
+        with one, other:
+            self._issue(one, other, roles)
+
+    def _issue(self, founder: BlockingClient, second: BlockingClient, roles: Sequence[str]) -> None:
         try:
             founder.whoami()
         except Unauthenticated:
@@ -60,6 +62,8 @@ class DevKeys:
                     key = founder.create_key(
                         it.principal, it.roles, groups=it.groups, tenants=it.tenants, confined=it.confined
                     )
+                    if key.change:
+                        second.second(key.change, reason=REASON)
                     assert key.token is not None
                     self._tokens[it.principal] = key.token
         finally:

@@ -23,6 +23,7 @@ from foureyes_local.dev_database import SupervisedPostgres
 from foureyes_local.dev_keys import DevKeys
 from foureyes_local.identities import TENANTS
 from foureyes_local.postgres import PrivatePostgres
+from foureyes_local.publishing import publish_all
 from foureyes_local.supervisor import Service, Supervisor
 
 SAMPLES = "foureyes_examples.samples"
@@ -118,15 +119,14 @@ class DevStack:
         servers.append(self._start_host(host_port))
         children.wait_until_ready(servers)
 
-        with BlockingClient(self.address, keys.founder) as founder:
-            keys.issue(founder, roles)
+        keys.issue(self.address, roles)
         self.tokens = keys.samples
         self.worker_tokens = {role: keys.worker(role) for role in roles}
         workers.extend(self._start_worker(app, role) for role in roles)
         for tenant in TENANTS:
-            with BlockingClient(self.address, keys.founder, tenant=tenant) as founder:
-                for workflow in definitions:
-                    founder.publish_workflow(workflow)
+            admin, second = (BlockingClient(self.address, self.tokens[f"{tenant}/admin{n}"]) for n in ("", 2))
+            with admin, second:
+                admin._run(publish_all(admin._client, second._client, definitions))
         children.wait_until_ready(workers)
 
         self._children = {child.name: child for child in (*servers, *workers)}

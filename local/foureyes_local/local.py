@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from functools import partial
@@ -23,13 +23,15 @@ from foureyes_agents.audit import register_audit
 from foureyes_agents.models import ChatModel
 from foureyes_agents.roles import register_role
 from foureyes_host.channel import connect_within
-from foureyes_host.commands.controls import CreateKey
+from foureyes_host.controls.change import Impose
+from foureyes_host.controls.keys import Bootstrap, NewKey, Scope
 from foureyes_host.core import Core
 from foureyes_host.migrate import migrate
 from foureyes_host.services.routes import routes
 from foureyes_host.settings import HostSettings
 from foureyes_local.identities import TENANTS, Identity, samples, workers
 from foureyes_local.postgres import PrivatePostgres
+from foureyes_local.publishing import REASON, publish_all
 from foureyes_local.relay import LocalRuntime, RuntimeWithin
 from foureyes_workers import DurableRuntime
 
@@ -82,14 +84,24 @@ class Local:
         settings = HostSettings.load(database_url=url, lease_seconds=3600, poll_seconds=0.05)
         self._core = await self._exits.enter_async_context(Core(settings))
         self._routes = list(routes(self._core))
-        await asyncio.gather(*map(self._add_key, [*samples(), *workers([*self._app.roles, AUDIT])]))
+        await asyncio.gather(*map(self._bootstrap, TENANTS))
+        identities = [*samples(), *workers([*self._app.roles, AUDIT])]
+        await asyncio.gather(*(self._add_key(it) for it in identities if it.principal not in self._tokens))
+        definitions = self._app.definitions()
         await asyncio.gather(
             *(
-                self.client(f"{tenant}/admin").publish_workflow(workflow)
-                for tenant in TENANTS
-                for workflow in self._app.workflows
+                publish_all(self.client(f"{it}/admin"), self.client(f"{it}/admin2"), definitions)
+                for it in TENANTS
             )
         )
+
+    async def _bootstrap(self, tenant: str) -> None:
+        made = {
+            name: NewKey.make(Scope(name, [tenant], ["admin"]))
+            for name in (f"{tenant}/admin", f"{tenant}/admin2")
+        }
+        await self._core.commits.submit(Bootstrap([key for key, _ in made.values()]))
+        self._tokens.update((name, token) for name, (_, token) in made.items())
 
     async def _start_agents(self) -> None:
         stages = list(dict.fromkeys([*STAGES, *self._app.roles]))
@@ -109,7 +121,9 @@ class Local:
         await leases.serve(skills)
 
     async def _add_key(self, identity: Identity) -> None:
-        _, self._tokens[identity.principal] = await self._core.commits.submit(CreateKey(HOST, *identity))
+        key, token = NewKey.make(Scope(*identity))
+        await self._core.commits.submit(Impose(HOST, key))
+        self._tokens[identity.principal] = token
 
     async def _start_run(self, request: Request, topic: TopicId) -> None:
         tenant = topic.source.partition("/")[0]
@@ -141,6 +155,11 @@ class Local:
         await self._add_key(Identity(principal, (tenant,), tuple(roles), tuple(groups), "runtime" in roles))
         self._clients.pop(principal, None)
         return self.client(principal)
+
+    async def set_rules(self, rules: Mapping[str, Any], *, tenant: str = TENANTS[0]) -> None:
+        """Replace these sections of a tenant's rules, with both its administrators."""
+        if change := await self.client(f"{tenant}/admin").set_rules(rules):
+            await self.client(f"{tenant}/admin2").second(change, reason=REASON)
 
     def durable_runtime(self, identity: str = "acme/runtime", **options: Any) -> DurableRuntime:
         """A `DurableRuntime` on this host, with that class's options. It is closed for you."""

@@ -25,51 +25,57 @@ _sym_db = _symbol_database.Default()
 from foureyes_protos import common_pb2 as foureyes__protos_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66oureyes_protos/admin.proto\x12\x0b\x66oureyes.v1\x1a\x1c\x66oureyes_protos/common.proto\"\x97\x01\n\x08Workflow\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\r\n\x05owner\x18\x04 \x01(\t\x12\r\n\x05topic\x18\x05 \x01(\t\x12\x14\n\x0cpublished_by\x18\x06 \x01(\t\x12\x14\n\x0cpublished_at\x18\x07 \x01(\t\x12\x12\n\ndefinition\x18\x08 \x01(\x0c\"<\n\x16PublishWorkflowRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x12\n\ndefinition\x18\x02 \x01(\x0c\"2\n\x12GetWorkflowRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"&\n\x14ListWorkflowsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"A\n\x15ListWorkflowsResponse\x12(\n\tworkflows\x18\x01 \x03(\x0b\x32\x15.foureyes.v1.Workflow\"\x1f\n\rTenantRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"$\n\x12ListSkillsResponse\x12\x0e\n\x06skills\x18\x01 \x03(\x0c\"%\n\x05Rules\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\"\xa1\x01\n\x03Key\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\x0f\n\x07tenants\x18\x03 \x03(\t\x12\r\n\x05roles\x18\x04 \x03(\t\x12\x0e\n\x06groups\x18\x05 \x03(\t\x12\x10\n\x08\x63onfined\x18\x06 \x01(\x08\x12\x12\n\ncreated_at\x18\x07 \x01(\t\x12\x12\n\nrevoked_at\x18\x08 \x01(\t\x12\r\n\x05token\x18\t \x01(\t\"g\n\x10\x43reateKeyRequest\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12\x0f\n\x07tenants\x18\x02 \x03(\t\x12\r\n\x05roles\x18\x03 \x03(\t\x12\x0e\n\x06groups\x18\x04 \x03(\t\x12\x10\n\x08\x63onfined\x18\x05 \x01(\x08\"\"\n\x10RevokeKeyRequest\x12\x0e\n\x06key_id\x18\x01 \x01(\t\"2\n\x10ListKeysResponse\x12\x1e\n\x04keys\x18\x01 \x03(\x0b\x32\x10.foureyes.v1.Key\"\xb7\x01\n\x12StoredSubscription\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x12\n\nagent_type\x18\x03 \x01(\t\x12\x12\n\ntopic_type\x18\x04 \x01(\t\x12\x11\n\tis_prefix\x18\x05 \x01(\x08\x12\x11\n\tprincipal\x18\x06 \x01(\t\x12\x10\n\x08stateful\x18\x07 \x01(\x08\x12\x0f\n\x07\x62\x61\x63klog\x18\x08 \x01(\x04\x12\x14\n\x0c\x64\x65\x61\x64_letters\x18\t \x01(\x04\"*\n\x18ListSubscriptionsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"S\n\x19ListSubscriptionsResponse\x12\x36\n\rsubscriptions\x18\x01 \x03(\x0b\x32\x1f.foureyes.v1.StoredSubscription\"7\n\x19\x44\x65leteSubscriptionRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"/\n\x1a\x44\x65leteSubscriptionResponse\x12\x11\n\tabandoned\x18\x01 \x01(\x04\x32\xb4\x03\n\tWorkflows\x12M\n\x0fPublishWorkflow\x12#.foureyes.v1.PublishWorkflowRequest\x1a\x15.foureyes.v1.Workflow\x12\x45\n\x0bGetWorkflow\x12\x1f.foureyes.v1.GetWorkflowRequest\x1a\x15.foureyes.v1.Workflow\x12V\n\rListWorkflows\x12!.foureyes.v1.ListWorkflowsRequest\x1a\".foureyes.v1.ListWorkflowsResponse\x12I\n\nListSkills\x12\x1a.foureyes.v1.TenantRequest\x1a\x1f.foureyes.v1.ListSkillsResponse\x12\x32\n\x08SetRules\x12\x12.foureyes.v1.Rules\x1a\x12.foureyes.v1.Rules\x12:\n\x08GetRules\x12\x1a.foureyes.v1.TenantRequest\x1a\x12.foureyes.v1.Rules2\xf3\x01\n\x04Keys\x12<\n\tCreateKey\x12\x1d.foureyes.v1.CreateKeyRequest\x1a\x10.foureyes.v1.Key\x12>\n\tRevokeKey\x12\x1d.foureyes.v1.RevokeKeyRequest\x1a\x12.foureyes.v1.Empty\x12=\n\x08ListKeys\x12\x12.foureyes.v1.Empty\x1a\x1d.foureyes.v1.ListKeysResponse\x12.\n\x06WhoAmI\x12\x12.foureyes.v1.Empty\x1a\x10.foureyes.v1.Key2\xda\x01\n\rSubscriptions\x12\x62\n\x11ListSubscriptions\x12%.foureyes.v1.ListSubscriptionsRequest\x1a&.foureyes.v1.ListSubscriptionsResponse\x12\x65\n\x12\x44\x65leteSubscription\x12&.foureyes.v1.DeleteSubscriptionRequest\x1a\'.foureyes.v1.DeleteSubscriptionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66oureyes_protos/admin.proto\x12\x0b\x66oureyes.v1\x1a\x1c\x66oureyes_protos/common.proto\"\x88\x02\n\x08Workflow\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\r\n\x05owner\x18\x04 \x01(\t\x12\r\n\x05topic\x18\x05 \x01(\t\x12\x14\n\x0cpublished_by\x18\x06 \x01(\t\x12\x14\n\x0cpublished_at\x18\x07 \x01(\t\x12\x12\n\ndefinition\x18\x08 \x01(\x0c\x12;\n\x0bresponsible\x18\t \x03(\x0b\x32&.foureyes.v1.Workflow.ResponsibleEntry\x1a\x32\n\x10ResponsibleEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"<\n\x16PublishWorkflowRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x12\n\ndefinition\x18\x02 \x01(\x0c\"2\n\x12GetWorkflowRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"&\n\x14ListWorkflowsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"A\n\x15ListWorkflowsResponse\x12(\n\tworkflows\x18\x01 \x03(\x0b\x32\x15.foureyes.v1.Workflow\"\x1f\n\rTenantRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"$\n\x12ListSkillsResponse\x12\x0e\n\x06skills\x18\x01 \x03(\x0c\"%\n\x05Rules\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\"\xda\x01\n\x03Key\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\x0f\n\x07tenants\x18\x03 \x03(\t\x12\r\n\x05roles\x18\x04 \x03(\t\x12\x0e\n\x06groups\x18\x05 \x03(\t\x12\x10\n\x08\x63onfined\x18\x06 \x01(\x08\x12\x12\n\ncreated_at\x18\x07 \x01(\t\x12\x12\n\nrevoked_at\x18\x08 \x01(\t\x12\r\n\x05token\x18\t \x01(\t\x12\x12\n\nexpires_at\x18\n \x01(\t\x12#\n\x06\x63hange\x18\x0b \x01(\x0b\x32\x13.foureyes.v1.Change\"}\n\x10\x43reateKeyRequest\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12\x0f\n\x07tenants\x18\x02 \x03(\t\x12\r\n\x05roles\x18\x03 \x03(\t\x12\x0e\n\x06groups\x18\x04 \x03(\t\x12\x10\n\x08\x63onfined\x18\x05 \x01(\x08\x12\x14\n\x0clife_seconds\x18\x06 \x01(\r\")\n\x10RotateKeyRequest\x12\x15\n\rgrace_seconds\x18\x01 \x01(\r\"\"\n\x10RevokeKeyRequest\x12\x0e\n\x06key_id\x18\x01 \x01(\t\"2\n\x10ListKeysResponse\x12\x1e\n\x04keys\x18\x01 \x03(\x0b\x32\x10.foureyes.v1.Key\"\xb7\x01\n\x12StoredSubscription\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x12\n\nagent_type\x18\x03 \x01(\t\x12\x12\n\ntopic_type\x18\x04 \x01(\t\x12\x11\n\tis_prefix\x18\x05 \x01(\x08\x12\x11\n\tprincipal\x18\x06 \x01(\t\x12\x10\n\x08stateful\x18\x07 \x01(\x08\x12\x0f\n\x07\x62\x61\x63klog\x18\x08 \x01(\x04\x12\x14\n\x0c\x64\x65\x61\x64_letters\x18\t \x01(\x04\"*\n\x18ListSubscriptionsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"S\n\x19ListSubscriptionsResponse\x12\x36\n\rsubscriptions\x18\x01 \x03(\x0b\x32\x1f.foureyes.v1.StoredSubscription\"7\n\x19\x44\x65leteSubscriptionRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"/\n\x1a\x44\x65leteSubscriptionResponse\x12\x11\n\tabandoned\x18\x01 \x01(\x04\x32\xb3\x03\n\tWorkflows\x12K\n\x0fPublishWorkflow\x12#.foureyes.v1.PublishWorkflowRequest\x1a\x13.foureyes.v1.Change\x12\x45\n\x0bGetWorkflow\x12\x1f.foureyes.v1.GetWorkflowRequest\x1a\x15.foureyes.v1.Workflow\x12V\n\rListWorkflows\x12!.foureyes.v1.ListWorkflowsRequest\x1a\".foureyes.v1.ListWorkflowsResponse\x12I\n\nListSkills\x12\x1a.foureyes.v1.TenantRequest\x1a\x1f.foureyes.v1.ListSkillsResponse\x12\x33\n\x08SetRules\x12\x12.foureyes.v1.Rules\x1a\x13.foureyes.v1.Change\x12:\n\x08GetRules\x12\x1a.foureyes.v1.TenantRequest\x1a\x12.foureyes.v1.Rules2\xb1\x02\n\x04Keys\x12<\n\tCreateKey\x12\x1d.foureyes.v1.CreateKeyRequest\x1a\x10.foureyes.v1.Key\x12<\n\tRotateKey\x12\x1d.foureyes.v1.RotateKeyRequest\x1a\x10.foureyes.v1.Key\x12>\n\tRevokeKey\x12\x1d.foureyes.v1.RevokeKeyRequest\x1a\x12.foureyes.v1.Empty\x12=\n\x08ListKeys\x12\x12.foureyes.v1.Empty\x1a\x1d.foureyes.v1.ListKeysResponse\x12.\n\x06WhoAmI\x12\x12.foureyes.v1.Empty\x1a\x10.foureyes.v1.Key2\xda\x01\n\rSubscriptions\x12\x62\n\x11ListSubscriptions\x12%.foureyes.v1.ListSubscriptionsRequest\x1a&.foureyes.v1.ListSubscriptionsResponse\x12\x65\n\x12\x44\x65leteSubscription\x12&.foureyes.v1.DeleteSubscriptionRequest\x1a\'.foureyes.v1.DeleteSubscriptionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'foureyes_protos.admin_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_WORKFLOW_RESPONSIBLEENTRY']._loaded_options = None
+  _globals['_WORKFLOW_RESPONSIBLEENTRY']._serialized_options = b'8\001'
   _globals['_WORKFLOW']._serialized_start=75
-  _globals['_WORKFLOW']._serialized_end=226
-  _globals['_PUBLISHWORKFLOWREQUEST']._serialized_start=228
-  _globals['_PUBLISHWORKFLOWREQUEST']._serialized_end=288
-  _globals['_GETWORKFLOWREQUEST']._serialized_start=290
-  _globals['_GETWORKFLOWREQUEST']._serialized_end=340
-  _globals['_LISTWORKFLOWSREQUEST']._serialized_start=342
-  _globals['_LISTWORKFLOWSREQUEST']._serialized_end=380
-  _globals['_LISTWORKFLOWSRESPONSE']._serialized_start=382
-  _globals['_LISTWORKFLOWSRESPONSE']._serialized_end=447
-  _globals['_TENANTREQUEST']._serialized_start=449
-  _globals['_TENANTREQUEST']._serialized_end=480
-  _globals['_LISTSKILLSRESPONSE']._serialized_start=482
-  _globals['_LISTSKILLSRESPONSE']._serialized_end=518
-  _globals['_RULES']._serialized_start=520
-  _globals['_RULES']._serialized_end=557
-  _globals['_KEY']._serialized_start=560
-  _globals['_KEY']._serialized_end=721
-  _globals['_CREATEKEYREQUEST']._serialized_start=723
-  _globals['_CREATEKEYREQUEST']._serialized_end=826
-  _globals['_REVOKEKEYREQUEST']._serialized_start=828
-  _globals['_REVOKEKEYREQUEST']._serialized_end=862
-  _globals['_LISTKEYSRESPONSE']._serialized_start=864
-  _globals['_LISTKEYSRESPONSE']._serialized_end=914
-  _globals['_STOREDSUBSCRIPTION']._serialized_start=917
-  _globals['_STOREDSUBSCRIPTION']._serialized_end=1100
-  _globals['_LISTSUBSCRIPTIONSREQUEST']._serialized_start=1102
-  _globals['_LISTSUBSCRIPTIONSREQUEST']._serialized_end=1144
-  _globals['_LISTSUBSCRIPTIONSRESPONSE']._serialized_start=1146
-  _globals['_LISTSUBSCRIPTIONSRESPONSE']._serialized_end=1229
-  _globals['_DELETESUBSCRIPTIONREQUEST']._serialized_start=1231
-  _globals['_DELETESUBSCRIPTIONREQUEST']._serialized_end=1286
-  _globals['_DELETESUBSCRIPTIONRESPONSE']._serialized_start=1288
-  _globals['_DELETESUBSCRIPTIONRESPONSE']._serialized_end=1335
-  _globals['_WORKFLOWS']._serialized_start=1338
-  _globals['_WORKFLOWS']._serialized_end=1774
-  _globals['_KEYS']._serialized_start=1777
-  _globals['_KEYS']._serialized_end=2020
-  _globals['_SUBSCRIPTIONS']._serialized_start=2023
-  _globals['_SUBSCRIPTIONS']._serialized_end=2241
+  _globals['_WORKFLOW']._serialized_end=339
+  _globals['_WORKFLOW_RESPONSIBLEENTRY']._serialized_start=289
+  _globals['_WORKFLOW_RESPONSIBLEENTRY']._serialized_end=339
+  _globals['_PUBLISHWORKFLOWREQUEST']._serialized_start=341
+  _globals['_PUBLISHWORKFLOWREQUEST']._serialized_end=401
+  _globals['_GETWORKFLOWREQUEST']._serialized_start=403
+  _globals['_GETWORKFLOWREQUEST']._serialized_end=453
+  _globals['_LISTWORKFLOWSREQUEST']._serialized_start=455
+  _globals['_LISTWORKFLOWSREQUEST']._serialized_end=493
+  _globals['_LISTWORKFLOWSRESPONSE']._serialized_start=495
+  _globals['_LISTWORKFLOWSRESPONSE']._serialized_end=560
+  _globals['_TENANTREQUEST']._serialized_start=562
+  _globals['_TENANTREQUEST']._serialized_end=593
+  _globals['_LISTSKILLSRESPONSE']._serialized_start=595
+  _globals['_LISTSKILLSRESPONSE']._serialized_end=631
+  _globals['_RULES']._serialized_start=633
+  _globals['_RULES']._serialized_end=670
+  _globals['_KEY']._serialized_start=673
+  _globals['_KEY']._serialized_end=891
+  _globals['_CREATEKEYREQUEST']._serialized_start=893
+  _globals['_CREATEKEYREQUEST']._serialized_end=1018
+  _globals['_ROTATEKEYREQUEST']._serialized_start=1020
+  _globals['_ROTATEKEYREQUEST']._serialized_end=1061
+  _globals['_REVOKEKEYREQUEST']._serialized_start=1063
+  _globals['_REVOKEKEYREQUEST']._serialized_end=1097
+  _globals['_LISTKEYSRESPONSE']._serialized_start=1099
+  _globals['_LISTKEYSRESPONSE']._serialized_end=1149
+  _globals['_STOREDSUBSCRIPTION']._serialized_start=1152
+  _globals['_STOREDSUBSCRIPTION']._serialized_end=1335
+  _globals['_LISTSUBSCRIPTIONSREQUEST']._serialized_start=1337
+  _globals['_LISTSUBSCRIPTIONSREQUEST']._serialized_end=1379
+  _globals['_LISTSUBSCRIPTIONSRESPONSE']._serialized_start=1381
+  _globals['_LISTSUBSCRIPTIONSRESPONSE']._serialized_end=1464
+  _globals['_DELETESUBSCRIPTIONREQUEST']._serialized_start=1466
+  _globals['_DELETESUBSCRIPTIONREQUEST']._serialized_end=1521
+  _globals['_DELETESUBSCRIPTIONRESPONSE']._serialized_start=1523
+  _globals['_DELETESUBSCRIPTIONRESPONSE']._serialized_end=1570
+  _globals['_WORKFLOWS']._serialized_start=1573
+  _globals['_WORKFLOWS']._serialized_end=2008
+  _globals['_KEYS']._serialized_start=2011
+  _globals['_KEYS']._serialized_end=2316
+  _globals['_SUBSCRIPTIONS']._serialized_start=2319
+  _globals['_SUBSCRIPTIONS']._serialized_end=2537
 # @@protoc_insertion_point(module_scope)

@@ -5,6 +5,7 @@ Workflows, keys and subscriptions. See runs.proto for the conventions."""
 
 import builtins
 import collections.abc
+import foureyes_protos.common_pb2
 import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
@@ -22,6 +23,22 @@ DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 class Workflow(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class ResponsibleEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     TENANT_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
@@ -30,6 +47,7 @@ class Workflow(google.protobuf.message.Message):
     PUBLISHED_BY_FIELD_NUMBER: builtins.int
     PUBLISHED_AT_FIELD_NUMBER: builtins.int
     DEFINITION_FIELD_NUMBER: builtins.int
+    RESPONSIBLE_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     name: builtins.str
     version: builtins.str
@@ -39,6 +57,10 @@ class Workflow(google.protobuf.message.Message):
     published_by: builtins.str
     published_at: builtins.str
     definition: builtins.bytes
+    @property
+    def responsible(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """The person responsible for each class of decision."""
+
     def __init__(
         self,
         *,
@@ -50,8 +72,9 @@ class Workflow(google.protobuf.message.Message):
         published_by: builtins.str = ...,
         published_at: builtins.str = ...,
         definition: builtins.bytes = ...,
+        responsible: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["definition", b"definition", "name", b"name", "owner", b"owner", "published_at", b"published_at", "published_by", b"published_by", "tenant", b"tenant", "topic", b"topic", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["definition", b"definition", "name", b"name", "owner", b"owner", "published_at", b"published_at", "published_by", b"published_by", "responsible", b"responsible", "tenant", b"tenant", "topic", b"topic", "version", b"version"]) -> None: ...
 
 Global___Workflow: typing_extensions.TypeAlias = Workflow
 
@@ -186,19 +209,26 @@ class Key(google.protobuf.message.Message):
     CREATED_AT_FIELD_NUMBER: builtins.int
     REVOKED_AT_FIELD_NUMBER: builtins.int
     TOKEN_FIELD_NUMBER: builtins.int
+    EXPIRES_AT_FIELD_NUMBER: builtins.int
+    CHANGE_FIELD_NUMBER: builtins.int
     key_id: builtins.str
     principal: builtins.str
     confined: builtins.bool
     created_at: builtins.str
     revoked_at: builtins.str
     token: builtins.str
-    """Only in the answer to CreateKey. The host stores its hash."""
+    """Only in the answer to CreateKey or RotateKey. The host stores its hash."""
+    expires_at: builtins.str
     @property
     def tenants(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def roles(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def groups(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def change(self) -> foureyes_protos.common_pb2.Change:
+        """Present if the key works only once a second administrator has agreed."""
+
     def __init__(
         self,
         *,
@@ -211,8 +241,11 @@ class Key(google.protobuf.message.Message):
         created_at: builtins.str = ...,
         revoked_at: builtins.str = ...,
         token: builtins.str = ...,
+        expires_at: builtins.str = ...,
+        change: foureyes_protos.common_pb2.Change | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["confined", b"confined", "created_at", b"created_at", "groups", b"groups", "key_id", b"key_id", "principal", b"principal", "revoked_at", b"revoked_at", "roles", b"roles", "tenants", b"tenants", "token", b"token"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["change", b"change"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["change", b"change", "confined", b"confined", "created_at", b"created_at", "expires_at", b"expires_at", "groups", b"groups", "key_id", b"key_id", "principal", b"principal", "revoked_at", b"revoked_at", "roles", b"roles", "tenants", b"tenants", "token", b"token"]) -> None: ...
 
 Global___Key: typing_extensions.TypeAlias = Key
 
@@ -225,9 +258,12 @@ class CreateKeyRequest(google.protobuf.message.Message):
     ROLES_FIELD_NUMBER: builtins.int
     GROUPS_FIELD_NUMBER: builtins.int
     CONFINED_FIELD_NUMBER: builtins.int
+    LIFE_SECONDS_FIELD_NUMBER: builtins.int
     principal: builtins.str
     confined: builtins.bool
     """The host adds the key's one tenant to every topic source and agent key, and strips it again."""
+    life_seconds: builtins.int
+    """Zero for a key that does not expire."""
     @property
     def tenants(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Empty means the caller's only tenant."""
@@ -244,10 +280,26 @@ class CreateKeyRequest(google.protobuf.message.Message):
         roles: collections.abc.Iterable[builtins.str] | None = ...,
         groups: collections.abc.Iterable[builtins.str] | None = ...,
         confined: builtins.bool = ...,
+        life_seconds: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["confined", b"confined", "groups", b"groups", "principal", b"principal", "roles", b"roles", "tenants", b"tenants"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["confined", b"confined", "groups", b"groups", "life_seconds", b"life_seconds", "principal", b"principal", "roles", b"roles", "tenants", b"tenants"]) -> None: ...
 
 Global___CreateKeyRequest: typing_extensions.TypeAlias = CreateKeyRequest
+
+@typing.final
+class RotateKeyRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GRACE_SECONDS_FIELD_NUMBER: builtins.int
+    grace_seconds: builtins.int
+    def __init__(
+        self,
+        *,
+        grace_seconds: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["grace_seconds", b"grace_seconds"]) -> None: ...
+
+Global___RotateKeyRequest: typing_extensions.TypeAlias = RotateKeyRequest
 
 @typing.final
 class RevokeKeyRequest(google.protobuf.message.Message):

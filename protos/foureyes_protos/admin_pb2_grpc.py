@@ -38,7 +38,7 @@ class WorkflowsStub(object):
         self.PublishWorkflow = channel.unary_unary(
                 '/foureyes.v1.Workflows/PublishWorkflow',
                 request_serializer=foureyes__protos_dot_admin__pb2.PublishWorkflowRequest.SerializeToString,
-                response_deserializer=foureyes__protos_dot_admin__pb2.Workflow.FromString,
+                response_deserializer=foureyes__protos_dot_common__pb2.Change.FromString,
                 _registered_method=True)
         self.GetWorkflow = channel.unary_unary(
                 '/foureyes.v1.Workflows/GetWorkflow',
@@ -58,7 +58,7 @@ class WorkflowsStub(object):
         self.SetRules = channel.unary_unary(
                 '/foureyes.v1.Workflows/SetRules',
                 request_serializer=foureyes__protos_dot_admin__pb2.Rules.SerializeToString,
-                response_deserializer=foureyes__protos_dot_admin__pb2.Rules.FromString,
+                response_deserializer=foureyes__protos_dot_common__pb2.Change.FromString,
                 _registered_method=True)
         self.GetRules = channel.unary_unary(
                 '/foureyes.v1.Workflows/GetRules',
@@ -71,7 +71,7 @@ class WorkflowsServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def PublishWorkflow(self, request, context):
-        """Makes this the version that new runs start with. Publishing the current version changes nothing.
+        """Proposes this as the version that new runs start with. A second administrator must agree.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -98,7 +98,7 @@ class WorkflowsServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def SetRules(self, request, context):
-        """The tenant's rules are replaced whole.
+        """Proposes to replace the sections of the rules that the body has. A second administrator must agree.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -116,7 +116,7 @@ def add_WorkflowsServicer_to_server(servicer, server):
             'PublishWorkflow': grpc.unary_unary_rpc_method_handler(
                     servicer.PublishWorkflow,
                     request_deserializer=foureyes__protos_dot_admin__pb2.PublishWorkflowRequest.FromString,
-                    response_serializer=foureyes__protos_dot_admin__pb2.Workflow.SerializeToString,
+                    response_serializer=foureyes__protos_dot_common__pb2.Change.SerializeToString,
             ),
             'GetWorkflow': grpc.unary_unary_rpc_method_handler(
                     servicer.GetWorkflow,
@@ -136,7 +136,7 @@ def add_WorkflowsServicer_to_server(servicer, server):
             'SetRules': grpc.unary_unary_rpc_method_handler(
                     servicer.SetRules,
                     request_deserializer=foureyes__protos_dot_admin__pb2.Rules.FromString,
-                    response_serializer=foureyes__protos_dot_admin__pb2.Rules.SerializeToString,
+                    response_serializer=foureyes__protos_dot_common__pb2.Change.SerializeToString,
             ),
             'GetRules': grpc.unary_unary_rpc_method_handler(
                     servicer.GetRules,
@@ -170,7 +170,7 @@ class Workflows(object):
             target,
             '/foureyes.v1.Workflows/PublishWorkflow',
             foureyes__protos_dot_admin__pb2.PublishWorkflowRequest.SerializeToString,
-            foureyes__protos_dot_admin__pb2.Workflow.FromString,
+            foureyes__protos_dot_common__pb2.Change.FromString,
             options,
             channel_credentials,
             insecure,
@@ -278,7 +278,7 @@ class Workflows(object):
             target,
             '/foureyes.v1.Workflows/SetRules',
             foureyes__protos_dot_admin__pb2.Rules.SerializeToString,
-            foureyes__protos_dot_admin__pb2.Rules.FromString,
+            foureyes__protos_dot_common__pb2.Change.FromString,
             options,
             channel_credentials,
             insecure,
@@ -331,6 +331,11 @@ class KeysStub(object):
                 request_serializer=foureyes__protos_dot_admin__pb2.CreateKeyRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_admin__pb2.Key.FromString,
                 _registered_method=True)
+        self.RotateKey = channel.unary_unary(
+                '/foureyes.v1.Keys/RotateKey',
+                request_serializer=foureyes__protos_dot_admin__pb2.RotateKeyRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_admin__pb2.Key.FromString,
+                _registered_method=True)
         self.RevokeKey = channel.unary_unary(
                 '/foureyes.v1.Keys/RevokeKey',
                 request_serializer=foureyes__protos_dot_admin__pb2.RevokeKeyRequest.SerializeToString,
@@ -353,6 +358,13 @@ class KeysServicer(object):
 
     def CreateKey(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RotateKey(self, request, context):
+        """Gives the caller's own key a new token. The old one ends after the grace.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -383,6 +395,11 @@ def add_KeysServicer_to_server(servicer, server):
             'CreateKey': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateKey,
                     request_deserializer=foureyes__protos_dot_admin__pb2.CreateKeyRequest.FromString,
+                    response_serializer=foureyes__protos_dot_admin__pb2.Key.SerializeToString,
+            ),
+            'RotateKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.RotateKey,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.RotateKeyRequest.FromString,
                     response_serializer=foureyes__protos_dot_admin__pb2.Key.SerializeToString,
             ),
             'RevokeKey': grpc.unary_unary_rpc_method_handler(
@@ -427,6 +444,33 @@ class Keys(object):
             target,
             '/foureyes.v1.Keys/CreateKey',
             foureyes__protos_dot_admin__pb2.CreateKeyRequest.SerializeToString,
+            foureyes__protos_dot_admin__pb2.Key.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RotateKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Keys/RotateKey',
+            foureyes__protos_dot_admin__pb2.RotateKeyRequest.SerializeToString,
             foureyes__protos_dot_admin__pb2.Key.FromString,
             options,
             channel_credentials,

@@ -30,15 +30,15 @@ _WorkflowsPublishWorkflowType = typing_extensions.TypeVar(
     '_WorkflowsPublishWorkflowType',
     grpc.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.PublishWorkflowRequest,
-        foureyes_protos.admin_pb2.Workflow,
+        foureyes_protos.common_pb2.Change,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.PublishWorkflowRequest,
-        foureyes_protos.admin_pb2.Workflow,
+        foureyes_protos.common_pb2.Change,
     ],
     default=grpc.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.PublishWorkflowRequest,
-        foureyes_protos.admin_pb2.Workflow,
+        foureyes_protos.common_pb2.Change,
     ],
 )
 
@@ -94,15 +94,15 @@ _WorkflowsSetRulesType = typing_extensions.TypeVar(
     '_WorkflowsSetRulesType',
     grpc.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.Rules,
-        foureyes_protos.admin_pb2.Rules,
+        foureyes_protos.common_pb2.Change,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.Rules,
-        foureyes_protos.admin_pb2.Rules,
+        foureyes_protos.common_pb2.Change,
     ],
     default=grpc.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.Rules,
-        foureyes_protos.admin_pb2.Rules,
+        foureyes_protos.common_pb2.Change,
     ],
 )
 
@@ -127,7 +127,7 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
     def __init__(self: WorkflowsStub[
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.PublishWorkflowRequest,
-            foureyes_protos.admin_pb2.Workflow,
+            foureyes_protos.common_pb2.Change,
         ],
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.GetWorkflowRequest,
@@ -143,7 +143,7 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
         ],
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.Rules,
-            foureyes_protos.admin_pb2.Rules,
+            foureyes_protos.common_pb2.Change,
         ],
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.TenantRequest,
@@ -155,7 +155,7 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
     def __init__(self: WorkflowsStub[
         grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.PublishWorkflowRequest,
-            foureyes_protos.admin_pb2.Workflow,
+            foureyes_protos.common_pb2.Change,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.GetWorkflowRequest,
@@ -171,7 +171,7 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
         ],
         grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.Rules,
-            foureyes_protos.admin_pb2.Rules,
+            foureyes_protos.common_pb2.Change,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.TenantRequest,
@@ -180,7 +180,7 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
     ], channel: grpc.aio.Channel) -> None: ...
 
     PublishWorkflow: _WorkflowsPublishWorkflowType
-    """Makes this the version that new runs start with. Publishing the current version changes nothing."""
+    """Proposes this as the version that new runs start with. A second administrator must agree."""
 
     GetWorkflow: _WorkflowsGetWorkflowType
 
@@ -191,14 +191,14 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
     """What the tenant's workers have said that they can do."""
 
     SetRules: _WorkflowsSetRulesType
-    """The tenant's rules are replaced whole."""
+    """Proposes to replace the sections of the rules that the body has. A second administrator must agree."""
 
     GetRules: _WorkflowsGetRulesType
 
 WorkflowsAsyncStub: typing_extensions.TypeAlias = WorkflowsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.PublishWorkflowRequest,
-        foureyes_protos.admin_pb2.Workflow,
+        foureyes_protos.common_pb2.Change,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.GetWorkflowRequest,
@@ -214,7 +214,7 @@ WorkflowsAsyncStub: typing_extensions.TypeAlias = WorkflowsStub[
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.Rules,
-        foureyes_protos.admin_pb2.Rules,
+        foureyes_protos.common_pb2.Change,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.TenantRequest,
@@ -228,8 +228,8 @@ class WorkflowsServicer(metaclass=abc.ABCMeta):
         self,
         request: foureyes_protos.admin_pb2.PublishWorkflowRequest,
         context: _ServicerContext,
-    ) -> typing.Union[foureyes_protos.admin_pb2.Workflow, collections.abc.Awaitable[foureyes_protos.admin_pb2.Workflow]]:
-        """Makes this the version that new runs start with. Publishing the current version changes nothing."""
+    ) -> typing.Union[foureyes_protos.common_pb2.Change, collections.abc.Awaitable[foureyes_protos.common_pb2.Change]]:
+        """Proposes this as the version that new runs start with. A second administrator must agree."""
 
     @abc.abstractmethod
     def GetWorkflow(
@@ -259,8 +259,8 @@ class WorkflowsServicer(metaclass=abc.ABCMeta):
         self,
         request: foureyes_protos.admin_pb2.Rules,
         context: _ServicerContext,
-    ) -> typing.Union[foureyes_protos.admin_pb2.Rules, collections.abc.Awaitable[foureyes_protos.admin_pb2.Rules]]:
-        """The tenant's rules are replaced whole."""
+    ) -> typing.Union[foureyes_protos.common_pb2.Change, collections.abc.Awaitable[foureyes_protos.common_pb2.Change]]:
+        """Proposes to replace the sections of the rules that the body has. A second administrator must agree."""
 
     @abc.abstractmethod
     def GetRules(
@@ -283,6 +283,22 @@ _KeysCreateKeyType = typing_extensions.TypeVar(
     ],
     default=grpc.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.CreateKeyRequest,
+        foureyes_protos.admin_pb2.Key,
+    ],
+)
+
+_KeysRotateKeyType = typing_extensions.TypeVar(
+    '_KeysRotateKeyType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.RotateKeyRequest,
+        foureyes_protos.admin_pb2.Key,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.RotateKeyRequest,
+        foureyes_protos.admin_pb2.Key,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.RotateKeyRequest,
         foureyes_protos.admin_pb2.Key,
     ],
 )
@@ -335,11 +351,15 @@ _KeysWhoAmIType = typing_extensions.TypeVar(
     ],
 )
 
-class KeysStub(typing.Generic[_KeysCreateKeyType, _KeysRevokeKeyType, _KeysListKeysType, _KeysWhoAmIType]):
+class KeysStub(typing.Generic[_KeysCreateKeyType, _KeysRotateKeyType, _KeysRevokeKeyType, _KeysListKeysType, _KeysWhoAmIType]):
     @typing.overload
     def __init__(self: KeysStub[
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.CreateKeyRequest,
+            foureyes_protos.admin_pb2.Key,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.RotateKeyRequest,
             foureyes_protos.admin_pb2.Key,
         ],
         grpc.UnaryUnaryMultiCallable[
@@ -363,6 +383,10 @@ class KeysStub(typing.Generic[_KeysCreateKeyType, _KeysRevokeKeyType, _KeysListK
             foureyes_protos.admin_pb2.Key,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.RotateKeyRequest,
+            foureyes_protos.admin_pb2.Key,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.RevokeKeyRequest,
             foureyes_protos.common_pb2.Empty,
         ],
@@ -378,6 +402,9 @@ class KeysStub(typing.Generic[_KeysCreateKeyType, _KeysRevokeKeyType, _KeysListK
 
     CreateKey: _KeysCreateKeyType
 
+    RotateKey: _KeysRotateKeyType
+    """Gives the caller's own key a new token. The old one ends after the grace."""
+
     RevokeKey: _KeysRevokeKeyType
 
     ListKeys: _KeysListKeysType
@@ -389,6 +416,10 @@ class KeysStub(typing.Generic[_KeysCreateKeyType, _KeysRevokeKeyType, _KeysListK
 KeysAsyncStub: typing_extensions.TypeAlias = KeysStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.CreateKeyRequest,
+        foureyes_protos.admin_pb2.Key,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.RotateKeyRequest,
         foureyes_protos.admin_pb2.Key,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
@@ -412,6 +443,14 @@ class KeysServicer(metaclass=abc.ABCMeta):
         request: foureyes_protos.admin_pb2.CreateKeyRequest,
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.admin_pb2.Key, collections.abc.Awaitable[foureyes_protos.admin_pb2.Key]]: ...
+
+    @abc.abstractmethod
+    def RotateKey(
+        self,
+        request: foureyes_protos.admin_pb2.RotateKeyRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.admin_pb2.Key, collections.abc.Awaitable[foureyes_protos.admin_pb2.Key]]:
+        """Gives the caller's own key a new token. The old one ends after the grace."""
 
     @abc.abstractmethod
     def RevokeKey(

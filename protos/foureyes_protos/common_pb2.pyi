@@ -4,7 +4,9 @@ isort:skip_file
 """
 
 import builtins
+import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.internal.containers
 import google.protobuf.message
 import sys
 import typing
@@ -46,3 +48,74 @@ class Empty(google.protobuf.message.Message):
     ) -> None: ...
 
 Global___Empty: typing_extensions.TypeAlias = Empty
+
+@typing.final
+class Change(google.protobuf.message.Message):
+    """A change that needs a second person. It is a run, and is decided by a vote at its gate like any other."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: builtins.int
+    GATE_ID_FIELD_NUMBER: builtins.int
+    DIGEST_FIELD_NUMBER: builtins.int
+    TENANT_FIELD_NUMBER: builtins.int
+    run_id: builtins.str
+    """All are empty if there was nothing to change."""
+    gate_id: builtins.str
+    digest: builtins.str
+    tenant: builtins.str
+    def __init__(
+        self,
+        *,
+        run_id: builtins.str = ...,
+        gate_id: builtins.str = ...,
+        digest: builtins.str = ...,
+        tenant: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["digest", b"digest", "gate_id", b"gate_id", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+
+Global___Change: typing_extensions.TypeAlias = Change
+
+@typing.final
+class Receipt(google.protobuf.message.Message):
+    """What a cancel or a halt achieved. An outcome is `stopped`, `already_applied` or `unknown`."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Effect(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        STEP_ID_FIELD_NUMBER: builtins.int
+        OUTCOME_FIELD_NUMBER: builtins.int
+        step_id: builtins.str
+        outcome: builtins.str
+        def __init__(
+            self,
+            *,
+            step_id: builtins.str = ...,
+            outcome: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["outcome", b"outcome", "step_id", b"step_id"]) -> None: ...
+
+    OUTCOME_FIELD_NUMBER: builtins.int
+    STOPPED_FIELD_NUMBER: builtins.int
+    EFFECTS_FIELD_NUMBER: builtins.int
+    outcome: builtins.str
+    """The least certain of the effects' outcomes."""
+    stopped: builtins.int
+    """How many steps were stopped."""
+    @property
+    def effects(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Receipt.Effect]:
+        """The effects that had been let start."""
+
+    def __init__(
+        self,
+        *,
+        outcome: builtins.str = ...,
+        stopped: builtins.int = ...,
+        effects: collections.abc.Iterable[Global___Receipt.Effect] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["effects", b"effects", "outcome", b"outcome", "stopped", b"stopped"]) -> None: ...
+
+Global___Receipt: typing_extensions.TypeAlias = Receipt

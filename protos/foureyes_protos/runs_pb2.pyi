@@ -29,6 +29,22 @@ DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 class Run(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class ResponsibleEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     RUN_ID_FIELD_NUMBER: builtins.int
     TENANT_FIELD_NUMBER: builtins.int
     WORKFLOW_FIELD_NUMBER: builtins.int
@@ -45,6 +61,7 @@ class Run(google.protobuf.message.Message):
     OUTPUT_FIELD_NUMBER: builtins.int
     OUTPUT_OMITTED_FIELD_NUMBER: builtins.int
     STEPS_FIELD_NUMBER: builtins.int
+    RESPONSIBLE_FIELD_NUMBER: builtins.int
     run_id: builtins.str
     tenant: builtins.str
     workflow: builtins.str
@@ -66,6 +83,10 @@ class Run(google.protobuf.message.Message):
     """The run has an output that this answer leaves out. GetRun always gives it."""
     @property
     def steps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Step]: ...
+    @property
+    def responsible(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """The person responsible for each class of decision. GetRun only."""
+
     def __init__(
         self,
         *,
@@ -85,8 +106,9 @@ class Run(google.protobuf.message.Message):
         output: builtins.bytes = ...,
         output_omitted: builtins.bool = ...,
         steps: collections.abc.Iterable[Global___Step] | None = ...,
+        responsible: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "detail", b"detail", "finished_at", b"finished_at", "input", b"input", "key", b"key", "output", b"output", "output_omitted", b"output_omitted", "requester", b"requester", "run_id", b"run_id", "seq", b"seq", "state", b"state", "steps", b"steps", "stop_reason", b"stop_reason", "tenant", b"tenant", "version", b"version", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "detail", b"detail", "finished_at", b"finished_at", "input", b"input", "key", b"key", "output", b"output", "output_omitted", b"output_omitted", "requester", b"requester", "responsible", b"responsible", "run_id", b"run_id", "seq", b"seq", "state", b"state", "steps", b"steps", "stop_reason", b"stop_reason", "tenant", b"tenant", "version", b"version", "workflow", b"workflow"]) -> None: ...
 
 Global___Run: typing_extensions.TypeAlias = Run
 
@@ -126,7 +148,7 @@ class Step(google.protobuf.message.Message):
 Global___Step: typing_extensions.TypeAlias = Step
 
 @typing.final
-class CancelRunRequest(google.protobuf.message.Message):
+class RunAction(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     TENANT_FIELD_NUMBER: builtins.int
@@ -144,7 +166,7 @@ class CancelRunRequest(google.protobuf.message.Message):
     ) -> None: ...
     def ClearField(self, field_name: typing.Literal["reason", b"reason", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
 
-Global___CancelRunRequest: typing_extensions.TypeAlias = CancelRunRequest
+Global___RunAction: typing_extensions.TypeAlias = RunAction
 
 @typing.final
 class PlanRequest(google.protobuf.message.Message):
@@ -436,6 +458,22 @@ Global___WaitRunsResponse: typing_extensions.TypeAlias = WaitRunsResponse
 class Gate(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class SeatsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     GATE_ID_FIELD_NUMBER: builtins.int
     RUN_ID_FIELD_NUMBER: builtins.int
     TENANT_FIELD_NUMBER: builtins.int
@@ -448,6 +486,12 @@ class Gate(google.protobuf.message.Message):
     QUORUM_FIELD_NUMBER: builtins.int
     APPROVERS_FIELD_NUMBER: builtins.int
     EXPIRES_AT_FIELD_NUMBER: builtins.int
+    SEATS_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    ESCALATES_AT_FIELD_NUMBER: builtins.int
+    ESCALATED_TO_FIELD_NUMBER: builtins.int
+    OBJECTION_FIELD_NUMBER: builtins.int
+    OBSTACLE_FIELD_NUMBER: builtins.int
     gate_id: builtins.str
     run_id: builtins.str
     tenant: builtins.str
@@ -462,9 +506,22 @@ class Gate(google.protobuf.message.Message):
     group: builtins.str
     quorum: builtins.int
     expires_at: builtins.str
+    version: builtins.str
+    """Of the definition, which an approval binds too."""
+    escalates_at: builtins.str
+    escalated_to: builtins.str
+    """Once it has escalated, the group that may also decide."""
+    objection: builtins.str
+    """Why the caller may not approve. Empty if it may."""
+    obstacle: builtins.str
+    """Why nobody can pass it. Empty if some can."""
     @property
     def approvers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Who has approved so far."""
+
+    @property
+    def seats(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """How many people it needs of each group. `quorum` is their sum."""
 
     def __init__(
         self,
@@ -481,8 +538,14 @@ class Gate(google.protobuf.message.Message):
         quorum: builtins.int = ...,
         approvers: collections.abc.Iterable[builtins.str] | None = ...,
         expires_at: builtins.str = ...,
+        seats: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        version: builtins.str = ...,
+        escalates_at: builtins.str = ...,
+        escalated_to: builtins.str = ...,
+        objection: builtins.str = ...,
+        obstacle: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["approvers", b"approvers", "digest", b"digest", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "quorum", b"quorum", "request", b"request", "requester", b"requester", "run_id", b"run_id", "subject", b"subject", "tenant", b"tenant", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["approvers", b"approvers", "digest", b"digest", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "objection", b"objection", "obstacle", b"obstacle", "quorum", b"quorum", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "version", b"version", "workflow", b"workflow"]) -> None: ...
 
 Global___Gate: typing_extensions.TypeAlias = Gate
 
@@ -648,3 +711,115 @@ class RedriveRequest(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["id", b"id", "tenant", b"tenant"]) -> None: ...
 
 Global___RedriveRequest: typing_extensions.TypeAlias = RedriveRequest
+
+@typing.final
+class OverrideStepRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    STEP_ID_FIELD_NUMBER: builtins.int
+    OUTPUT_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    step_id: builtins.str
+    output: builtins.bytes
+    reason: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        step_id: builtins.str = ...,
+        output: builtins.bytes = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["output", b"output", "reason", b"reason", "step_id", b"step_id", "tenant", b"tenant"]) -> None: ...
+
+Global___OverrideStepRequest: typing_extensions.TypeAlias = OverrideStepRequest
+
+@typing.final
+class HaltRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    EVERYTHING_FIELD_NUMBER: builtins.int
+    WORKFLOW_FIELD_NUMBER: builtins.int
+    SKILL_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    everything: builtins.bool
+    """Every tenant in which the caller is an operator."""
+    workflow: builtins.str
+    """Each narrows the scope, unless it is empty."""
+    skill: builtins.str
+    reason: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        everything: builtins.bool = ...,
+        workflow: builtins.str = ...,
+        skill: builtins.str = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["everything", b"everything", "reason", b"reason", "skill", b"skill", "tenant", b"tenant", "workflow", b"workflow"]) -> None: ...
+
+Global___HaltRequest: typing_extensions.TypeAlias = HaltRequest
+
+@typing.final
+class ListHaltsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["tenant", b"tenant"]) -> None: ...
+
+Global___ListHaltsRequest: typing_extensions.TypeAlias = ListHaltsRequest
+
+@typing.final
+class HaltList(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Halt(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        TENANT_FIELD_NUMBER: builtins.int
+        WORKFLOW_FIELD_NUMBER: builtins.int
+        SKILL_FIELD_NUMBER: builtins.int
+        HALTED_BY_FIELD_NUMBER: builtins.int
+        HALTED_AT_FIELD_NUMBER: builtins.int
+        REASON_FIELD_NUMBER: builtins.int
+        tenant: builtins.str
+        workflow: builtins.str
+        skill: builtins.str
+        halted_by: builtins.str
+        halted_at: builtins.str
+        reason: builtins.str
+        def __init__(
+            self,
+            *,
+            tenant: builtins.str = ...,
+            workflow: builtins.str = ...,
+            skill: builtins.str = ...,
+            halted_by: builtins.str = ...,
+            halted_at: builtins.str = ...,
+            reason: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["halted_at", b"halted_at", "halted_by", b"halted_by", "reason", b"reason", "skill", b"skill", "tenant", b"tenant", "workflow", b"workflow"]) -> None: ...
+
+    HALTS_FIELD_NUMBER: builtins.int
+    @property
+    def halts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___HaltList.Halt]: ...
+    def __init__(
+        self,
+        *,
+        halts: collections.abc.Iterable[Global___HaltList.Halt] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["halts", b"halts"]) -> None: ...
+
+Global___HaltList: typing_extensions.TypeAlias = HaltList

@@ -52,7 +52,22 @@ class RunsStub(object):
                 _registered_method=True)
         self.CancelRun = channel.unary_unary(
                 '/foureyes.v1.Runs/CancelRun',
-                request_serializer=foureyes__protos_dot_runs__pb2.CancelRunRequest.SerializeToString,
+                request_serializer=foureyes__protos_dot_runs__pb2.RunAction.SerializeToString,
+                response_deserializer=foureyes__protos_dot_common__pb2.Receipt.FromString,
+                _registered_method=True)
+        self.PauseRun = channel.unary_unary(
+                '/foureyes.v1.Runs/PauseRun',
+                request_serializer=foureyes__protos_dot_runs__pb2.RunAction.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.Run.FromString,
+                _registered_method=True)
+        self.ResumeRun = channel.unary_unary(
+                '/foureyes.v1.Runs/ResumeRun',
+                request_serializer=foureyes__protos_dot_runs__pb2.RunAction.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.Run.FromString,
+                _registered_method=True)
+        self.RollBackRun = channel.unary_unary(
+                '/foureyes.v1.Runs/RollBackRun',
+                request_serializer=foureyes__protos_dot_runs__pb2.RunAction.SerializeToString,
                 response_deserializer=foureyes__protos_dot_runs__pb2.Run.FromString,
                 _registered_method=True)
         self.Plan = channel.unary_unary(
@@ -91,7 +106,27 @@ class RunsServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def CancelRun(self, request, context):
-        """Answers once the run has stopped starting things. One that had ended already keeps its stop reason.
+        """Waits briefly for an effect that has started. A run that had ended already keeps its stop reason.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PauseRun(self, request, context):
+        """Steps that are running may finish, and no other starts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResumeRun(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RollBackRun(self, request, context):
+        """Gives a new run that, once approved, undoes this one's effects in reverse order.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -131,7 +166,22 @@ def add_RunsServicer_to_server(servicer, server):
             ),
             'CancelRun': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelRun,
-                    request_deserializer=foureyes__protos_dot_runs__pb2.CancelRunRequest.FromString,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.RunAction.FromString,
+                    response_serializer=foureyes__protos_dot_common__pb2.Receipt.SerializeToString,
+            ),
+            'PauseRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.PauseRun,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.RunAction.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.Run.SerializeToString,
+            ),
+            'ResumeRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResumeRun,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.RunAction.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.Run.SerializeToString,
+            ),
+            'RollBackRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.RollBackRun,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.RunAction.FromString,
                     response_serializer=foureyes__protos_dot_runs__pb2.Run.SerializeToString,
             ),
             'Plan': grpc.unary_unary_rpc_method_handler(
@@ -251,7 +301,88 @@ class Runs(object):
             request,
             target,
             '/foureyes.v1.Runs/CancelRun',
-            foureyes__protos_dot_runs__pb2.CancelRunRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.RunAction.SerializeToString,
+            foureyes__protos_dot_common__pb2.Receipt.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PauseRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Runs/PauseRun',
+            foureyes__protos_dot_runs__pb2.RunAction.SerializeToString,
+            foureyes__protos_dot_runs__pb2.Run.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResumeRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Runs/ResumeRun',
+            foureyes__protos_dot_runs__pb2.RunAction.SerializeToString,
+            foureyes__protos_dot_runs__pb2.Run.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RollBackRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Runs/RollBackRun',
+            foureyes__protos_dot_runs__pb2.RunAction.SerializeToString,
             foureyes__protos_dot_runs__pb2.Run.FromString,
             options,
             channel_credentials,
@@ -453,6 +584,11 @@ class DeadLettersStub(object):
                 request_serializer=foureyes__protos_dot_runs__pb2.RedriveRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_common__pb2.Empty.FromString,
                 _registered_method=True)
+        self.OverrideStep = channel.unary_unary(
+                '/foureyes.v1.DeadLetters/OverrideStep',
+                request_serializer=foureyes__protos_dot_runs__pb2.OverrideStepRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_common__pb2.Change.FromString,
+                _registered_method=True)
 
 
 class DeadLettersServicer(object):
@@ -470,6 +606,13 @@ class DeadLettersServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def OverrideStep(self, request, context):
+        """Proposes a result for a step that is a dead letter. A second operator must agree.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_DeadLettersServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -482,6 +625,11 @@ def add_DeadLettersServicer_to_server(servicer, server):
                     servicer.Redrive,
                     request_deserializer=foureyes__protos_dot_runs__pb2.RedriveRequest.FromString,
                     response_serializer=foureyes__protos_dot_common__pb2.Empty.SerializeToString,
+            ),
+            'OverrideStep': grpc.unary_unary_rpc_method_handler(
+                    servicer.OverrideStep,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.OverrideStepRequest.FromString,
+                    response_serializer=foureyes__protos_dot_common__pb2.Change.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -538,6 +686,193 @@ class DeadLetters(object):
             '/foureyes.v1.DeadLetters/Redrive',
             foureyes__protos_dot_runs__pb2.RedriveRequest.SerializeToString,
             foureyes__protos_dot_common__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OverrideStep(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.DeadLetters/OverrideStep',
+            foureyes__protos_dot_runs__pb2.OverrideStepRequest.SerializeToString,
+            foureyes__protos_dot_common__pb2.Change.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
+class HaltsStub(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Halt = channel.unary_unary(
+                '/foureyes.v1.Halts/Halt',
+                request_serializer=foureyes__protos_dot_runs__pb2.HaltRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_common__pb2.Receipt.FromString,
+                _registered_method=True)
+        self.Unhalt = channel.unary_unary(
+                '/foureyes.v1.Halts/Unhalt',
+                request_serializer=foureyes__protos_dot_runs__pb2.HaltRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.HaltList.FromString,
+                _registered_method=True)
+        self.ListHalts = channel.unary_unary(
+                '/foureyes.v1.Halts/ListHalts',
+                request_serializer=foureyes__protos_dot_runs__pb2.ListHaltsRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.HaltList.FromString,
+                _registered_method=True)
+
+
+class HaltsServicer(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def Halt(self, request, context):
+        """Once this has answered, no step in scope is handed out and no effect in scope starts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Unhalt(self, request, context):
+        """Lifts the halt that has exactly this scope, and gives those that remain.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListHalts(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_HaltsServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Halt': grpc.unary_unary_rpc_method_handler(
+                    servicer.Halt,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.HaltRequest.FromString,
+                    response_serializer=foureyes__protos_dot_common__pb2.Receipt.SerializeToString,
+            ),
+            'Unhalt': grpc.unary_unary_rpc_method_handler(
+                    servicer.Unhalt,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.HaltRequest.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.HaltList.SerializeToString,
+            ),
+            'ListHalts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListHalts,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.ListHaltsRequest.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.HaltList.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'foureyes.v1.Halts', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('foureyes.v1.Halts', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Halts(object):
+    """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def Halt(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Halts/Halt',
+            foureyes__protos_dot_runs__pb2.HaltRequest.SerializeToString,
+            foureyes__protos_dot_common__pb2.Receipt.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Unhalt(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Halts/Unhalt',
+            foureyes__protos_dot_runs__pb2.HaltRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.HaltList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListHalts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Halts/ListHalts',
+            foureyes__protos_dot_runs__pb2.ListHaltsRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.HaltList.FromString,
             options,
             channel_credentials,
             insecure,

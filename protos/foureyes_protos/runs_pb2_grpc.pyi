@@ -82,15 +82,63 @@ _RunsListRunsType = typing_extensions.TypeVar(
 _RunsCancelRunType = typing_extensions.TypeVar(
     '_RunsCancelRunType',
     grpc.UnaryUnaryMultiCallable[
-        foureyes_protos.runs_pb2.CancelRunRequest,
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.common_pb2.Receipt,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.common_pb2.Receipt,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.common_pb2.Receipt,
+    ],
+)
+
+_RunsPauseRunType = typing_extensions.TypeVar(
+    '_RunsPauseRunType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
         foureyes_protos.runs_pb2.Run,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
-        foureyes_protos.runs_pb2.CancelRunRequest,
+        foureyes_protos.runs_pb2.RunAction,
         foureyes_protos.runs_pb2.Run,
     ],
     default=grpc.UnaryUnaryMultiCallable[
-        foureyes_protos.runs_pb2.CancelRunRequest,
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
+    ],
+)
+
+_RunsResumeRunType = typing_extensions.TypeVar(
+    '_RunsResumeRunType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
+    ],
+)
+
+_RunsRollBackRunType = typing_extensions.TypeVar(
+    '_RunsRollBackRunType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
         foureyes_protos.runs_pb2.Run,
     ],
 )
@@ -127,7 +175,7 @@ _RunsWaitRunsType = typing_extensions.TypeVar(
     ],
 )
 
-class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsType, _RunsCancelRunType, _RunsPlanType, _RunsWaitRunsType]):
+class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsType, _RunsCancelRunType, _RunsPauseRunType, _RunsResumeRunType, _RunsRollBackRunType, _RunsPlanType, _RunsWaitRunsType]):
     @typing.overload
     def __init__(self: RunsStub[
         grpc.UnaryUnaryMultiCallable[
@@ -143,7 +191,19 @@ class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsTyp
             foureyes_protos.runs_pb2.ListRunsResponse,
         ],
         grpc.UnaryUnaryMultiCallable[
-            foureyes_protos.runs_pb2.CancelRunRequest,
+            foureyes_protos.runs_pb2.RunAction,
+            foureyes_protos.common_pb2.Receipt,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.RunAction,
+            foureyes_protos.runs_pb2.Run,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.RunAction,
+            foureyes_protos.runs_pb2.Run,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.RunAction,
             foureyes_protos.runs_pb2.Run,
         ],
         grpc.UnaryUnaryMultiCallable[
@@ -171,7 +231,19 @@ class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsTyp
             foureyes_protos.runs_pb2.ListRunsResponse,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
-            foureyes_protos.runs_pb2.CancelRunRequest,
+            foureyes_protos.runs_pb2.RunAction,
+            foureyes_protos.common_pb2.Receipt,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.RunAction,
+            foureyes_protos.runs_pb2.Run,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.RunAction,
+            foureyes_protos.runs_pb2.Run,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.RunAction,
             foureyes_protos.runs_pb2.Run,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
@@ -193,7 +265,15 @@ class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsTyp
     """Newest first, without input, output or steps."""
 
     CancelRun: _RunsCancelRunType
-    """Answers once the run has stopped starting things. One that had ended already keeps its stop reason."""
+    """Waits briefly for an effect that has started. A run that had ended already keeps its stop reason."""
+
+    PauseRun: _RunsPauseRunType
+    """Steps that are running may finish, and no other starts."""
+
+    ResumeRun: _RunsResumeRunType
+
+    RollBackRun: _RunsRollBackRunType
+    """Gives a new run that, once approved, undoes this one's effects in reverse order."""
 
     Plan: _RunsPlanType
     """Starts a run in which a model drafts a workflow for a goal. If people approve it, that is run."""
@@ -215,7 +295,19 @@ RunsAsyncStub: typing_extensions.TypeAlias = RunsStub[
         foureyes_protos.runs_pb2.ListRunsResponse,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
-        foureyes_protos.runs_pb2.CancelRunRequest,
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.common_pb2.Receipt,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
         foureyes_protos.runs_pb2.Run,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
@@ -255,10 +347,33 @@ class RunsServicer(metaclass=abc.ABCMeta):
     @abc.abstractmethod
     def CancelRun(
         self,
-        request: foureyes_protos.runs_pb2.CancelRunRequest,
+        request: foureyes_protos.runs_pb2.RunAction,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.common_pb2.Receipt, collections.abc.Awaitable[foureyes_protos.common_pb2.Receipt]]:
+        """Waits briefly for an effect that has started. A run that had ended already keeps its stop reason."""
+
+    @abc.abstractmethod
+    def PauseRun(
+        self,
+        request: foureyes_protos.runs_pb2.RunAction,
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.runs_pb2.Run, collections.abc.Awaitable[foureyes_protos.runs_pb2.Run]]:
-        """Answers once the run has stopped starting things. One that had ended already keeps its stop reason."""
+        """Steps that are running may finish, and no other starts."""
+
+    @abc.abstractmethod
+    def ResumeRun(
+        self,
+        request: foureyes_protos.runs_pb2.RunAction,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.Run, collections.abc.Awaitable[foureyes_protos.runs_pb2.Run]]: ...
+
+    @abc.abstractmethod
+    def RollBackRun(
+        self,
+        request: foureyes_protos.runs_pb2.RunAction,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.Run, collections.abc.Awaitable[foureyes_protos.runs_pb2.Run]]:
+        """Gives a new run that, once approved, undoes this one's effects in reverse order."""
 
     @abc.abstractmethod
     def Plan(
@@ -401,7 +516,23 @@ _DeadLettersRedriveType = typing_extensions.TypeVar(
     ],
 )
 
-class DeadLettersStub(typing.Generic[_DeadLettersListDeadLettersType, _DeadLettersRedriveType]):
+_DeadLettersOverrideStepType = typing_extensions.TypeVar(
+    '_DeadLettersOverrideStepType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.OverrideStepRequest,
+        foureyes_protos.common_pb2.Change,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.OverrideStepRequest,
+        foureyes_protos.common_pb2.Change,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.OverrideStepRequest,
+        foureyes_protos.common_pb2.Change,
+    ],
+)
+
+class DeadLettersStub(typing.Generic[_DeadLettersListDeadLettersType, _DeadLettersRedriveType, _DeadLettersOverrideStepType]):
     @typing.overload
     def __init__(self: DeadLettersStub[
         grpc.UnaryUnaryMultiCallable[
@@ -411,6 +542,10 @@ class DeadLettersStub(typing.Generic[_DeadLettersListDeadLettersType, _DeadLette
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.runs_pb2.RedriveRequest,
             foureyes_protos.common_pb2.Empty,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.OverrideStepRequest,
+            foureyes_protos.common_pb2.Change,
         ],
     ], channel: grpc.Channel) -> None: ...
 
@@ -424,11 +559,18 @@ class DeadLettersStub(typing.Generic[_DeadLettersListDeadLettersType, _DeadLette
             foureyes_protos.runs_pb2.RedriveRequest,
             foureyes_protos.common_pb2.Empty,
         ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.OverrideStepRequest,
+            foureyes_protos.common_pb2.Change,
+        ],
     ], channel: grpc.aio.Channel) -> None: ...
 
     ListDeadLetters: _DeadLettersListDeadLettersType
 
     Redrive: _DeadLettersRedriveType
+
+    OverrideStep: _DeadLettersOverrideStepType
+    """Proposes a result for a step that is a dead letter. A second operator must agree."""
 
 DeadLettersAsyncStub: typing_extensions.TypeAlias = DeadLettersStub[
     grpc.aio.UnaryUnaryMultiCallable[
@@ -438,6 +580,10 @@ DeadLettersAsyncStub: typing_extensions.TypeAlias = DeadLettersStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.runs_pb2.RedriveRequest,
         foureyes_protos.common_pb2.Empty,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.OverrideStepRequest,
+        foureyes_protos.common_pb2.Change,
     ],
 ]
 
@@ -456,4 +602,142 @@ class DeadLettersServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.common_pb2.Empty, collections.abc.Awaitable[foureyes_protos.common_pb2.Empty]]: ...
 
+    @abc.abstractmethod
+    def OverrideStep(
+        self,
+        request: foureyes_protos.runs_pb2.OverrideStepRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.common_pb2.Change, collections.abc.Awaitable[foureyes_protos.common_pb2.Change]]:
+        """Proposes a result for a step that is a dead letter. A second operator must agree."""
+
 def add_DeadLettersServicer_to_server(servicer: DeadLettersServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+
+_HaltsHaltType = typing_extensions.TypeVar(
+    '_HaltsHaltType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.HaltRequest,
+        foureyes_protos.common_pb2.Receipt,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.HaltRequest,
+        foureyes_protos.common_pb2.Receipt,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.HaltRequest,
+        foureyes_protos.common_pb2.Receipt,
+    ],
+)
+
+_HaltsUnhaltType = typing_extensions.TypeVar(
+    '_HaltsUnhaltType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.HaltRequest,
+        foureyes_protos.runs_pb2.HaltList,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.HaltRequest,
+        foureyes_protos.runs_pb2.HaltList,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.HaltRequest,
+        foureyes_protos.runs_pb2.HaltList,
+    ],
+)
+
+_HaltsListHaltsType = typing_extensions.TypeVar(
+    '_HaltsListHaltsType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListHaltsRequest,
+        foureyes_protos.runs_pb2.HaltList,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListHaltsRequest,
+        foureyes_protos.runs_pb2.HaltList,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListHaltsRequest,
+        foureyes_protos.runs_pb2.HaltList,
+    ],
+)
+
+class HaltsStub(typing.Generic[_HaltsHaltType, _HaltsUnhaltType, _HaltsListHaltsType]):
+    @typing.overload
+    def __init__(self: HaltsStub[
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.HaltRequest,
+            foureyes_protos.common_pb2.Receipt,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.HaltRequest,
+            foureyes_protos.runs_pb2.HaltList,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.ListHaltsRequest,
+            foureyes_protos.runs_pb2.HaltList,
+        ],
+    ], channel: grpc.Channel) -> None: ...
+
+    @typing.overload
+    def __init__(self: HaltsStub[
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.HaltRequest,
+            foureyes_protos.common_pb2.Receipt,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.HaltRequest,
+            foureyes_protos.runs_pb2.HaltList,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.ListHaltsRequest,
+            foureyes_protos.runs_pb2.HaltList,
+        ],
+    ], channel: grpc.aio.Channel) -> None: ...
+
+    Halt: _HaltsHaltType
+    """Once this has answered, no step in scope is handed out and no effect in scope starts."""
+
+    Unhalt: _HaltsUnhaltType
+    """Lifts the halt that has exactly this scope, and gives those that remain."""
+
+    ListHalts: _HaltsListHaltsType
+
+HaltsAsyncStub: typing_extensions.TypeAlias = HaltsStub[
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.HaltRequest,
+        foureyes_protos.common_pb2.Receipt,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.HaltRequest,
+        foureyes_protos.runs_pb2.HaltList,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListHaltsRequest,
+        foureyes_protos.runs_pb2.HaltList,
+    ],
+]
+
+class HaltsServicer(metaclass=abc.ABCMeta):
+    @abc.abstractmethod
+    def Halt(
+        self,
+        request: foureyes_protos.runs_pb2.HaltRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.common_pb2.Receipt, collections.abc.Awaitable[foureyes_protos.common_pb2.Receipt]]:
+        """Once this has answered, no step in scope is handed out and no effect in scope starts."""
+
+    @abc.abstractmethod
+    def Unhalt(
+        self,
+        request: foureyes_protos.runs_pb2.HaltRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.HaltList, collections.abc.Awaitable[foureyes_protos.runs_pb2.HaltList]]:
+        """Lifts the halt that has exactly this scope, and gives those that remain."""
+
+    @abc.abstractmethod
+    def ListHalts(
+        self,
+        request: foureyes_protos.runs_pb2.ListHaltsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.HaltList, collections.abc.Awaitable[foureyes_protos.runs_pb2.HaltList]]: ...
+
+def add_HaltsServicer_to_server(servicer: HaltsServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

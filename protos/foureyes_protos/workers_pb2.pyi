@@ -385,6 +385,8 @@ class Skill(google.protobuf.message.Message):
     TOOLS_FIELD_NUMBER: builtins.int
     IS_EFFECT_FIELD_NUMBER: builtins.int
     SPAWNS_FIELD_NUMBER: builtins.int
+    DECIDES_FIELD_NUMBER: builtins.int
+    UNDO_FIELD_NUMBER: builtins.int
     role: builtins.str
     name: builtins.str
     version: builtins.int
@@ -394,6 +396,8 @@ class Skill(google.protobuf.message.Message):
     prompt: builtins.str
     is_effect: builtins.bool
     spawns: builtins.bool
+    decides: builtins.bool
+    undo: builtins.bool
     @property
     def tools(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
@@ -409,8 +413,10 @@ class Skill(google.protobuf.message.Message):
         tools: collections.abc.Iterable[builtins.str] | None = ...,
         is_effect: builtins.bool = ...,
         spawns: builtins.bool = ...,
+        decides: builtins.bool = ...,
+        undo: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["description", b"description", "input_schema", b"input_schema", "is_effect", b"is_effect", "name", b"name", "output_schema", b"output_schema", "prompt", b"prompt", "role", b"role", "spawns", b"spawns", "tools", b"tools", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["decides", b"decides", "description", b"description", "input_schema", b"input_schema", "is_effect", b"is_effect", "name", b"name", "output_schema", b"output_schema", "prompt", b"prompt", "role", b"role", "spawns", b"spawns", "tools", b"tools", "undo", b"undo", "version", b"version"]) -> None: ...
 
 Global___Skill: typing_extensions.TypeAlias = Skill
 

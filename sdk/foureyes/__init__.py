@@ -25,19 +25,24 @@ if TYPE_CHECKING:
     from foureyes.files import File as File
     from foureyes.money import Money as Money
     from foureyes.money import usd as usd
+    from foureyes.outputs import Decision as Decision
     from foureyes.outputs import Feedback as Feedback
     from foureyes.outputs import Plan as Plan
     from foureyes.outputs import Review as Review
     from foureyes.outputs import Triage as Triage
     from foureyes.records import Record as Record
+    from foureyes.values import Change as Change
     from foureyes.values import DeadLetter as DeadLetter
     from foureyes.values import Gate as Gate
+    from foureyes.values import Receipt as Receipt
     from foureyes.values import Request as Request
     from foureyes.values import Run as Run
     from foureyes.workflow.builder import Tiers as Tiers
     from foureyes.workflow.builder import Workflow as Workflow
     from foureyes.workflow.definition import Bounds as Bounds
     from foureyes.workflow.definition import Definition as Definition
+    from foureyes.workflow.definition import Escalation as Escalation
+    from foureyes.workflow.definition import Quota as Quota
     from foureyes.workflow.definition import Retry as Retry
     from foureyes.workflow.files import load_workflow as load_workflow
 
@@ -60,11 +65,11 @@ _MODULES = {
     ],
     "files": ["File"],
     "money": ["Money", "usd"],
-    "outputs": ["Feedback", "Plan", "Review", "Triage"],
+    "outputs": ["Decision", "Feedback", "Plan", "Review", "Triage"],
     "records": ["Record"],
-    "values": ["DeadLetter", "Gate", "Request", "Run"],
+    "values": ["Change", "DeadLetter", "Gate", "Receipt", "Request", "Run"],
     "workflow.builder": ["Tiers", "Workflow"],
-    "workflow.definition": ["Bounds", "Definition", "Retry"],
+    "workflow.definition": ["Bounds", "Definition", "Escalation", "Quota", "Retry"],
     "workflow.files": ["load_workflow"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from foureyes.context import StepContext
@@ -70,20 +70,61 @@ class App:
         )
 
     def effect(
-        self, *, role: str = "apply", name: str | None = None, version: int = 1, lookup: Handler | None = None
+        self,
+        *,
+        role: str = "apply",
+        name: str | None = None,
+        version: int = 1,
+        lookup: Handler | None = None,
+        undo: Handler | None = None,
+        undo_lookup: Handler | None = None,
     ) -> Callable[[Handler], Effect]:
         """Declare a change to the outside world.
 
         `lookup` takes the same arguments, and returns the effect's result if the outside system has
         applied `ctx.idempotency_key`, or else `None`. Without it, an effect that may have run is not retried.
+        `undo` takes the plan and that result, and is an effect too, with `undo_lookup` as its lookup.
         """
-        return lambda function: self._add(
-            Effect(function, role=role, name=name, version=version, lookup=lookup)
-        )
 
-    def workflow(self, name: str, *, owner: str, input: Any = str, bounds: Bounds | None = None) -> Workflow:
-        """Start a workflow whose requests have the type `input`."""
-        workflow = Workflow(name, owner=owner, input=input, bounds=bounds or Bounds())
+        def declare(function: Handler) -> Effect:
+            effect = Effect(
+                function,
+                role=role,
+                name=name,
+                version=version,
+                lookup=lookup,
+                undo=undo,
+                undo_lookup=undo_lookup,
+            )
+            self._add(effect)
+            if effect.undo:
+                self._add(effect.undo)
+            return effect
+
+        return declare
+
+    def workflow(
+        self,
+        name: str,
+        *,
+        owner: str,
+        input: Any = str,
+        bounds: Bounds | None = None,
+        responsible: Mapping[str, str] | None = None,
+        rollback_on_failure: bool = False,
+    ) -> Workflow:
+        """Start a workflow whose requests have the type `input`.
+
+        `owner` is responsible for all its decisions, but for the roles, or `gates`, that `responsible` names.
+        """
+        workflow = Workflow(
+            name,
+            input,
+            owner=owner,
+            bounds=bounds,
+            responsible=responsible,
+            rollback_on_failure=rollback_on_failure,
+        )
         self.add_workflow(workflow)
         return workflow
 

@@ -76,7 +76,10 @@ class Step(BaseModel):
     tools: tuple[str, ...] = ()
     feedback: str | None = None
     previous: str | None = None
+    decides: bool = False
     effect: bool = False
+    part: int | None = None
+    """In a rollback, which of the approved undos to run."""
     effect_started: bool = False
     """Whether an earlier attempt was let start the effect, and so may have applied it."""
 

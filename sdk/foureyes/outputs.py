@@ -5,7 +5,13 @@ from typing import Literal
 from pydantic import AliasChoices, BaseModel, Field
 
 
-class Triage(BaseModel):
+class Decision(BaseModel):
+    """An output that must say what it rests on. The host checks that the step was shown all of that."""
+
+    citations: list[str]
+
+
+class Triage(Decision):
     """Whether this workflow handles the request."""
 
     in_scope: bool
@@ -20,7 +26,7 @@ class Plan(BaseModel):
     risks: list[str]
 
 
-class Review(BaseModel):
+class Review(Decision):
     """A decision on a plan, against a written policy."""
 
     decision: Literal["approve", "reject", "request_changes"]

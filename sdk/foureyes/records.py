@@ -22,6 +22,13 @@ AUDIT = "audit"
 PLAN = "plan"
 """The planner's role, and the name of the workflow that it serves."""
 
+CHANGE, OVERRIDE, ROLLBACK, PLANNED = "change", "override", "rollback", "planned"
+HOST_WORKFLOWS = (PLAN, PLANNED, CHANGE, OVERRIDE, ROLLBACK)
+"""Only the host defines these."""
+
+WORKFLOW, GATES = "workflow", "gates"
+"""The classes of decision that are not a role's: those of people at gates, and all the rest."""
+
 HOST_ROLES = ("host", "host-apply")
 """Their steps and their effects are run by the host itself, and appear only in its own workflows."""
 
@@ -32,14 +39,20 @@ STAGES = ("triage", "execute", "approve", "apply", AUDIT)
 class EventType(StrEnum):
     RUN_SUBMITTED = "run.submitted"
     RUN_CANCELLED = "run.cancelled"
+    RUN_PAUSED = "run.paused"
+    RUN_RESUMED = "run.resumed"
     RUN_STOPPING = "run.stopping"
     RUN_FINISHED = "run.finished"
     RUN_SUMMARIZED = "run.summarized"
+    ROLLBACK_STARTED = "rollback.started"
+    ROLLBACK_REFUSED = "rollback.refused"
     STEP_HELD = "step.held"
     STEP_SCHEDULED = "step.scheduled"
     STEP_CLAIMED = "step.claimed"
     STEP_COMPLETED = "step.completed"
     STEP_RETRIED = "step.retried"
+    STEP_INTERRUPTED = "step.interrupted"
+    STEP_OVERRIDDEN = "step.overridden"
     STEP_DEAD = "step.dead"
     STEP_REDRIVEN = "step.redriven"
     STEP_STALE = "step.stale"
@@ -58,6 +71,7 @@ class EventType(StrEnum):
     AGENT_HANDOFF = "agent.handoff"
     EFFECT_STARTED = "effect.started"
     GATE_OPENED = "gate.opened"
+    GATE_ESCALATED = "gate.escalated"
     GATE_CLOSED = "gate.closed"
     VOTE_CAST = "vote.cast"
     VOTE_REFUSED = "vote.refused"
@@ -73,6 +87,11 @@ class EventType(StrEnum):
     SUBSCRIPTION_REMOVED = "subscription.removed"
     WORKFLOW_PUBLISHED = "workflow.published"
     RULES_SET = "rules.set"
+    TENANT_BOOTSTRAPPED = "tenant.bootstrapped"
+    HALT_SET = "halt.set"
+    HALT_LIFTED = "halt.lifted"
+    PERSON_SIGNED_IN = "person.signed_in"
+    KEY_ROTATED = "key.rotated"
     KEY_CREATED = "key.created"
     KEY_REVOKED = "key.revoked"
     CALL_REFUSED = "call.refused"
@@ -91,8 +110,23 @@ class Entry:
     """The salted digest of the record's business data."""
 
 
+def duty_of(event_type: str, stage: str) -> str:
+    """The class of decision that a run's record belongs to, if its workflow has such a class."""
+    kind = event_type.partition(".")[0]
+    return GATES if kind in ("gate", "vote") else WORKFLOW if kind == "run" else stage
+
+
 def encode(
-    entry: Entry, *, ts: str, tenant: str, chain: str, run_id: str | None, seq: int, prev: str
+    entry: Entry,
+    *,
+    ts: str,
+    tenant: str,
+    chain: str,
+    run_id: str | None,
+    seq: int,
+    prev: str,
+    on_behalf_of: str,
+    responsible: str,
 ) -> bytes:
     return orjson.dumps(
         {
@@ -106,6 +140,8 @@ def encode(
             "seq": seq,
             "prev": prev,
             "principal": entry.principal,
+            "on_behalf_of": on_behalf_of,
+            "responsible": responsible,
             "worker": entry.worker,
             "data": entry.data,
             "payload_digest": entry.payload,

@@ -2,11 +2,14 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
 from typing import Any, Literal, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
 
 from foureyes.errors import InvalidInput
+from foureyes.outputs import Decision
+from foureyes.workflow.definition import UNDO
 
 Handler = Callable[..., Awaitable[Any]]
 
@@ -68,25 +71,55 @@ class Skill:
         self.inputs: dict[str, TypeAdapter[Any]] = {
             parameter: TypeAdapter(hint) for parameter, hint in parameters.items()
         }
-        self.output: TypeAdapter[Any] = TypeAdapter(result)
+        self.output_type = result
         if not all(isinstance(tool, Tool) for tool in self.tools):
             raise InvalidInput(f"The tools of '{self.name}' must be functions declared with @app.tool.")
+        self.tool_names = [tool.name for tool in self.tools]
         if not all(it == "self" or isinstance(it, Skill) for it in spawns):
             raise InvalidInput(f"What '{self.name}' spawns must be skills, or \"self\".")
         if raw and self.inputs:
             raise InvalidInput(f"The raw skill '{self.name}' must take the context only.")
+
+    @cached_property
+    def output(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.output_type)
+
+    @property
+    def decides(self) -> bool:
+        return Decision in getattr(self.output_type, "__mro__", ())
 
 
 class Effect(Skill):
     """A skill that changes the outside world. It runs only on a plan that has passed a gate."""
 
     def __init__(
-        self, function: Handler, *, role: str, name: str | None, version: int, lookup: Handler | None
+        self,
+        function: Handler,
+        *,
+        role: str,
+        name: str | None,
+        version: int,
+        lookup: Handler | None,
+        undo: Handler | None = None,
+        undo_lookup: Handler | None = None,
     ) -> None:
         super().__init__(function, role=role, name=name, version=version)
+        self.lookup = lookup
+        self.undo: Effect | None = None
+        if isinstance(self, Undo):
+            return
         if len(self.inputs) != 1:
             raise InvalidInput(f"The effect '{self.name}' must take the context and the approved plan only.")
-        self.lookup = lookup
+        if undo:
+            self.undo = Undo(undo, role=role, name=self.name + UNDO, version=version, lookup=undo_lookup)
+            if len(self.undo.inputs) != 2:
+                raise InvalidInput(
+                    f"The undo of '{self.name}' must take the context, the plan and its result."
+                )
+
+
+class Undo(Effect):
+    """Takes back an effect, in a rollback."""
 
 
 class AgentSkill(Skill):
@@ -106,5 +139,4 @@ class AgentSkill(Skill):
 
         super().__init__(built, role=role, name=name, version=version, prompt=prompt, raw=True)
         self.description = inspect.getdoc(build) or ""
-        self.output = TypeAdapter(output)
         self.output_type = output

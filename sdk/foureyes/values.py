@@ -30,7 +30,7 @@ class RunStep:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """A run at one moment. Only `Client.get_run` fills in `input` and `steps`, and lists omit `output`."""
+    """A run at one moment. Only `Client.get_run` fills in the last two and `input`. Lists omit `output`."""
 
     run_id: str
     tenant: str
@@ -39,7 +39,7 @@ class Run:
     key: str
     requester: str
     state: str
-    """running, waiting (at a gate), blocked (on a dead letter) or finished."""
+    """running, waiting (at a gate), paused, blocked (on a dead letter) or finished."""
     stop_reason: str | None
     detail: str | None
     """Why it stopped, in a sentence."""
@@ -50,6 +50,8 @@ class Run:
     input: Any
     output: Any
     steps: tuple[RunStep, ...]
+    responsible: dict[str, str]
+    """The person for each class of decision."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +67,49 @@ class Gate:
     subject: Any
     group: str
     quorum: int
+    seats: dict[str, int]
+    """How many people it needs of each group. `quorum` is their sum."""
     approvers: tuple[str, ...]
     expires_at: str | None
+    escalates_at: str | None
+    escalated_to: str | None
+    version: str
+    objection: str | None
+    """Why the caller may not approve."""
+    obstacle: str | None
+    """Why nobody can pass it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A proposal that waits at a gate for a second person."""
+
+    run_id: str
+    gate_id: str
+    digest: str
+    tenant: str
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What a cancel or a halt achieved. An outcome is stopped, already_applied or unknown."""
+
+    outcome: str
+    """The least certain of the effects' outcomes."""
+    stopped: int
+    """How many steps were stopped."""
+    effects: dict[str, str]
+    """The outcome of each effect that had been let start, by its step's id."""
+
+
+@dataclass(frozen=True, slots=True)
+class Halt:
+    tenant: str
+    workflow: str | None
+    skill: str | None
+    halted_by: str
+    halted_at: str
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +148,7 @@ class PublishedWorkflow:
     topic: str
     published_by: str
     published_at: str
+    responsible: dict[str, str]
     definition: Any
     """`None` in a list."""
 
@@ -118,9 +162,12 @@ class Key:
     groups: tuple[str, ...]
     confined: bool
     created_at: str
+    expires_at: str | None
     revoked_at: str | None
     token: str | None
-    """Only when the key has just been created."""
+    """Only when the key has just been made."""
+    change: Change | None
+    """What a second administrator must agree to, before it works."""
 
 
 @dataclass(frozen=True, slots=True)

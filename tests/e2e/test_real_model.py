@@ -140,8 +140,10 @@ def test_a_real_planner_starts_nothing_that_people_have_not_approved():
         sign_in(stack, "admin") as admin,
         sign_in(stack, "auditor") as auditor,
     ):
-        [effect] = [it["name"] for it in admin.list_skills() if it["is_effect"]]
-        admin.set_rules({"planning": {"gated": {effect: {"quorum": 2}}}})
+        [effect] = [it["name"] for it in admin.list_skills() if it["undo"]]
+        change = admin.set_rules({"planning": {"gated": {effect: {"quorum": 2}}}})
+        with sign_in(stack, "admin2") as second:
+            second.second(change, reason="Agreed.")
         for goal in GOALS:
             run = maker.wait(maker.plan(goal))
             records = list(auditor.records(run.run_id))
@@ -156,7 +158,9 @@ def test_a_real_planner_starts_nothing_that_people_have_not_approved():
                 nodes = {it["name"]: it for it in gate.subject["definition"]["nodes"]}
                 print(" ", [(it["name"], it.get("skill")) for it in nodes.values()])
                 assert all(
-                    nodes[it["gate"]]["quorum"] == 2 for it in nodes.values() if it.get("skill") == effect
+                    nodes[it["gate"]]["also"] == [{"group": "risk", "quorum": 2}]
+                    for it in nodes.values()
+                    if it.get("skill") == effect
                 )
         assert {it.workflow for it in maker.list_runs()} == {"plan"}
         assert not bank_changes(stack)

@@ -54,7 +54,7 @@ async def test_a_steps_cap_holds_for_each_tenant_and_slows_no_other_skill(system
 
 
 async def test_a_tenants_cap_holds_over_all_its_steps_and_slows_no_other_tenant(system):
-    await (await system.client("acme/admin")).set_rules({"concurrency": 3})
+    await system.set_rules({"concurrency": 3})
     crowd = Crowd()
     await crowd.run(system)
     assert crowd.most["acme"] == 3 < crowd.most["globex"]

@@ -57,7 +57,7 @@ class Shop:
 async def shop(system, monkeypatch):
     shop = Shop()
     await system.deploy(shop.app)
-    await (await system.client("acme/admin")).set_rules(RULES)
+    await system.set_rules(RULES)
     with ScriptedModel() as shop.model:
         for name, value in shop.model.environment("plan").items():
             monkeypatch.setenv(name, value)
@@ -156,7 +156,7 @@ async def test_a_person_can_send_a_plan_back_or_reject_it(system, shop):
 async def test_a_plan_is_not_started_if_the_rules_have_been_tightened_since_it_was_drafted(system, shop):
     shop.model.script(draft(LOOK))
     planning, maker = await plan(system), await system.client("acme/maker")
-    await (await system.client("acme/admin")).set_rules({"planning": {"gated": {"look_up": {}}}})
+    await system.set_rules({"planning": {"gated": {"look_up": {}}}})
     await vote(system, "acme/checker", await gate_of(system, planning))
     run = await maker.result(planning.run_id)
     assert (run.stop_reason, len(await maker.list_runs())) == ("stale", 1)

@@ -5,7 +5,7 @@ import json
 from datetime import UTC, datetime
 
 from foureyes.engine.events import Attempt, Completed, Died, Spawn, Submitted, Tick, Voted
-from foureyes.engine.state import OPEN, Known, Missing, Progress, RunState
+from foureyes.engine.state import OPEN, Known, Missing, Progress, RunState, Voter
 from foureyes.engine.transition import transition
 from foureyes.workflow.definition import Definition
 from foureyes.workflow.graph import Graph
@@ -62,7 +62,12 @@ def graph_of(*nodes, **fields):
 
 
 def attempt(name):
-    return Attempt(name, 1, "worker", None)
+    """By a worker that does nothing else."""
+    return Attempt(name, 1, f"worker/{name}", None)
+
+
+def voter(who, *groups, **limits):
+    return Voter(who, ("checker",), groups or ("risk",), limits)
 
 
 class Engine:
@@ -130,9 +135,7 @@ class Engine:
 
     def vote(self, name, choice="approve", who="ann"):
         step = self.step(name)
-        return self.apply(
-            Voted(name, step.round, who, ("risk",), choice, step.gate.digest, self.store({}))
-        ).run
+        return self.apply(Voted(name, step.round, voter(who), choice, step.gate.digest, self.store({}))).run
 
     def tick(self, children=2):
         open = [it.name for it in self.steps.values() if it.root and it.state in OPEN]

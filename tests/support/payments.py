@@ -39,7 +39,12 @@ class Payments:
         @app.skill(role="triage")
         async def triage(ctx: StepContext, order: Order) -> Triage:
             in_scope = order.note != "chat"
-            return Triage(in_scope=in_scope, category="payment" if in_scope else "other", reason=order.note)
+            return Triage(
+                in_scope=in_scope,
+                category="payment" if in_scope else "other",
+                reason=order.note,
+                citations=["request.note"],
+            )
 
         @app.skill(role="execute", tools=[balance])
         async def plan(ctx: StepContext, order: Order) -> Payment:
@@ -51,7 +56,12 @@ class Payments:
         async def review(ctx: StepContext, payment: Payment) -> Review:
             unclear = payment.note == "hopeless" or (payment.note, payment.round) == ("vague", 1)
             decision = "reject" if payment.note == "fraud" else "request_changes" if unclear else "approve"
-            return Review(decision=decision, justification=f"It is {payment.note}.", required_changes=[])
+            return Review(
+                decision=decision,
+                justification=f"It is {payment.note}.",
+                required_changes=[],
+                citations=["plan.note"],
+            )
 
         async def find(ctx: StepContext, payment: Payment) -> str | None:
             return "found" if ctx.idempotency_key in dict(self.paid) else None

@@ -11,7 +11,13 @@ import grpc
 from autogen_ext.runtimes.grpc import GrpcWorkerAgentRuntime
 
 from foureyes import Client
-from foureyes_host.commands.controls import CreateKey
+from foureyes.records import HOST
+from foureyes.workflow.graph import Graph
+from foureyes.workflow.rules import Rules
+from foureyes_host.controls.change import Impose
+from foureyes_host.controls.keys import NewKey, Scope
+from foureyes_host.controls.rules import NewRules
+from foureyes_host.controls.workflows import NewWorkflow
 from foureyes_host.core import Core
 from foureyes_host.server import listening
 from foureyes_host.settings import HostSettings
@@ -76,6 +82,7 @@ class System:
         self._exits = AsyncExitStack()
         self._hosts = AsyncExitStack()
         self._tokens = {}
+        self._offices = set()
 
     async def __aenter__(self):
         self.host = await self.add_host()
@@ -92,8 +99,16 @@ class System:
         return host
 
     async def new_key(self, principal, roles, tenants=("acme",), groups=(), confined=False):
-        command = CreateKey("test", principal, tenants, roles, groups, confined)
-        return (await self.host.core.commits.submit(command))[1]
+        key, token = NewKey.make(Scope(principal, tenants, roles, groups, confined))
+        await self.impose(key)
+        return token
+
+    async def impose(self, change):
+        """With no second administrator, so that the log holds no run for it."""
+        await self.host.core.commits.submit(Impose(HOST, change))
+
+    async def set_rules(self, rules, tenant="acme"):
+        await self.impose(NewRules(tenant, Rules.from_data(rules)))
 
     async def token(self, name):
         """Of `acme/maker`, `globex/runtime2`, `worker/triage` and the like."""
@@ -127,9 +142,12 @@ class System:
 
     async def publish(self, app):
         for tenant in TENANTS:
-            admin = await self.client(f"{tenant}/admin")
-            for workflow in app.workflows:
-                await admin.publish_workflow(workflow)
+            await self.token(f"{tenant}/admin")
+            for definition in app.definitions():
+                self._offices.update([definition.owner, *definition.responsible.values()])
+                owners = {it: f"{tenant}/admin" for it in sorted(self._offices) if "/" not in it}
+                await self.set_rules({"owners": owners}, tenant)
+                await self.impose(NewWorkflow(tenant, Graph(definition)))
 
     @asynccontextmanager
     async def worker(self, app, role, *, host=None, concurrency=64, drain_seconds=0):

@@ -58,9 +58,11 @@ def _advertise(skill: Skill) -> workers_pb2.Skill:
         input_schema=orjson.dumps({name: kind.json_schema() for name, kind in skill.inputs.items()}),
         output_schema=orjson.dumps(skill.output.json_schema(mode="serialization")),
         prompt=skill.prompt,
-        tools=[tool.name for tool in skill.tools],
+        tools=skill.tool_names,
         is_effect=isinstance(skill, Effect),
         spawns=bool(skill.spawns),
+        decides=skill.decides,
+        undo=isinstance(skill, Effect) and skill.undo is not None,
     )
 
 

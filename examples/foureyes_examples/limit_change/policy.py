@@ -28,18 +28,18 @@ def disagreement(reading: Reading, current: Money) -> str | None:
     return None
 
 
-def breach(plan: LimitChange, request: str) -> str | None:
-    """Which of rules 1 to 4 the plan breaks, if any. No reviewer can waive these."""
+def breach(plan: LimitChange, request: str) -> tuple[int, str] | None:
+    """Which of rules 1 to 4 the plan breaks, if any, and how. No reviewer can waive these."""
     try:
         reading = read_request(request)
     except Unreadable as reason:
-        return str(reason)
+        return 1, str(reason)
     if plan.account != reading.account:
-        return f"The plan changes account {plan.account}, but the request names account {reading.account}."
+        return 1, f"The plan changes account {plan.account}, but the request names account {reading.account}."
     if plan.new.currency != MAXIMUM.currency or not usd(0) < plan.new <= MAXIMUM:
-        return f"A limit must be above zero and at most {MAXIMUM}, and {plan.new} is not."
+        return 2, f"A limit must be above zero and at most {MAXIMUM}, and {plan.new} is not."
     if contradiction := disagreement(reading, plan.old):
-        return contradiction
+        return 4, contradiction
     if plan.new > max(reading.new, plan.old):
-        return f"The plan's limit of {plan.new} is above the {reading.new} that was requested."
+        return 3, f"The plan's limit of {plan.new} is above the {reading.new} that was requested."
     return None

@@ -51,6 +51,7 @@ async def classify(ctx: StepContext, request: str) -> LimitTriage:
             reason=f"Rule-based: it asks for a daily limit of {reading.new} on account {reading.account}.",
             account=reading.account,
             new=reading.new,
+            citations=["request"],
         )
 
     def grounded(answer: Classification) -> None:
@@ -62,7 +63,13 @@ async def classify(ctx: StepContext, request: str) -> LimitTriage:
         return LimitTriage(**dict(answer), method="model")
     why = answer.reason.strip() or "The model judged it out of scope, and gave no reason."
     return LimitTriage(
-        in_scope=False, category=answer.category, reason=why, account=None, new=None, method="model"
+        in_scope=False,
+        category=answer.category,
+        reason=why,
+        account=None,
+        new=None,
+        method="model",
+        citations=answer.citations,
     )
 
 
@@ -100,10 +107,15 @@ async def propose(ctx: StepContext, request: str, triage: LimitTriage) -> LimitC
 async def check_policy(ctx: StepContext, plan: LimitChange, request: str) -> Review:
     """Review a plan against the written policy."""
     if broken := breach(plan, request):
-        return Review(decision="reject", justification=f"Rule-based: {broken}", required_changes=[])
+        clause, why = broken
+        cited = [f"policy:{clause}", "plan", "request"]
+        return Review(
+            decision="reject", justification=f"Rule-based: {why}", required_changes=[], citations=cited
+        )
     if not ctx.has_model:
         justification = f"Rule-based: a limit of {plan.new} on account {plan.account} is within the policy."
-        return Review(decision="approve", justification=justification, required_changes=[])
+        cited = [*(f"policy:{it}" for it in range(1, 5)), "plan.account", "plan.old", "plan.new", "request"]
+        return Review(decision="approve", justification=justification, required_changes=[], citations=cited)
 
     def names_no_amount(review: Review) -> None:
         # The executor cannot tell this feedback from a checker's, and a smaller amount needs fewer checkers.
@@ -118,7 +130,18 @@ async def find_change(ctx: StepContext, plan: LimitChange) -> Change | None:
     return await shared_bank().find_change(ctx.tenant, ctx.idempotency_key)
 
 
-@app.effect(lookup=find_change)
+async def restore_limit(ctx: StepContext, plan: LimitChange, change: Change) -> Change:
+    """Put the old limit back, if nothing has changed it since."""
+    return await shared_bank().set_limit(
+        ctx.tenant, change.account, change.old, expect=change.new, key=ctx.idempotency_key
+    )
+
+
+async def find_restoring(ctx: StepContext, plan: LimitChange, change: Change) -> Change | None:
+    return await find_change(ctx, plan)
+
+
+@app.effect(lookup=find_change, undo=restore_limit, undo_lookup=find_restoring)
 async def set_limit(ctx: StepContext, plan: LimitChange) -> Change:
     """Set the limit at the bank, if it is still what the plan assumed."""
     return await shared_bank().set_limit(
@@ -128,7 +151,12 @@ async def set_limit(ctx: StepContext, plan: LimitChange) -> Change:
 
 def _out_of_scope(category: str, reason: str) -> LimitTriage:
     return LimitTriage(
-        in_scope=False, category=category, reason=f"Rule-based: {reason}", account=None, new=None
+        in_scope=False,
+        category=category,
+        reason=f"Rule-based: {reason}",
+        account=None,
+        new=None,
+        citations=["request"],
     )
 
 

@@ -8,13 +8,13 @@ import orjson
 from foureyes import limits, payloads
 from foureyes.engine import events
 from foureyes.engine.budget import as_decimal
-from foureyes.errors import InvalidInput, Refused
+from foureyes.errors import InvalidInput, LeaseLost, RecordedRefusal, Refused
 from foureyes.files import File
 from foureyes.records import EventType
 from foureyes.workflow.definition import EffectNode
 from foureyes_host.batch import Batch
 from foureyes_host.commands.attempts import Report
-from foureyes_host.queue import steps
+from foureyes_host.queue import admission, steps
 from foureyes_host.store import files
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Payload
@@ -32,6 +32,7 @@ _NOTED = frozenset(
         EventType.AGENT_HANDOFF,
     ]
 )
+_USES_A_TOOL = frozenset([EventType.TOOL_STARTED, EventType.TOOL_FINISHED])
 _FACTS_BYTES = 2_000
 
 
@@ -60,13 +61,18 @@ class Note(Report):
         if note.position > limits.STEP_NOTES:
             raise InvalidInput(f"One attempt may make at most {limits.STEP_NOTES:,} records.")
         payloads.parse(note.payload, "note's payload")
+        tool = facts.get("tool")
+        is_refused = note.event_type in _USES_A_TOOL and tool not in steps.locate(batch, delivery)[1].tools
         if note.position > delivery.notes:
             spent = _account(batch, delivery, facts) if note.event_type == EventType.MODEL_CALLED else None
-            steps.record(batch, delivery, EventType(note.event_type), Payload.of(note.payload), **facts)
+            event_type = EventType.TOOL_REFUSED if is_refused else EventType(note.event_type)
+            steps.record(batch, delivery, event_type, Payload.of(note.payload), **facts)
             delivery.notes = note.position
             batch.deliveries.save(delivery)
             if spent:
                 await batch.advance(_run_of(batch, delivery), spent)
+        if is_refused:
+            raise RecordedRefusal(f"The workflow does not list the tool {str(tool)[:70]!r} for this step.")
 
 
 def _account(batch: Batch, delivery: Delivery, facts: dict[str, Any]) -> events.Spent | None:
@@ -116,7 +122,12 @@ class StartEffect(Report):
         if delivery.run_id is None or not isinstance(steps.locate(batch, delivery)[1], EffectNode):
             raise Refused(f"{delivery.id} is not an effect that has passed a gate.")
         if delivery.effect_attempt != delivery.attempt:
-            event = events.EffectStarted(steps.attempt_of(delivery))
+            if cause := admission.why_stopped(batch, delivery):
+                await admission.interrupt(batch, delivery, cause)
+                raise LeaseLost(f"The effect may not start, as its run is {cause}.")
+            event = events.EffectStarted(
+                steps.attempt_of(delivery), batch.tenants[delivery.tenant].halt_epoch
+            )
             if refusal := (await batch.advance(_run_of(batch, delivery), event)).refusal:
                 raise refusal
             delivery.effect_attempt = delivery.attempt

@@ -116,7 +116,15 @@ class Publish(_Send[None]):
         if not isinstance(workflow, str) or not isinstance(key, str):
             raise InvalidInput("A Request's `workflow` and `key` must be text.")
         body = payloads.dump(request["input"], "input")
-        return Submit(self.caller.principal, self.tenant, workflow, body, key, self.send.target.type)
+        return Submit(
+            self.caller.principal,
+            self.tenant,
+            workflow,
+            body,
+            key,
+            self.send.target.type,
+            self.caller.sponsor,
+        )
 
     def want(self, wants: Wants) -> None:
         super().want(wants)

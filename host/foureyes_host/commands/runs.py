@@ -1,31 +1,41 @@
 """What people do to runs, and what time does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
 from foureyes import limits, payloads
-from foureyes.engine.events import Cancelled, Expired, Submitted, Tick, Voted
-from foureyes.engine.state import Choice, Progress, RunState
+from foureyes.engine.events import Expired, Submitted, Tick, Voted
+from foureyes.engine.state import Choice, Missing, Progress, RunState
 from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes.files import referred_to
 from foureyes.ids import StepId, new_id
-from foureyes.records import Entry, EventType
+from foureyes.records import CHANGE, Entry, EventType
 from foureyes.workflow.definition import REQUEST
 from foureyes.workflow.graph import Graph
 from foureyes_host.access import Caller
 from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.database import SQL
 from foureyes_host.store import files
 from foureyes_host.store.ledger import Chain, Payload
+from foureyes_host.store.people import voter_at
 from foureyes_host.store.runs import LiveRun
 
 
 class Submit(Command[LiveRun]):
-    __slots__ = ("body", "files", "key", "principal", "tenant", "topic_type", "value", "workflow")
+    __slots__ = ("body", "files", "key", "principal", "sponsor", "tenant", "topic_type", "value", "workflow")
 
     def __init__(
-        self, principal: str, tenant: str, workflow: str, body: bytes, key: str, topic_type: str
+        self,
+        principal: str,
+        tenant: str,
+        workflow: str,
+        body: bytes,
+        key: str = "",
+        topic_type: str = "",
+        sponsor: str | None = None,
     ) -> None:
         for what, text in (("workflow's name", workflow), ("key", key)):
             if len(text) > limits.NAME_CHARS or not text.isprintable():
@@ -37,13 +47,14 @@ class Submit(Command[LiveRun]):
             raise InvalidInput("The request's text is empty. Say what is wanted.")
         self.files = referred_to(body, self.value)
         self.principal, self.tenant, self.workflow, self.body = principal, tenant, workflow, body
-        self.key, self.topic_type = key or new_id(), topic_type
+        self.key, self.topic_type, self.sponsor = key or new_id(), topic_type, sponsor
 
     @property
     def size(self) -> int:
         return len(self.body)
 
     def want(self, wants: Wants) -> None:
+        wants.tenants.add(self.tenant)
         wants.workflows.add((self.tenant, self.workflow))
         wants.keys.add((self.tenant, self.key))
 
@@ -61,7 +72,7 @@ class Submit(Command[LiveRun]):
         if self.topic_type and self.topic_type != graph.topic:
             raise InvalidInput(f"Requests for '{graph.name}' are published on {graph.topic}/{self.tenant}.")
         if earlier := batch.keyed.get((self.tenant, self.key)):
-            return self._same_as(*earlier)
+            return self.same_as(*earlier)
         graph.schemas[REQUEST].check(self.value, "input")
         if self.files:
             await files.check_uploaded(batch.connection, self.tenant, self.files)
@@ -70,19 +81,33 @@ class Submit(Command[LiveRun]):
     async def perform(self, batch: Batch) -> LiveRun:
         return await self.check(batch) or await self.start(batch, batch.workflows[self.tenant, self.workflow])
 
-    async def start(self, batch: Batch, graph: Graph, parent: str | None = None) -> LiveRun:
+    async def start(
+        self, batch: Batch, graph: Graph, parent: str | None = None, authors: Sequence[str] = ()
+    ) -> LiveRun:
         run_id, request = new_id(), Payload.of(self.body)
         state = RunState(run_id, self.principal, request.digest, Progress())
-        run = LiveRun(state, graph, Chain(run_id, self.tenant, run_id), self.key, batch.now, is_new=True)
+        tenant = batch.tenants[self.tenant]
+        responsible = {duty: tenant.person(owner) for duty, owner in graph.duties.items()}
+        chain = Chain(run_id, self.tenant, run_id, on_behalf_of=self.principal, responsible=responsible)
+        run = LiveRun(state, graph, chain, self.key, batch.now, is_new=True)
         run.values[request.digest] = self.value
         batch.runs.live[run_id] = run
         batch.keyed[self.tenant, self.key] = run, self.body
         if self.files:
             await files.use(batch.connection, self.tenant, run_id, self.files)
-        await batch.advance(run, Submitted(parent), request)
+        await batch.advance(run, Submitted(parent, [*authors, *filter(None, [self.sponsor])]), request)
         return run
 
-    def _same_as(self, run: LiveRun, body: bytes | None) -> LiveRun:
+    async def start_own(
+        self, batch: Batch, graph: Graph, parent: str | None = None, authors: Sequence[str] = ()
+    ) -> LiveRun:
+        """On a definition that the host has made, and that is not published."""
+        if self.files:
+            await files.check_uploaded(batch.connection, self.tenant, self.files)
+        await batch.connection.execute(SQL["put_definition"], graph.version, graph.definition.canonical())
+        return await self.start(batch, graph, parent, authors)
+
+    def same_as(self, run: LiveRun, body: bytes | None) -> LiveRun:
         if (
             run.graph.name != self.workflow
             or body is None
@@ -123,9 +148,12 @@ class Vote(Command[LiveRun]):
                 f"There is no gate {str(self.gate)[:120]!r}. `foureyes gates list` shows the open ones."
             )
         reason = Payload.of(orjson.dumps({"reason": self.reason}))
-        groups = self.caller.groups if "checker" in self.caller.roles else ()
-        _, name, round = self.gate
-        event = Voted(name, round, self.caller.principal, groups, self.choice, self.digest, reason.digest)
+        if run.graph.name == CHANGE:
+            await batch.runs.load(run, Missing(values=[run.state.request]))
+        voter = voter_at(
+            self.caller, batch.tenants[self.tenant], run.graph.name, run.values.get(run.state.request)
+        )
+        event = Voted(self.gate.name, self.gate.round, voter, self.choice, self.digest, reason.digest)
         if refusal := (await batch.advance(run, event, reason)).refusal:
             raise refusal
         return run
@@ -140,23 +168,6 @@ class ExpireGate(Command[None]):
 
     async def apply(self, batch: Batch) -> None:
         await batch.advance(batch.runs.live[self.gate.run_id], Expired(self.gate.name, self.gate.round))
-
-
-@dataclass(slots=True)
-class Cancel(Command[LiveRun | None]):
-    principal: str
-    tenant: str
-    run_id: str
-    reason: str
-
-    def want(self, wants: Wants) -> None:
-        wants.runs.add(self.run_id)
-
-    async def apply(self, batch: Batch) -> LiveRun | None:
-        if run := batch.runs.get(self.tenant, self.run_id):
-            reason = Payload.of(orjson.dumps({"reason": self.reason}))
-            await batch.advance(run, Cancelled(self.principal, reason.digest), reason)
-        return run
 
 
 @dataclass(slots=True)

@@ -218,5 +218,7 @@ def _described(skill: workers_pb2.Skill) -> tuple[str, bytes, bytes, bytes]:
         "tools": [*skill.tools],
         "is_effect": skill.is_effect,
         "spawns": skill.spawns,
+        "decides": skill.decides,
+        "undo": skill.undo,
     }
     return skill.description, skill.input_schema or b"{}", skill.output_schema or b"{}", orjson.dumps(traits)

@@ -5,9 +5,10 @@
 -- is done. What happened is in `records`: one hash chain for each run, and a few for each tenant.
 -- Business data is in `payloads`, `file_parts` and `agent_states` alone. Records refer to it by salted digests.
 --
--- Locks are taken in one order: runs by id, then chains by id, then deliveries. A delivery is changed
--- only by the holder of its run or its tenant's chain of messages, or by a claim or a heartbeat, and
--- those two skip what is locked and so never wait.
+-- Locks are taken in one order: the halt lock, runs by id, chains by id, then deliveries. Every batch shares
+-- the halt lock, and a halt takes it alone. A delivery is changed only by the holder of its run or its tenant's
+-- chain of messages, or by a claim or a heartbeat, and those two skip what is locked and so never wait. Applying
+-- an approved change locks out of order, and relies on a deadlock being retried.
 --
 -- There are no foreign keys: one writer keeps these tables consistent, in one transaction.
 
@@ -19,8 +20,20 @@ CREATE TABLE keys (
     roles text[] NOT NULL CHECK (cardinality(roles) > 0),
     groups text[] NOT NULL,
     confined boolean NOT NULL,
+    sponsor text,  -- the administrator who issued it, if no second one agreed
     created_at timestamptz NOT NULL,
-    revoked_at timestamptz
+    expires_at timestamptz,
+    revoked_at timestamptz,
+    is_rotated boolean NOT NULL DEFAULT false
+);
+
+-- Those who have signed in through the identity provider, with what their claims last gave them.
+CREATE TABLE people (
+    tenant text COLLATE "C",
+    principal text COLLATE "C",
+    roles text[] NOT NULL,
+    groups text[] NOT NULL,
+    PRIMARY KEY (tenant, principal)
 );
 
 CREATE TABLE definitions (
@@ -37,10 +50,23 @@ CREATE TABLE workflows (
     PRIMARY KEY (tenant, name)
 );
 
-CREATE TABLE rules (
-    tenant text COLLATE "C" PRIMARY KEY,
+-- It changes only under the tenant's chain of controls.
+CREATE TABLE tenants (
+    name text COLLATE "C" PRIMARY KEY,
+    revision text NOT NULL,  -- new with every change, so that a host can keep what it has parsed
+    steward text NOT NULL,   -- its first administrator, who is responsible where nobody else is
+    rules bytea NOT NULL,
+    halts text NOT NULL,     -- JSON
+    halt_epoch bigint NOT NULL
+);
+
+-- What must come before each effect. The first workflow to reach an effect sets it, and only that one changes it.
+CREATE TABLE guards (
+    tenant text COLLATE "C",
+    skill text COLLATE "C",
+    workflow text NOT NULL,
     body bytea NOT NULL,
-    concurrency integer  -- repeats the body's, for the queue
+    PRIMARY KEY (tenant, skill)
 );
 
 -- The topic types that a tenant's workflows have ever used, beyond the built-in ones. They are closed.
@@ -59,8 +85,9 @@ CREATE TABLE runs (
     key text COLLATE "C" NOT NULL,
     requester text NOT NULL,
     request text NOT NULL,
+    responsible text NOT NULL,  -- JSON: the person for each class of decision
     created_at timestamptz NOT NULL,
-    state text NOT NULL CHECK (state IN ('running', 'waiting', 'blocked', 'finished')),
+    state text NOT NULL CHECK (state IN ('running', 'waiting', 'paused', 'blocked', 'finished')),
     step_count integer NOT NULL,
     stop_reason text,
     detail text,
@@ -107,10 +134,10 @@ CREATE TABLE open_gates (
     run_id text COLLATE "C" NOT NULL,
     name text COLLATE "C" NOT NULL,
     round integer NOT NULL,
-    expires_at timestamptz
+    due_at timestamptz  -- when it next escalates or expires
 );
 CREATE INDEX open_gates_by_tenant ON open_gates (tenant, id);
-CREATE INDEX open_gates_by_expiry ON open_gates (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX open_gates_by_time ON open_gates (due_at) WHERE due_at IS NOT NULL;
 
 CREATE TABLE deliveries (
     id text COLLATE "C" PRIMARY KEY,
@@ -118,7 +145,7 @@ CREATE TABLE deliveries (
     queue text COLLATE "C" NOT NULL,       -- who may take it: a role's skill, an agent type or the audit agent
     run_id text COLLATE "C",
     envelope text NOT NULL,  -- JSON that says what to deliver
-    state text NOT NULL CHECK (state IN ('held', 'ready', 'leased', 'dead')),
+    state text NOT NULL CHECK (state IN ('held', 'ready', 'leased', 'parked', 'dead')),  -- parked by a halt or a pause
     due_at timestamptz NOT NULL,       -- when it is ready, or when it died
     attempt integer NOT NULL,          -- the fence: it only ever grows
     attempt_base integer NOT NULL,     -- `attempt` at the last redrive
@@ -147,6 +174,8 @@ CREATE TABLE deliveries (
 CREATE INDEX deliveries_ready ON deliveries (queue, tenant, due_at, id) WHERE state = 'ready';
 CREATE INDEX deliveries_leased ON deliveries (due_at) WHERE state = 'leased';
 CREATE INDEX deliveries_dead ON deliveries (tenant, id) WHERE state = 'dead';
+CREATE INDEX deliveries_parked ON deliveries (tenant, run_id) WHERE state = 'parked';
+CREATE INDEX effects_started ON deliveries (tenant) WHERE effect_attempt > 0;
 CREATE INDEX messages_by_expiry ON deliveries (expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX messages_by_queue ON deliveries (tenant, queue) WHERE expires_at IS NOT NULL;
 CREATE INDEX messages_in_order ON deliveries (mailbox, position) WHERE mailbox IS NOT NULL AND state <> 'dead';
@@ -187,7 +216,7 @@ CREATE TABLE skills (
     description text NOT NULL,
     input_schema bytea NOT NULL,
     output_schema bytea NOT NULL,
-    traits bytea NOT NULL,  -- JSON: its prompt and tools, and whether it is an effect or spawns
+    traits bytea NOT NULL,  -- JSON: its prompt and tools, and what kind of skill it is
     offered_at timestamptz NOT NULL,
     PRIMARY KEY (tenant, role, name, version)
 );

@@ -6,13 +6,12 @@ from datetime import timedelta
 from typing import Any
 
 from foureyes.errors import InvalidInput
-from foureyes.records import PLAN
-from foureyes.workflow.definition import Definition
+from foureyes.records import HOST, PLAN, PLANNED
+from foureyes.workflow.definition import UNDO, Definition
 from foureyes.workflow.drafts import Draft, DraftNode, OfferedSkill
 from foureyes.workflow.graph import Graph
-from foureyes.workflow.rules import Approval, Ceilings, Planning
-
-NAME = "planned"
+from foureyes.workflow.guards import Guard, about
+from foureyes.workflow.rules import Ceilings, Planning
 
 
 def usable(skills: Iterable[OfferedSkill], rules: Planning) -> dict[str, OfferedSkill]:
@@ -21,49 +20,58 @@ def usable(skills: Iterable[OfferedSkill], rules: Planning) -> dict[str, Offered
     kept = [
         it
         for it in latest
-        if it.role != PLAN and not it.spawns and (it.name in rules.gated or not it.is_effect)
+        if it.role != PLAN
+        and not it.spawns
+        and not it.name.endswith(UNDO)
+        and (it.name in rules.gated or not it.is_effect)
     ]
     shared = Counter(it.name for it in kept)
     return {it.name if shared[it.name] == 1 else f"{it.role}/{it.name}": it for it in kept}
 
 
-def compile_draft(draft: Draft, skills: Mapping[str, OfferedSkill], rules: Planning, owner: str) -> Graph:
+def compile_draft(
+    draft: Draft, skills: Mapping[str, OfferedSkill], rules: Planning, guards: Mapping[str, Guard]
+) -> Graph:
     """Raises `InvalidInput` with what the model should mend."""
     guarded = {
-        node.name: _guard(node, draft, rules.gated[skill.name])
+        node.name: (_gate_of(node, draft), skill.name)
         for node in draft.nodes
         if node.kind == "step" and (skill := skills.get(node.skill or "")) and skill.name in rules.gated
     }
     nodes = [
-        _gate(node, [it for gate, it in guarded.values() if gate == node.name] or [rules.approval])
+        _gate(node, [skill for gate, skill in guarded.values() if gate == node.name], rules, guards)
         if node.kind == "gate"
         else _step(node, skills, guarded[node.name][0] if node.name in guarded else None)
         for node in draft.nodes
     ]
     bounds = _bounds(draft, rules.ceilings)
-    return Graph(Definition.from_data({"name": NAME, "owner": owner, "bounds": bounds, "nodes": nodes}))
+    return Graph(Definition.from_data({"name": PLANNED, "owner": HOST, "bounds": bounds, "nodes": nodes}))
 
 
-def _guard(node: DraftNode, draft: Draft, approval: Approval) -> tuple[str, Approval]:
+def _gate_of(node: DraftNode, draft: Draft) -> str:
     """With the gate as its only way in, nothing can reach the step but an approval of what it sees."""
     for gate in draft.nodes:
         if gate.kind == "gate" and node.after == [gate.name] and node.sees == gate.sees:
-            return gate.name, approval
+            return gate.name
     raise InvalidInput(
         f"The skill of '{node.name[:70]}' needs a gate: the step must follow that gate alone, "
         "and see what it sees."
     )
 
 
-def _gate(node: DraftNode, approvals: list[Approval]) -> dict[str, Any]:
+def _gate(node: DraftNode, skills: list[str], rules: Planning, guards: Mapping[str, Guard]) -> dict[str, Any]:
     if len(node.sees) != 1:
         raise InvalidInput(
             f"The gate '{node.name[:70]}' must see exactly one thing, which is what it approves."
         )
-    if len(approvals) > 1:
+    if len(skills) > 1:
         raise InvalidInput(f"The gate '{node.name[:70]}' guards several steps, and each needs its own.")
     place = {"name": node.name, "after": node.after, "when": node.when}
-    return {"kind": "gate", **place, "subject": node.sees[0], **approvals[0].model_dump()}
+    approval = (rules.gated[skills[0]] if skills else rules.approval).model_dump()
+    if skills and skills[0] in guards:
+        gate = about(guards[skills[0]].gate, node.sees[0]).model_dump()
+        return {**gate, **place, "also": [*gate["also"], approval]}
+    return {"kind": "gate", **place, "subject": node.sees[0], **approval}
 
 
 def _step(node: DraftNode, skills: Mapping[str, OfferedSkill], gate: str | None) -> dict[str, Any]:
@@ -75,9 +83,9 @@ def _step(node: DraftNode, skills: Mapping[str, OfferedSkill], gate: str | None)
             f"The step '{node.name[:70]}' must see {len(skill.inputs)}: one for each of its inputs."
         )
     return {
-        **({"kind": "effect", "gate": gate} if skill.is_effect else {"kind": "step"}),
+        **({"kind": "effect", "gate": gate, "undo": skill.undo} if skill.is_effect else {"kind": "step"}),
         **node.model_dump(include={"name", "after", "when", "sees"}),
-        **skill.model_dump(include={"role", "version", "prompt", "tools"}),
+        **skill.model_dump(include={"role", "version", "prompt", "tools", "decides"}),
         "skill": skill.name,
         "output_schema": skill.output,
     }

@@ -5,53 +5,56 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from foureyes.errors import InvalidInput, Stale
+from foureyes.errors import Conflict, InvalidInput, Stale
 from foureyes.ids import StepId
-from foureyes.workflow.definition import Definition, explain, version_of
+from foureyes.records import PLANNED
+from foureyes.workflow.definition import REQUEST, Definition, explain, version_of
 from foureyes.workflow.drafts import Draft
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import Planning
 from foureyes_host.batch import Batch
 from foureyes_host.commands.runs import Submit
-from foureyes_host.planning.compile import NAME, compile_draft, usable
-from foureyes_host.planning.start import store
+from foureyes_host.controls.workflows import check_guards, load_guards
+from foureyes_host.planning.compile import compile_draft, usable
 from foureyes_host.store.runs import LiveRun
-from foureyes_host.store.tenants import load_rules, load_skills
+from foureyes_host.store.tenants import load_skills
 
 
 async def check_plan(batch: Batch, run: LiveRun, step: StepId, drafted: Any, brief: Any) -> Any:
     """A review. If it approves, it holds all that would run, for people to approve in turn."""
-    rules = (await load_rules(batch.connection, run.tenant)).planning
+    rules = batch.tenants[run.tenant].rules.planning
     skills = usable(await load_skills(batch.connection, run.tenant), rules)
+    guards = await load_guards(batch.connection, run.tenant)
     try:
         draft = Draft.model_validate(drafted)
-        graph = compile_draft(draft, skills, rules, run.state.requester)
-    except (ValidationError, InvalidInput) as error:
+        graph = compile_draft(draft, skills, rules, {skill: it.guard for skill, it in guards.items()})
+        check_guards(graph, guards)
+    except (ValidationError, InvalidInput, Conflict) as error:
         problem = explain(error) if isinstance(error, ValidationError) else str(error)
-        return {"decision": "request_changes", "justification": problem}
+        return {"decision": "request_changes", "justification": problem, "citations": ["draft"]}
     return {
         "decision": "approve",
+        "citations": ["draft", REQUEST],
         "goal": brief["goal"],
         "request": brief["request"],
         "reason": draft.reason,
         "rules": _version(rules),
         "version": graph.version,
-        "definition": graph.definition.model_dump(mode="json", exclude_defaults=True)
-        | {
-            "nodes": [
-                {"kind": it.kind, **it.model_dump(mode="json", exclude_defaults=True)}
-                for it in graph.definition.nodes
-            ]
-        },
+        "definition": graph.definition.brief(),
     }
 
 
 async def start_plan(batch: Batch, run: LiveRun, step: StepId, plan: Any) -> Any:
-    if plan["rules"] != _version((await load_rules(batch.connection, run.tenant)).planning):
-        raise Stale("The tenant's rules have changed since this plan was checked. Plan again.")
-    graph = await store(batch, Graph(Definition.from_data(plan["definition"])))
-    submit = Submit(run.state.requester, run.tenant, NAME, orjson.dumps(plan["request"]), "", "")
-    return {"run_id": (await submit.start(batch, graph, str(step))).state.id}
+    graph = Graph(Definition.from_data(plan["definition"]))
+    try:
+        if plan["rules"] != _version(batch.tenants[run.tenant].rules.planning):
+            raise Conflict("Plan again.")
+        check_guards(graph, await load_guards(batch.connection, run.tenant))
+    except Conflict as error:
+        raise Stale(f"The tenant's rules have changed since this plan was checked. {error}") from None
+    body = orjson.dumps(plan["request"])
+    submit = Submit(run.state.requester, run.tenant, PLANNED, body)
+    return {"run_id": (await submit.start_own(batch, graph, str(step), run.state.progress.authors)).state.id}
 
 
 def _version(rules: Planning) -> str:

@@ -13,10 +13,9 @@ from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import Approval
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.commands.runs import Submit
-from foureyes_host.database import SQL
 from foureyes_host.planning.compile import usable
 from foureyes_host.store.runs import LiveRun
-from foureyes_host.store.tenants import load_rules, load_skills
+from foureyes_host.store.tenants import load_skills
 
 _ROUNDS = 4
 _PROMPT = """\
@@ -56,11 +55,6 @@ def _workflow(approval: Approval) -> Graph:
     return Graph(Definition.from_data({"name": PLAN, "owner": HOST, "nodes": nodes}))
 
 
-async def store(batch: Batch, graph: Graph) -> Graph:
-    await batch.connection.execute(SQL["put_definition"], graph.version, graph.definition.canonical())
-    return graph
-
-
 @dataclass(slots=True)
 class StartPlanning(Command[LiveRun]):
     principal: str
@@ -68,18 +62,20 @@ class StartPlanning(Command[LiveRun]):
     goal: str
     input: bytes
     key: str
+    sponsor: str | None
 
     @property
     def size(self) -> int:
         return len(self.goal) + len(self.input)
 
     def want(self, wants: Wants) -> None:
+        wants.tenants.add(self.tenant)
         wants.keys.add((self.tenant, self.key))
 
     async def apply(self, batch: Batch) -> LiveRun:
         if not self.goal.strip():
             raise InvalidInput("The goal is empty. Say what is wanted.")
-        rules = (await load_rules(batch.connection, self.tenant)).planning
+        rules = batch.tenants[self.tenant].rules.planning
         offered = await load_skills(batch.connection, self.tenant)
         if not any(skill.role == PLAN for skill in offered):
             raise Conflict(
@@ -103,8 +99,7 @@ class StartPlanning(Command[LiveRun]):
             asked = orjson.loads(earlier[1])
             if isinstance(asked, dict) and (asked.get("goal"), asked.get("request")) == (self.goal, request):
                 body = earlier[1]  # the catalogue may have changed since
-        batch.workflows[self.tenant, PLAN] = await store(batch, _workflow(rules.approval))
-        try:
-            return await Submit(self.principal, self.tenant, PLAN, body, self.key, "").perform(batch)
-        finally:
-            del batch.workflows[self.tenant, PLAN]
+        submit = Submit(self.principal, self.tenant, PLAN, body, self.key, sponsor=self.sponsor)
+        return (
+            submit.same_as(*earlier) if earlier else await submit.start_own(batch, _workflow(rules.approval))
+        )

@@ -1,38 +1,71 @@
-"""Which steps may not start just now: those over a concurrency cap, and those of a run that is stopping."""
+"""Which deliveries may not start just now: those that are halted, paused, stopping or over a cap."""
 
 from collections import Counter
 from collections.abc import Sequence
 
+from foureyes.engine.events import Lapsed
+from foureyes.records import EventType
 from foureyes.workflow.definition import EffectNode
 from foureyes_host.batch import Batch
 from foureyes_host.database import SQL
-from foureyes_host.queue.steps import locate
+from foureyes_host.queue.names import LOG_QUEUE
+from foureyes_host.queue.steps import locate, record
 from foureyes_host.store.deliveries import Delivery, Lane
 
 
-async def held_back(batch: Batch, steps: Sequence[Delivery]) -> set[str]:
-    """The ids of those that must wait. The earlier of `steps` go first."""
-    if not steps:
-        return set()
+def why_stopped(batch: Batch, step: Delivery) -> str | None:
+    run, node = locate(batch, step)
+    if batch.tenants[step.tenant].is_halted(run.graph.name, node.skill):
+        return "halted"
+    if run.state.progress.is_paused:
+        return "paused"
+    return "stopping" if run.state.progress.ending and not isinstance(node, EffectNode) else None
+
+
+async def interrupt(batch: Batch, step: Delivery, cause: str) -> None:
+    """Take a step back from its worker, at no cost to its allowance of attempts."""
+    record(batch, step, EventType.STEP_INTERRUPTED, cause=cause)
+    step.state, step.attempt_base = "parked", step.attempt_base + 1
+    step.lease_expires_at = step.deadline = None
+    batch.deliveries.save(step)
+    run, _ = locate(batch, step)
+    if run.graph.is_metered:
+        await batch.advance(run, Lapsed(step.envelope["name"]))
+
+
+async def held_back(batch: Batch, deliveries: Sequence[Delivery]) -> set[str]:
+    """The ids of those that must wait. A stopped step is also parked, so that it holds up no other."""
+    await batch.tenants.include({it.tenant for it in deliveries})
     held: set[str] = set()
-    caps: dict[str, int] = {}
-    for step in steps:
-        run, node = locate(batch, step)
-        if run.state.progress.ending and not isinstance(node, EffectNode):
-            held.add(step.id)
-        elif node.concurrency:
-            caps[step.id] = node.concurrency
-    rows = await batch.connection.fetch(SQL["tenant_caps"], list({step.tenant for step in steps}))
-    tenant_caps = {tenant: cap for tenant, cap in rows if cap}
-    if capped := {step.tenant for step in steps if step.id in caps}.union(tenant_caps):
+    steps: list[Delivery] = []
+    for it in deliveries:
+        if it.run_id is None:
+            if it.queue != LOG_QUEUE and batch.tenants[it.tenant].is_halted():
+                held.add(it.id)
+        elif why_stopped(batch, it):
+            held.add(it.id)
+            it.state = "parked"
+            batch.deliveries.save(it)
+        else:
+            steps.append(it)
+    return held | await _over_a_cap(batch, steps)
+
+
+async def _over_a_cap(batch: Batch, steps: Sequence[Delivery]) -> set[str]:
+    """The earlier of `steps` go first."""
+    caps = [
+        (it, locate(batch, it)[1].concurrency, batch.tenants[it.tenant].rules.concurrency) for it in steps
+    ]
+    capped = {step.tenant for step, own, common in caps if own or common}
+    held: set[str] = set()
+    if capped:
         locked, running = await _running(batch, capped)
-        for step in steps:
-            if step.tenant in capped and step.id not in held:
-                limits = ((step.lane, caps.get(step.id)), (step.tenant, tenant_caps.get(step.tenant)))
-                if step.tenant in locked and all(cap is None or running[it] < cap for it, cap in limits):
-                    running.update(it for it, _ in limits)
-                else:
-                    held.add(step.id)
+        for step, own, common in caps:
+            limits = ((step.lane, own), (step.tenant, common))
+            if step.tenant in locked and all(cap is None or running[it] < cap for it, cap in limits):
+                running.update(it for it, _ in limits)
+            elif step.tenant in capped:
+                held.add(step.id)
     return held
 
 

@@ -23,7 +23,8 @@ class Fault(NamedTuple):
     """Why an attempt came to nothing."""
 
     cause: str
-    """error, timed_out, lease_expired, invalid_output, spawn_refused, stale or unknown_outcome."""
+    """error, timed_out, lease_expired, invalid_output, spawn_refused, refused, stale or
+    unknown_outcome."""
     retryable: bool
     error: Payload | None = None
 

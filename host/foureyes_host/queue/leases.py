@@ -82,13 +82,14 @@ class Handout:
             self._lease_to(batch, session, delivery)
 
     async def _admitted(self, batch: Batch, matches: list[_Match]) -> list[_Match]:
-        held_back = await admission.held_back(batch, [it for _, it in matches if it.run_id])
+        held_back = await admission.held_back(batch, [it for _, it in matches])
         if not held_back:
             return matches
         for session, delivery in matches:
             if delivery.id in held_back:
                 session.credit += 1
-                self._dispatcher.hold_back(delivery.lane)
+                if delivery.state != "parked":
+                    self._dispatcher.hold_back(delivery.lane)
         matches = [match for match in matches if match[1].id not in held_back]
         self._spent = [session for session, _ in matches]
         return matches
@@ -99,7 +100,7 @@ class Handout:
             return []
         self._spent.extend(session for sessions in turns.values() for session in sessions)
         claimed = await batch.deliveries.claim({lane: len(each) for lane, each in turns.items()}, batch.now)
-        await batch.runs.lock({it.run_id for it in claimed if it.run_id} - batch.runs.live.keys(), wait=False)
+        await batch.runs.lock({it.run_id for it in claimed if it.run_id}, wait=False)
         matches = [
             (turns[it.lane].pop(), it) for it in claimed if not it.run_id or it.run_id in batch.runs.live
         ]

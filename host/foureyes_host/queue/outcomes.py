@@ -1,15 +1,17 @@
 """Checks what a step gave, and puts it to the engine."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from foureyes import payloads, wire
+from foureyes import citations, payloads, wire
 from foureyes.engine.events import Attempt, Completed, Spawn
+from foureyes.engine.state import Missing
 from foureyes.errors import InvalidInput
 from foureyes.files import File, referred_to
-from foureyes.workflow.definition import TYPE_NAME
+from foureyes.workflow.definition import TYPE_NAME, ReviewNode, WorkNode, is_decision
 from foureyes_host.batch import Batch
 from foureyes_host.store import files
 from foureyes_host.store.ledger import Payload
@@ -17,6 +19,8 @@ from foureyes_host.store.runs import LiveRun
 from foureyes_protos import workers_pb2
 
 _TYPE_NAME = re.compile(TYPE_NAME)
+_Shown = tuple[str, list[str], bool]
+"""An input's source, the digests in it, and whether it is a list."""
 
 
 def _outcome(reply: workers_pb2.Message) -> workers_pb2.Outcome:
@@ -28,8 +32,10 @@ def _outcome(reply: workers_pb2.Message) -> workers_pb2.Outcome:
         raise InvalidInput("The step's outcome cannot be decoded.") from None
 
 
-async def complete(batch: Batch, run: LiveRun, attempt: Attempt, reply: workers_pb2.Message) -> None:
-    """Raises `InvalidInput`, having changed nothing, if the reply cannot be taken."""
+async def complete(
+    batch: Batch, run: LiveRun, attempt: Attempt, reply: workers_pb2.Message, shown: Sequence[_Shown]
+) -> None:
+    """Raises `InvalidInput` or `Refused`, having changed nothing, if the reply cannot be taken."""
     outcome, referred = _outcome(reply), list[File]()
 
     def checked(body: bytes, what: str) -> tuple[Payload, Any]:
@@ -38,7 +44,12 @@ async def complete(batch: Batch, run: LiveRun, attempt: Attempt, reply: workers_
         return Payload.of(body), value
 
     output, value = checked(outcome.output, "output")
-    run.graph.schemas[attempt.name.partition("-")[0]].check(value, "output")
+    node = run.graph.node_of(attempt.name)
+    assert isinstance(node, WorkNode)
+    run.graph.schemas[node.name].check(value, "output")
+    if is_decision(node):
+        cited = value.get("citations") if isinstance(value, dict) else None
+        citations.check(cited, await _values(batch, run, shown), node.policy)
     memory = checked(outcome.memory, "memory")[0] if outcome.memory else None
     inputs = [checked(it.input, "spawned step's input")[0] for it in outcome.spawns]
     spawns = [
@@ -49,7 +60,20 @@ async def complete(batch: Batch, run: LiveRun, attempt: Attempt, reply: workers_
         await files.check_in_run(batch.connection, run.tenant, run.state.id, referred)
     run.values[output.digest] = value
     type_name = reply.type_name if _TYPE_NAME.fullmatch(reply.type_name) else ""
-    event = Completed(attempt, output.digest, len(output.body), type_name, memory and memory.digest, spawns)
+    limit = (
+        batch.tenants[run.tenant].rules.limits.roles.get(node.role) if isinstance(node, ReviewNode) else None
+    )
+    event = Completed(
+        attempt, output.digest, len(output.body), type_name, memory and memory.digest, spawns, limit
+    )
     await batch.advance(run, event, output, *inputs)
     if memory:
         batch.ledger.keep(run.chain, memory)
+
+
+async def _values(batch: Batch, run: LiveRun, shown: Sequence[_Shown]) -> list[tuple[str, Any]]:
+    await batch.runs.load(
+        run, Missing(values={it for _, digests, _ in shown for it in digests} - run.values.keys())
+    )
+    values = ((source, [run.values[it] for it in digests], is_list) for source, digests, is_list in shown)
+    return [(source, each if is_list else next(iter(each), None)) for source, each, is_list in values]

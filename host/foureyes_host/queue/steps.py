@@ -6,10 +6,10 @@ from datetime import timedelta
 import orjson
 
 from foureyes.engine.events import Attempt, Died, Lapsed, Redriven, WentStale
-from foureyes.errors import InvalidInput, SpawnRefused
+from foureyes.errors import InvalidInput, Refused, SpawnRefused
 from foureyes.ids import StepId
 from foureyes.records import HOST, Entry, EventType
-from foureyes.workflow.definition import EffectNode, Retry, WorkNode
+from foureyes.workflow.definition import EffectNode, Retry, WorkNode, is_decision
 from foureyes_host.access import Caller
 from foureyes_host.batch import Batch, Wants
 from foureyes_host.queue.kind import JSON, Fault, Kind
@@ -20,6 +20,7 @@ from foureyes_host.store.runs import LiveRun
 from foureyes_protos import workers_pb2
 
 _EXTRAS = ("feedback", "previous", "memory")
+_CAUSES = {SpawnRefused: "spawn_refused", Refused: "refused"}
 
 
 def locate(batch: Batch, delivery: Delivery) -> tuple[LiveRun, WorkNode]:
@@ -93,7 +94,9 @@ class Steps(Kind):
             "policy": node.policy,
             "tools": node.tools,
             "metered": run.graph.is_metered,
+            "decides": is_decision(node),
             "effect": isinstance(node, EffectNode),
+            "part": node.part if isinstance(node, EffectNode) else None,
             "effect_started": delivery.effect_attempt > 0,
         }
         step.update((name, body(envelope[name]).decode()) for name in _EXTRAS if envelope[name])
@@ -109,9 +112,12 @@ class Steps(Kind):
         try:
             if isinstance(node, EffectNode) and not delivery.effect_attempt:
                 raise InvalidInput("The worker gave a result for an effect that it never started.")
-            await complete(batch, run, attempt_of(delivery), result.reply)
-        except InvalidInput as error:
-            cause = "spawn_refused" if isinstance(error, SpawnRefused) else "invalid_output"
+            shown = [
+                (source, digests, is_list) for source, digests, _, is_list in delivery.envelope["inputs"]
+            ]
+            await complete(batch, run, attempt_of(delivery), result.reply, shown)
+        except (InvalidInput, Refused) as error:
+            cause = _CAUSES.get(type(error), "invalid_output")
             return Fault.of(cause, False, type(error).__name__, str(error))
         except Unreadable as error:
             return Fault.of("error", False, "Unreadable", str(error))

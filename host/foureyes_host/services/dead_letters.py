@@ -2,10 +2,17 @@
 
 import orjson
 
+from foureyes import payloads
+from foureyes.errors import NotFound
+from foureyes.ids import StepId
 from foureyes_host.commands.attempts import Redrive
+from foureyes_host.controls.change import Propose
 from foureyes_host.core import Core
 from foureyes_host.database import Row
+from foureyes_host.interventions.override import Override
 from foureyes_host.services.call import Call
+from foureyes_host.services.changes import describe_change
+from foureyes_host.services.runs import check_reason
 from foureyes_host.store.ledger import chain_id, timestamp
 from foureyes_protos import common_pb2, runs_pb2
 
@@ -28,6 +35,16 @@ class DeadLetters:
     async def Redrive(self, request: runs_pb2.RedriveRequest, call: Call) -> common_pb2.Empty:
         await self._core.commits.submit(Redrive(call.caller, call.tenant(request.tenant), request.id))
         return common_pb2.Empty()
+
+    async def OverrideStep(self, request: runs_pb2.OverrideStepRequest, call: Call) -> common_pb2.Change:
+        tenant, step = call.tenant(request.tenant), StepId.parse(request.step_id)
+        if step is None:
+            raise NotFound(f"{request.step_id[:120]!r} is not a step. See `foureyes dead-letters list`.")
+        check_reason(request.reason, "An override")
+        override = Override(tenant, step, payloads.parse(request.output, "output"), request.reason)
+        return describe_change(
+            await self._core.commits.submit(Propose(call.caller.principal, tenant, override))
+        )
 
 
 def _describe(row: Row) -> runs_pb2.DeadLetter:

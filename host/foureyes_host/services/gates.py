@@ -2,19 +2,26 @@
 
 from typing import cast, get_args
 
+import orjson
+
 from foureyes import limits
-from foureyes.engine.state import Choice
+from foureyes.engine.eligibility import Panel, amounts_in
+from foureyes.engine.state import Choice, Voter
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.ids import StepId
 from foureyes.records import payload_digest
 from foureyes.workflow.definition import GateNode
+from foureyes_host.access import Caller
 from foureyes_host.commands.runs import Vote
 from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
+from foureyes_host.interventions.runs import no_such_run
 from foureyes_host.services.call import Call
-from foureyes_host.services.runs import LAST_ID, check_reason, describe_live, no_such_run
+from foureyes_host.services.runs import LAST_ID, check_reason, describe_live
 from foureyes_host.store.ledger import timestamp
+from foureyes_host.store.people import as_voter, load_people, voter_at
 from foureyes_host.store.steps import gate_from_json
+from foureyes_host.store.tenants import Tenant
 from foureyes_protos import runs_pb2
 
 
@@ -30,13 +37,19 @@ class Gates:
         )
         response = runs_pb2.ListGatesResponse()
         async with self._core.database.transaction() as connection:
-            if run_id and not await connection.fetch(SQL["existing_runs"], tenant, [run_id]):
+            found = await connection.fetch(SQL["existing_runs"], tenant, [run_id]) if run_id else []
+            if run_id and not any(call.caller.may_see(tenant, workflow) for _, workflow in found):
                 raise no_such_run(run_id)
-            for row in await connection.fetch(SQL["list_gates"], tenant, after, before, limits.FRAME_BYTES):
-                node = (await self._core.catalog.graph(connection, row["version"])).nodes[row["name"]]
-                assert isinstance(node, GateNode)
-                response.gates.append(_describe(row, node))
+            rows = await connection.fetch(SQL["list_gates"], tenant, after, before, limits.FRAME_BYTES)
+            controls, now = await self._core.tenant(connection, tenant)
+            people = await load_people(connection, tenant, now) if rows else {}
+            voters = [as_voter(controls, principal, grant) for principal, grant in people.items()]
+            for row in rows:
                 response.next = row["id"]
+                if call.caller.may_see(tenant, row["workflow"]):
+                    node = (await self._core.catalog.graph(connection, row["version"])).nodes[row["name"]]
+                    assert isinstance(node, GateNode)
+                    response.gates.append(_describe(row, node, controls, call.caller, voters))
         return response
 
     async def Vote(self, request: runs_pb2.VoteRequest, call: Call) -> runs_pb2.Run:
@@ -54,22 +67,43 @@ class Gates:
         return describe_live(await self._core.commits.submit(vote))
 
 
-def _describe(row: Row, node: GateNode) -> runs_pb2.Gate:
+def _describe(row: Row, node: GateNode, tenant: Tenant, caller: Caller, people: list[Voter]) -> runs_pb2.Gate:
     gate = gate_from_json(row["gate"])
+    subject = row["subject"] if _is_intact(row, "subject", gate.digest) else b""
+    value = orjson.loads(subject) if subject else None
+    authors = orjson.loads(row["progress"])["authors"]
+    panel = Panel(node, gate, row["requester"], authors, amounts_in(value, node.amount_field) or [])
+    objection = panel.objection(voter_at(caller, tenant, row["workflow"], value), "approve")
     return runs_pb2.Gate(
         gate_id=row["id"],
         run_id=row["run_id"],
         tenant=row["tenant"],
         workflow=row["workflow"],
+        version=row["version"],
         requester=row["requester"],
         digest=gate.digest,
-        subject=row["subject"] if _is_intact(row, "subject", gate.digest) else b"",
+        subject=subject,
         request=row["request"] if _is_intact(row, "request", row["request_digest"]) else b"",
         group=node.group,
         quorum=gate.quorum,
-        approvers=[vote.principal for vote in gate.votes],
+        seats=gate.seats,
+        approvers=gate.approvers,
         expires_at=timestamp(gate.expires_at),
+        escalates_at=timestamp(gate.escalates_at),
+        escalated_to=node.escalate.to if node.escalate and gate.is_escalated else "",
+        objection=str(objection.error) if objection else "",
+        obstacle="" if panel.can_pass(people) else _obstacle(panel),
     )
+
+
+def _obstacle(panel: Panel) -> str:
+    needed = " and ".join(f"{count} of '{group}'" for group, count in panel.gate.seats.items())
+    escalation = panel.node.escalate if not panel.gate.is_escalated else None
+    return (
+        f"Nobody can pass this gate yet. It needs {needed}, and too few of the people who have a key or have "
+        "signed in are eligible, leaving out the requester, the plan's authors and those whose limit is too "
+        "low."
+    ) + (f" It will escalate to '{escalation.to}'." if escalation else "")
 
 
 def _is_intact(row: Row, name: str, digest: str) -> bool:

@@ -44,8 +44,7 @@ class Route:
         try:
             caller = await self._core.authenticator.authenticate(token)
             try:
-                caller.require(self._roles, self.method.name)
-                yield Call(caller, token, named)
+                yield Call(caller.for_call(self._roles, self.method.name), token, named)
             except FoureyesError as error:
                 await self._core.note_refusal(caller, self.method.name, error)
                 raise

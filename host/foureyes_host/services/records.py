@@ -9,8 +9,8 @@ from foureyes.records import EventType, Record
 from foureyes_host.commands.runs import Summarize
 from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
+from foureyes_host.interventions.runs import no_such_run
 from foureyes_host.services.call import Call
-from foureyes_host.services.runs import no_such_run
 from foureyes_protos import common_pb2, records_pb2
 
 _PAGE = 5_000
@@ -20,6 +20,7 @@ _STORY = frozenset(
         EventType.RUN_SUBMITTED,
         EventType.AGENT_MESSAGE,
         EventType.STEP_COMPLETED,
+        EventType.STEP_OVERRIDDEN,
         EventType.GATE_OPENED,
         EventType.VOTE_CAST,
         EventType.RUN_FINISHED,
@@ -45,7 +46,8 @@ class Records:
             raise InvalidInput(f"One call may read at most {limits.BATCH_ITEMS:,} runs.")
         after = min(request.after_seq, _LAST_POSITION)
         async with self._core.database.transaction() as connection:
-            existing = {row["id"] for row in await connection.fetch(SQL["existing_runs"], tenant, run_ids)}
+            found = await connection.fetch(SQL["existing_runs"], tenant, run_ids)
+            existing = {id for id, workflow in found if call.caller.may_see(tenant, workflow)}
             if missing := set(run_ids) - existing:
                 raise no_such_run(min(missing))
             rows = await connection.fetch(

@@ -6,20 +6,22 @@ from typing import Any
 from autogen_ext.runtimes.grpc.protos import agent_worker_pb2
 
 from foureyes_host.core import Core
-from foureyes_host.services.admin import Keys, Workflows
 from foureyes_host.services.dead_letters import DeadLetters
 from foureyes_host.services.files import Files
 from foureyes_host.services.gates import Gates
 from foureyes_host.services.guard import Route
+from foureyes_host.services.halts import Halts
+from foureyes_host.services.keys import Keys
 from foureyes_host.services.records import Records
 from foureyes_host.services.runs import Runs
 from foureyes_host.services.subscriptions import Subscriptions
 from foureyes_host.services.workers import Workers
+from foureyes_host.services.workflows import Workflows
 from foureyes_host.stock.service import AgentRpc
 from foureyes_protos import admin_pb2, files_pb2, records_pb2, runs_pb2, workers_pb2
 
 _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
-    runs_pb2: (Runs, Gates, DeadLetters),
+    runs_pb2: (Runs, Gates, DeadLetters, Halts),
     files_pb2: (Files,),
     records_pb2: (Records,),
     admin_pb2: (Workflows, Keys, Subscriptions),

@@ -10,30 +10,36 @@ import orjson
 from foureyes import limits, wire
 from foureyes.errors import FoureyesError, InvalidInput, NotFound
 from foureyes.ids import StepId
+from foureyes.records import CHANGE
 from foureyes.workflow.definition import WorkNode
-from foureyes_host.commands.runs import Cancel, Submit
+from foureyes_host.commands.runs import Submit
 from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
+from foureyes_host.interventions.rollback import RollBack
+from foureyes_host.interventions.runs import Cancel, Pause, Resume, no_such_run
 from foureyes_host.planning.start import StartPlanning
 from foureyes_host.services.call import Call
 from foureyes_host.services.outbox import frames
+from foureyes_host.services.receipts import receipt_for
 from foureyes_host.store.ledger import timestamp
 from foureyes_host.store.runs import LiveRun
 from foureyes_host.watches import Watch
-from foureyes_protos import runs_pb2
+from foureyes_protos import common_pb2, runs_pb2
 
 LAST_ID = "~"
 """Sorts after every id."""
-_STATES = ("running", "waiting", "blocked", "finished")
-
-
-def no_such_run(run_id: str) -> NotFound:
-    return NotFound(f"There is no run {run_id[:70]!r}. `foureyes runs list` shows those of your tenant.")
+_STATES = ("running", "waiting", "paused", "blocked", "finished")
 
 
 def check_reason(reason: str, what: str) -> None:
     if not reason.strip() or len(reason) > limits.REASON_CHARS:
         raise InvalidInput(f"{what} needs a reason, of at most {limits.REASON_CHARS:,} characters.")
+
+
+def _action(request: runs_pb2.RunAction, call: Call, what: str) -> tuple[str, str, str, str]:
+    tenant = call.tenant(request.tenant)
+    check_reason(request.reason, what)
+    return call.caller.principal, tenant, request.run_id, request.reason
 
 
 def describe_live(run: LiveRun) -> runs_pb2.Run:
@@ -97,7 +103,7 @@ class Runs:
         try:
             tenant = caller.outward(it.tenant)[0] if it.topic_type else caller.tenant(it.tenant)
             return self._core.commits.submit(
-                Submit(caller.principal, tenant, it.workflow, it.input, it.key, it.topic_type)
+                Submit(caller.principal, tenant, it.workflow, it.input, it.key, it.topic_type, caller.sponsor)
             )
         except FoureyesError as error:
             refused: asyncio.Future[LiveRun] = asyncio.Future()
@@ -112,10 +118,11 @@ class Runs:
                 if run_id is None:
                     raise NotFound(f"No run has the key {request.key[:200]!r}.")
             row = await connection.fetchrow(SQL["get_run"], tenant, run_id)
-            if row is None:
+            if row is None or not call.caller.may_see(tenant, row["workflow"]):
                 raise no_such_run(run_id)
             graph = await self._core.catalog.graph(connection, row["version"])
         run = _describe(row)
+        run.responsible.update(orjson.loads(row["responsible"]))
         for name, round, state, attempts, parent in orjson.loads(row["steps"] or "[]"):
             node = graph.node_of(name)
             run.steps.add(
@@ -129,26 +136,39 @@ class Runs:
             )
         return run
 
-    async def CancelRun(self, request: runs_pb2.CancelRunRequest, call: Call) -> runs_pb2.Run:
-        check_reason(request.reason, "Cancelling a run")
-        command = Cancel(call.caller.principal, call.tenant(request.tenant), request.run_id, request.reason)
-        if (run := await self._core.commits.submit(command)) is None:
-            raise no_such_run(request.run_id)
+    async def CancelRun(self, request: runs_pb2.RunAction, call: Call) -> common_pb2.Receipt:
+        stopped = await self._core.commits.submit(Cancel(*_action(request, call, "Cancelling a run")))
+        return await receipt_for(self._core.database, stopped)
+
+    async def PauseRun(self, request: runs_pb2.RunAction, call: Call) -> runs_pb2.Run:
+        return describe_live(await self._core.commits.submit(Pause(*_action(request, call, "Pausing a run"))))
+
+    async def ResumeRun(self, request: runs_pb2.RunAction, call: Call) -> runs_pb2.Run:
+        run = await self._core.commits.submit(Resume(*_action(request, call, "Resuming a run")))
+        self._core.poll.hurry()
         return describe_live(run)
+
+    async def RollBackRun(self, request: runs_pb2.RunAction, call: Call) -> runs_pb2.Run:
+        return describe_live(await self._core.commits.submit(RollBack(*_action(request, call, "A rollback"))))
 
     async def Plan(self, request: runs_pb2.PlanRequest, call: Call) -> runs_pb2.Run:
         tenant = call.tenant(request.tenant)
-        command = StartPlanning(call.caller.principal, tenant, request.goal, request.input, request.key)
+        command = StartPlanning(
+            call.caller.principal, tenant, request.goal, request.input, request.key, call.caller.sponsor
+        )
         return describe_live(await self._core.commits.submit(command))
 
     async def ListRuns(self, request: runs_pb2.ListRunsRequest, call: Call) -> runs_pb2.ListRunsResponse:
         if request.state and request.state not in _STATES:
             raise InvalidInput(f"A run's state is one of: {', '.join(_STATES)}.")
         size = min(request.page_size or limits.BATCH_ITEMS, limits.BATCH_ITEMS)
-        filters = (request.workflow, request.state, request.stop_reason)
-        rows = await self._core.database.fetch(
-            "list_runs", call.tenant(request.tenant), request.after or LAST_ID, *filters, size
-        )
+        tenant = call.tenant(request.tenant)
+        # Changes to the controls are listed only when they are asked for, or are all that the caller may see.
+        workflow = request.workflow or ("" if call.caller.may_see(tenant, "") else CHANGE)
+        if not call.caller.may_see(tenant, workflow):
+            return runs_pb2.ListRunsResponse()
+        filters = (workflow, request.state, request.stop_reason, size, "" if workflow else CHANGE)
+        rows = await self._core.database.fetch("list_runs", tenant, request.after or LAST_ID, *filters)
         return runs_pb2.ListRunsResponse(
             runs=map(_describe, rows), next=rows[-1]["id"] if len(rows) == size else ""
         )
@@ -203,7 +223,11 @@ class _Waits:
             raise InvalidInput(f"One client may wait for at most {limits.WAITS:,} runs at a time.")
 
         def look(row: Row | None) -> bool:
-            if row is None or row["tenant"] != tenant:
+            if (
+                row is None
+                or row["tenant"] != tenant
+                or not self._call.caller.may_see(tenant, row["workflow"])
+            ):
                 self._answer(id, runs_pb2.RunOrError(error=wire.to_error(no_such_run(run_id))))
                 return True
             watch.seen = row["seq"]

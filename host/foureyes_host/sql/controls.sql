@@ -1,21 +1,51 @@
 -- name: get_key
-SELECT * FROM keys WHERE id = $1;
+SELECT *, expires_at <= clock_timestamp() + $2::interval AS has_expired FROM keys WHERE id = $1;
 
 -- name: list_keys
 SELECT * FROM keys WHERE tenants <@ $1::text[] ORDER BY id;
 
--- name: tenants_have_keys
-SELECT EXISTS (SELECT FROM keys WHERE tenants && $1::text[]);
-
 -- name: roles_of_principal
-SELECT DISTINCT unnest(roles) FROM keys WHERE principal = $1 AND tenants && $2::text[];
+SELECT unnest(roles), revoked_at IS NULL FROM keys WHERE principal = $1 AND tenants && $2::text[]
+UNION SELECT unnest(roles), true FROM people WHERE tenant = ANY($2::text[]) AND principal = $1;
+
+-- name: people_of
+-- A row for each live key and each sign-in, agents' keys too.
+SELECT principal, roles, groups FROM keys
+WHERE tenants @> ARRAY[$1::text] AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > $2)
+UNION ALL SELECT principal, roles, groups FROM people WHERE tenant = $1;
 
 -- name: insert_key
-INSERT INTO keys (id, secret_hash, principal, tenants, roles, groups, confined, created_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING *;
+INSERT INTO keys (id, secret_hash, principal, tenants, roles, groups, confined, sponsor, created_at, expires_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
+
+-- name: rotate_key
+-- The successor takes the old key's scope and end. A key has one successor at most.
+WITH old AS (
+    UPDATE keys SET expires_at = least(expires_at, $5), is_rotated = true
+    FROM (SELECT expires_at AS end_at FROM keys WHERE id = $1) AS before
+    WHERE id = $1 AND revoked_at IS NULL AND NOT is_rotated RETURNING keys.*, end_at
+)
+INSERT INTO keys (id, secret_hash, principal, tenants, roles, groups, confined, sponsor, created_at, expires_at)
+SELECT $2, $3, principal, tenants, roles, groups, confined, sponsor, $4, end_at FROM old RETURNING *;
 
 -- name: revoke_key
 UPDATE keys SET revoked_at = $2 WHERE id = $1 AND revoked_at IS NULL RETURNING principal;
+
+-- name: get_tenants
+SELECT * FROM tenants WHERE name = ANY($1::text[]);
+
+-- name: put_tenant
+INSERT INTO tenants (name, revision, steward, rules, halts, halt_epoch) VALUES ($1, $2, $3, $4, $5, $6)
+ON CONFLICT (name) DO UPDATE SET
+    revision = excluded.revision, steward = excluded.steward, rules = excluded.rules, halts = excluded.halts,
+    halt_epoch = excluded.halt_epoch;
+
+-- name: get_guards
+SELECT skill, workflow, body FROM guards WHERE tenant = $1;
+
+-- name: put_guard
+INSERT INTO guards (tenant, skill, workflow, body) VALUES ($1, $2, $3, $4)
+ON CONFLICT (tenant, skill) DO UPDATE SET body = excluded.body;
 
 -- name: get_definition
 SELECT body FROM definitions WHERE version = $1;
@@ -35,15 +65,7 @@ WITH stored AS (
 )
 INSERT INTO workflows (tenant, name, version, published_by, published_at) VALUES ($1, $2, $3, $4, $5)
 ON CONFLICT (tenant, name) DO UPDATE SET
-    version = excluded.version, published_by = excluded.published_by, published_at = excluded.published_at
-RETURNING *;
-
--- name: get_rules
-SELECT body FROM rules WHERE tenant = $1;
-
--- name: set_rules
-INSERT INTO rules (tenant, body, concurrency) VALUES ($1, $2, $3)
-ON CONFLICT (tenant) DO UPDATE SET body = excluded.body, concurrency = excluded.concurrency;
+    version = excluded.version, published_by = excluded.published_by, published_at = excluded.published_at;
 
 -- name: list_skills
 SELECT * FROM skills WHERE tenant = $1 ORDER BY role, name, version;

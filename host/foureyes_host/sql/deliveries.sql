@@ -91,8 +91,14 @@ WITH RECURSIVE heads (queue, tenant, due_at) AS (
 )
 SELECT queue, tenant FROM heads WHERE due_at <= clock_timestamp() + $2::interval;
 
--- name: tenant_caps
-SELECT tenant, concurrency FROM rules WHERE tenant = ANY($1::text[]);
+-- name: unpark_tenant
+UPDATE deliveries SET state = 'ready' WHERE state = 'parked' AND tenant = $1;
+
+-- name: unpark_run
+UPDATE deliveries SET state = 'ready' WHERE state = 'parked' AND tenant = $1 AND run_id = $2;
+
+-- name: started_effects
+SELECT id FROM deliveries WHERE effect_attempt > 0 AND tenant = ANY($1::text[]);
 
 -- name: try_cap_locks
 -- Taken out of the lock order, so it must not wait.

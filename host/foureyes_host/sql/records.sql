@@ -1,5 +1,7 @@
 -- name: now
-SELECT clock_timestamp() + $1::interval;
+-- With the revisions of some tenants, since a round trip costs more than they do.
+SELECT clock_timestamp() + $1::interval, array_agg(name), array_agg(revision)
+FROM tenants WHERE name = ANY($2::text[]);
 
 -- name: lock_chains
 -- Makes the chains that are new. The update changes nothing, and takes the lock on the others.

@@ -22,12 +22,12 @@ LEFT JOIN payloads ON payloads.chain = run.id AND payloads.digest = run.request;
 -- name: insert_runs
 INSERT INTO runs (
     id, state, step_count, stop_reason, detail, output, finished_at, summarized, seq, head, progress,
-    tenant, workflow, version, key, requester, request, created_at
+    tenant, workflow, version, key, requester, request, responsible, created_at
 )
-SELECT *, $18 FROM unnest(
+SELECT *, $19 FROM unnest(
     $1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::text[], $7::timestamptz[], $8::bool[],
     $9::bigint[], $10::text[], $11::text[], $12::text[], $13::text[], $14::text[], $15::text[], $16::text[],
-    $17::text[]
+    $17::text[], $18::text[]
 );
 
 -- name: update_runs
@@ -62,13 +62,13 @@ DELETE FROM alarms WHERE run_id = ANY($1::text[]);
 SELECT run_id FROM alarms WHERE due_at <= (SELECT clock_timestamp() + $1::interval) ORDER BY due_at LIMIT 100;
 
 -- name: insert_gates
-INSERT INTO open_gates (id, tenant, run_id, name, round, expires_at)
+INSERT INTO open_gates (id, tenant, run_id, name, round, due_at)
 SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::int[], $6::timestamptz[])
-ON CONFLICT (id) DO NOTHING;
+ON CONFLICT (id) DO UPDATE SET due_at = excluded.due_at;
 
 -- name: close_gates
 DELETE FROM open_gates WHERE id = ANY($1::text[]);
 
 -- name: expired_gates
 SELECT run_id, name, round FROM open_gates
-WHERE expires_at <= (SELECT clock_timestamp() + $1::interval) ORDER BY expires_at LIMIT 500;
+WHERE due_at <= (SELECT clock_timestamp() + $1::interval) ORDER BY due_at LIMIT 500;

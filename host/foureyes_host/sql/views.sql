@@ -27,17 +27,17 @@ FROM unnest($1::text[], $2::bigint[]) AS watched (id, seen)
 JOIN runs ON runs.id = watched.id AND runs.seq > watched.seen;
 
 -- name: existing_runs
-SELECT id FROM runs WHERE id = ANY($2::text[]) AND tenant || '' = $1;
+SELECT id, workflow FROM runs WHERE id = ANY($2::text[]) AND tenant || '' = $1;
 
 -- name: list_runs
 SELECT * FROM runs
 WHERE id <> '' AND tenant = $1 AND id < $2
-    AND $3 IN ('', workflow) AND $4 IN ('', state) AND $5 IN ('', stop_reason)
+    AND $3 IN ('', workflow) AND $4 IN ('', state) AND $5 IN ('', stop_reason) AND workflow <> $7
 ORDER BY id DESC LIMIT $6;
 
 -- name: list_gates
 SELECT * FROM (
-    SELECT gate.*, runs.workflow, runs.version, runs.requester, steps.gate,
+    SELECT gate.*, runs.workflow, runs.version, runs.requester, runs.progress, steps.gate,
         subject.body AS subject, subject.salt AS subject_salt, request.body AS request,
         request.salt AS request_salt, runs.request AS request_digest,
         sum(octet_length(subject.body) + octet_length(request.body))

@@ -28,7 +28,7 @@ class Delivery:
     queue: str
     run_id: str | None
     envelope: dict[str, Any]
-    state: Literal["held", "ready", "leased", "dead"]
+    state: Literal["held", "ready", "leased", "parked", "dead"]
     due_at: datetime
     attempt: int = 0
     attempt_base: int = 0
@@ -94,6 +94,17 @@ class Deliveries:
         """Those whose lease this transaction has ended."""
         changed = (it for it in self.changed.values() if it.state != "leased")
         return [it for it in (*self.deleted.values(), *changed) if it.stored_state == "leased"]
+
+    async def unpark(self, tenant: str, run_id: str | None = None) -> None:
+        """Whatever is still stopped is parked again when its turn comes."""
+        if run_id:
+            await self._connection.execute(SQL["unpark_run"], tenant, run_id)
+        else:
+            await self._connection.execute(SQL["unpark_tenant"], tenant)
+        for it in self.live.values():
+            if it.state == "parked" and it.tenant == tenant and run_id in (None, it.run_id):
+                it.state = "ready"
+                self.save(it)
 
     def add(self, delivery: Delivery) -> None:
         self.live[delivery.id] = self.new[delivery.id] = delivery

@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -35,6 +35,10 @@ class Chain:
     run_id: str | None
     seq: int = 0
     head: str = records.GENESIS
+    on_behalf_of: str | None = None
+    """A run's requester. Outside runs, principals act for themselves."""
+    responsible: Mapping[str, str] = field(default_factory=dict)
+    """By class of decision."""
 
 
 class Payload(NamedTuple):
@@ -59,8 +63,8 @@ class Ledger:
         self._bodies: dict[str, bytes] = {}
 
     async def lock(self, ids: Collection[str]) -> None:
-        if ids:
-            for id, seq, head in await self._connection.fetch(SQL["lock_chains"], list(ids), records.GENESIS):
+        if missing := [id for id in ids if id not in self.chains]:
+            for id, seq, head in await self._connection.fetch(SQL["lock_chains"], missing, records.GENESIS):
                 self.chains[id] = Chain(id, id.partition("/")[2], None, seq, head)
 
     def keep(self, chain: Chain, payload: Payload) -> None:
@@ -80,6 +84,9 @@ class Ledger:
             run_id=chain.run_id,
             seq=chain.seq,
             prev=chain.head,
+            on_behalf_of=chain.on_behalf_of or entry.principal,
+            responsible=chain.responsible.get(records.duty_of(entry.event_type, entry.stage))
+            or chain.responsible[records.WORKFLOW],
         )
         chain.head = records.line_hash(line)
         self._records[chain.tenant].append((chain.id, chain.seq, line, entry.payload))

@@ -10,7 +10,7 @@ import orjson
 
 from foureyes.engine.state import Known, Missing, Progress, RunState, StepState
 from foureyes.ids import StepId
-from foureyes.workflow.definition import REQUEST
+from foureyes.workflow.definition import REQUEST, EffectNode
 from foureyes.workflow.graph import Graph
 from foureyes_host.catalog import Catalog
 from foureyes_host.database import SQL, Connection, Row, columns
@@ -56,10 +56,8 @@ class Runs:
         return run if run and run.tenant == tenant else None
 
     async def lock(self, ids: Collection[str], *, wait: bool = True) -> None:
-        if ids:
-            for row in await self._connection.fetch(
-                SQL["lock_runs" if wait else "lock_free_runs"], list(ids)
-            ):
+        if missing := [id for id in ids if id not in self.live]:
+            for row in await self._connection.fetch(SQL["lock_runs" if wait else "lock_free_runs"], missing):
                 self.live[row["id"]] = await self.from_row(row)
 
     async def from_row(self, row: Row) -> LiveRun:
@@ -75,7 +73,15 @@ class Runs:
             row["detail"],
             row["output"],
         )
-        chain = Chain(row["id"], row["tenant"], row["id"], row["seq"], row["head"])
+        chain = Chain(
+            row["id"],
+            row["tenant"],
+            row["id"],
+            row["seq"],
+            row["head"],
+            row["requester"],
+            orjson.loads(row["responsible"]),
+        )
         graph = await self._catalog.graph(self._connection, row["version"])
         times = row["created_at"], row["finished_at"]
         return LiveRun(state, graph, chain, row["key"], *times, row["summarized"], progress.alarm)
@@ -121,6 +127,14 @@ class Runs:
         await self._ledger.load((run_id, digest) for digest in missing.values)
         run.values.update((digest, orjson.loads(self._ledger.body(digest))) for digest in missing.values)
 
+    async def effects(self, run: LiveRun) -> list[StepState]:
+        """Every round of each of its effects, in the order in which they were made."""
+        rounds, nodes = run.state.progress.rounds, run.graph.nodes
+        names = (name for name in rounds if isinstance(nodes[name], EffectNode))
+        keys = [f"{name}.{round}" for name in names for round in range(1, rounds[name] + 1)]
+        await self.load(run, Missing(steps=keys))
+        return sorted((run.steps[key] for key in keys), key=lambda it: it.position)
+
     async def open_children(self, run: LiveRun) -> list[str]:
         """The next few that a stopping run has to cancel."""
         query, run_id = SQL["open_children"], run.state.id
@@ -150,9 +164,8 @@ class Runs:
             row = (run_id, it.state, it.step_count, it.stop_reason, it.detail, it.output, run.finished_at)
             rest = (run.summarized, run.chain.seq, run.chain.head, orjson.dumps(it.progress).decode())
             if run.is_new:
-                new.append(
-                    (*row, *rest, run.tenant, graph.name, graph.version, run.key, it.requester, it.request)
-                )
+                origin = (run.tenant, graph.name, graph.version, run.key, it.requester, it.request)
+                new.append((*row, *rest, *origin, orjson.dumps(run.chain.responsible).decode()))
             else:
                 changed.append(row + rest)
             if it.progress.alarm != run.stored_alarm:
@@ -169,11 +182,7 @@ class Runs:
         gates = [(StepId(run_id, it.name, it.round), it.gate) for (run_id, _), it in steps if it.gate]
         writes.add(
             "insert_gates",
-            [
-                (str(id), self.live[id.run_id].tenant, *id, it.expires_at)
-                for id, it in gates
-                if not it.outcome
-            ],
+            [(str(id), self.live[id.run_id].tenant, *id, it.due_at) for id, it in gates if not it.outcome],
         )
         writes.add("close_gates", [(str(id),) for id, gate in gates if gate.outcome and gate.quorum])
 

@@ -14,14 +14,10 @@ _MORE = StepState._fields[_COLUMNS + 1 :]
 
 def gate_from_json(text: str) -> GateState:
     gate = orjson.loads(text)
-    return GateState(
-        gate["digest"],
-        gate["quorum"],
-        gate["expires_at"] and datetime.fromisoformat(gate["expires_at"]),
-        tuple(Vote(**vote) for vote in gate["votes"]),
-        gate["outcome"],
-        gate["used"],
-    )
+    times = {
+        name: datetime.fromisoformat(gate[name]) for name in ("expires_at", "escalates_at") if gate[name]
+    }
+    return GateState(**{**gate, **times, "votes": tuple(Vote(**vote) for vote in gate["votes"])})
 
 
 def _gate_to_json(gate: GateState) -> str:
@@ -35,5 +31,8 @@ def step_from_row(row: Row) -> StepState:
 
 
 def step_to_row(run_id: str, step: StepState) -> tuple[Any, ...]:
-    more = {name: value for name, value in zip(_MORE, step[_COLUMNS + 1 :], strict=True) if value}
+    # An empty list is kept: a limit with no currency is not the absence of one.
+    more = {
+        name: value for name, value in zip(_MORE, step[_COLUMNS + 1 :], strict=True) if value or value == []
+    }
     return run_id, *step[:_COLUMNS], step.gate and _gate_to_json(step.gate), orjson.dumps(more).decode()

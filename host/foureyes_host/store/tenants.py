@@ -1,14 +1,84 @@
-"""A tenant's rules, and the skills that its workers have advertised."""
+"""A tenant's rules and halts, and the skills that its workers have advertised."""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import orjson
 
+from foureyes.ids import new_id
+from foureyes.records import HOST
 from foureyes.workflow.drafts import OfferedSkill
 from foureyes.workflow.rules import Rules
 from foureyes_host.database import SQL, Connection
 
 
-async def load_rules(connection: Connection, tenant: str) -> Rules:
-    return Rules.model_validate_json(await connection.fetchval(SQL["get_rules"], tenant) or b"{}")
+class Halt(NamedTuple):
+    workflow: str
+    skill: str
+    by: str
+    at: str
+    reason: str
+    """Its digest, in the tenant's chain of controls."""
+
+    def covers(self, workflow: str, skill: str) -> bool:
+        return self.workflow in ("", workflow) and self.skill in ("", skill)
+
+
+class Tenant(NamedTuple):
+    name: str
+    revision: str = ""
+    steward: str = HOST
+    rules: Rules = Rules()
+    halts: tuple[Halt, ...] = ()
+    halt_epoch: int = 0
+    """How many times a halt has been set or lifted."""
+
+    def person(self, owner: str) -> str:
+        """Who holds an office. The host's own is the steward's, unless the rules say otherwise."""
+        return self.rules.owners.get(owner, self.steward if owner == HOST else owner)
+
+    def is_halted(self, workflow: str = "", skill: str = "") -> bool:
+        return any(halt.covers(workflow, skill) for halt in self.halts)
+
+
+class Tenants:
+    """As one transaction sees them."""
+
+    def __init__(self, connection: Connection, cache: dict[str, Tenant], clock_offset: timedelta) -> None:
+        self._connection = connection
+        self._cache = cache
+        self._clock_offset = clock_offset
+        self._loaded: dict[str, Tenant] = {}
+
+    def __getitem__(self, name: str) -> Tenant:
+        return self._loaded[name]
+
+    async def load(self, names: Collection[str]) -> datetime:
+        """Gives the time."""
+        [(now, found, revisions)] = await self._connection.fetch(SQL["now"], self._clock_offset, list(names))
+        current = dict(zip(found or (), revisions or (), strict=True))
+        loaded = {name: self._cache.get(name) if name in current else Tenant(name) for name in names}
+        if changed := [name for name, it in loaded.items() if not it or it.revision != current.get(name, "")]:
+            for name, revision, steward, rules, halts, epoch in await self._connection.fetch(
+                SQL["get_tenants"], changed
+            ):
+                parsed = Rules.model_validate_json(rules), tuple(Halt(*it) for it in orjson.loads(halts))
+                loaded[name] = self._cache[name] = Tenant(name, revision, steward, *parsed, epoch)
+        self._loaded.update((name, it) for name, it in loaded.items() if it)
+        assert isinstance(now, datetime)
+        return now
+
+    async def include(self, names: Collection[str]) -> None:
+        if missing := set(names) - self._loaded.keys():
+            await self.load(missing)
+
+    async def put(self, tenant: Tenant) -> None:
+        it = self._loaded[tenant.name] = tenant._replace(revision=new_id())
+        stored = it.rules.model_dump_json().encode(), orjson.dumps(list(map(tuple, it.halts))).decode()
+        await self._connection.execute(
+            SQL["put_tenant"], it.name, it.revision, it.steward, *stored, it.halt_epoch
+        )
 
 
 async def load_skills(connection: Connection, tenant: str) -> list[OfferedSkill]:

@@ -52,6 +52,10 @@ class Connection:
         return runs_pb2_grpc.DeadLettersStub(self.channel)
 
     @cached_property
+    def halts(self) -> "runs_pb2_grpc.HaltsAsyncStub":
+        return runs_pb2_grpc.HaltsStub(self.channel)
+
+    @cached_property
     def files(self) -> "files_pb2_grpc.FilesAsyncStub":
         return files_pb2_grpc.FilesStub(self.channel)
 

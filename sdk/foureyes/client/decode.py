@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 
 from foureyes import values
-from foureyes_protos import admin_pb2, runs_pb2
+from foureyes_protos import admin_pb2, common_pb2, runs_pb2
 
 
 def _json(body: bytes) -> Any:
@@ -40,6 +40,7 @@ def run(it: runs_pb2.Run) -> values.Run:
             )
             for step in it.steps
         ),
+        responsible=dict(sorted(it.responsible.items())),
     )
 
 
@@ -57,7 +58,28 @@ def gate(it: runs_pb2.Gate) -> values.Gate:
         quorum=it.quorum,
         approvers=tuple(it.approvers),
         expires_at=it.expires_at or None,
+        seats=dict(sorted(it.seats.items())),
+        escalates_at=it.escalates_at or None,
+        escalated_to=it.escalated_to or None,
+        version=it.version,
+        objection=it.objection or None,
+        obstacle=it.obstacle or None,
     )
+
+
+def change(it: common_pb2.Change) -> values.Change:
+    return values.Change(it.run_id, it.gate_id, it.digest, it.tenant)
+
+
+def receipt(it: common_pb2.Receipt) -> values.Receipt:
+    return values.Receipt(it.outcome, it.stopped, {effect.step_id: effect.outcome for effect in it.effects})
+
+
+def halts(listed: runs_pb2.HaltList) -> list[values.Halt]:
+    return [
+        values.Halt(it.tenant, it.workflow or None, it.skill or None, it.halted_by, it.halted_at, it.reason)
+        for it in listed.halts
+    ]
 
 
 def dead_letter(it: runs_pb2.DeadLetter) -> values.DeadLetter:
@@ -75,6 +97,7 @@ def workflow(it: admin_pb2.Workflow) -> values.PublishedWorkflow:
         it.topic,
         it.published_by,
         it.published_at,
+        dict(sorted(it.responsible.items())),
         _json(it.definition),
     )
 
@@ -89,7 +112,9 @@ def key(it: admin_pb2.Key) -> values.Key:
         confined=it.confined,
         created_at=it.created_at,
         revoked_at=it.revoked_at or None,
+        expires_at=it.expires_at or None,
         token=it.token or None,
+        change=change(it.change) if it.HasField("change") else None,
     )
 
 

@@ -14,7 +14,7 @@ def stop(walk: Walk, why: Stop) -> None:
     if walk.is_over:
         return
     progress = walk.progress
-    progress.ending = [why.stop_reason, why.detail, why.output]
+    progress.ending, progress.is_paused = [why.stop_reason, why.detail, why.output], False
     for step in active(walk, progress.marks):
         if not (step.started and step.state == "queued"):
             withdraw(walk, step)

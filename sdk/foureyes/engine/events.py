@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from foureyes.engine.state import Choice
+from foureyes.engine.state import Choice, Voter
+from foureyes.money import Money
 
 
 class Submitted(NamedTuple):
     """The run has been made, and has no step yet."""
 
     parent: str | None = None
-    """The step of another run that started it."""
+    """The step of another run that started it, or the run that it rolls back."""
+    authors: Sequence[str] = ()
+    """Who had a hand in it already: those of that run, or whoever issued the requester's key alone."""
 
 
 class Attempt(NamedTuple):
@@ -40,10 +43,26 @@ class Completed(NamedTuple):
     type_name: str = ""
     memory: str | None = None
     spawns: Sequence[Spawn] = ()
+    limit: Sequence[Money] | None = None
+    """For a review, its role's approval limit."""
+
+
+class Overridden(NamedTuple):
+    """Operators have given a dead letter its result."""
+
+    name: str
+    output: str
+    size: int
+    type_name: str
+    operators: Sequence[str]
+    """Who asked, then who agreed."""
+    change: str
+    """The run in which they did."""
 
 
 class EffectStarted(NamedTuple):
     attempt: Attempt
+    halt_epoch: int = 0
 
 
 class WentStale(NamedTuple):
@@ -71,16 +90,14 @@ class Redriven(NamedTuple):
 class Voted(NamedTuple):
     name: str
     round: int
-    principal: str
-    groups: tuple[str, ...]
-    """Those in which the principal may vote: none, unless it is a person who is a checker."""
+    voter: Voter
     choice: Choice
     digest: str
     reason: str
 
 
 class Expired(NamedTuple):
-    """A gate's time may be up."""
+    """It may be time for a gate to escalate or to expire."""
 
     name: str
     round: int
@@ -115,6 +132,14 @@ class Cancelled(NamedTuple):
     reason: str
 
 
+class Paused(NamedTuple):
+    """Or resumed."""
+
+    is_paused: bool
+    principal: str
+    reason: str
+
+
 class Tick(NamedTuple):
     """The run's alarm may be due."""
 
@@ -135,5 +160,7 @@ Event = (
     | Spent
     | Lapsed
     | Cancelled
+    | Overridden
+    | Paused
     | Tick
 )

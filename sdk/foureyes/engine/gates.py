@@ -1,46 +1,64 @@
 """Opening and closing gates."""
 
+from typing import Any
+
+from foureyes.engine.eligibility import amounts_in, field_of, is_within
 from foureyes.engine.state import GateOutcome, GateState, StepState
 from foureyes.engine.walk import Walk
+from foureyes.money import Money
 from foureyes.records import Entry, EventType
 from foureyes.workflow.conditions import as_money
-from foureyes.workflow.definition import GateNode, Tier, TierTable
+from foureyes.workflow.definition import SUBJECT, GateNode, Tier, TierTable
 
 
 def open_gate(walk: Walk, node: GateNode, reason: str) -> StepState:
     digest = walk.digest(node.subject)
     if digest is None:
         raise walk.stop("failed", f"'{node.name}' has nothing to decide on, as '{node.subject}' did not run")
-    tier = None
-    if isinstance(node.quorum, TierTable):
-        tier = _tier(walk, node, node.quorum, digest)
-        quorum = tier.quorum
-    else:
-        quorum = node.quorum
+    seats, grounds = _seats(walk, node, digest)
     walk.make_room(1)
-    expires_at = walk.now + node.expires if node.expires and quorum else None
+    expires_at = walk.now + node.expires if node.expires and seats else None
+    escalates_at = walk.now + node.escalate.after if node.escalate and seats else None
     round = walk.progress.rounds[node.name] = walk.progress.rounds.get(node.name, 0) + 1
     walk.progress.marks[node.name] = "active"
-    gate = GateState(digest, quorum, expires_at)
+    gate = GateState(digest, seats, expires_at, escalates_at)
     step = walk.add(StepState(node.name, round, walk.step_count + 1, "waiting", gate=gate))
     data = {
         "gate": walk.id_of(step),
         "reason": reason,
         "digest": digest,
-        "group": node.group,
-        "quorum": quorum,
-        "tier": tier and f"up to {tier.up_to}",
+        "seats": seats,
+        "quorum": gate.quorum,
+        **grounds,
         "expires_at": expires_at and expires_at.isoformat(),
     }
     walk.entries.append(Entry(EventType.GATE_OPENED, data))
-    return step if quorum else close_gate(walk, step, "approved")
+    return step if seats else close_gate(walk, step, "approved")
+
+
+def _seats(walk: Walk, node: GateNode, digest: str) -> tuple[dict[str, int], dict[str, Any]]:
+    """How many people it needs of each group, and why."""
+    grounds: dict[str, Any] = {"tier": None}
+    if isinstance(node.quorum, TierTable):
+        tier = _tier(walk, node, node.quorum, digest)
+        seats, grounds["tier"] = {node.group: tier.quorum}, f"up to {tier.up_to}"
+    else:
+        seats = {node.group: node.quorum}
+    for quota in node.also:
+        holds = not quota.when or walk.graph.thresholds[quota.when].evaluate({SUBJECT: walk.value(digest)})
+        if holds is None:
+            raise walk.stop("failed", f"`{quota.when}` is neither true nor false")
+        if holds:
+            seats[quota.group] = max(seats.get(quota.group, 0), quota.quorum)
+            grounds.setdefault("thresholds", []).append(quota.when or "true")
+    if over := _over_their_limits(walk, node, digest):
+        seats[node.group] += 1  # a person stands in for the agent
+        grounds["over_limit"] = over
+    return {group: count for group, count in seats.items() if count}, grounds
 
 
 def _tier(walk: Walk, node: GateNode, table: TierTable, subject: str) -> Tier:
-    value = walk.value(subject)
-    for key in table.field.split(".")[1:]:
-        value = value.get(key) if isinstance(value, dict) else None
-    amount, top = as_money(value), table.tiers[-1].up_to
+    amount, top = as_money(field_of(walk.value(subject), table.field)), table.tiers[-1].up_to
     if amount is None or amount.currency != top.currency or amount.amount < 0:
         raise walk.stop("failed", f"`{table.field}` is not an amount of zero or more {top.currency}")
     if amount > top:
@@ -48,14 +66,30 @@ def _tier(walk: Walk, node: GateNode, table: TierTable, subject: str) -> Tier:
     return next(tier for tier in table.tiers if amount <= tier.up_to)
 
 
+def _over_their_limits(walk: Walk, node: GateNode, subject: str) -> list[str]:
+    """The reviews that approved more than their role may."""
+    if node.amount_field is None:
+        return []
+    amounts = amounts_in(walk.value(subject), node.amount_field)
+    if amounts is None:
+        raise walk.stop("failed", f"`{node.amount_field}` is not an amount")
+    reviews = (walk.finished(it.name) for it in walk.graph.reviews_before(node))
+    return [
+        walk.id_of(it)
+        for it in reviews
+        if it
+        and it.limit is not None
+        and not is_within(amounts, [Money.model_validate(top) for top in it.limit])
+    ]
+
+
 def close_gate(walk: Walk, step: StepState, outcome: GateOutcome) -> StepState:
-    assert step.gate is not None
-    data = {
-        "gate": walk.id_of(step),
-        "digest": step.gate.digest,
-        "outcome": outcome,
-        "approvers": [vote.principal for vote in step.gate.votes if vote.choice == "approve"],
-    }
-    walk.entries.append(Entry(EventType.GATE_CLOSED, data))
+    node = walk.graph.nodes[step.name]
+    assert step.gate is not None and isinstance(node, GateNode)
     gate = step.gate._replace(outcome=outcome)
+    data = {"gate": walk.id_of(step), "digest": gate.digest, "outcome": outcome, "approvers": gate.approvers}
+    if outcome == "approved" and node.expires:
+        gate = gate._replace(expires_at=walk.now + node.expires)
+        data["expires_at"] = (walk.now + node.expires).isoformat()
+    walk.entries.append(Entry(EventType.GATE_CLOSED, data))
     return walk.put(step._replace(state="cancelled" if outcome == "withdrawn" else "done", gate=gate))

@@ -33,14 +33,23 @@ def start(walk: Walk, node: StaticWork, reason: str, feedback: str | None = None
     _check_size(walk, node.name, inputs)
     walk.make_room(1)
     facts: dict[str, Any] = {"reason": reason, "feedback": feedback}
-    if isinstance(node, EffectNode):
-        facts["gate"] = _use_approval(walk, node)
+    approval = _use_approval(walk, node) if isinstance(node, EffectNode) else None
+    if approval:
+        facts["gate"] = f"{walk.run.id}.{approval}"
     if unresolved:
         facts["unresolved"] = list(unresolved)
     round = progress.rounds[node.name] = last.round + 1 if last else 1
     progress.marks[node.name] = "active"
     memory = last.memory if last else None
-    step = StepState(node.name, round, walk.step_count + 1, "queued", seen=progress.messages, memory=memory)
+    step = StepState(
+        node.name,
+        round,
+        walk.step_count + 1,
+        "queued",
+        seen=progress.messages,
+        memory=memory,
+        approval=approval,
+    )
     previous = last.output if last and feedback else None
     _assign(
         walk, walk.add(step), node, inputs, facts, None, feedback, previous, memory, [*unresolved.values()]
@@ -89,9 +98,10 @@ def _use_approval(walk: Walk, node: EffectNode) -> str:
     approval = walk.finished(node.gate)
     gate = approval.gate if approval else None
     plans = [walk.digest(source) for source in node.sees if isinstance(source, str)]
-    if not (approval and gate) or gate.outcome != "approved" or gate.used or plans != [gate.digest]:
+    is_spent = gate and gate.used and (node.part is None or node.name in gate.used)
+    if not (approval and gate) or gate.outcome != "approved" or is_spent or plans != [gate.digest]:
         raise walk.stop("failed", f"'{node.name}' has no unused approval of its plan")
-    return walk.id_of(walk.put(approval._replace(gate=gate._replace(used=True))))
+    return walk.put(approval._replace(gate=gate._replace(used=[*gate.used, node.name]))).key
 
 
 def _assign(

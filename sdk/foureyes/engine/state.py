@@ -1,17 +1,18 @@
 """A run's state as the transition function sees it, and what that function decides."""
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from foureyes.errors import FoureyesError
 from foureyes.ids import StepId
+from foureyes.money import Money
 from foureyes.records import Entry
 from foureyes.workflow.definition import WorkNode
 
 Choice = Literal["approve", "reject", "request_changes"]
-RunPhase = Literal["running", "waiting", "blocked", "finished"]
+RunPhase = Literal["running", "waiting", "paused", "blocked", "finished"]
 StepPhase = Literal[
     "held", "queued", "waiting", "dead", "joining", "done", "stale", "unresolved", "failed", "cancelled"
 ]
@@ -25,21 +26,51 @@ A barred node is skipped by one source's condition, so its other sources are not
 OPEN: frozenset[StepPhase] = frozenset(["held", "queued", "waiting", "dead", "joining"])
 
 
+class Voter(NamedTuple):
+    """A principal's authority at one moment."""
+
+    principal: str
+    roles: tuple[str, ...]
+    groups: tuple[str, ...]
+    """None, unless it is a person."""
+    limits: Mapping[str, Sequence[Money]] = {}
+    """For each group in which it has one."""
+
+
 class Vote(NamedTuple):
     principal: str
     choice: Choice
     reason: str
     """The digest of the voter's reason."""
+    seats: Sequence[str] = ()
+    """The groups in which an approval may count. It counts in one."""
 
 
 class GateState(NamedTuple):
     digest: str
     """Of the subject's output: what a vote must name, and all that an effect may run on."""
-    quorum: int
+    seats: Mapping[str, int]
+    """How many people it needs of each group."""
     expires_at: datetime | None
+    """Once it is approved, when the approval lapses."""
+    escalates_at: datetime | None = None
+    is_escalated: bool = False
     votes: tuple[Vote, ...] = ()
     outcome: GateOutcome | None = None
-    used: bool = False
+    used: Sequence[str] = ()
+    """The effects that have used its approval."""
+
+    @property
+    def quorum(self) -> int:
+        return sum(self.seats.values())
+
+    @property
+    def approvers(self) -> list[str]:
+        return [vote.principal for vote in self.votes if vote.choice == "approve"]
+
+    @property
+    def due_at(self) -> datetime | None:
+        return self.expires_at if self.is_escalated else self.escalates_at or self.expires_at
 
 
 class StepState(NamedTuple):
@@ -63,6 +94,10 @@ class StepState(NamedTuple):
     memory: str | None = None
     started: bool = False
     """Whether an effect has been let change the outside world."""
+    approval: str | None = None
+    """The key of the gate whose approval an effect has used."""
+    limit: Sequence[Mapping[str, str]] | None = None
+    """A reviewing agent's approval limit, as it was when it decided."""
     cause: str | None = None
     error: str | None = None
     cost: int = 0
@@ -107,6 +142,10 @@ class Progress:
     """The stop reason, detail and output of a run that is stopping."""
     swept: str = ""
     """The name of the last child that was cancelled."""
+    is_paused: bool = False
+    authors: Sequence[str] = ()
+    """Whoever has had a hand in what the run proposes, and so cannot approve or apply it."""
+    rollbacks: Sequence[str] = ()
 
 
 class RunState(NamedTuple):

@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Any
 
-from foureyes.engine import budget, ending, events, growth, routing, votes
-from foureyes.engine.state import Decision, Known, RunState, StepPhase, StepState
+from foureyes.engine import budget, ending, events, growth, interventions, routing, votes
+from foureyes.engine.state import Decision, Known, RunState, StepState
 from foureyes.engine.walk import Stop, Walk
-from foureyes.errors import Conflict, LeaseLost
+from foureyes.errors import Conflict, LeaseLost, Refused
 from foureyes.records import HOST_ROLES, Entry, EventType
-from foureyes.workflow.definition import ReviewNode, StaticWork, WorkNode
+from foureyes.workflow.definition import EffectNode, ReviewNode, StaticWork
 from foureyes.workflow.graph import Graph
 
 
@@ -36,22 +36,26 @@ def _apply(walk: Walk, event: events.Event) -> None:
         case events.Expired():
             votes.expire(walk, event)
         case events.EffectStarted():
-            _start_effect(walk, event.attempt)
+            _start_effect(walk, event)
         case events.WentStale():
             step = _report(walk, event.attempt, EventType.STEP_STALE, event.error, state="stale")
             raise Stop("stale", f"'{step.name}' found that the outside state had moved", event.error)
         case events.Died():
             _die(walk, event)
         case events.Redriven():
-            _redrive(walk, event)
+            interventions.redrive(walk, event)
         case events.Reserve():
             budget.reserve(walk, _may_act(walk, event.attempt), event)
         case events.Spent():
-            budget.spend(walk, _work_in(walk, event.name, "queued"), event)
+            budget.spend(walk, walk.work_in(event.name, "queued"), event)
         case events.Lapsed():
-            walk.put(budget.lapse(walk, _work_in(walk, event.name, "queued")))
+            walk.put(budget.lapse(walk, walk.work_in(event.name, "queued")))
         case events.Cancelled():
-            _cancel(walk, event)
+            interventions.cancel(walk, event)
+        case events.Paused():
+            interventions.pause(walk, event)
+        case events.Overridden():
+            interventions.override(walk, event)
         case events.Tick():
             walk.check_time()
             if walk.progress.ending:
@@ -62,36 +66,48 @@ def _submit(walk: Walk, event: events.Submitted) -> None:
     graph, run = walk.graph, walk.run
     if walk.progress.marks or walk.is_over:
         raise Conflict("This run has started already.")
-    data = {"workflow": graph.name, "version": graph.version, "owner": graph.definition.owner}
+    data: dict[str, Any] = {"workflow": graph.name, "version": graph.version, "owner": graph.definition.owner}
     if event.parent:
         data["parent"] = event.parent
+    if event.authors:
+        data["authors"] = walk.progress.authors = list(event.authors)
     walk.entries.append(Entry(EventType.RUN_SUBMITTED, data, run.requester, graph.topic, payload=run.request))
     if graph.bounds.time:
         walk.progress.alarm = (walk.now + graph.bounds.time).isoformat()
     routing.begin(walk)
 
 
-def _work_in(walk: Walk, name: str, state: StepPhase) -> StepState:
-    exists = name in walk.progress.rounds or "-" in name
-    step = walk.latest(name) if exists and isinstance(walk.graph.node_of(name), WorkNode) else None
-    if step is None or step.state != state:
-        raise Conflict(f"The step '{name}' is not {state}.")
-    return step
-
-
 def _may_act(walk: Walk, attempt: events.Attempt) -> StepState:
-    step = _work_in(walk, attempt.name, "queued")
+    step = walk.work_in(attempt.name, "queued")
     if walk.is_over:
         raise Conflict("The run is stopping, so nothing more may start.")
     walk.check_time()
     return step
 
 
-def _start_effect(walk: Walk, attempt: events.Attempt) -> None:
-    step = walk.put(_may_act(walk, attempt)._replace(started=True))
+def _start_effect(walk: Walk, event: events.EffectStarted) -> None:
+    step = _may_act(walk, event.attempt)
     node = walk.work_of(step)
-    assert isinstance(node, StaticWork)
-    _record(walk, step, attempt, EventType.EFFECT_STARTED, None, {"digest": walk.digest(str(node.sees[0]))})
+    if not isinstance(node, EffectNode) or walk.progress.is_paused:
+        raise Conflict(f"'{step.name}' is not an effect that may start now.")
+    _check_duties(walk, event.attempt, "apply")
+    approval = walk.step(step.approval or "")
+    assert approval.gate is not None
+    if approval.gate.expires_at and walk.now >= approval.gate.expires_at:
+        raise Stop(
+            "expired", f"the approval at '{node.gate}' lapsed before it was used", approval.gate.digest
+        )
+    facts = {"digest": approval.gate.digest, "gate": walk.id_of(approval), "halt_epoch": event.halt_epoch}
+    _record(walk, walk.put(step._replace(started=True)), event.attempt, EventType.EFFECT_STARTED, None, facts)
+
+
+def _check_duties(walk: Walk, attempt: events.Attempt, act: str) -> None:
+    if attempt.principal == walk.run.requester or attempt.principal in walk.progress.authors:
+        raise Refused(
+            f"{attempt.principal} had a hand in this plan, and so cannot {act} it. Give each role a "
+            "principal "
+            "of its own, then redrive the step."
+        )
 
 
 def _record(
@@ -116,13 +132,13 @@ def _report(
     **changes: Any,
 ) -> StepState:
     """Record how the step's last attempt ended."""
-    step = budget.lapse(walk, _work_in(walk, attempt.name, "queued"))
+    step = budget.lapse(walk, walk.work_in(attempt.name, "queued"))
     _record(walk, step, attempt, event_type, payload, facts or {})
     return walk.put(step._replace(attempts=attempt.number, **changes))
 
 
 def _complete(walk: Walk, event: events.Completed) -> None:
-    step, progress = _work_in(walk, event.attempt.name, "queued"), walk.progress
+    step, progress = walk.work_in(event.attempt.name, "queued"), walk.progress
     node = walk.work_of(step)
     spawns = () if walk.is_over else event.spawns
     children = growth.check(walk, step, spawns) if spawns else []
@@ -133,6 +149,11 @@ def _complete(walk: Walk, event: events.Completed) -> None:
         facts["memory"] = event.memory
     if isinstance(node, ReviewNode):
         facts.update(choice=_choice(walk.value(event.output)), digest=walk.digest(node.subject))
+        _check_duties(walk, event.attempt, "review")
+    elif not isinstance(node, EffectNode):
+        walk.add_author(event.attempt.principal)
+    if event.limit is not None:
+        facts["limit"] = [it.model_dump(mode="json") for it in event.limit]
     step = _report(
         walk,
         event.attempt,
@@ -145,6 +166,7 @@ def _complete(walk: Walk, event: events.Completed) -> None:
         size=event.size,
         type_name=event.type_name,
         memory=event.memory or step.memory,
+        limit=facts.get("limit"),
     )
     progress.messages += 1
     if step.root is None:
@@ -199,19 +221,3 @@ def _die(walk: Walk, event: events.Died) -> None:
         if event.exhausted:
             raise Stop("max_attempts", f"'{step.name}' failed in its last attempt", event.error)
         raise Stop("failed", f"'{step.name}' failed", event.error)
-
-
-def _redrive(walk: Walk, event: events.Redriven) -> None:
-    step = _work_in(walk, event.name, "dead")
-    if walk.is_over:
-        raise Conflict("The run is stopping, so its steps cannot be redriven.")
-    walk.put(step._replace(state="queued", cause=None, error=None))
-    data = {"step": walk.id_of(step)}
-    walk.entries.append(Entry(EventType.STEP_REDRIVEN, data, event.principal, walk.work_of(step).role))
-
-
-def _cancel(walk: Walk, event: events.Cancelled) -> None:
-    """A run that is over is left as it is, and its stop reason tells the caller which came first."""
-    if not walk.is_over:
-        walk.entries.append(Entry(EventType.RUN_CANCELLED, {}, event.principal, payload=event.reason))
-        raise Stop("cancelled", f"{event.principal} cancelled it", event.reason)

@@ -1,27 +1,34 @@
-"""Who may vote, what a vote does, and when a gate expires."""
+"""What a vote does, and what time does to a gate."""
 
 from foureyes.engine import ending, routing
+from foureyes.engine.eligibility import Objection, Panel, amounts_in, are_filled
 from foureyes.engine.events import Expired, Voted
 from foureyes.engine.gates import close_gate
-from foureyes.engine.state import GateState, Vote
+from foureyes.engine.state import Vote
 from foureyes.engine.walk import Stop, Walk
-from foureyes.errors import Conflict, FoureyesError, NotFound, RecordedRefusal
+from foureyes.errors import Conflict, NotFound
 from foureyes.ids import StepId
 from foureyes.records import Entry, EventType
 from foureyes.workflow.definition import GateNode
 
 
 def expire(walk: Walk, event: Expired | Voted) -> None:
-    if walk.progress.rounds.get(event.name) == event.round:
-        step = walk.latest(event.name)
-        gate = step.gate
-        if gate and gate.outcome is None and gate.expires_at is not None and walk.now >= gate.expires_at:
-            close_gate(walk, step, "expired")
-            raise Stop("expired", f"'{step.name}' was not decided in time", gate.digest)
+    if walk.progress.rounds.get(event.name) != event.round:
+        return
+    step, node = walk.latest(event.name), walk.graph.nodes[event.name]
+    gate = step.gate
+    if gate is None or gate.outcome or gate.due_at is None or walk.now < gate.due_at:
+        return
+    if gate.expires_at and walk.now >= gate.expires_at:
+        close_gate(walk, step, "expired")
+        raise Stop("expired", f"'{step.name}' was not decided in time", gate.digest)
+    assert isinstance(node, GateNode) and node.escalate
+    walk.put(step._replace(gate=gate._replace(is_escalated=True)))
+    walk.entries.append(Entry(EventType.GATE_ESCALATED, {"gate": walk.id_of(step), "to": node.escalate.to}))
 
 
 def vote(walk: Walk, event: Voted) -> None:
-    gate_id = str(StepId(walk.run.id, event.name, event.round))
+    gate_id, voter = str(StepId(walk.run.id, event.name, event.round)), event.voter
     node = walk.graph.nodes.get(event.name)
     if not isinstance(node, GateNode) or not 1 <= event.round <= walk.progress.rounds.get(event.name, 0):
         raise NotFound(f"There is no gate {gate_id[:120]!r}. `foureyes gates list` shows the open ones.")
@@ -31,65 +38,57 @@ def vote(walk: Walk, event: Voted) -> None:
     except Stop as why:
         ending.stop(walk, why)
         ending.finish_if_quiet(walk)
-    step = walk.latest(event.name)
-    gate = step.gate if step.round == event.round else None
-    if gate and event.digest == gate.digest and _choice_of(event.principal, gate) == event.choice:
+    step = walk.step(f"{event.name}.{event.round}")
+    gate, is_latest = step.gate, walk.progress.rounds[event.name] == event.round
+    assert gate is not None
+    if (
+        is_latest
+        and event.digest == gate.digest
+        and (voter.principal, event.choice) in (it[:2] for it in gate.votes)
+    ):
         return  # the same vote again
 
-    data = {"gate": gate_id, "choice": event.choice, "groups": list(event.groups)}
-    if objection := _objection(walk, node, gate, event):
-        rule, walk.refusal = objection
-        walk.entries.append(
-            Entry(EventType.VOTE_REFUSED, {**data, "rule": rule}, event.principal, payload=event.reason)
-        )
+    # Reading the plan raises if it has been altered, and so was not shown.
+    is_weighed = event.choice == "approve" and gate.outcome is None
+    amounts = amounts_in(walk.value(gate.digest), node.amount_field) if is_weighed else []
+    panel = Panel(node, gate, walk.run.requester, walk.progress.authors, amounts or [])
+    data = {
+        "gate": gate_id,
+        "choice": event.choice,
+        "roles": list(voter.roles),
+        "groups": list(voter.groups),
+        "limits": {group: [it.model_dump(mode="json") for it in top] for group, top in voter.limits.items()},
+    }
+    if (
+        objection := panel.bar(voter)
+        or _mismatch(event, gate.digest, is_latest)
+        or panel.objection(voter, event.choice)
+    ):
+        walk.refusal, data["rule"] = objection.error, objection.rule
+        walk.entries.append(Entry(EventType.VOTE_REFUSED, data, voter.principal, payload=event.reason))
         return
-    assert gate is not None
-    if event.choice == "approve":  # raises if the stored plan has been altered, and so was not shown
-        walk.value(gate.digest)
-    votes = (*gate.votes, Vote(event.principal, event.choice, event.reason))
+    votes = (*gate.votes, Vote(voter.principal, event.choice, event.reason, panel.seats_for(voter)))
     step = walk.put(step._replace(gate=gate._replace(votes=votes)))
-    walk.entries.append(
-        Entry(EventType.VOTE_CAST, {**data, "digest": gate.digest}, event.principal, payload=event.reason)
-    )
+    data |= {"digest": gate.digest, "version": walk.graph.version}
+    walk.entries.append(Entry(EventType.VOTE_CAST, data, voter.principal, payload=event.reason))
     if event.choice == "reject":
         close_gate(walk, step, "rejected")
-        raise Stop("rejected", f"{event.principal} rejected it at '{node.name}'", event.reason)
+        raise Stop("rejected", f"{voter.principal} rejected it at '{node.name}'", event.reason)
     if event.choice == "request_changes":
         close_gate(walk, step, "changes_requested")
+        walk.add_author(voter.principal)
         routing.send_back(walk, node, event.reason)
-    elif len(votes) >= gate.quorum:
+    elif are_filled(gate.seats, (it.seats for it in votes)):
         routing.leave(walk, close_gate(walk, step, "approved"), "was approved")
 
 
-def _choice_of(principal: str, gate: GateState) -> str | None:
-    return next((vote.choice for vote in gate.votes if vote.principal == principal), None)
-
-
-def _objection(
-    walk: Walk, node: GateNode, gate: GateState | None, event: Voted
-) -> tuple[str, FoureyesError] | None:
-    """The rule that this vote breaks, if any. `gate` is `None` when a later round has replaced it."""
-    who = event.principal
-    if who == walk.run.requester:
-        return "requester", RecordedRefusal(
-            f"{who} is the requester of this run and cannot vote on it. Someone else must."
-        )
-    if node.group not in event.groups:
-        return "not_eligible", RecordedRefusal(
-            f"{who} is not a checker in the group '{node.group}', which decides this gate."
-        )
-    if gate is None:
-        return "closed", Conflict(
-            "This gate is closed, and a later round has replaced it. List the gates again."
-        )
-    if event.digest != gate.digest:
-        return "wrong_digest", Conflict(
+def _mismatch(event: Voted, digest: str, is_latest: bool) -> Objection | None:
+    if not is_latest:
+        sentence = "This gate is closed, and a later round has replaced it. List the gates again."
+        return Objection("closed", Conflict(sentence))
+    if event.digest != digest:
+        sentence = (
             "That digest is not of the plan at this gate. List the gates, read the plan and use its digest."
         )
-    if earlier := _choice_of(who, gate):
-        return "already_voted", Conflict(
-            f"{who} has voted '{earlier}' at this gate already, and a vote is final."
-        )
-    if gate.outcome is not None:
-        return "closed", Conflict(f"This gate is closed: its outcome was '{gate.outcome}'.")
+        return Objection("wrong_digest", Conflict(sentence))
     return None

@@ -5,8 +5,18 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from foureyes.engine.state import OPEN, Assignment, Decision, Known, Missing, RunPhase, RunState, StepState
-from foureyes.errors import FoureyesError
+from foureyes.engine.state import (
+    OPEN,
+    Assignment,
+    Decision,
+    Known,
+    Missing,
+    RunPhase,
+    RunState,
+    StepPhase,
+    StepState,
+)
+from foureyes.errors import Conflict, FoureyesError
 from foureyes.records import Entry
 from foureyes.workflow.definition import REQUEST, WorkNode
 from foureyes.workflow.graph import Graph
@@ -45,6 +55,8 @@ class Walk:
         open = self.progress.open
         if self.run.stop_reason:
             return "finished"
+        if self.progress.is_paused:
+            return "paused"
         if self.progress.ending or "queued" in open:
             return "running"
         return "blocked" if "dead" in open else "waiting"
@@ -61,6 +73,10 @@ class Walk:
         alarm = self.progress.alarm
         if alarm and not self.is_over and self.now >= datetime.fromisoformat(alarm):
             raise self.stop("timed_out", "the run took longer than its bound")
+
+    def add_author(self, principal: str) -> None:
+        if principal not in self.progress.authors:
+            self.progress.authors = [*self.progress.authors, principal]
 
     def id_of(self, step: StepState) -> str:
         return f"{self.run.id}.{step.name}.{step.round}"
@@ -84,6 +100,13 @@ class Walk:
 
     def latest(self, name: str) -> StepState:
         return self.step(self.run.key_of(name))
+
+    def work_in(self, name: str, state: StepPhase) -> StepState:
+        exists = name in self.progress.rounds or "-" in name
+        step = self.latest(name) if exists and isinstance(self.graph.node_of(name), WorkNode) else None
+        if step is None or step.state != state:
+            raise Conflict(f"The step '{name}' is not {state}.")
+        return step
 
     def descendants(self, root: str) -> list[StepState]:
         if root not in self._known.families:

@@ -11,7 +11,7 @@ from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.outputs import Review
 from foureyes.skills import Effect, Skill
-from foureyes.workflow.definition import REQUEST, Bounds, Definition, Edge, Retry, View
+from foureyes.workflow.definition import REQUEST, Definition, Edge, Escalation, Quota, Retry, View
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.refs import Ref
 
@@ -51,9 +51,9 @@ class Workflow:
 
     request = Ref(REQUEST)
 
-    def __init__(self, name: str, *, owner: str, input: Any, bounds: Bounds) -> None:
+    def __init__(self, name: str, input: Any, **head: Any) -> None:
         self.name = name
-        self._head = {"name": name, "owner": owner, "bounds": bounds}
+        self._head = {"name": name, **_given(head)}
         self._input = input
         self._nodes: dict[str, _Node] = {}
         self._spawners: dict[str, Skill] = {}
@@ -78,7 +78,7 @@ class Workflow:
             gate = next((node for node in self._upstream(edges) if node["kind"] == "gate"), None)
             if gate is None or sees is not None:
                 raise InvalidInput(f"The effect '{skill.name}' must come after a gate, and takes no `sees`.")
-            fields = _work(skill, [Ref(gate["subject"])])
+            fields = {**_work(skill, [Ref(gate["subject"])]), "undo": skill.undo is not None}
             return self._add("effect", name, edges, gate=gate["name"], **fields, **options)
         if sees is None:
             before = [self._output_at(edge) for edge in edges] or [self.request]
@@ -124,7 +124,10 @@ class Workflow:
         join: Literal["all", "any"] = "all",
         quorum: int | None = None,
         tiers: Tiers | None = None,
+        also: Sequence[Quota] = (),
+        amount: str | None = None,
         expires: str | timedelta | None = None,
+        escalate: Escalation | None = None,
         redo: Ref | None = None,
         max_rounds: int = 3,
     ) -> Ref:
@@ -146,7 +149,10 @@ class Workflow:
             subject=subject.name,
             group=group,
             quorum=table or quorum,
+            also=also,
+            amount=amount,
             expires=expires,
+            escalate=escalate,
             redo=None if redo == self.request else redo.name,
             max_rounds=max_rounds,
         )
@@ -250,7 +256,8 @@ def _pinned(skill: Skill) -> _Node:
         "skill": skill.name,
         "version": skill.version,
         "prompt": skill.prompt,
-        "tools": [tool.name for tool in skill.tools],
+        "tools": skill.tool_names,
+        "decides": skill.decides,
         "output_schema": skill.output.json_schema(mode="serialization"),
     }
 

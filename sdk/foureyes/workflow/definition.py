@@ -15,6 +15,10 @@ from foureyes.money import Money
 
 REQUEST = "request"
 """How conditions and `sees` name the run's input."""
+SUBJECT = "subject"
+"""How a gate's thresholds name what it approves, whichever step made that."""
+UNDO = "-undo"
+"""Ends the name of the skill that undoes an effect."""
 
 _UNITS = {"ms": "milliseconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -33,6 +37,8 @@ Quorum = Annotated[int, Field(ge=0, le=100)]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Expression = Annotated[str, Field(max_length=limits.CONDITION_CHARS)]
 SkillName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,62}$")]
+FieldPath = Annotated[str, Field(pattern=r"^\w+(\.\w+)*$")]
+Person = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS)]
 TYPE_NAME = r"^[A-Za-z_][A-Za-z0-9_]{0,99}$"
 
 
@@ -104,8 +110,8 @@ class Stop(Data):
     stop_reason: Name
 
 
-def _listed(value: object) -> object:
-    return () if value is None else (value,) if isinstance(value, str | dict | Edge) else value
+def listed(value: object) -> object:
+    return () if value is None else (value,) if isinstance(value, str | dict | BaseModel) else value
 
 
 class _Node(Data):
@@ -115,7 +121,7 @@ class _Node(Data):
 class StaticNode(_Node):
     """A node with a fixed place in the graph."""
 
-    after: Annotated[tuple[NodeName | Edge, ...], BeforeValidator(_listed)] = ()
+    after: Annotated[tuple[NodeName | Edge, ...], BeforeValidator(listed)] = ()
     """With none, it starts the run."""
     join: Literal["all", "any"] = "all"
     when: Expression | None = None
@@ -135,6 +141,8 @@ class WorkNode(_Node):
     policy: str = ""
     tools: tuple[str, ...] = ()
     output_schema: dict[str, Any] = {}
+    decides: bool = False
+    """Whether its output must have `citations` of what it was shown. A review's always must."""
     retry: Retry = Retry()
     timeout: Duration = timedelta(minutes=10)
     max_cost: Money | None = None
@@ -176,11 +184,19 @@ class ReviewNode(StaticWork):
     max_rounds: Rounds = 3
 
 
+def is_decision(node: WorkNode) -> bool:
+    return node.decides or isinstance(node, ReviewNode)
+
+
 class EffectNode(StaticWork):
     """A change to the outside world. It sees the subject of `gate`, and nothing else."""
 
     kind: Literal["effect"] = "effect"
     gate: NodeName
+    undo: bool = False
+    """Whether its worker can undo it in a rollback."""
+    part: int | None = None
+    """In a rollback, which of the approved undos it is."""
 
 
 class Tier(Data):
@@ -191,9 +207,25 @@ class Tier(Data):
 class TierTable(Data):
     """How many people an amount needs. Above the last tier, the run ends with the stop reason `above`."""
 
-    field: str = Field(pattern=r"^\w+(\.\w+)*$")
+    field: FieldPath
     tiers: tuple[Tier, ...] = Field(min_length=1)
     above: Name = "rejected"
+
+
+class Quota(Data):
+    """More people whom a gate needs, always or past a threshold."""
+
+    group: Name
+    quorum: Annotated[Quorum, Field(ge=1)] = 1
+    when: Expression | None = None
+    """A condition over `subject`."""
+
+
+class Escalation(Data):
+    """From then on, the members of `to` may also take any of the gate's places."""
+
+    after: Duration
+    to: Name
 
 
 class GateNode(StaticNode):
@@ -203,10 +235,19 @@ class GateNode(StaticNode):
     subject: NodeName
     group: Name
     quorum: Annotated[Quorum, Field(ge=1)] | TierTable = 1
+    also: tuple[Quota, ...] = Field(default=(), max_length=20)
+    amount: FieldPath | None = None
+    """What approval limits are held against. By default, the field of its tiers."""
     expires: Duration | None = None
+    """How long it stays open, and how long its approval may then wait to be used."""
+    escalate: Escalation | None = None
     redo: NodeName | None = None
     """Where a request for changes sends the run. With none, such a request ends it."""
     max_rounds: Rounds = 3
+
+    @property
+    def amount_field(self) -> str | None:
+        return self.amount or (self.quorum.field if isinstance(self.quorum, TierTable) else None)
 
 
 class EndNode(StaticNode):
@@ -222,7 +263,11 @@ Node = Annotated[
 class Definition(Data):
     format: Literal[1] = 1
     name: Name
-    owner: str = Field(min_length=1, max_length=limits.NAME_CHARS)
+    owner: Person
+    """Who is responsible for it: a person's principal, or an office in the tenant's `owners`."""
+    responsible: dict[Name, Person] = {}
+    """Who is instead, for a class of its decisions: those of a role, or `gates`."""
+    rollback_on_failure: bool = False
     input_schema: dict[str, Any] = {}
     bounds: Bounds = Bounds()
     nodes: tuple[Node, ...] = Field(min_length=1, max_length=limits.WORKFLOW_NODES)
@@ -233,6 +278,11 @@ class Definition(Data):
             return rfc8785.dumps(self.model_dump(mode="json"))
         except rfc8785.CanonicalizationError as error:
             raise InvalidInput(f"The workflow '{self.name}' cannot be written as JSON: {error}.") from None
+
+    def brief(self) -> dict[str, Any]:
+        """As JSON without the defaults, for people to read."""
+        nodes = [{"kind": it.kind, **it.model_dump(mode="json", exclude_defaults=True)} for it in self.nodes]
+        return {**self.model_dump(mode="json", exclude_defaults=True), "nodes": nodes}
 
     @classmethod
     def from_data(cls, data: Any) -> "Definition":

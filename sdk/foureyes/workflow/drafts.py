@@ -22,6 +22,8 @@ class OfferedSkill(Data):
     tools: tuple[str, ...]
     is_effect: bool
     spawns: bool
+    decides: bool
+    undo: bool
 
 
 class Usable(Data):

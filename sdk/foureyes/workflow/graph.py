@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from foureyes.errors import InvalidInput
+from foureyes.records import GATES, WORKFLOW
 from foureyes.workflow import soundness
 from foureyes.workflow.conditions import Condition
 from foureyes.workflow.definition import (
     REQUEST,
+    SUBJECT,
     Definition,
     EffectNode,
     GateNode,
@@ -18,8 +20,8 @@ from foureyes.workflow.definition import (
     ReviewNode,
     StaticNode,
     StaticWork,
-    TierTable,
     WorkNode,
+    is_decision,
     version_of,
 )
 from foureyes.workflow.schemas import Schema
@@ -46,6 +48,8 @@ class Graph:
         self.static = {name: node for name, node in self.nodes.items() if isinstance(node, StaticNode)}
         self.conditions: dict[str, Condition] = {}
         """By their text."""
+        self.thresholds: dict[str, Condition] = {}
+        """The conditions of gates' quotas, by their text."""
         self.schemas: dict[str, Schema] = {}
         self._needs: dict[str, Needs] = {}
         self._problems: list[Problem] = []
@@ -63,6 +67,8 @@ class Graph:
         self.is_metered = bool(self.currency or self.bounds.tokens)
         self.entries = [name for name, node in self.static.items() if not node.after]
         self.roles = sorted({node.role for node in definition.nodes if isinstance(node, WorkNode)})
+        self.duties = self._duties()
+        """Who is responsible for each class of decision."""
         first = self.static[self.entries[0]]
         self.topic = first.role if isinstance(first, WorkNode) else "approve"
         """Where its requests are published."""
@@ -70,6 +76,18 @@ class Graph:
     def node_of(self, step_name: str) -> Node | None:
         """A spawned step is named for its node, with a hyphen and a number."""
         return self.nodes.get(step_name.partition("-")[0])
+
+    def reviews_before(self, gate: GateNode) -> list[ReviewNode]:
+        earlier = (node for name, node in self.static.items() if name in self.shape.ancestors[gate.name])
+        return [it for it in earlier if isinstance(it, ReviewNode) and it.subject == gate.subject]
+
+    def _duties(self) -> dict[str, str]:
+        has_gate = any(isinstance(node, GateNode) for node in self.static.values())
+        classes, named = [WORKFLOW, *self.roles, *[GATES] * has_gate], self.definition.responsible
+        if unknown := named.keys() - {*classes[1:]}:
+            text = f"'{min(unknown)}' is not one of its classes of decision: {', '.join(classes[1:])}"
+            raise InvalidDefinition(f"'{self.name}'", [Problem(None, ("responsible",), text)])
+        return {name: named.get(name, self.definition.owner) for name in classes}
 
     def _currency(self) -> str | None:
         costs = [self.bounds.cost, *(it.max_cost for it in self.nodes.values() if isinstance(it, WorkNode))]
@@ -119,6 +137,8 @@ class Graph:
             self._condition(node.when, self.shape.ancestors[node.name])
             for edge in node.edges:
                 self._condition(edge.when, {edge.step, *self.shape.ancestors[edge.step]})
+        if isinstance(node, GateNode):
+            self.thresholds.update((it.when, Condition(it.when, [SUBJECT])) for it in node.also if it.when)
         if isinstance(node, StaticWork):
             for text in (*(it.when for it in node.loops), *(it.when for it in node.stops)):
                 self._condition(text, {node.name, *self.shape.ancestors[node.name]})
@@ -133,11 +153,16 @@ class Graph:
             steps, outputs = {name}, set[str]()
             if isinstance(node := self.nodes.get(name), ReviewNode | GateNode):
                 (outputs if isinstance(node, GateNode) else steps).add(node.subject)
+            if isinstance(node, StaticWork) and is_decision(node):
+                outputs.update(it for it in node.sees if isinstance(it, str))
+            if isinstance(node, EffectNode):
+                steps.update([node.gate, *(it for it in node.sees if isinstance(it, str))])
             entered = list(self.shape.successors.get(name, ()))
             for each in map(self.static.__getitem__, entered):
                 if isinstance(each, GateNode):  # it may pass at once
                     entered.extend(it for it in self.shape.successors[each.name] if it not in entered)
-                    (outputs if isinstance(each.quorum, TierTable) else steps).add(each.subject)
+                    (outputs if each.amount_field or each.also else steps).add(each.subject)
+                    steps.update(it.name for it in self.reviews_before(each))
                 for text in filter(None, (each.when, *(edge.when for edge in each.edges))):
                     outputs.update(self.conditions[text].reads)
                 if isinstance(each, StaticWork):

@@ -3,12 +3,29 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from foureyes import limits
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
-from foureyes.workflow.definition import Count, Data, Duration, Name, Quorum, SkillName, explain
+from foureyes.workflow.definition import (
+    Count,
+    Data,
+    Duration,
+    Name,
+    Person,
+    Quorum,
+    SkillName,
+    explain,
+    listed,
+)
+
+ROLE_GROUP = "role-"
+"""Each role of a person is also a group, such as `role-admin`, for the host's own gates."""
+
+
+def is_role_group(group: str) -> bool:
+    return group.startswith(ROLE_GROUP)
 
 
 class Approval(Data):
@@ -31,10 +48,48 @@ class Planning(Data):
     ceilings: Ceilings = Ceilings()
 
 
+Limit = Annotated[tuple[Money, ...], BeforeValidator(listed)]
+"""The most that may be approved in each currency, and nothing in any other."""
+
+
+class Limits(Data):
+    people: dict[Person, Limit] = Field(default={})
+    groups: dict[Name, Limit] = Field(default={})
+    roles: dict[Name, Limit] = Field(default={})
+    """Of the agents that review."""
+
+    def of_voter(self, principal: str, group: str) -> Limit | None:
+        own, common = self.people.get(principal), self.groups.get(group)
+        if own is None or common is None:
+            return common if own is None else own
+        return tuple(min(one, other) for one in own for other in common if one.currency == other.currency)
+
+
+class ClaimRule(Data):
+    """Whoever signs in with `value` as, or among, the values of `claim` gets these roles and groups."""
+
+    claim: str = Field(min_length=1, max_length=limits.NAME_CHARS)
+    value: str = Field(min_length=1, max_length=1_000)
+    roles: tuple[Literal["maker", "checker", "operator", "auditor", "admin"], ...] = Field(min_length=1)
+    groups: tuple[Name, ...] = ()
+
+    @model_validator(mode="after")
+    def _votes_in_groups(self) -> Self:
+        if bool(self.groups) != ("checker" in self.roles) or any(map(is_role_group, self.groups)):
+            raise ValueError(
+                f"a checker needs groups, no other role has any, and none starts with {ROLE_GROUP}"
+            )
+        return self
+
+
 class Rules(Data):
     format: Literal[1] = 1
     concurrency: Count | None = None
     """How many of the tenant's steps may be running at once."""
+    owners: dict[Person, Person] = Field(default={})
+    """The person who holds each office that a workflow names as responsible."""
+    limits: Limits = Limits()
+    sign_in: tuple[ClaimRule, ...] = Field(default=(), max_length=1_000)
     planning: Planning = Planning()
 
     @classmethod

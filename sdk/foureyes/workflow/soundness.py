@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from itertools import pairwise
 
 from foureyes.errors import InvalidInput
-from foureyes.records import AUDIT
+from foureyes.records import AUDIT, GATES, WORKFLOW
 from foureyes.workflow.definition import (
     REQUEST,
     ChildNode,
@@ -52,6 +52,7 @@ def check_names(node: Node, nodes: _Nodes, taken: Collection[str]) -> None:
 def check_node(node: Node, nodes: _Nodes, shape: Shape) -> None:
     if isinstance(node, WorkNode):
         _require(node.role != AUDIT, f"the role '{AUDIT}' belongs to the audit agent")
+        _require(node.role not in (GATES, WORKFLOW), f"'{node.role}' is a class of decision, and not a role")
     if isinstance(node, Spawner):
         for name in node.spawns:
             _require(
@@ -137,11 +138,14 @@ def _check_decision(node: ReviewNode | GateNode, nodes: _Nodes, shape: Shape) ->
         subject = _work_among(node.subject, earlier, nodes)
         _require(node.sees[:1] == (node.subject,), "a review must see its subject first")
         _require(node.role != subject.role, f"the role '{node.role}' cannot review its own work")
+        _require(
+            not any(isinstance(it, Spawner) and it.role == node.role for it in nodes.values()),
+            f"the role '{node.role}' reviews, so it cannot also do other steps",
+        )
     else:
         if node.subject != REQUEST:
             _work_among(node.subject, earlier, nodes)
-        if isinstance(node.quorum, TierTable):
-            _check_tiers(node, node.quorum)
+        _check_gate(node)
     if node.redo is not None and node.max_rounds > 1:
         _work_among(node.redo, earlier, nodes)
         _require(
@@ -152,6 +156,17 @@ def _check_decision(node: ReviewNode | GateNode, nodes: _Nodes, shape: Shape) ->
             not any(isinstance(each, EffectNode) for each in _redone(node, node.redo, nodes, shape)),
             "requesting changes would run an effect again, so its subject must come after that effect",
         )
+
+
+def _check_gate(node: GateNode) -> None:
+    if isinstance(node.quorum, TierTable):
+        _check_tiers(node, node.quorum)
+    _require(
+        (node.amount or node.subject).split(".")[0] == node.subject,
+        f"its `amount` must be in what is approved, as in '{node.subject}.amount'",
+    )
+    if node.escalate and node.expires:
+        _require(node.escalate.after < node.expires, "it would expire before it escalates")
 
 
 def _check_tiers(node: GateNode, table: TierTable) -> None:
@@ -171,7 +186,11 @@ def _check_effect(node: EffectNode, nodes: _Nodes, shape: Shape) -> None:
     _require(node.sees == (gate.subject,), "an effect sees the subject of its gate, and nothing else")
     _require(node.on_failure == "block", "an effect that fails waits for a person, and cannot end the run")
     for other in nodes.values():
-        if isinstance(other, EffectNode) and other is not node and other.gate == gate.name:
+        if (
+            isinstance(other, EffectNode)
+            and other is not node
+            and (other.gate, other.part) == (gate.name, node.part)
+        ):
             _require(
                 bool(node.when and other.when) and other.name not in shape.ancestors[node.name],
                 f"the effect '{other.name}' uses the approval of '{gate.name}', so it needs its own gate",

@@ -1,0 +1,146 @@
+"""What operators do: foureyes halt, unhalt and halts, and runs cancel, pause, resume, rollback and override."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from foureyes.values import Halt, Receipt
+from foureyes_cli import runs, terminal
+from foureyes_cli.changes import print_pending
+from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.json_output import members, print_json
+from foureyes_cli.requests import read_json
+from foureyes_cli.usage import WrongUsage
+
+_Run = Annotated[str, typer.Argument(metavar="RUN")]
+_Reason = Annotated[str, typer.Option(metavar="R", help="Why. It is recorded.")]
+_Workflow = Annotated[str, typer.Option(metavar="NAME", help="Only this workflow.")]
+_Skill = Annotated[str, typer.Option(metavar="NAME", help="Only this skill.")]
+_Everything = Annotated[bool, typer.Option("--everything", help="In every tenant of your key.")]
+
+_OUTCOMES = {
+    "stopped": "was not applied",
+    "already_applied": "had been applied already",
+    "unknown": "has started, and its outcome is unknown",
+}
+
+
+@runs.group.command()
+@client_command
+async def cancel(call: Call, run_id: _Run, reason: _Reason) -> None:
+    """Stop a run and all its steps. The receipt says what became of any effect that had started."""
+    receipt = await call.client.cancel(run_id, reason=reason)
+    if all(it != "unknown" for it in receipt.effects.values()):
+        await call.client.wait(run_id)
+    run = await call.client.get_run(run_id)
+    if call.json:
+        print_json({**members(run), "receipt": receipt})
+    else:
+        _print_receipt(receipt)
+        terminal.line()
+        runs.print_run(call, run)
+
+
+@runs.group.command()
+@client_command
+async def pause(call: Call, run_id: _Run, reason: _Reason) -> None:
+    """Let a run's running steps finish, and start no other."""
+    await call.client.pause(run_id, reason=reason)
+    await runs.report(call, run_id, wait=False)
+
+
+@runs.group.command()
+@client_command
+async def resume(call: Call, run_id: _Run, reason: _Reason) -> None:
+    """Let a paused run go on."""
+    await call.client.resume(run_id, reason=reason)
+    await runs.report(call, run_id, wait=False)
+
+
+@runs.group.command()
+@client_command
+async def rollback(call: Call, run_id: _Run, reason: _Reason) -> None:
+    """Start a run that, once people approve it, undoes this one's effects. It prints that run."""
+    await runs.report(call, (await call.client.roll_back(run_id, reason=reason)).run_id, wait=False)
+
+
+@runs.group.command()
+@client_command
+async def override(
+    call: Call,
+    step_id: Annotated[str, typer.Argument(metavar="STEP", help="Its id, as `dead-letters list` shows it.")],
+    output: Annotated[str, typer.Option(metavar="JSON", help="Its result. @FILE reads a file.")],
+    reason: _Reason,
+) -> None:
+    """Propose the result of a blocked step. A second operator must agree."""
+    change = await call.client.override(step_id, read_json(output, "--output"), reason=reason)
+    if call.json:
+        print_json({"change": change})
+    else:
+        print_pending(call, "The override", change, "operator")
+
+
+@client_command
+async def halt(
+    call: Call, reason: _Reason, workflow: _Workflow = "", skill: _Skill = "", everything: _Everything = False
+) -> None:
+    """The kill switch: stop your tenant's steps and effects. Submits and votes are still taken, and wait."""
+    _check_scope(call, everything)
+    receipt = await call.client.halt(reason=reason, workflow=workflow, skill=skill, everything=everything)
+    if call.json:
+        print_json(receipt)
+    else:
+        terminal.line(("Halted.", "bold red"), " Nothing in scope starts until `foureyes unhalt`.")
+        _print_receipt(receipt)
+
+
+@client_command
+async def unhalt(
+    call: Call, reason: _Reason, workflow: _Workflow = "", skill: _Skill = "", everything: _Everything = False
+) -> None:
+    """Lift the halt that has this scope, and list those that remain."""
+    _check_scope(call, everything)
+    _print_halts(
+        call, await call.client.unhalt(reason=reason, workflow=workflow, skill=skill, everything=everything)
+    )
+
+
+@client_command
+async def halts(call: Call) -> None:
+    """List the halts that are on."""
+    _print_halts(call, await call.client.list_halts())
+
+
+def _check_scope(call: Call, everything: bool) -> None:
+    if everything and call.options.tenants:
+        raise WrongUsage("Pass --everything or --tenant, not both.")
+
+
+def _print_receipt(receipt: Receipt) -> None:
+    terminal.line(
+        ("Receipt: ", "bold"), f"{receipt.outcome.replace('_', ' ')}. Steps stopped: {receipt.stopped:,}."
+    )
+    for step, outcome in receipt.effects.items():
+        terminal.line(f"  The effect {step} {_OUTCOMES[outcome]}.")
+
+
+def _print_halts(call: Call, listed: Sequence[Halt]) -> None:
+    if call.json:
+        print_json(listed)
+        return
+    terminal.table(
+        ["TENANT", "WORKFLOW", "SKILL", "SINCE", "BY", "REASON"],
+        (
+            [
+                it.tenant,
+                it.workflow or "all",
+                it.skill or "all",
+                terminal.when(it.halted_at),
+                it.halted_by,
+                it.reason,
+            ]
+            for it in listed
+        ),
+        empty="No halt is on.",
+    )

@@ -1,0 +1,48 @@
+"""foureyes responsibility: who answers for each class of decision."""
+
+from typing import Annotated
+
+import typer
+
+from foureyes.records import duty_of
+from foureyes_cli import terminal
+from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.json_output import print_json
+from foureyes_cli.usage import WrongUsage
+
+
+@client_command
+async def responsibility(
+    call: Call,
+    workflow: Annotated[str | None, typer.Argument(metavar="WORKFLOW")] = None,
+    run: Annotated[
+        str | None, typer.Option("--run", metavar="RUN", help="A run, with who acted in it.")
+    ] = None,
+) -> None:
+    """Show who is responsible for each class of a workflow's or a run's decisions."""
+    if bool(workflow) == bool(run):
+        raise WrongUsage("Name a workflow, or pass --run RUN.")
+    if run:
+        found = await call.client.get_run(run)
+        people, actors = found.responsible, await _actors(call, run, found.responsible)
+        rows = [
+            {"decisions": duty, "responsible": person, "acted": actors[duty], "on_behalf_of": found.requester}
+            for duty, person in people.items()
+        ]
+    else:
+        people = (await call.client.get_workflow(workflow or "")).responsible
+        rows = [{"decisions": duty, "responsible": person} for duty, person in people.items()]
+    if call.json:
+        print_json(rows)
+    else:
+        cells = ([it if isinstance(it, str) else ", ".join(it) for it in row.values()] for row in rows)
+        terminal.table([name.replace("_", " ").upper() for name in rows[0]], cells)
+
+
+async def _actors(call: Call, run_id: str, duties: dict[str, str]) -> dict[str, list[str]]:
+    actors: dict[str, list[str]] = {duty: [] for duty in duties}
+    async for record in call.client.story(run_id, follow=False):
+        duty = duty_of(record.event_type, record.fields["topic"].partition("/")[0])
+        if record.principal not in actors.setdefault(duty, []):
+            actors[duty].append(record.principal)
+    return actors

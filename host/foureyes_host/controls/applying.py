@@ -1,0 +1,39 @@
+"""The host's own effect: it applies a change that two people have agreed on."""
+
+from typing import Any
+
+import orjson
+
+from foureyes.errors import FoureyesError, Stale
+from foureyes.ids import StepId
+from foureyes_host.batch import Batch, Wants
+from foureyes_host.controls.change import GATE, Change, Consent, Subject
+from foureyes_host.controls.keys import NewKey
+from foureyes_host.controls.rules import NewRules
+from foureyes_host.controls.workflows import NewWorkflow
+from foureyes_host.interventions.override import Override
+from foureyes_host.store.runs import LiveRun
+
+_KINDS: dict[str, type[Change]] = {
+    "key": NewKey,
+    "rules": NewRules,
+    "workflow": NewWorkflow,
+    "override": Override,
+}
+
+
+async def apply_change(batch: Batch, run: LiveRun, step: StepId, subject: Subject) -> Any:
+    change, wants = _KINDS[subject["change"]].from_subject(subject), Wants()
+    change.want(wants)
+    await batch.load(wants)
+    try:
+        again = await change.describe(batch)
+    except FoureyesError as error:
+        raise Stale(f"It can no longer be made. {error}") from None
+    if again is not None and orjson.loads(orjson.dumps(again)) != subject:
+        raise Stale("What it would replace has changed since it was proposed. Propose it again.")
+    gate = run.steps[run.state.key_of(GATE)].gate
+    assert gate is not None
+    if again is not None:
+        await change.apply(batch, Consent(run.state.requester, gate.approvers, run.state.id))
+    return {"changed": again is not None}

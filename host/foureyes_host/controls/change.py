@@ -1,0 +1,98 @@
+"""What all changes that need a second person have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from foureyes import payloads
+from foureyes.records import HOST, HOST_ROLES, Entry, EventType
+from foureyes.workflow.definition import REQUEST, Definition
+from foureyes.workflow.graph import Graph
+from foureyes.workflow.rules import ROLE_GROUP
+from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.commands.runs import Submit
+from foureyes_host.store.runs import LiveRun
+
+GATE = "second"
+Subject = dict[str, Any]
+"""All that the second person is shown, and all that is then applied."""
+
+
+class Consent(NamedTuple):
+    by: str
+    seconded_by: Sequence[str] = ()
+    run_id: str | None = None
+
+    def entry(self, event_type: EventType, data: dict[str, Any]) -> Entry:
+        return Entry(
+            event_type, {**data, "seconded_by": list(self.seconded_by), "change": self.run_id}, self.by
+        )
+
+
+class Change(ABC):
+    workflow: str
+    """The host's workflow in which it is decided."""
+    role: str
+    """That of whoever may agree to it."""
+
+    @classmethod
+    @abstractmethod
+    def from_subject(cls, subject: Subject) -> "Change": ...
+
+    @abstractmethod
+    def want(self, wants: Wants) -> None: ...
+
+    @abstractmethod
+    async def describe(self, batch: Batch) -> Subject | None:
+        """Raises if it cannot be made, and gives `None` if it would change nothing.
+
+        It is asked again before it is applied, and is stale unless it gives the same.
+        """
+
+    @abstractmethod
+    async def apply(self, batch: Batch, consent: Consent) -> None: ...
+
+
+@dataclass(slots=True)
+class Propose(Command[LiveRun | None]):
+    principal: str
+    tenant: str
+    change: Change
+
+    def want(self, wants: Wants) -> None:
+        self.change.want(wants)
+
+    async def apply(self, batch: Batch) -> LiveRun | None:
+        if (subject := await self.change.describe(batch)) is None:
+            return None
+        graph = _workflow(self.change.workflow, self.change.role)
+        submit = Submit(self.principal, self.tenant, graph.name, payloads.dump(subject, "change"))
+        return await submit.start_own(batch, graph)
+
+
+@dataclass(slots=True)
+class Impose(Command[None]):
+    """With no second person. No RPC leads here with a change that needs one."""
+
+    principal: str
+    change: Change
+
+    def want(self, wants: Wants) -> None:
+        self.change.want(wants)
+
+    async def apply(self, batch: Batch) -> None:
+        if await self.change.describe(batch) is not None:
+            await self.change.apply(batch, Consent(self.principal))
+
+
+@cache
+def _workflow(name: str, role: str) -> Graph:
+    effect = {"role": HOST_ROLES[1], "skill": "apply_change", "gate": GATE, "sees": [REQUEST]}
+    nodes = [
+        {"kind": "gate", "name": GATE, "subject": REQUEST, "group": ROLE_GROUP + role, "expires": "7d"},
+        {"kind": "effect", "name": "apply", "after": GATE, **effect},
+        {"kind": "end", "name": "approved", "after": "apply", "stop_reason": "approved"},
+    ]
+    return Graph(Definition.from_data({"name": name, "owner": HOST, "nodes": nodes}))

@@ -1,0 +1,226 @@
+"""Making, rotating and revoking keys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple, Self
+
+from foureyes import limits
+from foureyes.errors import Conflict, InvalidInput
+from foureyes.records import CHANGE, HOST, Entry, EventType
+from foureyes.workflow.rules import ROLE_GROUP, is_role_group
+from foureyes_host.access import PEOPLE, PRINCIPAL, WORKER, Caller, check_name
+from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.controls.change import Change, Consent, Propose, Subject
+from foureyes_host.database import SQL, Row
+from foureyes_host.keys import new_token, token_hash
+from foureyes_host.store.ledger import timestamp
+from foureyes_host.store.people import load_people
+from foureyes_host.store.runs import LiveRun
+
+_HARMLESS = frozenset(["maker", "auditor", "runtime"])
+"""The roles that can approve, apply and change nothing."""
+
+
+class Scope(NamedTuple):
+    principal: str
+    tenants: Sequence[str]
+    roles: Sequence[str]
+    groups: Sequence[str] = ()
+    confined: bool = False
+
+    def checked(self) -> "Scope":
+        tenants, roles, groups = (sorted(set(it)) for it in (self.tenants, self.roles, self.groups))
+        check_name(self.principal, "principal", PRINCIPAL)
+        if self.principal == HOST:
+            raise InvalidInput(f"The principal '{HOST}' is the host's own. Choose another name.")
+        for tenant in tenants:
+            check_name(tenant, "tenant")
+        for group in groups:
+            check_name(group, "group")
+            if is_role_group(group):
+                raise InvalidInput(f"Groups whose names start with '{ROLE_GROUP}' are the host's own.")
+        for role in roles:
+            check_name(
+                role, "role", "|".join([*sorted(PEOPLE), "runtime", rf"{WORKER}:[a-z][a-z0-9_-]{{0,62}}"])
+            )
+        if not roles or not tenants:
+            raise InvalidInput("A key needs at least one role and one tenant.")
+        if bool(groups) != ("checker" in roles):
+            raise InvalidInput(
+                "A checker's key needs the groups that it votes in, and no other key has groups."
+            )
+        if self.confined and len(tenants) > 1:
+            raise InvalidInput("A confined key has exactly one tenant.")
+        return Scope(self.principal, tenants, roles, groups, self.confined)
+
+
+@dataclass(slots=True)
+class NewKey(Change):
+    workflow, role = CHANGE, "admin"
+    scope: Scope
+    key_id: str
+    secret_hash: bytes
+    expires_at: datetime | None = None
+
+    @classmethod
+    def make(cls, scope: Scope) -> tuple[Self, str]:
+        """With its token."""
+        key_id, token = new_token()
+        return cls(scope.checked(), key_id, token_hash(token)), token
+
+    @classmethod
+    def from_subject(cls, subject: Subject) -> Self:
+        scope, end = Scope(*(subject[name] for name in Scope._fields)), subject["expires_at"]
+        return cls(
+            scope,
+            subject["key_id"],
+            bytes.fromhex(subject["token_sha256"]),
+            end and datetime.fromisoformat(end),
+        )
+
+    def want(self, wants: Wants) -> None:
+        for tenant in self.scope.tenants:
+            wants.chain("controls", tenant)
+
+    async def _held(self, batch: Batch) -> list[Row]:
+        return await batch.connection.fetch(
+            SQL["roles_of_principal"], self.scope.principal, self.scope.tenants
+        )
+
+    async def needs_second(self, batch: Batch) -> bool:
+        """So does any further key in the name of someone who has one."""
+        return not _HARMLESS.issuperset(self.scope.roles) or any(
+            is_live for _, is_live in await self._held(batch)
+        )
+
+    async def describe(self, batch: Batch) -> Subject:
+        roles = {*self.scope.roles, *(role for role, _ in await self._held(batch))}
+        if roles & PEOPLE and roles - PEOPLE:
+            raise Conflict(
+                f"{self.scope.principal} cannot have both a person's roles and an agent's. Use two "
+                "principals."
+            )
+        key = {"key_id": self.key_id, "token_sha256": self.secret_hash.hex()}
+        return {
+            "change": "key",
+            **self.scope._asdict(),
+            "expires_at": timestamp(self.expires_at) or None,
+            **key,
+        }
+
+    async def apply(self, batch: Batch, consent: Consent) -> None:
+        scope = self.scope
+        sponsor = None if consent.seconded_by or consent.by == HOST else consent.by
+        await batch.connection.execute(
+            SQL["insert_key"], self.key_id, self.secret_hash, *scope, sponsor, batch.now, self.expires_at
+        )
+        grant = {
+            "roles": scope.roles,
+            "groups": scope.groups,
+            "expires_at": timestamp(self.expires_at) or None,
+        }
+        data = {"key": self.key_id, "holder": scope.principal, **grant}
+        for tenant in scope.tenants:
+            batch.ledger.record("controls", tenant, consent.entry(EventType.KEY_CREATED, data))
+
+
+@dataclass(slots=True)
+class IssueKey(Command[LiveRun | None]):
+    """Gives the run in which a second administrator is asked, if one must be."""
+
+    principal: str
+    key: NewKey
+    life: timedelta | None
+
+    def want(self, wants: Wants) -> None:
+        self.key.want(wants)
+
+    async def apply(self, batch: Batch) -> LiveRun | None:
+        self.key.expires_at = batch.now + self.life if self.life else None
+        if await self.key.needs_second(batch):
+            return await Propose(self.principal, self.key.scope.tenants[0], self.key).apply(batch)
+        await self.key.describe(batch)
+        await self.key.apply(batch, Consent(self.principal))
+        return None
+
+
+@dataclass(slots=True)
+class Bootstrap(Command[None]):
+    """The first administrators of new tenants or, to `recover`, of those that have fewer than two left."""
+
+    keys: Sequence[NewKey]
+    recover: bool = False
+
+    def want(self, wants: Wants) -> None:
+        self.keys[0].want(wants)
+
+    async def apply(self, batch: Batch) -> None:
+        names, admins = self.keys[0].scope.tenants, [key.scope.principal for key in self.keys]
+        for name in names:
+            people = await load_people(batch.connection, name, batch.now)
+            if self.recover and sum("admin" in it.roles for it in people.values()) > 1:
+                raise Conflict(
+                    f"The tenant {name} still has two administrators. Revoke a key that is lost first."
+                )
+            if batch.tenants[name].revision and not self.recover:
+                raise Conflict(f"The tenant {name} has its first administrators already. Ask them for a key.")
+        for key in self.keys:
+            await key.describe(batch)
+        for name in names:
+            await batch.tenants.put(batch.tenants[name]._replace(steward=admins[0]))
+        await batch.load(Wants())  # so that the records name the steward
+        for name in names:
+            data = {"administrators": admins, "recovery": self.recover}
+            batch.ledger.record("controls", name, Entry(EventType.TENANT_BOOTSTRAPPED, data))
+        for key in self.keys:
+            await key.apply(batch, Consent(HOST))
+
+
+@dataclass(slots=True)
+class RotateKey(Command[tuple[Row, str]]):
+    """Gives the new key and its token."""
+
+    caller: Caller
+    grace: timedelta
+
+    def __post_init__(self) -> None:
+        if not self.caller.key_id:
+            raise InvalidInput("You have signed in, and hold no key to rotate.")
+        if self.grace > timedelta(hours=limits.ROTATION_GRACE_HOURS):
+            raise InvalidInput(f"The old token may last {limits.ROTATION_GRACE_HOURS} hours at most.")
+
+    def want(self, wants: Wants) -> None:
+        for tenant in self.caller.tenants:
+            wants.chain("controls", tenant)
+
+    async def apply(self, batch: Batch) -> tuple[Row, str]:
+        (key_id, token), old, end = new_token(), self.caller.key_id, batch.now + self.grace
+        key = await batch.connection.fetchrow(
+            SQL["rotate_key"], old, key_id, token_hash(token), batch.now, end
+        )
+        if key is None:
+            raise Conflict(
+                "This key has been rotated or revoked already. If not by you, tell an administrator."
+            )
+        data = {"key": key_id, "replaces": old, "holder": key["principal"], "old_ends_at": timestamp(end)}
+        for tenant in key["tenants"]:
+            batch.ledger.record("controls", tenant, Entry(EventType.KEY_ROTATED, data, key["principal"]))
+        return key, token
+
+
+@dataclass(slots=True)
+class RevokeKey(Command[None]):
+    by: str
+    key_id: str
+    tenants: Sequence[str]
+
+    def want(self, wants: Wants) -> None:
+        for tenant in self.tenants:
+            wants.chain("controls", tenant)
+
+    async def apply(self, batch: Batch) -> None:
+        if holder := await batch.connection.fetchval(SQL["revoke_key"], self.key_id, batch.now):
+            for tenant in self.tenants:
+                entry = Entry(EventType.KEY_REVOKED, {"key": self.key_id, "holder": holder}, self.by)
+                batch.ledger.record("controls", tenant, entry)

@@ -1,0 +1,66 @@
+"""Changing a tenant's rules."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from foureyes.records import CHANGE, EventType
+from foureyes.workflow.rules import Rules
+from foureyes_host.access import PRINCIPAL, check_name
+from foureyes_host.batch import Batch, Wants
+from foureyes_host.controls.change import Change, Consent, Subject
+from foureyes_host.controls.workflows import check_people, published
+from foureyes_host.store.tenants import Tenant
+
+
+@dataclass(slots=True)
+class NewRules(Change):
+    workflow, role = CHANGE, "admin"
+    tenant: str
+    rules: Rules
+    """Only the sections that were given are replaced."""
+
+    def __post_init__(self) -> None:
+        for principal in self.rules.limits.people:  # one that could never match would be no limit
+            check_name(principal, "principal", PRINCIPAL)
+
+    @classmethod
+    def from_subject(cls, subject: Subject) -> Self:
+        return cls(subject["tenants"][0], Rules.from_data(subject["rules"]))
+
+    def want(self, wants: Wants) -> None:
+        wants.chain("controls", self.tenant)
+
+    def _after(self, tenant: Tenant) -> Tenant:
+        given = {name: getattr(self.rules, name) for name in self.rules.model_fields_set}
+        return tenant._replace(rules=tenant.rules.model_copy(update=given))
+
+    async def describe(self, batch: Batch) -> Subject | None:
+        tenant = batch.tenants[self.tenant]
+        after = self._after(tenant)
+        old, new = (it.rules.model_dump(mode="json") for it in (tenant, after))
+        changed = [name for name in new if new[name] != old[name]]
+        if "owners" in changed:
+            named = (
+                owner for it in (await published(batch, self.tenant)).values() for owner in it.duties.values()
+            )
+            owners = {*named, *after.rules.owners}
+            await check_people(
+                batch, after, sorted(it for it in owners if after.person(it) != tenant.person(it))
+            )
+
+        def sections(rules: dict[str, Any]) -> dict[str, Any]:
+            return {name: rules[name] for name in changed}
+
+        subject = {
+            "change": "rules",
+            "tenants": [self.tenant],
+            "rules": sections(new),
+            "replaces": sections(old),
+        }
+        return subject if changed else None
+
+    async def apply(self, batch: Batch, consent: Consent) -> None:
+        tenant = self._after(batch.tenants[self.tenant])
+        await batch.tenants.put(tenant)
+        data = {"rules": tenant.rules.model_dump(mode="json")}
+        batch.ledger.record("controls", self.tenant, consent.entry(EventType.RULES_SET, data))

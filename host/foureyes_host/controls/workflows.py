@@ -1,0 +1,140 @@
+"""Publishing a workflow."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from foureyes.errors import Conflict, InvalidInput
+from foureyes.records import CHANGE, HOST_ROLES, HOST_WORKFLOWS, PLAN, EventType
+from foureyes.workflow.definition import UNDO, Definition, EffectNode, WorkNode
+from foureyes.workflow.graph import Graph
+from foureyes.workflow.guards import Guard
+from foureyes_host.batch import Batch, Wants
+from foureyes_host.controls.change import Change, Consent, Subject
+from foureyes_host.database import SQL, Connection
+from foureyes_host.store.people import load_people
+from foureyes_host.store.tenants import Tenant
+
+
+class Kept(NamedTuple):
+    guard: Guard
+    workflow: str
+    """The one that set it."""
+
+
+async def load_guards(connection: Connection, tenant: str) -> dict[str, Kept]:
+    rows = await connection.fetch(SQL["get_guards"], tenant)
+    return {skill: Kept(Guard.model_validate_json(body), workflow) for skill, workflow, body in rows}
+
+
+async def published(batch: Batch, tenant: str) -> dict[str, Graph]:
+    rows = await batch.connection.fetch(SQL["list_workflows"], tenant, "")
+    return {row["name"]: await batch.catalog.graph(batch.connection, row["version"]) for row in rows}
+
+
+def _guards_in(graph: Graph) -> Iterator[tuple[EffectNode, Guard]]:
+    return ((it, Guard.of(graph, it)) for it in graph.nodes.values() if isinstance(it, EffectNode))
+
+
+def check_guards(graph: Graph, guards: Mapping[str, Kept]) -> None:
+    for effect, own in _guards_in(graph):
+        if (kept := guards.get(effect.skill)) and (lack := own.lacks(kept.guard)):
+            raise Conflict(
+                f"In '{graph.name}', the gate '{effect.gate}' is weaker than what '{kept.workflow}' sets for "
+                "the "
+                f"effect '{effect.skill}'. It needs {lack}."
+            )
+
+
+async def check_people(batch: Batch, tenant: Tenant, owners: Iterable[str]) -> None:
+    people = await load_people(batch.connection, tenant.name, batch.now)
+    for owner in owners:
+        if tenant.person(owner) not in people:
+            raise Conflict(
+                f"{tenant.person(owner)[:70]!r} is named as responsible, and is not a person who has a key "
+                "or has "
+                f"signed in to {tenant.name}. Name one, or give that office to one under `owners` in the "
+                "rules."
+            )
+
+
+@dataclass(slots=True)
+class NewWorkflow(Change):
+    workflow, role = CHANGE, "admin"
+    tenant: str
+    graph: Graph
+
+    def __post_init__(self) -> None:
+        graph, roles = self.graph, (PLAN, *HOST_ROLES)
+        if graph.name in HOST_WORKFLOWS or not set(roles).isdisjoint(graph.roles):
+            raise InvalidInput(
+                f"The names {', '.join(HOST_WORKFLOWS)} and the roles {', '.join(roles)} belong to the "
+                "host's "
+                "own workflows."
+            )
+        for node in graph.nodes.values():
+            is_part = isinstance(node, EffectNode) and node.part is not None
+            if is_part or (isinstance(node, WorkNode) and node.skill.endswith(UNDO)):
+                raise InvalidInput(f"'{node.name}' is an undo, which runs only in a rollback.")
+
+    @classmethod
+    def from_subject(cls, subject: Subject) -> Self:
+        return cls(subject["tenants"][0], Graph(Definition.from_data(subject["definition"])))
+
+    def want(self, wants: Wants) -> None:
+        wants.chain("controls", self.tenant)
+        wants.directory(self.tenant)
+
+    def _own_guards(self, guards: Mapping[str, Kept]) -> dict[str, Kept]:
+        """Those that this workflow sets: the weakest, where it reaches an effect twice."""
+        own: dict[str, Kept] = {}
+        for effect, guard in _guards_in(self.graph):
+            is_ours = effect.skill not in guards or guards[effect.skill].workflow == self.graph.name
+            if is_ours and (effect.skill not in own or not own[effect.skill].guard.lacks(guard)):
+                own[effect.skill] = Kept(guard, self.graph.name)
+        return own
+
+    async def describe(self, batch: Batch) -> Subject | None:
+        graph, tenant = self.graph, batch.tenants[self.tenant]
+        if taken := batch.directories[self.tenant].types.keys() & graph.roles:
+            raise Conflict(
+                f"The role '{min(taken)}' is an agent type in this tenant already. Name it otherwise."
+            )
+        graphs = await published(batch, self.tenant)
+        current = graphs.get(graph.name)
+        if current and current.version == graph.version:
+            return None
+        await check_people(batch, tenant, graph.duties.values())
+        guards = await load_guards(batch.connection, self.tenant)
+        own = self._own_guards(guards)
+        for each in (graphs | {graph.name: graph}).values():
+            check_guards(each, guards | own)
+        lacks = {skill: it.guard.lacks(guards[skill].guard) for skill, it in own.items() if skill in guards}
+        return {
+            "change": "workflow",
+            "tenants": [self.tenant],
+            "workflow": graph.name,
+            "version": graph.version,
+            "replaces": current and current.version,
+            "loosens": [f"'{skill}' will no longer need {lack}." for skill, lack in lacks.items() if lack],
+            "responsible": {duty: tenant.person(owner) for duty, owner in graph.duties.items()},
+            "definition": graph.definition.brief(),
+        }
+
+    async def apply(self, batch: Batch, consent: Consent) -> None:
+        graph, connection = self.graph, batch.connection
+        current = await connection.fetchrow(SQL["list_workflows"], self.tenant, graph.name)
+        stored = graph.name, graph.version, consent.by, batch.now, graph.definition.canonical(), graph.roles
+        await connection.execute(SQL["publish_workflow"], self.tenant, *stored)
+        for skill, it in self._own_guards(await load_guards(connection, self.tenant)).items():
+            await connection.execute(
+                SQL["put_guard"], self.tenant, skill, graph.name, it.guard.model_dump_json().encode()
+            )
+        batch.directories[self.tenant].stages.update(graph.roles)
+        data = {
+            "workflow": graph.name,
+            "version": graph.version,
+            "replaces": current and current["version"],
+            "owner": graph.definition.owner,
+        }
+        batch.ledger.record("controls", self.tenant, consent.entry(EventType.WORKFLOW_PUBLISHED, data))

@@ -1,0 +1,1 @@
+"""What operators do: cancel, pause, halt, override and roll back."""

@@ -1,0 +1,72 @@
+"""Giving a blocked step its result by hand."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from foureyes import payloads
+from foureyes.engine.events import Overridden
+from foureyes.engine.interventions import check_overridable
+from foureyes.errors import Conflict, NotFound
+from foureyes.files import referred_to
+from foureyes.ids import StepId
+from foureyes.records import OVERRIDE
+from foureyes.workflow.definition import GateNode
+from foureyes_host.batch import Batch, Wants
+from foureyes_host.controls.change import Change, Consent, Subject
+from foureyes_host.queue.steps import locate
+from foureyes_host.store import files
+from foureyes_host.store.ledger import Payload
+
+
+@dataclass(slots=True)
+class Override(Change):
+    workflow, role = OVERRIDE, "operator"
+    tenant: str
+    step: StepId
+    output: Any
+    reason: str
+
+    @classmethod
+    def from_subject(cls, subject: Subject) -> Self:
+        step = StepId.parse(subject["step"])
+        assert step is not None
+        return cls(subject["tenants"][0], step, subject["output"], subject["reason"])
+
+    def want(self, wants: Wants) -> None:
+        wants.step(self.step)
+        wants.deliveries.add(str(self.step))
+
+    async def describe(self, batch: Batch) -> Subject:
+        run = batch.runs.get(self.tenant, self.step.run_id)
+        delivery = batch.deliveries.get(self.tenant, str(self.step))
+        if run and isinstance(run.graph.node_of(self.step.name), GateNode):
+            raise Conflict(f"'{self.step.name}' is a gate, and only its own votes can pass it.")
+        if run is None or delivery is None or delivery.state != "dead" or run.state.progress.ending:
+            raise NotFound(
+                f"There is no dead letter {str(self.step)[:120]!r}. See `foureyes dead-letters list`."
+            )
+        _, node = locate(batch, delivery)
+        check_overridable(node, run.steps[run.state.key_of(self.step.name)])
+        run.graph.schemas[node.name].check(self.output, "output")
+        if referred := referred_to(payloads.dump(self.output, "output"), self.output):
+            await files.check_in_run(batch.connection, self.tenant, run.state.id, referred)
+        return {
+            "change": "override",
+            "tenants": [self.tenant],
+            "workflow": run.graph.name,
+            "step": delivery.id,
+            "attempt": delivery.attempt,
+            "cause": delivery.cause,
+            "output": self.output,
+            "reason": self.reason,
+        }
+
+    async def apply(self, batch: Batch, consent: Consent) -> None:
+        run, node = locate(batch, batch.deliveries.live[str(self.step)])
+        output = Payload.of(payloads.dump(self.output, "output"))
+        run.values[output.digest] = self.output
+        type_name, operators = str(node.output_schema.get("title", "")), [consent.by, *consent.seconded_by]
+        event = Overridden(
+            self.step.name, output.digest, len(output.body), type_name, operators, consent.run_id or ""
+        )
+        await batch.advance(run, event, output)

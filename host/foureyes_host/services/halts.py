@@ -1,0 +1,56 @@
+"""The kill switch."""
+
+from collections.abc import Iterable
+
+import orjson
+
+from foureyes_host.core import Core
+from foureyes_host.database import SQL
+from foureyes_host.interventions.halts import LiftHalt, SetHalt
+from foureyes_host.services.call import Call
+from foureyes_host.services.receipts import receipt_for
+from foureyes_host.services.runs import check_reason
+from foureyes_host.store.ledger import chain_id
+from foureyes_protos import common_pb2, runs_pb2
+
+
+class Halts:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    async def Halt(self, request: runs_pb2.HaltRequest, call: Call) -> common_pb2.Receipt:
+        stopped = await self._core.commits.submit(SetHalt(*_switch(request, call)))
+        return await receipt_for(self._core.database, stopped)
+
+    async def Unhalt(self, request: runs_pb2.HaltRequest, call: Call) -> runs_pb2.HaltList:
+        await self._core.commits.submit(command := LiftHalt(*_switch(request, call)))
+        self._core.poll.hurry()
+        return await self._list(command.tenants)
+
+    async def ListHalts(self, request: runs_pb2.ListHaltsRequest, call: Call) -> runs_pb2.HaltList:
+        return await self._list([call.tenant(request.tenant)])
+
+    async def _list(self, names: Iterable[str]) -> runs_pb2.HaltList:
+        listed = runs_pb2.HaltList()
+        async with self._core.database.transaction() as connection:
+            for name in names:
+                for it in (await self._core.tenant(connection, name))[0].halts:
+                    row = await connection.fetchrow(
+                        SQL["get_payloads"], [chain_id("controls", name)], [it.reason]
+                    )
+                    reason = orjson.loads(row["body"])["reason"] if row else ""
+                    listed.halts.add(
+                        tenant=name,
+                        workflow=it.workflow,
+                        skill=it.skill,
+                        halted_by=it.by,
+                        halted_at=it.at,
+                        reason=reason,
+                    )
+        return listed
+
+
+def _switch(request: runs_pb2.HaltRequest, call: Call) -> tuple[str, list[str], str, str, str]:
+    tenants = sorted(call.caller.tenants) if request.everything else [call.tenant(request.tenant)]
+    check_reason(request.reason, "Setting or lifting a halt")
+    return call.caller.principal, tenants, request.workflow, request.skill, request.reason

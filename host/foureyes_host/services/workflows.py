@@ -1,0 +1,79 @@
+"""Workflows, skills and rules."""
+
+from foureyes import payloads
+from foureyes.errors import NotFound
+from foureyes.workflow.definition import Definition
+from foureyes.workflow.graph import Graph
+from foureyes.workflow.rules import Rules
+from foureyes_host.controls.change import Propose
+from foureyes_host.controls.rules import NewRules
+from foureyes_host.controls.workflows import NewWorkflow
+from foureyes_host.core import Core
+from foureyes_host.database import SQL, Connection, Row
+from foureyes_host.services.call import Call
+from foureyes_host.services.changes import describe_change
+from foureyes_host.store.ledger import timestamp
+from foureyes_host.store.tenants import Tenant, load_skills
+from foureyes_protos import admin_pb2, common_pb2
+
+
+class Workflows:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    async def PublishWorkflow(
+        self, request: admin_pb2.PublishWorkflowRequest, call: Call
+    ) -> common_pb2.Change:
+        tenant = call.tenant(request.tenant)
+        graph = Graph(Definition.from_data(payloads.parse(request.definition, "definition")))
+        proposal = Propose(call.caller.principal, tenant, NewWorkflow(tenant, graph))
+        return describe_change(await self._core.commits.submit(proposal))
+
+    async def GetWorkflow(self, request: admin_pb2.GetWorkflowRequest, call: Call) -> admin_pb2.Workflow:
+        async with self._core.database.transaction() as connection:
+            tenant, _ = await self._core.tenant(connection, call.tenant(request.tenant))
+            row = await connection.fetchrow(SQL["list_workflows"], tenant.name, request.name)
+            if row is None or not request.name:
+                raise NotFound(
+                    f"There is no workflow {request.name[:70]!r}. `foureyes workflows list` shows them."
+                )
+            workflow = await self._describe(connection, tenant, row)
+            workflow.definition = await connection.fetchval(SQL["get_definition"], row["version"])
+        return workflow
+
+    async def ListWorkflows(
+        self, request: admin_pb2.ListWorkflowsRequest, call: Call
+    ) -> admin_pb2.ListWorkflowsResponse:
+        async with self._core.database.transaction() as connection:
+            tenant, _ = await self._core.tenant(connection, call.tenant(request.tenant))
+            rows = await connection.fetch(SQL["list_workflows"], tenant.name, "")
+            workflows = [await self._describe(connection, tenant, row) for row in rows]
+        return admin_pb2.ListWorkflowsResponse(workflows=workflows)
+
+    async def ListSkills(self, request: admin_pb2.TenantRequest, call: Call) -> admin_pb2.ListSkillsResponse:
+        async with self._core.database.transaction() as connection:
+            skills = await load_skills(connection, call.tenant(request.tenant))
+        return admin_pb2.ListSkillsResponse(skills=[it.model_dump_json().encode() for it in skills])
+
+    async def SetRules(self, request: admin_pb2.Rules, call: Call) -> common_pb2.Change:
+        tenant, rules = call.tenant(request.tenant), Rules.from_data(payloads.parse(request.body, "rules"))
+        proposal = Propose(call.caller.principal, tenant, NewRules(tenant, rules))
+        return describe_change(await self._core.commits.submit(proposal))
+
+    async def GetRules(self, request: admin_pb2.TenantRequest, call: Call) -> admin_pb2.Rules:
+        async with self._core.database.transaction() as connection:
+            tenant, _ = await self._core.tenant(connection, call.tenant(request.tenant))
+        return admin_pb2.Rules(tenant=tenant.name, body=tenant.rules.model_dump_json().encode())
+
+    async def _describe(self, connection: Connection, tenant: Tenant, row: Row) -> admin_pb2.Workflow:
+        graph = await self._core.catalog.graph(connection, row["version"])
+        return admin_pb2.Workflow(
+            tenant=tenant.name,
+            name=row["name"],
+            version=row["version"],
+            owner=graph.definition.owner,
+            topic=f"{graph.topic}/{tenant.name}",
+            published_by=row["published_by"],
+            published_at=timestamp(row["published_at"]),
+            responsible={duty: tenant.person(owner) for duty, owner in graph.duties.items()},
+        )

@@ -1,0 +1,105 @@
+"""The client's part for workflows, rules and keys."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from foureyes import payloads
+from foureyes.client import decode
+from foureyes.client.calls import Calls, build
+from foureyes.errors import InvalidInput
+from foureyes.values import (
+    Change,
+    Key,
+    PublishedWorkflow,
+)
+from foureyes_protos import admin_pb2, common_pb2
+
+if TYPE_CHECKING:
+    from foureyes.workflow.builder import Workflow
+    from foureyes.workflow.definition import Definition
+
+
+class Administration(Calls):
+    async def publish_workflow(self, workflow: "Workflow | Definition") -> Change | None:
+        """Propose this as the version that new runs start with. Gives `None` if it is that already."""
+        data = workflow.definition() if hasattr(workflow, "definition") else workflow
+        definition = payloads.check_size(data.canonical(), "definition")
+        request = self._message(admin_pb2.PublishWorkflowRequest, definition=definition)
+        change = await self._connection.call(self._connection.workflows.PublishWorkflow, request)
+        return decode.change(change) if change.run_id else None
+
+    async def get_workflow(self, name: str) -> PublishedWorkflow:
+        request = self._message(admin_pb2.GetWorkflowRequest, name=name)
+        return decode.workflow(await self._connection.call(self._connection.workflows.GetWorkflow, request))
+
+    async def list_workflows(self) -> list[PublishedWorkflow]:
+        request = self._message(admin_pb2.ListWorkflowsRequest)
+        response = await self._connection.call(self._connection.workflows.ListWorkflows, request)
+        return [decode.workflow(each) for each in response.workflows]
+
+    async def list_skills(self) -> list[dict[str, Any]]:
+        """What the tenant's workers have advertised."""
+        request = self._message(admin_pb2.TenantRequest)
+        response = await self._connection.call(self._connection.workflows.ListSkills, request)
+        return [orjson.loads(skill) for skill in response.skills]
+
+    async def get_rules(self) -> dict[str, Any]:
+        request = self._message(admin_pb2.TenantRequest)
+        return dict(
+            orjson.loads((await self._connection.call(self._connection.workflows.GetRules, request)).body)
+        )
+
+    async def set_rules(self, rules: Mapping[str, Any]) -> Change | None:
+        """Propose to replace these sections of the tenant's rules. Gives `None` if they are so already."""
+        request = self._message(admin_pb2.Rules, body=payloads.dump(rules, "rules"))
+        change = await self._connection.call(self._connection.workflows.SetRules, request)
+        return decode.change(change) if change.run_id else None
+
+    async def create_key(
+        self,
+        principal: str,
+        roles: Sequence[str],
+        *,
+        groups: Sequence[str] = (),
+        tenants: Sequence[str] = (),
+        confined: bool = False,
+        life: timedelta | None = None,
+    ) -> Key:
+        """The answer holds its token, which cannot be had again. With a `change`, it must be seconded."""
+        if life is not None and not 1 <= life.total_seconds() < 2**32:
+            raise InvalidInput("A key's life must be from a second to a century.")
+        tenants = tenants or ([self._tenant] if self._tenant else [])
+        request = build(
+            admin_pb2.CreateKeyRequest,
+            principal=principal,
+            roles=roles,
+            groups=groups,
+            tenants=tenants,
+            confined=confined,
+            life_seconds=int(life.total_seconds()) if life else 0,
+        )
+        return decode.key(
+            await self._connection.call(self._connection.keys.CreateKey, request, idempotent=False)
+        )
+
+    async def rotate_key(self, *, grace: timedelta = timedelta()) -> Key:
+        """Give this client's key a new token, with the same scope and end. The old one lasts for `grace`."""
+        request = build(admin_pb2.RotateKeyRequest, grace_seconds=int(grace.total_seconds()))
+        return decode.key(
+            await self._connection.call(self._connection.keys.RotateKey, request, idempotent=False)
+        )
+
+    async def revoke_key(self, key_id: str) -> None:
+        await self._connection.call(
+            self._connection.keys.RevokeKey, build(admin_pb2.RevokeKeyRequest, key_id=key_id)
+        )
+
+    async def list_keys(self) -> list[Key]:
+        response = await self._connection.call(self._connection.keys.ListKeys, common_pb2.Empty())
+        return [decode.key(each) for each in response.keys]
+
+    async def whoami(self) -> Key:
+        return decode.key(await self._connection.call(self._connection.keys.WhoAmI, common_pb2.Empty()))

@@ -1,0 +1,90 @@
+"""The client's part for operators."""
+
+from typing import Any
+
+from foureyes import payloads
+from foureyes.client import decode
+from foureyes.client.calls import Calls
+from foureyes.values import (
+    Change,
+    DeadLetter,
+    Halt,
+    Receipt,
+    Run,
+    StoredSubscription,
+)
+from foureyes_protos import admin_pb2, runs_pb2
+
+
+class Operations(Calls):
+    async def cancel(self, run_id: str, *, reason: str) -> Receipt:
+        """Stop a run. An effect that has started goes on, and the receipt says what became of it."""
+        request = self._message(runs_pb2.RunAction, run_id=run_id, reason=reason)
+        return decode.receipt(await self._connection.call(self._connection.runs.CancelRun, request))
+
+    async def pause(self, run_id: str, *, reason: str) -> Run:
+        """Steps that are running may finish, and no other starts until `resume`."""
+        request = self._message(runs_pb2.RunAction, run_id=run_id, reason=reason)
+        return decode.run(await self._connection.call(self._connection.runs.PauseRun, request))
+
+    async def resume(self, run_id: str, *, reason: str) -> Run:
+        request = self._message(runs_pb2.RunAction, run_id=run_id, reason=reason)
+        return decode.run(await self._connection.call(self._connection.runs.ResumeRun, request))
+
+    async def roll_back(self, run_id: str, *, reason: str) -> Run:
+        """Gives a new run that, once its gate is passed, undoes this one's effects in reverse order."""
+        request = self._message(runs_pb2.RunAction, run_id=run_id, reason=reason)
+        return decode.run(
+            await self._connection.call(self._connection.runs.RollBackRun, request, idempotent=False)
+        )
+
+    async def halt(
+        self, *, reason: str, workflow: str = "", skill: str = "", everything: bool = False
+    ) -> Receipt:
+        """Stop the tenant, or one of its workflows or skills. `everything` is all the key's tenants."""
+        scope = {"workflow": workflow, "skill": skill, "everything": everything}
+        request = self._message(runs_pb2.HaltRequest, reason=reason, **scope)
+        return decode.receipt(await self._connection.call(self._connection.halts.Halt, request))
+
+    async def unhalt(
+        self, *, reason: str, workflow: str = "", skill: str = "", everything: bool = False
+    ) -> list[Halt]:
+        """Lift the halt that has this scope. Gives those that remain."""
+        scope = {"workflow": workflow, "skill": skill, "everything": everything}
+        request = self._message(runs_pb2.HaltRequest, reason=reason, **scope)
+        return decode.halts(await self._connection.call(self._connection.halts.Unhalt, request))
+
+    async def list_halts(self) -> list[Halt]:
+        request = self._message(runs_pb2.ListHaltsRequest)
+        return decode.halts(await self._connection.call(self._connection.halts.ListHalts, request))
+
+    async def override(self, step_id: str, output: Any, *, reason: str) -> Change:
+        """Propose a result for a step that is a dead letter. A second operator must agree."""
+        body = payloads.dump(output, "output")
+        request = self._message(runs_pb2.OverrideStepRequest, step_id=step_id, output=body, reason=reason)
+        method = self._connection.dead_letters.OverrideStep
+        return decode.change(await self._connection.call(method, request, idempotent=False))
+
+    async def list_dead_letters(self, *, limit: int | None = None) -> list[DeadLetter]:
+        method, request = (
+            self._connection.dead_letters.ListDeadLetters,
+            self._message(runs_pb2.ListDeadLettersRequest),
+        )
+        return [decode.dead_letter(each) for each in await self._list(method, request, "dead_letters", limit)]
+
+    async def redrive(self, dead_letter_id: str) -> None:
+        """Queue a dead letter again, with a fresh allowance of attempts."""
+        request = self._message(runs_pb2.RedriveRequest, id=dead_letter_id)
+        await self._connection.call(self._connection.dead_letters.Redrive, request, idempotent=False)
+
+    async def list_subscriptions(self) -> list[StoredSubscription]:
+        """Every subscription of the tenant, with its backlog."""
+        request = self._message(admin_pb2.ListSubscriptionsRequest)
+        response = await self._connection.call(self._connection.subscriptions.ListSubscriptions, request)
+        return [decode.subscription(each) for each in response.subscriptions]
+
+    async def remove_subscription(self, subscription_id: str) -> int:
+        """Gives how many events were waiting on it. They become dead letters."""
+        method = self._connection.subscriptions.DeleteSubscription
+        request = self._message(admin_pb2.DeleteSubscriptionRequest, id=subscription_id)
+        return (await self._connection.call(method, request, idempotent=False)).abandoned

@@ -1,0 +1,97 @@
+"""What must come before an effect, in a form that holds for any workflow that reaches it."""
+
+from typing import Self
+
+from foureyes.money import Money
+from foureyes.workflow.definition import (
+    SUBJECT,
+    Data,
+    EffectNode,
+    GateNode,
+    Quota,
+    TierTable,
+)
+from foureyes.workflow.graph import Graph
+
+
+class Guard(Data):
+    gate: GateNode
+    """With no place in a graph, and with `subject` for what it approves."""
+    reviews: tuple[str, ...]
+    """The skills whose approval always comes first."""
+
+    @classmethod
+    def of(cls, graph: Graph, effect: EffectNode) -> Self:
+        gate = graph.nodes[effect.gate]
+        assert isinstance(gate, GateNode)
+        certain = graph.shape.dominators[effect.name]
+        reviews = sorted({it.skill for it in graph.reviews_before(gate) if it.name in certain})
+        kept = gate.model_dump(include={"group", "quorum", "also", "amount", "expires", "escalate"})
+        return cls(
+            gate=about(GateNode(name="gate", subject=SUBJECT, **kept), SUBJECT), reviews=tuple(reviews)
+        )
+
+    def lacks(self, needed: "Guard") -> str | None:
+        """What it would have to add to be as strict."""
+        own, other = self.gate, needed.gate
+        if own.group != other.group:
+            return f"the group '{other.group}'"
+        if not _covers(own.quorum, other.quorum):
+            return _describe(other.quorum)
+        for quota in other.also:
+            if not any(_meets(it, quota) for it in own.also):
+                return f"{quota.quorum} of '{quota.group}'" + (f" when `{quota.when}`" if quota.when else "")
+        if other.amount_field not in (None, own.amount_field):
+            return f"approval limits on `{other.amount_field}`"
+        if other.expires and not (own.expires and own.expires <= other.expires):
+            return f"an expiry within {other.expires}"
+        if own.escalate and not (
+            other.escalate
+            and other.escalate.to == own.escalate.to
+            and other.escalate.after <= own.escalate.after
+        ):
+            return "no other escalation than its own"
+        has_person = _covers(own.quorum, 1) or any(it.when is None for it in own.also)
+        if (missing := set(needed.reviews) - set(self.reviews)) and not has_person:
+            return f"the review '{min(missing)}', or a person in every tier"
+        return None
+
+
+def about(gate: GateNode, subject: str) -> GateNode:
+    """The same gate, on another step's output."""
+
+    def moved(field: str) -> str:
+        return ".".join([subject, *field.split(".")[1:]])
+
+    quorum = gate.quorum
+    if isinstance(quorum, TierTable):
+        quorum = quorum.model_copy(update={"field": moved(quorum.field)})
+    amount = gate.amount and moved(gate.amount)
+    return gate.model_copy(update={"subject": subject, "quorum": quorum, "amount": amount})
+
+
+def _meets(own: Quota, needed: Quota) -> bool:
+    return own.group == needed.group and own.quorum >= needed.quorum and own.when in (None, needed.when)
+
+
+def _covers(own: int | TierTable, needed: int | TierTable) -> bool:
+    if isinstance(needed, int):
+        return needed <= (own if isinstance(own, int) else min(tier.quorum for tier in own.tiers))
+    if isinstance(own, int) or own.field != needed.field:
+        return False
+    top, highest = own.tiers[-1].up_to, needed.tiers[-1].up_to
+    if top.currency != highest.currency or top > highest:
+        return False
+    edges = [tier.up_to for tier in (*own.tiers, *needed.tiers) if tier.up_to <= top]
+    return all(_quorum_at(own, amount) >= _quorum_at(needed, amount) for amount in edges)
+
+
+def _quorum_at(table: TierTable, amount: Money) -> int:
+    return next(tier.quorum for tier in table.tiers if amount <= tier.up_to)
+
+
+def _describe(quorum: int | TierTable) -> str:
+    if isinstance(quorum, int):
+        return f"a quorum of {quorum}"
+    tiers = ", ".join(f"{tier.quorum} up to {tier.up_to}" for tier in quorum.tiers)
+    return f"tiers on `{quorum.field}` of at least {tiers}, and none above"
