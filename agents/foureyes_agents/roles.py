@@ -82,12 +82,17 @@ def _inputs(skill: Skill, step: Step) -> list[Any]:
         raise StepFailed(
             f"The skill '{skill.name}' takes {len(skill.inputs)} inputs, not {len(step.inputs)}."
         )
+    return [_input(skill, name, it.json) for name, it in zip(skill.inputs, step.inputs, strict=True)]
+
+
+def _input(skill: Skill, name: str, json: str | bytes) -> Any:
     try:
-        return [
-            kind.validate_json(it.json) for kind, it in zip(skill.inputs.values(), step.inputs, strict=True)
-        ]
+        return skill.inputs[name].validate_json(json)
     except ValidationError as error:
-        raise StepFailed(f"An input of '{skill.name}' misses its type: {explain(error)}.") from None
+        why = (
+            "it is None, as its source was skipped or has not finished" if json == "null" else explain(error)
+        )
+        raise StepFailed(f"The input `{name}` of '{skill.name}' misses its type: {why}.") from None
 
 
 def _output(skill: Skill, result: Any) -> tuple[str, bytes]:

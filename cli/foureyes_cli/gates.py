@@ -50,7 +50,7 @@ def print_gate(gate: Gate) -> None:
     facts = {
         "run": f"{gate.run_id}, of {gate.workflow} in {gate.tenant}",
         "requester": gate.requester,
-        "request": gate.request,
+        "request": runs.briefly(gate.workflow, gate.request),
         "plan": gate.subject,
         "digest": gate.digest,
         "approvals": votes + (f": {', '.join(gate.approvers)}" if gate.approvers else ""),

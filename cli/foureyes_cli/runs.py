@@ -2,11 +2,13 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from foureyes.records import PLAN
 from foureyes.values import Run, RunStep
 from foureyes_cli import terminal
 from foureyes_cli.client_command import Call, Limit, client_command
@@ -119,6 +121,11 @@ def print_table(runs: Sequence[Run], lines: Sequence[int] = ()) -> None:
     )
 
 
+def briefly(workflow: str, request: Any) -> Any:
+    """The planner's request repeats the whole catalogue of skills."""
+    return request["goal"] if workflow == PLAN and request else request
+
+
 def print_run(call: Call, run: Run) -> None:
     if call.json:
         return print_json(run)
@@ -129,7 +136,7 @@ def print_run(call: Call, run: Run) -> None:
         "workflow": f"{run.workflow}, version {run.version[:12]}, in {run.tenant}",
         "submitted": f"{terminal.when(run.created_at)} by {run.requester}",
         "key": run.key,
-        "input": run.input,
+        "input": briefly(run.workflow, run.input),
         "output": run.output,
     }
     terminal.outline({name: value for name, value in facts.items() if value is not None}, indent=2)
@@ -157,7 +164,8 @@ def print_run(call: Call, run: Run) -> None:
     }
     if run.state in following:
         terminal.line()
-        terminal.line(
-            ("Next: ", "dim"), shlex.join(["foureyes", *following[run.state], *call.options.words()])
-        )
+        is_own = run.state in ("running", "waiting")
+        words = call.options.words() if is_own else replace(call.options, identity=None).words()
+        command = shlex.join(["foureyes", *following[run.state], *words])
+        terminal.line(("Next: " if is_own else "Next, as an operator: ", "dim"), command)
     return None

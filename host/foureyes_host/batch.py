@@ -127,6 +127,8 @@ class Batch:
             for id in decision.withdrawn:
                 if delivery := self.deliveries.live.get(id):
                     self.deliveries.delete(delivery)
+                    key = id.partition(".")[2]
+                    self.runs.put_steps(run, {key: run.steps[key]._replace(attempts=delivery.attempt)})
         for assignment in decision.assignments:
             self._queue(run, assignment)
         return decision

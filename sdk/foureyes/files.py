@@ -33,7 +33,7 @@ def files_in(value: Any, field: str = "") -> Iterator[tuple[str, File]]:
     if isinstance(value, list):
         for item in value:
             yield from files_in(item, field)
-    elif isinstance(value, dict) and _KEY in value:
+    elif isinstance(value, dict) and isinstance(value.get(_KEY), str):  # in a schema, it is an object
         match value:
             case {"file_sha256": str(sha256), "name": str(name), "size": int(size)} if re.fullmatch(
                 "[0-9a-f]{64}", sha256

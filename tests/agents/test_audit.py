@@ -155,7 +155,8 @@ async def test_an_ending_that_names_no_finished_run_does_not_stop_the_audit(syst
     assert (await summary_of(system, last)).data["intact"]
 
     def alarms():
-        return {json.loads(it.message).get("run_id") for it in caplog.records if it.levelname == "ERROR"}
+        own = (it for it in caplog.records if (it.name, it.levelname) == ("foureyes", "ERROR"))
+        return {json.loads(it.message).get("run_id") for it in own}
 
     await until(lambda: {"nothing", waiting.run_id} <= alarms())
 

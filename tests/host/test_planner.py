@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from foureyes import App, Conflict, InvalidInput, Refused, StepContext
+from foureyes import App, Conflict, File, InvalidInput, Refused, StepContext
 from foureyes.records import HOST_ROLES
 from tests.support.payments import gate_of, one_step, vote
 from tests.support.scripted_model import ScriptedModel, says
@@ -43,6 +43,10 @@ class Shop:
         async def look_up(ctx: StepContext, text: str) -> str:
             """Finds an order."""
             return f"order for {text}"
+
+        @app.skill(role="execute")
+        async def weigh(ctx: StepContext, file: File) -> int:
+            return file.size
 
         async def act(ctx: StepContext, order: str) -> str:
             self.done.append(order)
@@ -102,6 +106,10 @@ BAD = {
     "at least 1 item": draft(),
     "above the ceiling of 5000": draft(LOOK, max_tokens=5001),
     "above the ceiling of 10": draft(LOOK, max_steps=11),
+    "its bound on steps is 2": draft(LOOK, CHECK, REFUND, max_steps=2),
+    "`max_cost` must be null": draft(LOOK, max_cost="lots"),
+    "which 'weigh' would take as `file`": draft(step("weigh")),
+    "is not what 'weigh' takes": draft(LOOK, step("weigh", "look_up")),
     "must see 1": draft({**LOOK, "sees": []}),
     "'refund' needs a gate": draft(LOOK, step("refund", "look_up")),
     "'email' needs a gate": draft(step("email")),

@@ -209,6 +209,7 @@ async def test_cancelling_5000_spawned_steps_goes_in_batches_and_leaves_none(sys
     assert (await run.result()).stop_reason == "cancelled"
     assert await worker.succeed(lease) == "lease_lost"
     assert Counter(it.state for it in await steps_of(run)) == {"cancelled": 5001}
+    assert [it.attempts for it in await steps_of(run) if it.id == lease.delivery_id] == [1]
     assert (
         await system.sql("SELECT FROM deliveries WHERE run_id IS NOT NULL UNION ALL SELECT FROM alarms") == []
     )

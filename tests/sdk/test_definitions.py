@@ -74,6 +74,13 @@ def test_an_unsound_definition_is_refused_with_its_cause(nodes, cause):
         graph_of(*nodes)
 
 
+def test_a_condition_may_read_only_the_fields_that_a_typed_output_has():
+    typed = step("a", output_schema={"properties": {"score": {}}})
+    graph_of(typed, step("b", "a", when="a.score == 'a.x' || a.size() > 1 || has(a.y) && a.y"))
+    with pytest.raises(InvalidInput, match=r"reads `a.scroe`, and 'a' has only: score"):
+        graph_of(typed, step("b", "a", when="a.scroe > 1"))
+
+
 def test_every_unsound_node_is_named_at_once():
     with pytest.raises(InvalidInput, match=r"at 'b': .*does not compile.*; at 'c': 'x' is not a step"):
         graph_of(A, step("b", "a", when="a =="), step("c", "a", sees=["x"]))
@@ -109,6 +116,7 @@ MISTAKES = {
         "g", subject=Ref("echo"), group="x", expires="soon"
     ),
     "not valid at 'g': quorum": lambda app, flow: flow.gate("g", subject=Ref("echo"), group="x", quorum=0),
+    "`after` takes what": lambda app, flow: flow.end("done", after="echo"),
     "a quorum or tiers, not both": lambda app, flow: flow.gate(
         "g", subject=Ref("echo"), group="x", quorum=1, tiers=Tiers("echo", {usd(1): 1})
     ),

@@ -112,6 +112,13 @@ def test_an_any_join_runs_once_a_round_over_branches_of_uneven_length():
     assert engine.run.stop_reason == "completed"
 
 
+def test_the_branch_that_an_any_join_went_on_without_is_not_the_runs_output():
+    engine = Engine(graph_of(step("fast"), step("slow"), step("join", ["fast", "slow"], join="any")))
+    for name in ("fast", "join", "slow"):
+        engine.complete(name, name)
+    assert engine.values[engine.run.output] == "join"
+
+
 def test_the_first_complete_group_of_edges_starts_a_node():
     edges = [edge("a", group="both"), edge("b", group="both"), edge("c", group="alone")]
     for order in (["a", "b"], ["a", "c"]):

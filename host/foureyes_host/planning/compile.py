@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from foureyes.errors import InvalidInput
 from foureyes.records import PLAN
-from foureyes.workflow.definition import Definition
+from foureyes.workflow.definition import REQUEST, Definition
 from foureyes.workflow.drafts import Draft, DraftNode, OfferedSkill
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import Approval, Ceilings, Planning
+from foureyes.workflow.schemas import Schema
 
 NAME = "planned"
 
@@ -29,6 +31,7 @@ def usable(skills: Iterable[OfferedSkill], rules: Planning) -> dict[str, Offered
 
 def compile_draft(draft: Draft, skills: Mapping[str, OfferedSkill], rules: Planning, owner: str) -> Graph:
     """Raises `InvalidInput` with what the model should mend."""
+    _check_order(draft)
     guarded = {
         node.name: _guard(node, draft, rules.gated[skill.name])
         for node in draft.nodes
@@ -41,7 +44,38 @@ def compile_draft(draft: Draft, skills: Mapping[str, OfferedSkill], rules: Plann
         for node in draft.nodes
     ]
     bounds = _bounds(draft, rules.ceilings)
-    return Graph(Definition.from_data({"name": NAME, "owner": owner, "bounds": bounds, "nodes": nodes}))
+    graph = Graph(Definition.from_data({"name": NAME, "owner": owner, "bounds": bounds, "nodes": nodes}))
+    if len(nodes) > graph.bounds.steps:
+        raise InvalidInput(f"It has {len(nodes)} nodes, and its bound on steps is {graph.bounds.steps}.")
+    return graph
+
+
+def check_inputs(draft: Draft, skills: Mapping[str, OfferedSkill], request: Any) -> None:
+    """Of a draft that compiles. A step that could never be given what it takes would only block its run."""
+    steps = {it.name: skills[it.skill or ""] for it in draft.nodes if it.kind == "step"}
+    for node in draft.nodes:
+        taken = steps[node.name].inputs.items() if node.name in steps else ()
+        for (name, schema), source in zip(taken, node.sees, strict=False):
+            if source == REQUEST:
+                Schema(schema).check(request, f"request, which '{node.name}' would take as `{name}`,")
+                continue
+            given = steps[source].output
+            lacking = set(schema.get("required", ())) - given.get("properties", {}).keys()
+            if "type" in schema and "type" in given and (lacking or not _fits(given["type"], schema["type"])):
+                raise InvalidInput(f"The output of '{source}' is not what '{node.name}' takes as `{name}`.")
+
+
+def _fits(given: Any, taken: Any) -> bool:
+    return bool(given == taken or (given, taken) == ("integer", "number"))
+
+
+def _check_order(draft: Draft) -> None:
+    try:
+        TopologicalSorter({it.name: it.after for it in draft.nodes}).prepare()
+    except CycleError as error:
+        raise InvalidInput(
+            f"It has the cycle {' -> '.join(error.args[1])[:300]}, and a plan cannot loop."
+        ) from None
 
 
 def _guard(node: DraftNode, draft: Draft, approval: Approval) -> tuple[str, Approval]:
@@ -85,6 +119,8 @@ def _step(node: DraftNode, skills: Mapping[str, OfferedSkill], gate: str | None)
 
 def _bounds(draft: Draft, ceilings: Ceilings) -> dict[str, Any]:
     bounds = dict(ceilings)
+    if draft.max_cost and not ceilings.cost:
+        raise InvalidInput("There is no ceiling on cost, so `max_cost` must be null.")
     try:
         asked = {
             "steps": draft.max_steps,

@@ -8,12 +8,12 @@ from pydantic import ValidationError
 from foureyes.errors import InvalidInput, Stale
 from foureyes.ids import StepId
 from foureyes.workflow.definition import Definition, explain, version_of
-from foureyes.workflow.drafts import Draft
+from foureyes.workflow.drafts import Draft, DraftNode
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import Planning
 from foureyes_host.batch import Batch
 from foureyes_host.commands.runs import Submit
-from foureyes_host.planning.compile import NAME, compile_draft, usable
+from foureyes_host.planning.compile import NAME, check_inputs, compile_draft, usable
 from foureyes_host.planning.start import store
 from foureyes_host.store.runs import LiveRun
 from foureyes_host.store.tenants import load_rules, load_skills
@@ -26,6 +26,7 @@ async def check_plan(batch: Batch, run: LiveRun, step: StepId, drafted: Any, bri
     try:
         draft = Draft.model_validate(drafted)
         graph = compile_draft(draft, skills, rules, run.state.requester)
+        check_inputs(draft, skills, brief["request"])
     except (ValidationError, InvalidInput) as error:
         problem = explain(error) if isinstance(error, ValidationError) else str(error)
         return {"decision": "request_changes", "justification": problem}
@@ -34,6 +35,7 @@ async def check_plan(batch: Batch, run: LiveRun, step: StepId, drafted: Any, bri
         "goal": brief["goal"],
         "request": brief["request"],
         "reason": draft.reason,
+        "outline": [_in_words(node) for node in draft.nodes],
         "rules": _version(rules),
         "version": graph.version,
         "definition": graph.definition.model_dump(mode="json", exclude_defaults=True)
@@ -52,6 +54,14 @@ async def start_plan(batch: Batch, run: LiveRun, step: StepId, plan: Any) -> Any
     graph = await store(batch, Graph(Definition.from_data(plan["definition"])))
     submit = Submit(run.state.requester, run.tenant, NAME, orjson.dumps(plan["request"]), "", "")
     return {"run_id": (await submit.start(batch, graph, str(step))).state.id}
+
+
+def _in_words(node: DraftNode) -> str:
+    does = f"runs {node.skill} on" if node.kind == "step" else "asks people to approve"
+    after = f", after {' and '.join(node.after)}" * bool(node.after)
+    return f"{node.name} {does} {' and '.join(node.sees) or 'nothing'}{after}" + f", when {node.when}" * bool(
+        node.when
+    )
 
 
 def _version(rules: Planning) -> str:

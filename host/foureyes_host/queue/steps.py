@@ -152,7 +152,7 @@ class Steps(Kind):
         id = StepId.parse(lease.delivery_id)
         run = batch.runs.get(lease.tenant, id.run_id) if id else None
         step = run.steps.get(f"{id.name}.{id.round}") if id and run else None
-        return bool(step and step.attempts == lease.attempt)
+        return bool(step and step.state != "cancelled" and step.attempts == lease.attempt)
 
 
 def _as_json(bodies: list[bytes], is_list: bool) -> str:

@@ -201,6 +201,8 @@ class Client:
     async def download(self, file: File | Mapping[str, Any], path: str | PathLike[str]) -> None:
         """Write a run's file to `path`, which is left as it was unless the whole file has its hash."""
         file = file if isinstance(file, File) else File(**file)
+        if Path(path).is_dir() or not Path(path).parent.is_dir():
+            raise InvalidInput(f"{path} cannot be written. Name a file, in a folder that exists.")
         with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
             with open(whole := Path(folder, "part"), "wb") as target:
                 async for part in transfer.download(self._connection, self._tenant, file):

@@ -147,7 +147,7 @@ def _complete(walk: Walk, event: events.Completed) -> None:
         memory=event.memory or step.memory,
     )
     progress.messages += 1
-    if step.root is None:
+    if step.root is None and not _is_overtaken(walk, step):
         progress.last_output = event.output
     if walk.is_over:
         if step.started:
@@ -158,6 +158,12 @@ def _complete(walk: Walk, event: events.Completed) -> None:
         _follow_review(walk, node, step, facts["choice"], event.output)
     else:
         growth.settle(walk, step, "completed")
+
+
+def _is_overtaken(walk: Walk, step: StepState) -> bool:
+    """Whether an `any` join has gone on without it."""
+    marks, successors = walk.progress.marks, walk.graph.shape.successors[step.name]
+    return bool(successors) and all(marks.get(it) not in (None, "skipped", "barred") for it in successors)
 
 
 def _choice(review: Any) -> str | None:

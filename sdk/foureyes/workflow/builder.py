@@ -176,6 +176,10 @@ class Workflow:
         """Say how spawned steps of this skill run. Otherwise they run as the step that spawns them does."""
         self._children[skill] = options
 
+    def ref(self, name: str) -> Ref:
+        """A node that is yet to be added, for a view of a later step in a loop."""
+        return Ref(name)
+
     def definition(self) -> Definition:
         """The workflow as data, checked as the host will check it."""
         data = {**self._head, "input_schema": TypeAdapter(self._input).json_schema()}
@@ -213,7 +217,9 @@ class Workflow:
     def _edges(self, after: After) -> Sequence[str | Edge]:
         if after is None:
             return [*self._nodes][-1:]
-        given = [after] if isinstance(after, Ref | Edge) else after
+        given: Sequence[Any] = after if isinstance(after, list | tuple) else [after]
+        if not all(isinstance(it, Ref | Edge) for it in given):
+            raise InvalidInput("`after` takes what `step`, `gate` or `review` gave, or its `when(...)`.")
         return [self._node(it.name)["name"] if isinstance(it, Ref) else it for it in given]
 
     def _upstream(self, edges: Sequence[str | Edge]) -> Iterator[_Node]:

@@ -10,6 +10,8 @@ from pydantic import ValidationError
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
 
+_LITERAL = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+
 
 class Condition:
     def __init__(self, source: str, names: Collection[str]) -> None:
@@ -25,6 +27,17 @@ class Condition:
             raise InvalidInput(f"its condition does not compile, at {cause}") from None
         if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise InvalidInput("its condition is not a true-or-false expression")
+
+    def check_fields(self, name: str, schema: Mapping[str, Any]) -> None:
+        """Refuse a field that the schema of `name` does not list, if it lists any and allows no others."""
+        fields = schema.get("properties")
+        if isinstance(fields, dict) and not schema.get("additionalProperties"):
+            code = _LITERAL.sub("", self.source)
+            for field in re.findall(rf"(?<![\w.])(?<!has\(){name}\.(\w+)\b(?!\s*\()", code):
+                if field not in fields and f"has({name}.{field})" not in code:
+                    raise InvalidInput(
+                        f"its condition reads `{name}.{field}`, and '{name}' has only: {', '.join(fields)}"
+                    )
 
     def evaluate(self, values: Mapping[str, Any]) -> bool | None:
         """`None` unless the answer is a real boolean: CEL returns its errors, as values that are truthy."""

@@ -239,7 +239,10 @@ class Definition(Data):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            problems = [_problem(data, it["loc"], it["msg"]) for it in error.errors(include_url=False)]
+            errors = error.errors(include_url=False)
+            # With its only node wrong, pydantic also finds too few nodes.
+            errors = [it for it in errors if (it["loc"], it["type"]) != (("nodes",), "too_short")] or errors
+            problems = [_problem(data, it["loc"], it["msg"]) for it in errors]
             raise InvalidDefinition("definition", problems) from None
 
 

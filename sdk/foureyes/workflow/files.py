@@ -140,6 +140,8 @@ def _sentence(error: ErrorDetails) -> str:
         return "must be text"
     if "datetime.timedelta" in error["msg"]:
         return "must be from 1ms to 3650d"
+    if error.get("ctx", {}).get("class_name") == Money.__name__:
+        return "must be an amount and a currency, such as {amount: 2.50, currency: USD}"
     if error["type"] == "string_pattern_mismatch":
         return f"must match {error['ctx']['pattern']}"
     sentence = re.sub(r"^(Input|String|Tuple) should", "must", error["msg"].replace(" after validation", ""))

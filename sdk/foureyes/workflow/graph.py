@@ -126,7 +126,12 @@ class Graph:
     def _condition(self, text: str | None, scope: set[str]) -> None:
         if text is not None:
             names = [REQUEST, *(name for name in scope if isinstance(self.nodes[name], WorkNode))]
-            self.conditions[text] = Condition(text, names)
+            condition = self.conditions[text] = Condition(text, names)
+            for name in condition.reads:
+                node = self.nodes.get(name)
+                condition.check_fields(
+                    name, node.output_schema if isinstance(node, WorkNode) else self.definition.input_schema
+                )
 
     def needs(self, name: str) -> Needs:
         if name not in self._needs:

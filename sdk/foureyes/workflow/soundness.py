@@ -45,6 +45,9 @@ def check_names(node: Node, nodes: _Nodes, taken: Collection[str]) -> None:
         sources = [edge.step for edge in node.edges]
         _require(len(set(sources)) == len(sources), "it follows one node twice")
         for source in sources:
+            _require(
+                not isinstance(nodes.get(source), ChildNode), f"'{source}' is a child, so follow its parent"
+            )
             _require(isinstance(nodes.get(source), StaticNode), f"it follows '{source}', which is not a node")
             _require(not isinstance(nodes[source], EndNode), "nothing can follow an ending")
 
