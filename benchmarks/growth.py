@@ -12,6 +12,7 @@ import json
 import os
 import time
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from foureyes import App, Client, StepContext
@@ -55,7 +56,10 @@ async def grow(maker: Client, steps: int) -> float:
     run = await (await maker.submit("grow", steps)).result()
     if (run.stop_reason, run.output) != ("completed", steps):
         raise SystemExit(f"The run ended {run.stop_reason} with {run.output} leaves: {run.detail}")
-    return round(time.perf_counter() - started, 2)
+    seconds = round(time.perf_counter() - started, 2)
+    while (await maker.list_runs(workflow="grow", limit=1))[0].seq == run.seq:
+        await asyncio.sleep(0.1)  # until the audit agent has summarized it, lest that slow the next run
+    return seconds
 
 
 async def add_at_once(maker: Client) -> float:
@@ -73,8 +77,9 @@ async def measure(address: str, token: str, sizes: list[int]) -> dict[str, Any]:
     async with Client(address, token) as maker:
         await grow(maker, 100)
         adding = [await add_at_once(maker) for _ in range(3)]
-        seconds = {size: await grow(maker, size) for size in sizes}
-    ratio = round(seconds[max(sizes)] / seconds[min(sizes)], 1)
+        rounds = [{size: await grow(maker, size) for size in sizes} for _ in range(3)]
+    seconds = {size: [each[size] for each in rounds] for size in sizes}
+    ratio = round(median(seconds[max(sizes)]) / median(seconds[min(sizes)]), 1)
     return {"seconds_to_add_5000": adding, "seconds_by_steps": seconds, "ratio": ratio}
 
 

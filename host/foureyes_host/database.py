@@ -35,6 +35,10 @@ OUTAGES = (
 # Every query here finds its rows by an index. The queue's tables swing between empty and huge, so a plan
 # costed at one moment would be a full scan at the next. These are set for the transaction and not for
 # the session, which a pooler such as PgBouncer would not keep.
+#
+# For the same reason, a join on a key is written `key = ANY(ARRAY[other])`. A plain `=` could be merged, so
+# the
+# planner considers reading the whole index, and does so for a table that was empty at its last vacuum.
 BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL jit = off; SET LOCAL enable_seqscan = off;
 SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from foureyes_host.database import BEGIN, SQL, connect
 from foureyes_host.migrate import migrate
 
@@ -42,9 +44,11 @@ def is_by_primary_key(scan, keys):
     return bool(columns) and all(f"({column} = " in scan.get("Index Cond", "") for column in columns)
 
 
-async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database):
+@pytest.mark.parametrize("upkeep", ["SELECT", "VACUUM ANALYZE"])
+async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database, upkeep):
     await migrate(empty_database)
     async with connect(empty_database) as connection:
+        await connection.execute(upkeep)
         rows = await connection.fetch(
             "SELECT indexrelid::regclass::text, array_agg(attname::text) FROM pg_index"
             " JOIN pg_attribute ON attrelid = indexrelid WHERE indisunique GROUP BY 1"
@@ -58,6 +62,6 @@ async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database)
             and not is_by_primary_key(scan, dict(rows))
             and scan["Relation Name"] not in MAY_PASS_OVER_ROWS
         }
-    assert {index for _, index in sifting} <= MAY_PASS_OVER_ROWS.keys()
+    assert {it for it in sifting if it[1] not in MAY_PASS_OVER_ROWS} == set()
     assert {name for name, index in sifting if index == "runs_by_tenant"} == {"list_runs"}
     assert {name for name, index in sifting if index == "steps_pkey"} == {"descendants", "open_children"}

@@ -15,7 +15,7 @@ ON CONFLICT (tenant, name) DO UPDATE SET stateful = excluded.stateful;
 -- name: count_messages
 UPDATE agent_types SET backlog = agent_types.backlog + more.backlog, dead = agent_types.dead + more.dead
 FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[]) AS more (tenant, name, backlog, dead)
-WHERE agent_types.tenant = more.tenant AND agent_types.name = more.name;
+WHERE agent_types.tenant = ANY(ARRAY[more.tenant]) AND agent_types.name = more.name;
 
 -- name: first_in_mailboxes
 SELECT first.* FROM unnest($1::text[], $2::int[]) AS wanted (mailbox, how_many)
@@ -73,7 +73,8 @@ ON CONFLICT (id) DO UPDATE SET
 
 -- name: get_replies
 SELECT sends.id, reply, payloads.body FROM sends
-LEFT JOIN payloads ON payloads.chain = reply::json ->> 'chain' AND payloads.digest = reply::json ->> 'digest'
+LEFT JOIN payloads ON payloads.chain = ANY(ARRAY[reply::json ->> 'chain'])
+    AND payloads.digest = reply::json ->> 'digest'
 WHERE sends.id = ANY($1::text[]) AND reply IS NOT NULL;
 
 -- name: forget_sends

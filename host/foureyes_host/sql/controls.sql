@@ -21,8 +21,8 @@ UPDATE keys SET revoked_at = $2 WHERE id = $1 AND revoked_at IS NULL RETURNING p
 SELECT body FROM definitions WHERE version = $1;
 
 -- name: current_versions
-SELECT tenant, name, version FROM unnest($1::text[], $2::text[]) AS wanted (tenant, name)
-JOIN workflows USING (tenant, name);
+SELECT wanted.*, version FROM unnest($1::text[], $2::text[]) AS wanted (tenant, name)
+JOIN workflows ON workflows.tenant = ANY(ARRAY[wanted.tenant]) AND workflows.name = wanted.name;
 
 -- name: list_workflows
 SELECT * FROM workflows WHERE tenant = $1 AND $2 IN ('', name) ORDER BY name;

@@ -42,7 +42,7 @@ FROM unnest(
     id, state, due_at, attempt, attempt_base, reported, notes, effect_attempt, principal, worker,
     lease_expires_at, deadline, cause, error, expires_at, mailbox, position, waiter
 )
-WHERE deliveries.id = new.id;
+WHERE deliveries.id = ANY(ARRAY[new.id]);
 
 -- name: delete_deliveries
 DELETE FROM deliveries WHERE id = ANY($1::text[]);
@@ -53,15 +53,16 @@ DELETE FROM deliveries WHERE id = ANY($1::text[]);
 WITH held AS (
     SELECT deliveries.id, deliveries.attempt
     FROM unnest($1::text[], $2::bigint[]) AS lease (id, attempt)
-    JOIN deliveries ON deliveries.id = lease.id AND deliveries.attempt = lease.attempt
+    JOIN deliveries ON deliveries.id = ANY(ARRAY[lease.id]) AND deliveries.attempt = lease.attempt
     WHERE state || '' = 'leased' AND principal = $3 AND tenant || '' = ANY($4::text[])
 ), free AS (
-    SELECT deliveries.id FROM held JOIN deliveries USING (id, attempt)
+    SELECT deliveries.id FROM held
+    JOIN deliveries ON deliveries.id = ANY(ARRAY[held.id]) AND deliveries.attempt = held.attempt
     WHERE lease_expires_at < clock_timestamp() + $6::interval + $5::interval * 0.8
     FOR UPDATE OF deliveries SKIP LOCKED
 ), renewed AS (
     UPDATE deliveries SET lease_expires_at = least(clock_timestamp() + $6::interval + $5::interval, deadline)
-    FROM free WHERE deliveries.id = free.id
+    FROM free WHERE deliveries.id = ANY(ARRAY[free.id])
 )
 SELECT id, attempt FROM held;
 

@@ -40,13 +40,15 @@ JOIN run_files USING (sha256) JOIN files USING (sha256) WHERE run_id = $2 AND te
 
 -- name: read_file_part
 SELECT data, part + 1 = parts AS is_last, unused_since IS NULL AS is_used
-FROM files JOIN file_parts ON file_id = id WHERE sha256 = $2 AND tenant = $1 AND part = $3;
+FROM (SELECT * FROM files WHERE sha256 = $2 AND tenant = $1 LIMIT 1) AS file
+JOIN file_parts ON file_id = ANY(ARRAY[id]) AND part = $3;
 
 -- name: get_delivery
 SELECT * FROM deliveries WHERE id = $1;
 
 -- name: payloads_hold
 SELECT EXISTS (
-    SELECT FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest) JOIN payloads USING (chain, digest)
+    SELECT FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest)
+    JOIN payloads ON payloads.chain = ANY(ARRAY[wanted.chain]) AND payloads.digest = wanted.digest
     WHERE position($3::bytea IN body) > 0
 );

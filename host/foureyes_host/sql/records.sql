@@ -9,7 +9,7 @@ RETURNING id, seq, head;
 
 -- name: update_chains
 UPDATE chains SET seq = new.seq, head = new.head
-FROM unnest($1::text[], $2::bigint[], $3::text[]) AS new (id, seq, head) WHERE chains.id = new.id;
+FROM unnest($1::text[], $2::bigint[], $3::text[]) AS new (id, seq, head) WHERE chains.id = ANY(ARRAY[new.id]);
 
 -- name: insert_records
 INSERT INTO records (chain, seq, line, payload)
@@ -25,8 +25,8 @@ SELECT tenant, string_to_array(chains, ','), string_to_array(seqs, ',')::bigint[
 FROM unnest($1::text[], $2::text[], $3::text[]) AS new (tenant, chains, seqs);
 
 -- name: get_payloads
-SELECT chain, digest, salt, body FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest)
-JOIN payloads USING (chain, digest);
+SELECT payloads.* FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest)
+JOIN payloads ON payloads.chain = ANY(ARRAY[wanted.chain]) AND payloads.digest = wanted.digest;
 
 -- name: try_sequencer_lock
 SELECT pg_try_advisory_xact_lock(hashtext('foureyes'), 2);
@@ -54,4 +54,4 @@ WHERE size > offered AND (SELECT id FROM deliveries WHERE id = logs.delivery_id)
 -- name: mark_offered
 UPDATE logs SET offered = new.offered, delivery_id = new.delivery_id
 FROM unnest($1::text[], $2::bigint[], $3::text[]) AS new (tenant, offered, delivery_id)
-WHERE logs.tenant = new.tenant;
+WHERE logs.tenant = ANY(ARRAY[new.tenant]);

@@ -3,7 +3,7 @@ SELECT * FROM runs WHERE id = ANY($1::text[]) ORDER BY id FOR UPDATE;
 
 -- name: get_steps
 SELECT steps.* FROM unnest($1::text[], $2::text[], $3::int[]) AS wanted (run_id, name, round)
-JOIN steps USING (run_id, name, round);
+JOIN steps ON steps.run_id = ANY(ARRAY[wanted.run_id]) AND steps.name = wanted.name AND steps.round = wanted.round;
 
 -- name: descendants
 SELECT * FROM steps WHERE run_id = $1 AND root = $2;
@@ -17,7 +17,7 @@ ORDER BY name LIMIT 500;
 SELECT run.*, payloads.body AS input
 FROM unnest($1::text[], $2::text[]) AS wanted (tenant, key)
 CROSS JOIN LATERAL (SELECT * FROM runs WHERE tenant = wanted.tenant AND key = wanted.key LIMIT 1) AS run
-LEFT JOIN payloads ON payloads.chain = run.id AND payloads.digest = run.request;
+LEFT JOIN payloads ON payloads.chain = ANY(ARRAY[run.id]) AND payloads.digest = run.request;
 
 -- name: insert_runs
 INSERT INTO runs (
@@ -39,7 +39,7 @@ FROM unnest(
     $1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::text[], $7::timestamptz[], $8::bool[],
     $9::bigint[], $10::text[], $11::text[]
 ) AS new (id, state, step_count, stop_reason, detail, output, finished_at, summarized, seq, head, progress)
-WHERE runs.id = new.id;
+WHERE runs.id = ANY(ARRAY[new.id]);
 
 -- name: put_steps
 INSERT INTO steps (run_id, name, round, position, state, attempts, output, root, gate, more)

@@ -13,7 +13,7 @@ SELECT runs.*,
             coalesce(deliveries.attempt, attempts),
             CASE WHEN root IS NOT NULL THEN more::json ->> 'parent' END
         ) ORDER BY steps.position)
-        FROM steps LEFT JOIN deliveries ON deliveries.id = steps.run_id || '.' || name || '.' || round
+        FROM steps LEFT JOIN deliveries ON deliveries.id = ANY(ARRAY[steps.run_id || '.' || name || '.' || round])
         WHERE steps.run_id = runs.id
     ) AS steps
 FROM runs WHERE id = $2 AND tenant || '' = $1;
@@ -24,7 +24,7 @@ SELECT runs.*, (
     SELECT body FROM payloads WHERE chain = runs.id AND digest = runs.output AND octet_length(body) <= 16384
 ) AS output_body
 FROM unnest($1::text[], $2::bigint[]) AS watched (id, seen)
-JOIN runs ON runs.id = watched.id AND runs.seq > watched.seen;
+JOIN runs ON runs.id = ANY(ARRAY[watched.id]) AND runs.seq > watched.seen;
 
 -- name: existing_runs
 SELECT id FROM runs WHERE id = ANY($2::text[]) AND tenant || '' = $1;
@@ -43,17 +43,18 @@ SELECT * FROM (
         sum(octet_length(subject.body) + octet_length(request.body))
             OVER (ORDER BY gate.id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
     FROM (SELECT * FROM open_gates WHERE tenant = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT 500) AS gate
-    JOIN runs ON runs.id = gate.run_id
-    JOIN steps ON (steps.run_id, steps.name, steps.round) = (gate.run_id, gate.name, gate.round)
-    LEFT JOIN payloads subject ON subject.chain = gate.run_id AND subject.digest = steps.gate ->> 'digest'
-    LEFT JOIN payloads request ON request.chain = gate.run_id AND request.digest = runs.request
+    JOIN runs ON runs.id = ANY(ARRAY[gate.run_id])
+    JOIN steps ON steps.run_id = ANY(ARRAY[gate.run_id]) AND steps.name = gate.name AND steps.round = gate.round
+    LEFT JOIN payloads subject ON subject.chain = ANY(ARRAY[gate.run_id])
+        AND subject.digest = steps.gate ->> 'digest'
+    LEFT JOIN payloads request ON request.chain = ANY(ARRAY[gate.run_id]) AND request.digest = runs.request
 ) AS page
 WHERE coalesce(bytes_before, 0) < $4 ORDER BY id;
 
 -- name: list_dead_letters
 SELECT dead.*, payloads.body AS error_body
 FROM (SELECT * FROM deliveries WHERE state = 'dead' AND tenant = $1 AND id > $2 ORDER BY id LIMIT 200) AS dead
-LEFT JOIN payloads ON payloads.chain = coalesce(dead.run_id, $3) AND payloads.digest = dead.error
+LEFT JOIN payloads ON payloads.chain = ANY(ARRAY[coalesce(dead.run_id, $3)]) AND payloads.digest = dead.error
 ORDER BY dead.id;
 
 -- name: read_runs
@@ -71,7 +72,7 @@ SELECT line, salt, body FROM (
         ) AS record
         ORDER BY place, seq LIMIT $4
     ) AS page
-    LEFT JOIN payloads ON $3 AND payloads.chain = page.chain AND payloads.digest = page.payload
+    LEFT JOIN payloads ON $3 AND payloads.chain = ANY(ARRAY[page.chain]) AND payloads.digest = page.payload
 ) AS sized
 WHERE coalesce(bytes_before, 0) < $5 ORDER BY place, seq;
 
@@ -91,8 +92,8 @@ SELECT line, salt, body FROM (
         WHERE tenant = $1 AND start < $3
             AND start >= (SELECT max(start) FROM log_segments WHERE tenant = $1 AND start <= $2)
     ) AS entry
-    LEFT JOIN records ON records.chain = entry.chain AND records.seq = entry.seq
-    LEFT JOIN payloads ON $4 AND payloads.chain = records.chain AND payloads.digest = records.payload
+    LEFT JOIN records ON records.chain = ANY(ARRAY[entry.chain]) AND records.seq = entry.seq
+    LEFT JOIN payloads ON $4 AND payloads.chain = ANY(ARRAY[records.chain]) AND payloads.digest = records.payload
     WHERE position >= $2 AND position < $3
 ) AS sized
 WHERE coalesce(bytes_before, 0) < $5 ORDER BY position;

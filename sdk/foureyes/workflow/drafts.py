@@ -1,8 +1,8 @@
 """What the planner is told and what it answers: a definition, less what only the host may fill in."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from foureyes.workflow.definition import Data
 from foureyes.workflow.rules import Ceilings
@@ -53,10 +53,15 @@ class DraftNode(BaseModel):
     )
     when: str | None = Field(default=None, description="A CEL condition over earlier steps' outputs.")
 
+    @model_validator(mode="after")
+    def _is_named_for_its_skill(self) -> Self:
+        self.skill = self.skill or (self.name if self.kind == "step" else None)
+        return self
+
 
 class Draft(BaseModel):
-    reason: str
     nodes: list[DraftNode]
+    reason: str = Field(description="One sentence.")
     max_steps: int | None = None
     max_seconds: int | None = None
     max_tokens: int | None = None
