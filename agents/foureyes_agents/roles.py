@@ -85,10 +85,17 @@ def _inputs(skill: Skill, step: Step) -> list[Any]:
         given = [orjson.dumps(undo["plan"]), orjson.dumps(undo["result"])]
     if len(given) != len(skill.inputs):
         raise StepFailed(f"The skill '{skill.name}' takes {len(skill.inputs)} inputs, not {len(given)}.")
+    return [_input(skill, name, it) for name, it in zip(skill.inputs, given, strict=True)]
+
+
+def _input(skill: Skill, name: str, json: str | bytes) -> Any:
     try:
-        return [kind.validate_json(it) for kind, it in zip(skill.inputs.values(), given, strict=True)]
+        return skill.inputs[name].validate_json(json)
     except ValidationError as error:
-        raise StepFailed(f"An input of '{skill.name}' misses its type: {explain(error)}.") from None
+        why = (
+            "it is None, as its source was skipped or has not finished" if json == "null" else explain(error)
+        )
+        raise StepFailed(f"The input `{name}` of '{skill.name}' misses its type: {why}.") from None
 
 
 def _output(skill: Skill, result: Any) -> tuple[str, bytes]:

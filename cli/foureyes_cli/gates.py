@@ -52,7 +52,7 @@ def print_gate(gate: Gate) -> None:
     facts = {
         "run": f"{gate.run_id}, of {gate.workflow} in {gate.tenant}",
         "requester": gate.requester,
-        "request": None if gate.request == gate.subject else gate.request,
+        "request": None if gate.request == gate.subject else runs.briefly(gate.workflow, gate.request),
         "plan": gate.subject,
         "digest": gate.digest,
         "needs": seats + (f", or members of {gate.escalated_to}" if gate.escalated_to else ""),

@@ -59,8 +59,8 @@ class Watched(Engine):
         if isinstance(event, events.Voted) and event.choice == "approve":
             key = f"{event.name}.{event.round}"
             is_in_time = key in self.opened_at and self.now < self.opened_at[key] + timedelta(hours=1)
-            if is_in_time and event.principal not in ("maker", "outsider"):
-                self.approvers[key, event.digest].add(event.principal)
+            if is_in_time and event.voter.principal not in ("maker", "outsider"):
+                self.approvers[key, event.digest].add(event.voter.principal)
 
     def follow_spawns(self, event, children):
         if children:

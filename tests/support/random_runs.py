@@ -5,7 +5,19 @@ from datetime import timedelta
 from foureyes import InvalidInput
 from foureyes.engine import events
 from foureyes.engine.state import OPEN
-from tests.support.engine import attempt, child, effect, end, gate, graph_of, money, review, step, tiers
+from tests.support.engine import (
+    attempt,
+    child,
+    effect,
+    end,
+    gate,
+    graph_of,
+    money,
+    review,
+    step,
+    tiers,
+    voter,
+)
 
 TIERS = {"10": 0, "100": 1, "1000": 2}
 CHOICES = ["approve"] * 12 + ["request_changes"] * 3 + ["reject"]
@@ -90,7 +102,9 @@ def random_event(random, engine):
         digest = random.choice(list(engine.values)) if random.random() < 0.15 else state.gate.digest
         round = state.round + random.choice([0] * 10 + [-1, 1])
         groups = ("legal",) if who == "outsider" else ("risk",)
-        return events.Voted(name, round, who, groups, random.choice(CHOICES), digest, engine.store({}))
+        return events.Voted(
+            name, round, voter(who, *groups), random.choice(CHOICES), digest, engine.store({})
+        )
     hold = str(random.randrange(3))
     is_effect = engine.graph.node_of(name).kind == "effect"
     return random.choice(
@@ -119,7 +133,7 @@ def helpful_event(random, engine):
     if step.gate:
         who = f"person{len(step.gate.votes)}"
         choice = random.choice(CHOICES)
-        return events.Voted(step.name, step.round, who, ("risk",), choice, step.gate.digest, engine.store({}))
+        return events.Voted(step.name, step.round, voter(who), choice, step.gate.digest, engine.store({}))
     may_spawn = getattr(engine.graph.node_of(step.name), "spawns", ()) and step.depth < 2
     return _completed(random, engine, step.name, _spawns(random, engine, wild=False) if may_spawn else [])
 

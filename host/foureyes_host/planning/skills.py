@@ -9,13 +9,13 @@ from foureyes.errors import Conflict, InvalidInput, Stale
 from foureyes.ids import StepId
 from foureyes.records import PLANNED
 from foureyes.workflow.definition import REQUEST, Definition, explain, version_of
-from foureyes.workflow.drafts import Draft
+from foureyes.workflow.drafts import Draft, DraftNode
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import Planning
 from foureyes_host.batch import Batch
 from foureyes_host.commands.runs import Submit
 from foureyes_host.controls.workflows import check_guards, load_guards
-from foureyes_host.planning.compile import compile_draft, usable
+from foureyes_host.planning.compile import check_inputs, compile_draft, usable
 from foureyes_host.store.runs import LiveRun
 from foureyes_host.store.tenants import load_skills
 
@@ -28,6 +28,7 @@ async def check_plan(batch: Batch, run: LiveRun, step: StepId, drafted: Any, bri
     try:
         draft = Draft.model_validate(drafted)
         graph = compile_draft(draft, skills, rules, {skill: it.guard for skill, it in guards.items()})
+        check_inputs(draft, skills, brief["request"])
         check_guards(graph, guards)
     except (ValidationError, InvalidInput, Conflict) as error:
         problem = explain(error) if isinstance(error, ValidationError) else str(error)
@@ -38,6 +39,7 @@ async def check_plan(batch: Batch, run: LiveRun, step: StepId, drafted: Any, bri
         "goal": brief["goal"],
         "request": brief["request"],
         "reason": draft.reason,
+        "outline": [_in_words(node) for node in draft.nodes],
         "rules": _version(rules),
         "version": graph.version,
         "definition": graph.definition.brief(),
@@ -55,6 +57,13 @@ async def start_plan(batch: Batch, run: LiveRun, step: StepId, plan: Any) -> Any
     body = orjson.dumps(plan["request"])
     submit = Submit(run.state.requester, run.tenant, PLANNED, body)
     return {"run_id": (await submit.start_own(batch, graph, str(step), run.state.progress.authors)).state.id}
+
+
+def _in_words(node: DraftNode) -> str:
+    does = f"runs {node.skill} on" if node.kind == "step" else "asks people to approve"
+    after = f", after {' and '.join(node.after)}" * bool(node.after)
+    when = f", when {node.when}" * bool(node.when)
+    return f"{node.name} {does} {' and '.join(node.sees) or 'nothing'}{after}{when}"
 
 
 def _version(rules: Planning) -> str:
