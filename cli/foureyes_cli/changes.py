@@ -9,9 +9,12 @@ from foureyes_cli.client_command import Call
 
 def print_pending(call: Call, what: str, change: Change, role: str = "administrator") -> None:
     """The command that it prints shows the whole change, and how to agree to it."""
-    words = call.options.words(identity=False, tenants=False)
+    words = [
+        "--run",
+        change.run_id,
+        "--tenant",
+        change.tenant,
+        *call.options.words(identity=False, tenants=False),
+    ]
     terminal.line(f"{what} waits for a second {role}, who can read it and agree with:")
-    terminal.line(
-        "  "
-        f"{shlex.join(['foureyes', 'gates', 'list', '--run', change.run_id, '--tenant', change.tenant, *words])}"
-    )
+    terminal.line(f"  {shlex.join(['foureyes', 'gates', 'list', *words])}")

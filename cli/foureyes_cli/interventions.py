@@ -1,4 +1,4 @@
-"""What operators do: foureyes halt, unhalt and halts, and runs cancel, pause, resume, rollback and override."""
+"""What operators do: the kill switch, and cancelling, pausing, rolling back and overriding."""
 
 from collections.abc import Sequence
 from typing import Annotated

@@ -43,7 +43,7 @@ class Payments:
                 in_scope=in_scope,
                 category="payment" if in_scope else "other",
                 reason=order.note,
-                citations=["request.note"],
+                citations=["request"],
             )
 
         @app.skill(role="execute", tools=[balance])

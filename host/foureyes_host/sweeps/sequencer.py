@@ -17,7 +17,7 @@ async def sequence(database: Database) -> list[Lane]:
         behind = await connection.fetch(SQL["logs_to_offer"])
         if not behind:
             return []
-        now = await connection.fetchval(SQL["now"], database.clock_offset)
+        now = await connection.fetchval(SQL["now"], database.clock_offset, [])
         deliveries = Deliveries(connection)
         for tenant, offered, size in behind:
             deliveries.add(log.stretch(tenant, offered, min(size, offered + _STRETCH), now))

@@ -28,7 +28,7 @@ def file_schema() -> dict[str, Any]:
             model["required"].append("kind")
             del fields["kind"]["default"]
         _drop_ranges(fields)
-        if "after" in fields:
+        if "join" in fields:
             edges = {key: fields["after"].pop(key) for key in ("type", "items")}
             fields["after"]["anyOf"] = [edges, *edges["items"]["anyOf"], {"type": "null"}]
     money = schema["$defs"]["Money"]["properties"]
