@@ -14,7 +14,7 @@ import pytest
 from foureyes_local.postgres import PrivatePostgres
 
 ROOT = Path(__file__).parent.parent
-RUNNABLE = ["autogen", "agentchat", "testing", "reconcile", "graphs", "yaml"]
+RUNNABLE = ["autogen", "agentchat", "testing", "reconcile", "graphs", "yaml", "controls"]
 
 
 def follow(page, folder):

@@ -1,5 +1,7 @@
 import asyncio
 import hashlib
+from datetime import timedelta
+from functools import partial
 
 import grpc
 import pytest
@@ -18,19 +20,26 @@ METHODS = [
     for method in service.methods
 ]
 
+EVERY_PERSON = ["maker", "checker", "operator", "auditor", "admin"]
 
-async def turned_away(system, token, error):
-    """The calls that fail with `error` when they are made, empty, with this key."""
+
+async def turned_away(system, token, error, tenant=""):
+    """The calls that fail with `error` when they are made with this key, empty but for the tenant."""
     metadata = [(wire.WORKER_HEADER, "raw"), *([("authorization", f"Bearer {token}")] if token else [])]
     names = set()
     async with wire.open_channel(system.host.address) as channel:
-        for method in METHODS:
+        for method in sorted(METHODS, key=lambda it: it.name == "RotateKey"):  # which ends the token
             path = f"/{method.containing_service.full_name}/{method.name}"
+            named = tenant and "tenant" in method.input_type.fields_by_name
+            request = GetMessageClass(method.input_type)(
+                **{"tenant": tenant} if named else {}
+            ).SerializeToString()
             try:
                 if method.server_streaming:
-                    await channel.stream_stream(path)(iter([]), metadata=metadata).read()
+                    await channel.stream_stream(path)(
+                        iter([request] if named else []), metadata=metadata
+                    ).read()
                 else:
-                    request = GetMessageClass(method.input_type)().SerializeToString()
                     await channel.unary_unary(path)(request, metadata=metadata)
             except grpc.aio.AioRpcError as failure:
                 if isinstance(wire.error_of(failure, ""), error):
@@ -51,53 +60,79 @@ def test_every_rpc_has_a_rule_of_its_own():
 async def test_no_call_is_served_without_a_good_key(system):
     good = await system.token("acme/admin")
     wrong_secret = good[:-1] + ("1" if good.endswith("0") else "0")
-    for token in (None, "nonsense", wrong_secret):
+    revoked, admin = (
+        await system.new_key("gone", EVERY_PERSON, groups=["risk"]),
+        await system.client("acme/admin"),
+    )
+    await admin.revoke_key((await (await system.client(token=revoked)).whoami()).key_id)
+    expired = (await admin.create_key("brief", ["maker"], life=timedelta(hours=1))).token
+    await system.host.skip(hours=1)
+    for token in (None, "nonsense", wrong_secret, revoked, expired):
         assert await turned_away(system, token, Unauthenticated) == set(RULES)
 
 
 async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(system):
-    catalogue = {"GetWorkflow", "ListWorkflows", "ListSkills", "GetRules"}
-    read = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "ReadFile"}
-    submit = {"Submit", "Plan", "Upload"}
+    catalogue = {"GetWorkflow", "ListWorkflows", "ListSkills", "GetRules", "ListHalts"}
+    follow = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory"}
+    read, submit = {*follow, "ReadFile"}, {"Submit", "Plan", "Upload"}
+    queues = {"ListDeadLetters", "ListSubscriptions"}
+    intervene = {
+        "CancelRun",
+        "PauseRun",
+        "ResumeRun",
+        "RollBackRun",
+        "OverrideStep",
+        "Halt",
+        "Unhalt",
+        "Redrive",
+    }
     stock = {it.name for it in agent_worker_pb2.DESCRIPTOR.services_by_name["AgentRpc"].methods}
+    work = {"Connect", "Upload", "ReadFile"}
     allowed = {
         "acme/maker": {*read, *submit, "Vote"},
         "acme/checker": {*read, *submit, "Vote"},
-        "acme/operator": {
-            *read,
-            "Vote",
-            "ListDeadLetters",
-            "Redrive",
-            "CancelRun",
-            "ListSubscriptions",
-            "DeleteSubscription",
-        },
-        "acme/auditor": {*read, "Vote", "ListDeadLetters", "ListSubscriptions", "ReadRuns", "ReadLog"},
-        "acme/admin": {
-            "Vote",
-            "PublishWorkflow",
-            *catalogue,
-            "SetRules",
-            "CreateKey",
-            "RevokeKey",
-            "ListKeys",
-        },
+        "acme/operator": {*read, *queues, *intervene, "Vote", "DeleteSubscription"},
+        "acme/auditor": {*read, *queues, "Vote", "ReadRuns", "ReadLog"},
+        "acme/admin": {*follow, "Vote", "PublishWorkflow", "SetRules", "CreateKey", "RevokeKey", "ListKeys"},
         "acme/runtime": {*read, *stock, *submit, "Connect"},
-        "worker/apply": {"Connect", "Upload", "ReadFile"},
-        "worker/audit": {"Connect", "Upload", "ReadFile", "ReadRuns", "ReadLog", "Summarize"},
+        "worker/apply": work,
+        "worker/audit": {*work, "ReadRuns", "ReadLog", "Summarize"},
     }
     expected = []
     for who, calls in allowed.items():
         refused = await turned_away(system, await system.token(who), Refused)
-        assert set(RULES) - refused == {*calls, "WhoAmI"}, who
+        assert set(RULES) - refused == {*calls, "WhoAmI", "RotateKey"}, who
         expected += [(who, call) for call in refused]
+        system.forget(who)
     assert sorted(await refused_calls(system)) == sorted(expected)
+
+
+NAMED_ELSEWHERE = {
+    "Submit": "in each submission, below",
+    "WaitRuns": "in each wait, below",
+    "CreateKey": "in its tenants, below",
+    "RevokeKey": "by the key, below",
+    "Connect": "in each lease, topic and agent key, below and in the runtime's tests",
+    **dict.fromkeys(["ListKeys", "WhoAmI", "RotateKey"], "they concern only the caller's own"),
+    **{
+        it.name: "in each topic and agent key, in the tests of AutoGen's own runtime"
+        for it in agent_worker_pb2.DESCRIPTOR.services_by_name["AgentRpc"].methods
+    },
+}
+
+
+async def test_no_role_may_make_any_call_about_another_tenant(system):
+    for principal, roles in [("eve", EVERY_PERSON), ("bot", ["runtime", "worker:audit"])]:
+        token = await system.new_key(principal, roles, ["globex"], ["risk"] * ("checker" in roles))
+        assert set(RULES) - await turned_away(system, token, Refused, "acme") <= NAMED_ELSEWHERE.keys()
+    assert {it.principal for it in await system.log("acme")} == {"foureyes"}
 
 
 async def test_a_revoked_key_is_refused_and_its_idle_streams_end(system):
     await system.publish(one_step())
     admin = await system.client("acme/admin")
     keys = [await admin.create_key("ann", ["maker"]), await admin.create_key("bot", ["worker:triage"])]
+    await (await system.client("acme/admin2")).second(keys[1].change, reason="Agreed.")
     ann = await system.client(token=keys[0].token, host=await system.add_host())
     run = await ann.submit("job", "text")
     waiting = asyncio.ensure_future(run.result())
@@ -131,7 +166,7 @@ async def test_a_token_is_stored_only_as_its_hash(system):
 
 async def test_no_key_reaches_past_its_maker_or_makes_an_agent_a_person(system):
     admin = await system.client("acme/admin")
-    await admin.create_key("bot", ["worker:execute"])
+    await admin.create_key("bot", ["runtime"])
     with pytest.raises(Refused):
         await admin.create_key("ann", ["maker"], tenants=["acme", "globex"])
     with pytest.raises(Conflict):
@@ -162,6 +197,11 @@ async def test_another_tenants_things_are_not_found(system):
         lambda: vote(system, None, gate, token=token),
         lambda: anext(eve.records(waiting.run_id)),
         lambda: eve.redrive(dead.delivery_id),
+        lambda: eve.override(dead.delivery_id, "text", reason="r"),
+        *(
+            partial(act, waiting.run_id, reason="r")
+            for act in (eve.cancel, eve.pause, eve.resume, eve.roll_back)
+        ),
         lambda: eve.revoke_key(key_id),
     ):
         with pytest.raises(NotFound):

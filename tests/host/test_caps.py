@@ -3,9 +3,7 @@
 import asyncio
 from collections import Counter
 
-import pytest
-
-from foureyes import App, InvalidInput, StepContext
+from foureyes import App, StepContext
 
 
 class Crowd:
@@ -58,18 +56,3 @@ async def test_a_tenants_cap_holds_over_all_its_steps_and_slows_no_other_tenant(
     crowd = Crowd()
     await crowd.run(system)
     assert crowd.most["acme"] == 3 < crowd.most["globex"]
-
-
-async def test_rules_are_checked_and_their_change_is_recorded(system):
-    admin = await system.client("acme/admin")
-    for bad, cause in [
-        ({"concurrency": 0}, "concurrency"),
-        ({"concurency": 1}, "concurency"),
-        ([], "dictionary"),
-    ]:
-        with pytest.raises(InvalidInput, match=cause):
-            await admin.set_rules(bad)
-    assert await admin.set_rules({"concurrency": 3}) == await admin.get_rules()
-    assert (await (await system.client("globex/admin")).get_rules())["concurrency"] is None
-    [record] = [it for it in await system.log() if it.event_type.startswith("rules.")]
-    assert (record.principal, record.data["concurrency"]) == ("acme/admin", 3)

@@ -156,20 +156,27 @@ async def test_votes_in_the_same_instant_on_two_hosts_are_both_kept(system, paym
     assert len(payments.paid) == 20
 
 
-async def test_a_waiting_run_keeps_the_definition_that_it_started_with(system, payments):
-    """A11."""
-    run = await submit(system)
-    laxer = type(payments.app)().workflow("pay", owner="payments", input=dict)
-    laxer.step(payments.app.skills[0])
-    published = await (await system.client("acme/admin")).publish_workflow(laxer)
-    assert (await submit(system)).version == published.version != run.version
+async def test_racing_votes_on_two_hosts_never_make_one_person_two_or_pay_after_a_rejection(system, payments):
+    """A4 and A6."""
+    maker, other = await system.client("acme/maker"), await system.add_host()
+    runs = await maker.submit_many("pay", [{"amount": "5000"}] * 10)
+    await asyncio.gather(*(run.wait() for run in runs))
+    second_key = await system.new_key("acme/checker1", ["checker"], groups=["risk"])
+    await asyncio.gather(*map(system.token, ["acme/checker1", "acme/checker2", "acme/checker3"]))
 
-    gate = await gate_of(system, run)
-    other_host = await system.add_host()
-    assert (await vote(system, "acme/checker1", gate, host=other_host)).state == "waiting"
-    await vote(system, "acme/checker2", gate, host=other_host)
-    ended = await settled(system, run)
-    assert (ended.stop_reason, ended.version) == ("approved", run.version)
+    for gate in await maker.list_gates():
+        await asyncio.gather(
+            vote(system, "acme/checker1", gate), vote(system, None, gate, token=second_key, host=other)
+        )
+        assert (await gate_of(system, gate)).approvers == ("acme/checker1",)
+        racing = (
+            vote(system, "acme/checker2", gate),
+            vote(system, "acme/checker3", gate, "reject", host=other),
+        )
+        lost = [isinstance(it, Conflict) for it in await asyncio.gather(*racing, return_exceptions=True)]
+        is_paid = (await settled(system, gate)).stop_reason == "approved"
+        assert lost == [not is_paid, is_paid]
+        assert any(key.startswith(gate.run_id) for key, _ in payments.paid) == is_paid
 
 
 async def test_an_agent_sends_a_plan_back_a_bounded_number_of_times(system, payments):

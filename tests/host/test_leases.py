@@ -91,7 +91,7 @@ async def test_a_report_sent_twice_counts_once(system):
 
     assert (await run.result()).output == "one"
     assert [it.event_type for it in await system.records(run.run_id)][2:] == [
-        *["step.claimed", "tool.started", "step.retried"],
+        *["step.claimed", "agent.message", "step.retried"],
         *["step.claimed", "step.completed", "run.finished"],
     ]
 
@@ -182,5 +182,5 @@ async def test_a_worker_cannot_write_the_hosts_records_or_end_a_run_by_a_plain_s
     await worker.fail(lease, pb.Failure.KIND_STALE)
 
     assert (await run.wait()).state == "blocked"
-    [note] = await system.events(run.run_id, "tool.started")
+    [note] = await system.events(run.run_id, "agent.message")
     assert note.data == {"step": lease.delivery_id, "attempt": 1}

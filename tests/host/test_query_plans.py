@@ -14,6 +14,7 @@ MAY_PASS_OVER_ROWS = {
     "unsequenced": "it is read whole",
     "deliveries_leased": "only work under way",
     "deliveries_ready": "its condition names the queue",
+    "deliveries_parked": "only what a halt or a pause has parked",
     "messages_by_queue": "only for an operator's commands",
     "sends_by_age": "only what is due to be forgotten",
     "runs_by_tenant": "only for lists",

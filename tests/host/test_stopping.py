@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from foureyes import App, Bounds, Conflict, InvalidInput, NotFound, StepContext
+from foureyes import App, Bounds, Conflict, InvalidInput, NotFound, Receipt, StepContext
 from foureyes.workflow.refs import Ref
 from tests.support.payments import Payments, echo, gate_of, gated, one_step, settled, submit, vote
 from tests.support.system import until
@@ -22,7 +22,10 @@ async def test_a_cancel_closes_the_gate_and_is_recorded_once(system, payments):
     with pytest.raises(NotFound):
         await (await system.client("globex/operator")).cancel(run.run_id, reason="Not ours.")
 
-    assert [(await cancel(system, run)).stop_reason for _ in range(2)] == ["cancelled"] * 2
+    assert [await cancel(system, run) for _ in range(2)] == [
+        Receipt("stopped", 1, {}),
+        Receipt("stopped", 0, {}),
+    ]
     with pytest.raises(Conflict, match="withdrawn"):
         await vote(system, "acme/checker", gate)
     [record] = await system.events(run.run_id, "run.cancelled")
@@ -38,7 +41,7 @@ async def test_a_cancel_before_the_effect_starts_wins(system):
     applier = await system.raw_worker("apply", "act")
     lease = await applier.take()
 
-    assert (await cancel(system, run)).stop_reason == "cancelled"
+    assert await cancel(system, run) == Receipt("stopped", 1, {})
     assert await applier.do(start_effect=lease) == "lease_lost"
 
 
@@ -49,8 +52,10 @@ async def test_a_cancel_waits_for_an_effect_that_has_started_and_says_that_it_wa
     run = await (await system.client("acme/maker")).submit("pay", {"amount": "50"})
     await until(lambda: payments.paid)
 
-    assert (await cancel(system, run)).state == "running"
+    cancelling = asyncio.ensure_future(cancel(system, run))
+    await until(lambda: system.events(run.run_id, "run.stopping"))
     release.set()
+    assert await cancelling == Receipt("already_applied", 0, {f"{run.run_id}.pay.1": "already_applied"})
     result = await run.result()
     assert (result.stop_reason, len(payments.paid)) == ("cancelled", 1)
     assert result.detail.endswith("'pay' had started, and was applied")

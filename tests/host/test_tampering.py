@@ -56,7 +56,9 @@ async def test_an_altered_plan_sets_no_tier_and_blocks_its_run(system, is_review
 
     if is_reviewed_first:
         assert (
-            await reviewer.succeed(lease, b'{"decision":"approve","justification":"","required_changes":[]}')
+            await reviewer.succeed(
+                lease, b'{"decision":"approve","justification":"","required_changes":[],"citations":["plan"]}'
+            )
             == "ok"
         )
     else:

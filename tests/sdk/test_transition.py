@@ -23,6 +23,7 @@ class Watched(Engine):
         self.seen = seen
         self.deliveries = set()
         self.approvers, self.opened_at, self.used = defaultdict(set), {}, set()
+        self.authors = set()
         self.parents, self.waits_for = {}, {}
         super().__init__(graph, request)
 
@@ -41,6 +42,13 @@ class Watched(Engine):
             (it for key, it in self.steps.items() if key not in everything.steps), key=lambda it: it.position
         )
         self.opened_at.update((it.key, self.now) for it in new)
+        for it in decision.entries:
+            if it.event_type == "step.overridden":
+                assert self.graph.node_of(event.name).kind not in ("gate", "review")
+                self.authors.update(event.operators)
+                self.seen["override"] += 1
+            elif it.event_type == "vote.cast" and event.choice == "request_changes":
+                self.authors.add(event.voter.principal)
         self.follow_spawns(event, [it for it in new if it.root])
         if before.state == "finished":
             assert (decision.run, decision.steps, decision.assignments) == (before, {}, [])
@@ -59,7 +67,7 @@ class Watched(Engine):
         if isinstance(event, events.Voted) and event.choice == "approve":
             key = f"{event.name}.{event.round}"
             is_in_time = key in self.opened_at and self.now < self.opened_at[key] + timedelta(hours=1)
-            if is_in_time and event.voter.principal not in ("maker", "outsider"):
+            if is_in_time and event.voter.principal not in ("maker", "outsider", *self.authors):
                 self.approvers[key, event.digest].add(event.voter.principal)
 
     def follow_spawns(self, event, children):
@@ -124,6 +132,7 @@ class Watched(Engine):
             "running": open["queued"] or progress.alarm,
             "waiting": open["waiting"],
             "blocked": open["dead"],
+            "paused": progress.is_paused,
         }
         assert run.state == "finished" or visible[run.state]
         held = sum(tokens for it in self.steps.values() for tokens, _ in it.holds.values())
@@ -168,7 +177,7 @@ def test_every_run_can_finish_and_no_step_is_early_left_behind_or_round_a_gate()
     reached = {
         *("effect of 0", "effect of 1", "effect of 2", "effect in round 2"),
         *("all join", "any join", "depth 2", "child after a sibling", "SpawnRefused", "Busy"),
-        *("waiting", "blocked", "unresolved", "held", "joining"),
+        *("override", "paused", "waiting", "blocked", "unresolved", "held", "joining"),
         *("completed", "rejected", "expired", "max_rounds", "no_route", "stale", "cancelled", "enough"),
         *("max_steps", "max_messages", "timed_out", "max_tokens", "max_attempts"),
     }

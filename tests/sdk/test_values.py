@@ -101,7 +101,19 @@ def chain(length):
         entry = Entry(EventType.STEP_COMPLETED, {}, payload=payload_digest(salt, body))
         records.append(
             Record(
-                encode(entry, ts="t", tenant="acme", chain="r", run_id="r", seq=seq, prev=prev), salt, body
+                encode(
+                    entry,
+                    ts="t",
+                    tenant="acme",
+                    chain="r",
+                    run_id="r",
+                    seq=seq,
+                    prev=prev,
+                    on_behalf_of="a",
+                    responsible="b",
+                ),
+                salt,
+                body,
             )
         )
         prev = line_hash(records[-1].line)

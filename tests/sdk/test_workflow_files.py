@@ -31,7 +31,7 @@ nodes:
   - {name: probe, kind: child, role: execute, skill: probe, spawns: [probe], timeout: PT1M30S}
   - name: critic
     after: draft
-    role: approve
+    role: triage
     skill: critic
     sees: [{step: draft, spawned: true}]
     loops: [{to: draft, when: critic.score < 3, max_rounds: 4}]

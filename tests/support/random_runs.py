@@ -116,6 +116,13 @@ def random_event(random, engine):
             events.Spent(name, hold, 30, 0),
             events.Lapsed(name),
             events.Tick(),
+            events.Paused(random.random() < 0.3, "operator", engine.store({})),
+            *[
+                events.Overridden(
+                    name, _completed(random, engine, name, []).output, 0, "", ["cy", "dee"], "run"
+                )
+            ]
+            * 2,
             *[events.EffectStarted(attempt(name))] * 4 * is_effect,
             *[events.WentStale(attempt(name), engine.store({}))] * is_effect,
             *[_completed(random, engine, name, _spawns(random, engine, wild=True))] * 2,
@@ -127,11 +134,13 @@ def helpful_event(random, engine):
     """What a worker, a checker, an operator or the host's sweep would do to move the run on."""
     if engine.run.progress.ending and engine.run.progress.alarm:
         return events.Tick([it.name for it in engine.steps.values() if it.root and it.state in OPEN][:2])
+    if engine.run.state == "paused":
+        return events.Paused(False, "operator", engine.store({}))
     step = engine.step(random.choice(engine.named("queued", "dead", "waiting")))
     if step.state == "dead":
         return events.Redriven(step.name, "operator")
     if step.gate:
-        who = f"person{len(step.gate.votes)}"
+        who = f"person{len(engine.values)}"
         choice = random.choice(CHOICES)
         return events.Voted(step.name, step.round, voter(who), choice, step.gate.digest, engine.store({}))
     may_spawn = getattr(engine.graph.node_of(step.name), "spawns", ()) and step.depth < 2

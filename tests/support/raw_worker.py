@@ -76,7 +76,7 @@ class RawWorker:
     async def fail(self, lease, kind=pb.Failure.KIND_RETRYABLE):
         return await self.do(failure=pb.Failure(lease=lease, kind=kind, error_type="Oops", message="oops"))
 
-    async def note(self, lease, event_type="tool.started", facts=b"{}", position=1):
+    async def note(self, lease, event_type="agent.message", facts=b"{}", position=1):
         note = pb.Note(lease=lease, position=position, event_type=event_type, facts=facts, payload=b"{}")
         return await self.do(note=note)
 

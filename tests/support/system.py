@@ -122,6 +122,10 @@ class System:
                 self._tokens[name] = await self.new_key(name, [role], [tenant], groups, role == "runtime")
         return self._tokens[name]
 
+    def forget(self, name):
+        """Its next use makes a new key."""
+        del self._tokens[name]
+
     async def client(self, name=None, *, token=None, host=None, **options):
         client = Client((host or self.host).address, token or await self.token(name), **options)
         return await self._exits.enter_async_context(client)
