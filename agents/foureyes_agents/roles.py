@@ -15,9 +15,10 @@ from autogen_core import (
     UnknownPayload,
     message_handler,
 )
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from foureyes import payloads, wire
+from foureyes.citable import Citable
 from foureyes.context import Journal, Model, Step, StepContext
 from foureyes.errors import StepFailed, UnknownOutcome
 from foureyes.skills import AgentSkill, Effect, Skill
@@ -39,13 +40,15 @@ class RoleAgent(RoutedAgent):
         skill = self._skills[message.skill, message.version]
         if isinstance(skill, Effect) != message.effect:
             raise StepFailed(f"The workflow and this worker disagree on whether '{skill.name}' is an effect.")
-        context = StepContext(message, skill.tools, self._journal, self._model())
+        context = StepContext(message, skill.tools, self._journal, self._model(), list(skill.inputs))
         work = self._run(skill, message, context)
         # A runtime that hands a step over by a call stops it only through its token.
         result = await (
             ctx.cancellation_token.link_future(asyncio.ensure_future(work)) if ctx.is_rpc else work
         )
-        return _reply(message, context, *_output(skill, result))
+        if context._refusal:
+            raise context._refusal
+        return _reply(message, context, *_output(skill, result, context._citable))
 
     async def _run(self, skill: Skill, step: Step, context: StepContext) -> Any:
         if isinstance(skill, AgentSkill):
@@ -98,15 +101,27 @@ def _input(skill: Skill, name: str, json: str | bytes) -> Any:
         raise StepFailed(f"The input `{name}` of '{skill.name}' misses its type: {why}.") from None
 
 
-def _output(skill: Skill, result: Any) -> tuple[str, bytes]:
+def _output(skill: Skill, result: Any, citable: Citable | None) -> tuple[str, bytes]:
     """The name of its class, and its JSON."""
     try:
         output = skill.output.validate_python(result)
+        output = _cited_by_node(output, citable) if citable else output
         return type(output).__name__, skill.output.dump_json(output, by_alias=True, warnings="error")
     except ValidationError as error:
         raise StepFailed(f"The output of '{skill.name}' misses its type: {explain(error)}.") from None
     except ValueError as error:
         raise StepFailed(f"The output of '{skill.name}' cannot be written as JSON: {error}") from None
+
+
+def _cited_by_node(output: Any, citable: Citable) -> Any:
+    """Citations of the wrong shape are left for the host to refuse."""
+    cited = output.get("citations") if isinstance(output, dict) else getattr(output, "citations", None)
+    if not (isinstance(cited, list) and all(isinstance(it, str) for it in cited)):
+        return output
+    update = {"citations": citable.translated(cited)}
+    if isinstance(output, BaseModel):
+        return output.model_copy(update=update)
+    return output | update if isinstance(output, dict) else output
 
 
 def _reply(step: Step, context: StepContext, type_name: str, output: bytes) -> UnknownPayload:

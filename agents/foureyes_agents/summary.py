@@ -19,6 +19,7 @@ class Account:
         self._sequel: ChainCheck | None = None
         """Goes on past the ending, whose hash only the record after it holds."""
         self._votes: list[dict[str, Any]] = []
+        self._overrides: list[dict[str, Any]] = []
         self._facts: dict[str, Any] = dict.fromkeys(
             [
                 "workflow",
@@ -56,6 +57,9 @@ class Account:
                 facts.update(workflow=data["workflow"], request=record.payload, requested_by=who)
             case EventType.STEP_COMPLETED:
                 self._read_output(record)
+            case EventType.STEP_OVERRIDDEN:
+                self._read_output(record)
+                self._overrides.append({"step": data["step"], "by": who, "seconded_by": data["seconded_by"]})
             case EventType.EFFECT_STARTED:
                 facts["applied_by"] = who
             case EventType.GATE_OPENED:
@@ -85,7 +89,7 @@ class Account:
     def summary(self) -> Summary:
         chain = self._sequel or self._chain
         fault = chain.fault or (None if self._has_ended else "the run's ending is missing")
-        body = orjson.dumps({**self._facts, "votes": self._votes})
+        body = orjson.dumps({**self._facts, "votes": self._votes, "overrides": self._overrides})
         return Summary(self.run_id, self._chain.length, self._chain.head, fault, body)
 
 

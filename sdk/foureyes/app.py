@@ -63,10 +63,16 @@ class App:
         output: Any = str,
         version: int = 1,
         prompt: str = "",
+        tools: Sequence[str] = (),
     ) -> Skill:
-        """Make a skill of the AgentChat agent or team that `build` gives. Its last message is the output."""
+        """Make a skill of the AgentChat agent or team that `build` gives. Its last message is the output.
+
+        `tools` names all that its agents may call, hand-offs included. Any other call fails the step.
+        """
         return self._add(
-            AgentSkill(build, role=role, name=name, version=version, prompt=prompt, output=output)
+            AgentSkill(
+                build, role=role, name=name, version=version, prompt=prompt, output=output, tools=tools
+            )
         )
 
     def effect(

@@ -9,6 +9,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
 
+from foureyes.citable import Citable
 from foureyes.errors import StepFailed
 from foureyes.files import File
 from foureyes.outputs import Feedback
@@ -118,7 +119,14 @@ class Model(Protocol):
 class StepContext:
     """The first argument of every skill, effect and tool."""
 
-    def __init__(self, step: Step, tools: Sequence[Tool], journal: Journal, model: Model | None) -> None:
+    def __init__(
+        self,
+        step: Step,
+        tools: Sequence[Tool],
+        journal: Journal,
+        model: Model | None,
+        parameters: Sequence[str] = (),
+    ) -> None:
         self._step = step
         self._journal = journal
         self._model = model
@@ -131,6 +139,8 @@ class StepContext:
         self.prompt = step.prompt
         self.policy = step.policy
         self.tools = tuple(tool for tool in tools if tool.name in step.tools)
+        self.tool_names = step.tools
+        """Of all the tools that the workflow lists for this step, an agent's own among them."""
         self.feedback = Feedback.model_validate_json(step.feedback) if step.feedback else None
         """Why this step's last output was sent back, from the second round on."""
         self.previous = step.previous
@@ -140,6 +150,11 @@ class StepContext:
         self.memory: dict[str, Any] = orjson.loads(step.memory)
         """It commits with the result, and this node's next round starts with it."""
         self._children: list[Child] = []
+        self._citable = (
+            Citable([it[:2] for it in step.inputs], parameters, step.policy) if step.decides else None
+        )
+        self._refusal: StepFailed | None = None
+        """An agent's call of an unlisted tool fails the step, even if something catches the error."""
 
     def spawn(
         self, skill: Skill, input: Any, *, sees: Sequence[Child] = (), after: Sequence[Child] = ()
@@ -192,6 +207,7 @@ class StepContext:
         """Have the role's model produce `output` from `inputs`, under this step's prompt and tools.
 
         `check` may raise `ValueError` to send an answer back for repair, as one that misses the type is.
+        In a step that decides, so is a `Decision` whose citations the host would refuse.
         """
         return await self._needed_model.ask(self, output, inputs, check)
 
@@ -213,7 +229,7 @@ class StepContext:
         """Run one of this step's tools, with a record of its start and of its end."""
         facts = {"tool": tool.name}
         if tool not in self.tools:
-            await self.note(EventType.TOOL_REFUSED, facts, arguments)
+            await self.note(EventType.TOOL_REFUSED, {**facts, "reason": "not_listed"}, arguments)
             raise StepFailed(f"The skill '{self._step.skill}' does not list the tool '{tool.name}'.")
         checked = tool.arguments.model_validate(arguments)
         await self.note(EventType.TOOL_STARTED, facts, checked)

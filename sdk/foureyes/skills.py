@@ -26,6 +26,12 @@ def _signature(function: Handler) -> tuple[dict[str, Any], Any]:
     return {parameter: hints[parameter] for parameter in parameters[1:]}, hints["return"]
 
 
+def names_of_tools(tools: Sequence[str], skill: str) -> list[str]:
+    if isinstance(tools, str) or not all(isinstance(it, str) and it for it in tools):
+        raise InvalidInput(f"The `tools` of '{skill}' must be a list of names, such as [\"look_up\"].")
+    return list(dict.fromkeys(tools))
+
+
 class Tool:
     """A read-only function that a skill or its model may call. Every call is recorded."""
 
@@ -126,7 +132,15 @@ class AgentSkill(Skill):
     """An AgentChat agent or team. Whatever its step sees, it is given as messages."""
 
     def __init__(
-        self, build: Callable[..., Any], *, role: str, name: str, version: int, prompt: str, output: Any
+        self,
+        build: Callable[..., Any],
+        *,
+        role: str,
+        name: str,
+        version: int,
+        prompt: str,
+        output: Any,
+        tools: Sequence[str],
     ) -> None:
         if not callable(build):
             raise InvalidInput(
@@ -140,3 +154,4 @@ class AgentSkill(Skill):
         super().__init__(built, role=role, name=name, version=version, prompt=prompt, raw=True)
         self.description = inspect.getdoc(build) or ""
         self.output_type = output
+        self.tool_names = names_of_tools(tools, name)

@@ -5,13 +5,14 @@ from autogen_agentchat.agents import AssistantAgent, MessageFilterAgent, Message
 from autogen_agentchat.base import TaskResult
 from autogen_agentchat.conditions import MaxMessageTermination, TextMentionTermination
 from autogen_agentchat.teams import RoundRobinGroupChat, Swarm
+from autogen_agentchat.tools import AgentTool
 from autogen_agentchat.ui import Console
 from autogen_core import FunctionCall
 from autogen_core.models import CreateResult, RequestUsage
 from autogen_ext.models.replay import ReplayChatCompletionClient
 from pydantic import BaseModel
 
-from foureyes import App, InvalidInput, Retry, StepContext
+from foureyes import App, InvalidInput, Retry, StepContext, Triage
 from foureyes_agents import stream_run
 
 
@@ -55,7 +56,12 @@ def asked(model, number):
     return [(getattr(it, "source", None), it.content) for it in model.create_calls[number]["messages"]]
 
 
-@uses(lambda ctx: assistant(ctx, tools=[price], reflect_on_tool_use=True), output=Quote, prompt="Quote it.")
+@uses(
+    lambda ctx: assistant(ctx, tools=[price], reflect_on_tool_use=True),
+    output=Quote,
+    prompt="Quote it.",
+    tools=["price"],
+)
 async def test_an_assistants_model_calls_tools_and_messages_are_recorded(local):
     model = local.script("execute", calling("price", '{"item": "tea"}'), Quote(cents=300))
     run, records = await run_job(local, "What is tea?")
@@ -97,7 +103,7 @@ def swarm(ctx):
     return Swarm(agents, termination_condition=TextMentionTermination("Done"))
 
 
-@uses(swarm)
+@uses(swarm, tools=["transfer_to_back"])
 async def test_a_teams_speakers_and_handoffs_are_recorded(local):
     local.script("execute", calling("transfer_to_back"), "Done")
     run, records = await run_job(local)
@@ -128,6 +134,73 @@ async def test_a_build_that_gives_something_else_is_named(local):
 def test_an_instance_in_place_of_a_build_is_refused():
     with pytest.raises(InvalidInput, match="each step gets its own"):
         app_of(AssistantAgent("clerk", ReplayChatCompletionClient([])))
+
+
+def paying(where):
+    """An app whose assistant has a tool that the step does not list, and what that tool was given."""
+    paid = []
+
+    async def pay(cents: int) -> str:
+        """Pay."""
+        paid.append(cents)
+        return "Paid"
+
+    def build(ctx):
+        client = ctx.model_client
+        if "own client" in where:
+            client = ReplayChatCompletionClient([PAY], model_info=client.model_info)
+        payer = AssistantAgent("payer", client, tools=[price, pay], model_client_stream="streams" in where)
+        if "as a tool" in where:
+            return assistant(ctx, tools=[AgentTool(payer)])
+        return RoundRobinGroupChat([payer], max_turns=1) if "team" in where else payer
+
+    return pytest.param(app_of(build, tools=["price", "payer"]), paid, where, id=where)
+
+
+PAY = calling("pay", '{"cents": 5}')
+
+
+@pytest.mark.parametrize(
+    ("foureyes_app", "paid", "where"),
+    [paying(it) for it in ("alone", "team", "team, own client", "team, own client, streams", "as a tool")],
+)
+async def test_an_unlisted_tool_never_runs_and_the_step_says_what_to_list(local, paid, where):
+    local.script("execute", *[calling("payer", '{"task": "Pay"}')] * ("as a tool" in where), PAY)
+    run, records = await run_job(local)
+
+    assert (run.state, paid) == ("blocked", [])
+    [refusal] = [it for it in records if it.event_type == "tool.refused"]
+    assert (refusal.data["tool"], refusal.data["reason"]) == ("pay", "not_listed")
+    [letter] = await local.client("acme/operator").list_dead_letters()
+    assert (letter.attempts, "tools=['price', 'payer', 'pay']" in letter.error) == (1, True)
+
+
+@uses(swarm)
+@pytest.mark.parametrize(("name", "tool"), [("transfer_to_back", "transfer_to_back"), ("Ada_Lovelace", None)])
+async def test_a_handoff_must_be_listed_and_a_made_up_name_is_only_in_the_payload(local, name, tool):
+    local.script("execute", calling(name))
+    _, [_, refusal] = await run_job(local)
+    [letter] = await local.client("acme/operator").list_dead_letters()
+    assert (refusal.data["tool"], refusal.payload[0]["name"], name in letter.error) == (
+        tool,
+        name,
+        bool(tool),
+    )
+
+
+@pytest.mark.parametrize("tools", ["price", [price]])
+def test_tools_are_listed_by_name(tools):
+    with pytest.raises(InvalidInput, match="list of names"):
+        app_of(assistant, tools=tools)
+
+
+@uses(assistant, output=Triage)
+async def test_a_deciding_agent_is_told_what_to_cite_and_repairs_a_bad_citation(local):
+    cited = (Triage(in_scope=True, category="a", reason="b", citations=[it]) for it in ("memo", "request"))
+    model = local.script("execute", *cited)
+    assert (await run_job(local))[0].output["citations"] == ["request"]
+    assert "at least one input (request)" in asked(model, 0)[-1][1]
+    assert "'memo' points at nothing" in asked(model, 1)[-1][1]
 
 
 def filtered_app():

@@ -59,6 +59,7 @@ async def test_a_summary_says_what_was_asked_and_decided_and_who_did_each(system
         "justification": "It is rent.",
         "reviewed_by": "worker/approve",
         "votes": [{"gate": gate.gate_id, "by": "acme/checker2", "choice": "approve", "reason": "Good."}],
+        "overrides": [],
         "applied_by": "worker/apply",
         "stop_reason": "approved",
         "detail": "'pay' completed",

@@ -10,7 +10,7 @@ import pytest
 from autogen_ext.models.replay import ReplayChatCompletionClient
 from pydantic import BaseModel
 
-from foureyes import limits
+from foureyes import Decision, limits
 from foureyes.context import Step, StepContext
 from foureyes.errors import LeaseLost, StepFailed
 from foureyes.skills import Tool
@@ -70,7 +70,7 @@ def server(monkeypatch):
         yield server
 
 
-def context(model, notes, tools=(), **fields):
+def context(model, notes, tools=(), inputs=(), parameters=(), **fields):
     step = Step(
         id="s",
         tenant="acme/eu",
@@ -80,11 +80,11 @@ def context(model, notes, tools=(), **fields):
         attempt=1,
         skill="find/owner",
         version=1,
-        inputs=(),
+        inputs=inputs,
         tools=[tool.name for tool in tools],
         **fields,
     )
-    return StepContext(step, tools, notes, model)
+    return StepContext(step, tools, notes, model, parameters)
 
 
 @pytest.fixture
@@ -353,3 +353,21 @@ async def test_any_autogen_client_serves_and_questions_share_no_history(notes):
     assert [(await ctx.ask(Answer, request=text)).owner for text in ("first", "second")] == ["A", "B"]
     assert "first" not in str(client.create_calls[-1]["messages"])
     assert notes.facts("model") == ["replay"] * 3
+
+
+async def test_a_decision_is_held_to_what_it_may_cite_and_a_bad_citation_is_repaired(server, notes):
+    inputs = [("draft", '{"new": 1}', [1]), ("skipped", "null", []), ("request", '"Hello"', [0])]
+    step = {"inputs": inputs, "parameters": ["plan", "memo", "text"], "policy": "1. One.\n2. Two."}
+    cited = [["plan.old", "policy:1"], ["plan"], ["plan.new", "policy:2"]]
+    server.script(*(says({"citations": it}) for it in cited))
+    model = model_for("approve")
+    answer = await context(model, notes, decides=True, **step).ask(Decision, plan={"new": 1}, memo=None)
+    await model.close()
+
+    assert answer.citations == cited[-1]
+    assert notes.facts("outcome") == ["check_failed", "check_failed", "answered"]
+    first, second, _ = server.requests
+    assert "input (plan) and at least one clause of the policy (policy:1, policy:2)" in first.system
+    schema = first.body["response_format"]["json_schema"]["schema"]
+    assert schema["properties"]["citations"]["items"]["enum"] == ["policy:1", "policy:2", "plan"]
+    assert "'plan.old' points at nothing" in second.messages[-1]["content"]

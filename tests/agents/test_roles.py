@@ -1,7 +1,7 @@
 import pytest
 from pydantic import BaseModel
 
-from foureyes import App, Stale, StepContext
+from foureyes import App, Decision, Stale, StepContext
 from tests.support.payments import Payments, one_step, submit
 
 
@@ -92,3 +92,21 @@ async def test_a_redeployed_worker_cannot_use_a_tool_that_the_definition_does_no
     run = await (await (await system.client("acme/maker")).submit("job", "text")).wait()
     assert (run.state, calls) == ("blocked", [])
     assert [it.data["tool"] for it in await system.events(run.run_id, "tool.refused")] == ["peek"]
+
+
+async def test_a_skill_cites_by_its_parameters_whatever_the_workflow_calls_its_nodes(system):
+    app = App()
+
+    @app.skill(role="execute")
+    async def count(ctx: StepContext, text: str) -> dict[str, int]:
+        return {"length": len(text)}
+
+    @app.skill(role="triage")
+    async def judge(ctx: StepContext, request: dict[str, int], text: str) -> Decision:
+        return Decision(citations=["request.length", "text", "counted"])
+
+    flow = app.workflow("job", owner="tests")
+    flow.step(judge, sees=[flow.step(count, name="counted"), flow.request])
+    await system.deploy(app, without=["audit"])
+    run = await (await (await system.client("acme/maker")).submit("job", "text")).wait()
+    assert run.output == {"citations": ["counted.length", "request", "counted"]}

@@ -52,7 +52,14 @@ class Holds:
 
 
 def review(decision, justification="It meets the policy.", required_changes=()):
-    return says({"decision": decision, "justification": justification, "required_changes": required_changes})
+    return says(
+        {
+            "citations": ["policy:2", "plan.new"],
+            "decision": decision,
+            "justification": justification,
+            "required_changes": required_changes,
+        }
+    )
 
 
 class Answers:
@@ -80,7 +87,8 @@ def _sound_reply(request, role, account, amount):
     if role == "approve":
         return review("approve")
     if role == "triage":
-        return says({"in_scope": True, "category": "limit_change", "reason": "It asks for one.", **change})
+        triage = {"in_scope": True, "category": "limit_change", "reason": "It asks for one."}
+        return says({**triage, **change, "citations": ["request"]})
     if request.body.get("tools") and request.messages[-1]["role"] != "tool":
         return calls("lookup_account", account=account)
     return says({"steps": ["Set the limit."], "risks": ["Fraud."], **change})

@@ -17,7 +17,12 @@ from foureyes_examples.limit_change.outputs import LimitChange
 from foureyes_examples.limit_change.skills import check_policy, classify, propose, set_limit
 
 REQUEST = "Increase daily transfer limit for account 12345 to $50,000."
-APPROVE = {"decision": "approve", "justification": "Fine.", "required_changes": []}
+APPROVE = {
+    "decision": "approve",
+    "justification": "Fine.",
+    "required_changes": [],
+    "citations": ["policy:1", "plan"],
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -71,7 +76,7 @@ def steps():
 
 def answer(account="12345", amount="50000", currency="USD", **more):
     """A model's reply that serves as a classification and as a proposal."""
-    triage = {"in_scope": True, "category": "limit_change", "reason": "It asks."}
+    triage = {"in_scope": True, "category": "limit_change", "reason": "It asks.", "citations": ["request"]}
     change = {"account": account, "new": {"amount": amount, "currency": currency}}
     return {**triage, **change, "steps": ["Set it."], "risks": ["Fraud."], **more}
 

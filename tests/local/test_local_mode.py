@@ -136,9 +136,11 @@ async def test_a_role_has_only_the_model_that_the_test_scripts(local, monkeypatc
     maker = local.client("acme/maker")
     assert (await (await maker.submit("job", "Hello")).wait()).state == "blocked"
 
-    model = local.script("triage", "not JSON", Triage(in_scope=True, category="greeting", reason="Polite."))
+    model = local.script(
+        "triage", "not JSON", Triage(in_scope=True, category="greeting", reason="Polite.", citations=["text"])
+    )
     run = await (await maker.submit("job", "Good morning")).result()
-    assert run.output["category"] == "greeting"
+    assert (run.output["category"], run.output["citations"]) == ("greeting", ["request"])
     assert "Good morning" in model.create_calls[0]["messages"][-1].content
 
 

@@ -14,8 +14,10 @@ from foureyes.context import Step, StepContext
 from foureyes.errors import FoureyesError, StepFailed
 from foureyes.skills import AgentSkill
 from foureyes.workflow.definition import REQUEST
+from foureyes_agents.agentchat.parts import confine
 from foureyes_agents.agentchat.transcript import Transcript
 from foureyes_agents.models.parsing import complaint, parse
+from foureyes_agents.models.prompts import citation_rule, policy_block
 from foureyes_agents.models.recording import keep_out_of_logs, unlogged
 
 USER = "user"
@@ -39,12 +41,20 @@ async def run_agent(skill: AgentSkill, step: Step, ctx: StepContext) -> Any:
     task: list[BaseChatMessage] = [as_message(it.source, it.json) for it in step.inputs]
     if step.previous and step.feedback:
         task += [as_message("previous", step.previous), as_message("feedback", step.feedback)]
+    citable = ctx._citable if skill.decides else None
+    if citable:
+        rule = f"{policy_block(ctx)}\n\n{citation_rule(citable.clauses, citable.names())}"
+        task.append(TextMessage(source=USER, content=rule.strip()))
+    confine(runner, ctx)
     transcript = Transcript(ctx)
     try:
         for _ in range(1 + _REPAIRS):
             last = await converse(partial(_run, runner, task), transcript, ctx)
             try:
-                return _output(skill, last)
+                output = _output(skill, last)
+                if citable:
+                    citable.check(output.citations)
+                return output
             except ValueError as error:
                 again = (
                     f"That answer cannot be used: {complaint(error)}\nAnswer with one JSON value of this "
@@ -83,7 +93,7 @@ async def converse(
                     raise
     except RuntimeError as error:
         failure: FoureyesError | None = getattr(vars(ctx).get("model_client"), "failure", None)
-        raise failure or error from None
+        raise ctx._refusal or failure or error from None
     if last is None:
         raise StepFailed("The agent or team ended without a message.")
     return last

@@ -45,7 +45,8 @@ def _message(record: Record) -> _Message:
         case EventType.RUN_SUBMITTED:
             return as_message(REQUEST, body)
         case EventType.GATE_OPENED:
-            needs = f"{data['quorum']} of the group '{data['group']}'" if data["quorum"] else "no person"
+            seats = [f"{count} of the group '{group}'" for group, count in data["seats"].items() if count]
+            needs = " and ".join(seats) or "no person"
             return TextMessage(source=_node(data["gate"]), content=f"This gate needs {needs}.")
         case EventType.VOTE_CAST:
             reason = (record.payload or {}).get("reason", "")

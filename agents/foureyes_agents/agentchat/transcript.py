@@ -11,16 +11,20 @@ from autogen_agentchat.messages import (
     ToolCallExecutionEvent,
     ToolCallRequestEvent,
 )
+from autogen_core import FunctionCall
 
 from foureyes.context import Facts, StepContext
 from foureyes.records import EventType
 from foureyes_agents.models.recording import fitted
+from foureyes_agents.models.scope import check_calls
 
 
 class Transcript:
     def __init__(self, ctx: StepContext) -> None:
         self._ctx = ctx
         self._speaker: str | None = None
+        self._tools: dict[str, str] = {}
+        """By the id of each call."""
 
     async def add(self, item: BaseAgentEvent | BaseChatMessage) -> None:
         if isinstance(item, ModelClientStreamingChunkEvent | SelectSpeakerEvent):
@@ -31,14 +35,16 @@ class Transcript:
             self._speaker = item.source
             await self._note(EventType.AGENT_SPEAKER, {"agent": agent, "after": before}, {})
         if isinstance(item, ToolCallRequestEvent):
+            await check_calls(self._ctx, item.content)
             for call in item.content:
+                self._tools[call.id] = call.name
                 asked = {"id": call.id, "name": call.name, "arguments": call.arguments}
-                await self._note(EventType.TOOL_STARTED, {"agent": agent}, asked)
+                await self._note(EventType.TOOL_STARTED, {"agent": agent, "tool": call.name}, asked)
         elif isinstance(item, ToolCallExecutionEvent):
             for result in item.content:
-                # Until a tool has answered to it, its name is only something that a model wrote.
-                tool = None if result.is_error else _name(result.name)
-                facts = {"agent": agent, "tool": tool, "failed": bool(result.is_error)}
+                tool = result.name or self._tools.get(result.call_id, "")
+                await check_calls(self._ctx, [FunctionCall(result.call_id, "", tool)])
+                facts: Facts = {"agent": agent, "tool": tool, "failed": bool(result.is_error)}
                 await self._note(EventType.TOOL_FINISHED, facts, result.model_dump())
         else:
             said = {"message": item.dump(), "text": item.to_text()}

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic
 
 from autogen_core import FunctionCall
 from autogen_core.models import AssistantMessage, ChatCompletionClient, CreateResult, LLMMessage
 
+from foureyes.citable import Citable
 from foureyes.context import Output, StepContext
 from foureyes.errors import StepFailed
+from foureyes.outputs import Decision
 from foureyes_agents.models.parsing import complaint, parse
-from foureyes_agents.models.prompts import from_user, opening
+from foureyes_agents.models.prompts import citation_rule, from_user, opening
 from foureyes_agents.models.recorded import Malformed, RecordedClient
 from foureyes_agents.models.recording import clipped, keep_out_of_logs, storable
-from foureyes_agents.models.schemas import output_arguments, tool_schema
+from foureyes_agents.models.schemas import citing, output_arguments, strict_schema, tool_schema
 from foureyes_agents.models.settings import DEFAULT_MAX_TOKENS
 from foureyes_agents.models.tool_calls import run_tools
 
@@ -68,9 +71,14 @@ class ChatModel:
 
         No call carries both: given both, llama.cpp enforces the schema and no tool can ever be called.
         """
-        messages = opening(ctx, output, inputs)
+        shape, rule = strict_schema(output), ""
+        if (citable := ctx._citable) and issubclass(output, Decision):
+            choices = citable.clauses, citable.names(inputs)
+            shape, rule = citing(shape, *choices), citation_rule(*choices)
+            check = partial(_check_decision, citable, check)
+        messages = opening(ctx, shape, inputs, rule)
         tools = {"tools": [tool_schema(tool) for tool in ctx.tools]}
-        schema = output_arguments(self._client, output)
+        schema = output_arguments(self._client, output, shape)
         tool_rounds = self._tool_rounds if ctx.tools else 0
         tries = 1 + self._repairs
         while True:
@@ -121,6 +129,12 @@ class ChatModel:
             f"{outcome}). See the step's model.called records. {way_out}, then redrive the step or "
             "submit again."
         )
+
+
+def _check_decision(citable: Citable, check: Callable[[Any], None] | None, answer: Any) -> None:
+    if check:
+        check(answer)
+    citable.check(answer.citations)
 
 
 def _judge(

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage, ModelInfo, RequestUsage
+from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage, RequestUsage
 from pydantic import BaseModel
 
 from foureyes.context import StepContext
@@ -14,6 +14,7 @@ from foureyes.errors import FoureyesError, StepFailed
 from foureyes.records import EventType
 from foureyes_agents.models.failures import explain
 from foureyes_agents.models.recording import fitted, unlogged
+from foureyes_agents.models.scope import ScopedClient
 
 _TEMPLATE_TOKENS = 200
 """For what a server's chat template adds to a prompt."""
@@ -23,7 +24,7 @@ class Malformed(StepFailed):
     """The server answered, but not in a form that its client can read."""
 
 
-class RecordedClient(ChatCompletionClient):
+class RecordedClient(ScopedClient):
     """Closing it leaves the client behind it open, since every step of the worker shares that one."""
 
     def __init__(
@@ -34,8 +35,7 @@ class RecordedClient(ChatCompletionClient):
         timeout: float | None,
         max_tokens: int,
     ) -> None:
-        self._client = client
-        self._ctx = ctx
+        super().__init__(client, ctx)
         self._name = name
         self._timeout = timeout
         self._max_tokens = max_tokens
@@ -118,10 +118,10 @@ class RecordedClient(ChatCompletionClient):
         try:
             reply = await self.attempt(messages, arguments)
             await self.record(messages, "answered" if isinstance(reply.content, str) else "tool_calls", reply)
+            return await self._checked(reply, arguments)
         except FoureyesError as error:
             self.failure = error
             raise
-        return reply
 
     async def create_stream(
         self, messages: Sequence[LLMMessage], **arguments: Any
@@ -137,20 +137,6 @@ class RecordedClient(ChatCompletionClient):
 
     def total_usage(self) -> RequestUsage:
         return self._usage
-
-    def count_tokens(self, messages: Sequence[LLMMessage], **arguments: Any) -> int:
-        return self._client.count_tokens(messages, **arguments)
-
-    def remaining_tokens(self, messages: Sequence[LLMMessage], **arguments: Any) -> int:
-        return self._client.remaining_tokens(messages, **arguments)
-
-    @property
-    def capabilities(self) -> Any:
-        return self._client.model_info
-
-    @property
-    def model_info(self) -> ModelInfo:
-        return self._client.model_info
 
 
 def _count(tokens: object) -> int | None:

@@ -37,7 +37,7 @@ async def run_tools(ctx: StepContext, calls: Sequence[FunctionCall], *, allowed:
         content = inert(clipped(answer, RESULT_CHARS))
         results.append(FunctionExecutionResult(call_id=call_id, name=name, content=content, is_error=failed))
     if surplus := calls[CALLS_A_REPLY:]:
-        await _refuse(ctx, "too_many_calls", surplus)
+        await refuse(ctx, "too_many_calls", surplus)
     return [AssistantMessage(content=echoes, source="model"), FunctionExecutionResultMessage(content=results)]
 
 
@@ -45,16 +45,16 @@ async def _run(ctx: StepContext, call: FunctionCall, allowed: bool) -> tuple[str
     """The arguments as understood, the answer for the model, and whether that answer is an error."""
     tool = next((tool for tool in ctx.tools if tool.name == call.name), None)
     if tool is None:
-        await _refuse(ctx, "unknown_tool", [call])
+        await refuse(ctx, "unknown_tool", [call])
         names = ", ".join(tool.name for tool in ctx.tools) or "none"
         return "{}", f"Error: there is no such tool. The tools are: {names}.", True
     if not allowed:
-        await _refuse(ctx, "too_many_calls", [call], tool.name)
+        await refuse(ctx, "too_many_calls", [call], tool.name)
         return "{}", "Error: no more tools may be called. Answer now.", True
     try:
         arguments = parse(tool.arguments, str(call.arguments or "{}"))
     except ValueError as error:
-        await _refuse(ctx, "invalid_arguments", [call], tool.name)
+        await refuse(ctx, "invalid_arguments", [call], tool.name)
         return "{}", f"Error: the arguments are not valid: {complaint(error)}", True
     try:
         result = await ctx.call(tool, **dict(arguments))
@@ -66,7 +66,7 @@ async def _run(ctx: StepContext, call: FunctionCall, allowed: bool) -> tuple[str
     return arguments.model_dump_json(), to_json(result).decode(), False
 
 
-async def _refuse(
+async def refuse(
     ctx: StepContext, reason: str, calls: Sequence[FunctionCall], tool: str | None = None
 ) -> None:
     # A name that the model made up could hold anything, so it is payload and not a fact.

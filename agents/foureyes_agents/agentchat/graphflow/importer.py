@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Unpack, cast
 
 from autogen_agentchat.teams import GraphFlow
@@ -12,7 +12,7 @@ from autogen_ext.models.replay import ReplayChatCompletionClient
 from foureyes.app import App
 from foureyes.context import Journal, Step, StepContext
 from foureyes.errors import InvalidInput
-from foureyes.skills import Skill
+from foureyes.skills import Skill, names_of_tools
 from foureyes.workflow.builder import Work, Workflow
 from foureyes.workflow.definition import Bounds, View
 from foureyes.workflow.refs import Ref
@@ -22,6 +22,7 @@ from foureyes_agents.agentchat.graphflow.outline import Outline, as_graphflow, o
 from foureyes_agents.agentchat.graphflow.participants import check_agent, check_apart
 from foureyes_agents.agentchat.graphflow.routes import Routes
 from foureyes_agents.agentchat.graphflow.turn import GraphFlowTurn, Turns
+from foureyes_agents.agentchat.parts import tool_names
 from foureyes_agents.models import ChatModel
 
 _MOST_ROUNDS = 1000
@@ -41,19 +42,23 @@ def import_graphflow(
     max_rounds: int | None = None,
     bounds: Bounds | None = None,
     version: int = 1,
+    tools: Mapping[str, Sequence[str]] | None = None,
     **work: Unpack[Work],
 ) -> None:
     """Add the GraphFlow that `build` makes to the app, as a workflow whose request is its task.
 
     `build` is called now for the graph's shape, and again in each step for that step's agent. What cannot be
     carried over raises `InvalidInput`, and nothing is added.
+
+    Each step lists its agent's tools. `tools` adds, by agent, the names of those in a workbench.
     """
     imported = App()
     try:
-        turns = _read(build)
+        turns, found = _read(build)
         bounds = _bounds(turns.outline, turns.routes, bounds or Bounds())
         flow = imported.workflow(name, owner=owner, bounds=bounds)
         skills = {it: _skill(imported, turns, name, it, role, version) for it in turns.outline.names}
+        _list_tools(skills, found, tools or {})
         _add_steps(flow, turns, skills, work)
         _add_loops(flow, turns, max_rounds)
         flow.definition()
@@ -67,7 +72,8 @@ def import_graphflow(
     app.include(imported)
 
 
-def _read(build: Callable[[StepContext], GraphFlow]) -> Turns:
+def _read(build: Callable[[StepContext], GraphFlow]) -> tuple[Turns, dict[str, list[str]]]:
+    """Also gives each agent's tools."""
     if not callable(build):
         raise InvalidInput("`build` must be a function that makes it, since each step gets its own")
     flow, again = (as_graphflow(build(_blank_context())) for _ in range(2))
@@ -83,7 +89,7 @@ def _read(build: Callable[[StepContext], GraphFlow]) -> Turns:
                 f"'{name}' has `activation=\"any\"`, which GraphFlow itself ignores. Remove it, or give "
                 'its edges `activation_condition="any"`'
             )
-    return Turns(build, outline, routes)
+    return Turns(build, outline, routes), {it.name: tool_names(it) for it in flow._input_participants}
 
 
 def _blank_context() -> StepContext:
@@ -114,6 +120,15 @@ def _skill(app: App, turns: Turns, workflow: str, agent: str, role: str, version
     if len(name) > _SKILL_NAME_CHARS or not name.isascii():
         name = f"{workflow[:46]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
     return app.skill(role=role, name=name, version=version, raw=True)(take_turn)
+
+
+def _list_tools(
+    skills: dict[str, Skill], found: dict[str, list[str]], given: Mapping[str, Sequence[str]]
+) -> None:
+    if not isinstance(given, Mapping) or given.keys() - skills.keys():
+        raise InvalidInput(f"`tools` must be a dict whose keys are among its agents: {', '.join(skills)}")
+    for agent, skill in skills.items():
+        skill.tool_names = sorted({*found[agent], *names_of_tools(given.get(agent, ()), agent)})
 
 
 def _add_steps(flow: Workflow, turns: Turns, skills: dict[str, Skill], work: Work) -> None:

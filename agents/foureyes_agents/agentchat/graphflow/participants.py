@@ -9,12 +9,11 @@ from autogen_agentchat.agents import (
     SocietyOfMindAgent,
     UserProxyAgent,
 )
-from autogen_agentchat.base import ChatAgent, Team
-from autogen_agentchat.teams import BaseGroupChat
-from autogen_agentchat.tools import AgentTool, TeamTool
+from autogen_agentchat.base import ChatAgent
 
 from foureyes.errors import InvalidInput
 from foureyes_agents.agentchat.graphflow.routes import Routes
+from foureyes_agents.agentchat.parts import parts
 
 
 def unwrapped(agent: ChatAgent) -> ChatAgent:
@@ -24,7 +23,7 @@ def unwrapped(agent: ChatAgent) -> ChatAgent:
 
 def check_agent(agent: ChatAgent, routes: Routes) -> None:
     name, speaker = agent.name, unwrapped(agent).name
-    for part in _parts(agent):
+    for part in parts(agent):
         if isinstance(part, UserProxyAgent):
             raise InvalidInput(
                 f"'{part.name}' is a UserProxyAgent, and a worker has no user to ask. People decide at a gate"
@@ -61,24 +60,8 @@ def check_apart(agents: Sequence[ChatAgent], again: Sequence[ChatAgent]) -> None
                 )
 
 
-def _parts(runner: ChatAgent | Team) -> Iterator[ChatAgent | Team]:
-    """It, and every agent and team within it."""
-    yield runner
-    within: Sequence[ChatAgent | Team] = ()
-    if isinstance(runner, MessageFilterAgent):
-        within = [runner._wrapped_agent]
-    elif isinstance(runner, SocietyOfMindAgent):
-        within = [runner._team]
-    elif isinstance(runner, BaseGroupChat):
-        within = runner._participants
-    elif isinstance(runner, AssistantAgent):
-        within = [it._task_runner for it in runner._tools if isinstance(it, AgentTool | TeamTool)]
-    for each in within:
-        yield from _parts(each)
-
-
 def _stateful(agent: ChatAgent) -> Iterator[object]:
-    for part in _parts(agent):
+    for part in parts(agent):
         yield part
         if isinstance(part, AssistantAgent | SocietyOfMindAgent):
             yield part.model_context
@@ -89,6 +72,6 @@ def _unsaved(agent: ChatAgent) -> str | None:
         return f"{type(agent).__name__} has no `save_state` of its own. Define it, even if it keeps nothing"
     if isinstance(agent, SocietyOfMindAgent):
         return "a SocietyOfMindAgent does not save its model context"
-    if isinstance(agent, AssistantAgent) and (tools := list(_parts(agent))[1:]):
+    if isinstance(agent, AssistantAgent) and (tools := list(parts(agent))[1:]):
         return f"it does not save the state of its tool '{tools[0].name}'"
     return None

@@ -17,6 +17,7 @@ from foureyes.workflow.definition import REQUEST
 from foureyes_agents.agentchat.graphflow.outline import Outline, as_graphflow, outline_of
 from foureyes_agents.agentchat.graphflow.participants import is_misrouted, unwrapped
 from foureyes_agents.agentchat.graphflow.routes import Routes
+from foureyes_agents.agentchat.parts import confine
 from foureyes_agents.agentchat.skill import as_message, converse
 from foureyes_agents.agentchat.transcript import Transcript
 
@@ -47,6 +48,7 @@ class Turns:
         flow = self._rebuilt(ctx)
         agent = next(it for it in flow._input_participants if it.name == name)
         inner = unwrapped(agent)
+        confine(agent, ctx)
         try:
             request, earlier = _unseen(ctx)
             if request and any(it.is_in(request[0]) for it in self.outline.mentions):
