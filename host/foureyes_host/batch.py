@@ -153,6 +153,7 @@ class Batch:
             await self.deliveries.lock(decision.withdrawn)
             for id in decision.withdrawn:
                 if delivery := self.deliveries.live.get(id):
+                    self.deliveries.take_back(delivery)
                     self.deliveries.delete(delivery)
                     key = id.partition(".")[2]
                     self.runs.put_steps(run, {key: run.steps[key]._replace(attempts=delivery.attempt)})

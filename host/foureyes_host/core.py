@@ -18,6 +18,7 @@ from foureyes_host.keys import Authenticator
 from foureyes_host.migrate import check_schema
 from foureyes_host.queue.dispatcher import Dispatcher
 from foureyes_host.settings import HostSettings
+from foureyes_host.sign_in.admission import SignIn
 from foureyes_host.store.deliveries import Lane
 from foureyes_host.store.tenants import Tenant, Tenants
 from foureyes_host.sweeps.duty import Duty
@@ -31,10 +32,11 @@ class Core:
     def __init__(self, settings: HostSettings) -> None:
         self.settings = settings
         self.database = Database(settings.database_url)
-        self.authenticator = Authenticator(self.database)
         self.catalog = Catalog()
         self.dispatcher = Dispatcher()
         self.commits = CommitLoop(self.database, self.catalog, self.dispatcher, settings, self._after_commit)
+        sign_in = SignIn(settings, self.database, self.commits).admit if settings.oidc_issuer else None
+        self.authenticator = Authenticator(self.database, sign_in)
         self.run_watches = Watches(self._read_runs)
         self.reply_watches = Watches(self._read_replies)
         self.poll = Duty("poll", self._poll, every=settings.poll_seconds, rest=0.002)
@@ -92,6 +94,7 @@ class Core:
             await self.commits.submit(RecordRefusal(caller, call, orjson.dumps({"reason": str(error)})))
 
     def _after_commit(self, batch: Batch) -> None:
+        self.dispatcher.tell_lost(batch.deliveries.taken_back)
         for id, run in batch.runs.live.items():
             self.run_watches.touch(id, under_way=run.state.state == "running")
             if run.state.progress.ending and run.state.progress.alarm:

@@ -25,6 +25,7 @@ def why_stopped(batch: Batch, step: Delivery) -> str | None:
 async def interrupt(batch: Batch, step: Delivery, cause: str) -> None:
     """Take a step back from its worker, at no cost to its allowance of attempts."""
     record(batch, step, EventType.STEP_INTERRUPTED, cause=cause)
+    batch.deliveries.take_back(step)
     step.state, step.attempt_base = "parked", step.attempt_base + 1
     step.lease_expires_at = step.deadline = None
     batch.deliveries.save(step)

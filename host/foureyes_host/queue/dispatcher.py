@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from foureyes import limits
 from foureyes_host.access import Caller
-from foureyes_host.store.deliveries import Lane
+from foureyes_host.store.deliveries import Delivery, Lane
 from foureyes_protos import workers_pb2
 
 
@@ -18,6 +18,7 @@ class Session:
     caller: Caller
     worker: str
     deliver: Callable[[workers_pb2.Delivery], None]
+    lose: Callable[[workers_pb2.Lease], None] = lambda _: None
     credit: int = 0
     queues: frozenset[str] = field(default_factory=frozenset)
     is_open: bool = True
@@ -47,6 +48,13 @@ class Dispatcher:
     def close(self, session: Session) -> None:
         session.is_open = False
         self.offer(session, frozenset())
+
+    def tell_lost(self, deliveries: Iterable[Delivery]) -> None:
+        """Workers on other hosts hear at their next heartbeat."""
+        for it in deliveries:
+            for session in self._sessions.get(it.queue, ()):
+                if (session.caller.principal, session.worker) == (it.principal, it.worker):
+                    session.lose(workers_pb2.Lease(tenant=it.tenant, delivery_id=it.id, attempt=it.attempt))
 
     def note_ready(self, lanes: Iterable[Lane]) -> None:
         for queue, tenant in lanes:

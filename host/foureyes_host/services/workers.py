@@ -32,7 +32,7 @@ class Workers:
         self, requests: AsyncIterator[workers_pb2.WorkerFrame], call: Call
     ) -> AsyncIterator[workers_pb2.HostFrame]:
         stream = _Stream(self._core, call)
-        guard = partial(self._core.authenticator.until_revoked, call.token)
+        guard = partial(self._core.authenticator.until_revoked, call.token, call.caller)
         try:
             yield workers_pb2.HostFrame(lease_ms=int(self._core.settings.lease_seconds * 1000))
             async for frame in frames(stream.receive(requests), stream.wake, stream.take, guard):
@@ -48,7 +48,7 @@ class _Stream:
         check_name(worker, "worker name", rf"[!-~]{{1,{limits.NAME_CHARS}}}")
         self._core = core
         self._call = call
-        self._session = Session(call.caller, worker, self._deliver)
+        self._session = Session(call.caller, worker, self._deliver, self._lose)
         self._deliveries: deque[workers_pb2.Delivery] = deque()
         self._acks: deque[workers_pb2.Ack] = deque()
         self._lost: list[workers_pb2.Lease] = []
@@ -89,6 +89,10 @@ class _Stream:
         self._deliveries.append(delivery)
         self.wake.set()
 
+    def _lose(self, lease: workers_pb2.Lease) -> None:
+        self._lost.append(lease)
+        self.wake.set()
+
     async def _renew(self, leases: Sequence[workers_pb2.Lease]) -> None:
         caller, database = self._call.caller, self._core.database
         ids, numbers = [it.delivery_id for it in leases], [it.attempt for it in leases]
@@ -104,8 +108,7 @@ class _Stream:
                 self._core.commits.submit(attempts.LateHeartbeat(self._session, lease)).add_done_callback(
                     asyncio.Future.exception
                 )
-                self._lost.append(lease)
-                self.wake.set()
+                self._lose(lease)
 
     def _start(self, operation: workers_pb2.Operation) -> None:
         kind = operation.WhichOneof("kind") or ""

@@ -1,7 +1,7 @@
 """The deliveries that a transaction has locked or made."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
@@ -70,6 +70,8 @@ class Deliveries:
         self.new: dict[str, Delivery] = {}
         self.changed: dict[str, Delivery] = {}
         self.deleted: dict[str, Delivery] = {}
+        self.taken_back: list[Delivery] = []
+        """Copies of those whose handlers must stop."""
 
     def get(self, tenant: str, id: str) -> Delivery | None:
         delivery = self.live.get(id)
@@ -94,6 +96,10 @@ class Deliveries:
         """Those whose lease this transaction has ended."""
         changed = (it for it in self.changed.values() if it.state != "leased")
         return [it for it in (*self.deleted.values(), *changed) if it.stored_state == "leased"]
+
+    def take_back(self, delivery: Delivery) -> None:
+        if delivery.state == "leased":
+            self.taken_back.append(replace(delivery))
 
     async def unpark(self, tenant: str, run_id: str | None = None) -> None:
         """Whatever is still stopped is parked again when its turn comes."""
