@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from foureyes.errors import NotFound
+from foureyes_cli import sign_ins
 from foureyes_cli.usage import WrongUsage
 from foureyes_local.dev_file import DevFile, nearest_folder
 
@@ -46,13 +47,24 @@ class CommonOptions:
     def credentials(self) -> tuple[str | None, str | None]:
         """The address and the token. `None` leaves it to the environment."""
         if self.identity is None:
-            return self.address or (DevFile.read(self.folder).address if self.folder else None), None
+            return self._address(), self.signed_in_token()
         stack = DevFile.read(self.folder or Path(os.environ.get("FOUREYES_DEV_DIR") or nearest_folder()))
         if self.identity not in stack.tokens:
             raise NotFound(
                 f"The dev stack has no identity '{self.identity}'. It has {', '.join(stack.tokens)}."
             )
         return self.address or stack.address, stack.tokens[self.identity]
+
+    def _address(self) -> str | None:
+        return self.address or (DevFile.read(self.folder).address if self.folder else None)
+
+    def signed_in_token(self) -> str | None:
+        """What `foureyes login` got for this host, unless a key has been given."""
+        from foureyes import wire
+
+        if self.identity or os.environ.get("FOUREYES_TOKEN") or os.environ.get("FOUREYES_TOKEN_FILE"):
+            return None
+        return sign_ins.token_for(wire.resolve_address(self._address()))
 
     def words(self, *, identity: bool = True, tenants: bool = True) -> list[str]:
         """The options that take another command to the same host and tenant, as the same principal."""
@@ -94,7 +106,7 @@ def _adapt(function: _Command, *, several_tenants: bool) -> Callable[..., None]:
         tenant, *others = options.tenants or [""]
         if others and not several_tenants:
             raise WrongUsage("This command works in one tenant. Pass --tenant once.")
-        async with Client(*options.credentials(), tenant=tenant) as client:
+        async with Client(*options.credentials(), tenant=tenant, renew=options.signed_in_token) as client:
             await function(Call(client, options), **arguments)
 
     def command(**arguments: Any) -> None:

@@ -16,6 +16,7 @@ from foureyes_cli import (
     gates,
     interventions,
     keys,
+    login,
     planning,
     responsibility,
     runs,
@@ -44,6 +45,8 @@ for command in (demo.demo, dev.dev, submit.submit, planning.plan, keys.whoami, k
     app.command()(command)
 for command in (interventions.halt, interventions.unhalt, interventions.halts, responsibility.responsibility):
     app.command(rich_help_panel="Controls")(command)
+app.command()(login.login)
+app.command()(login.logout)
 for service in (services.host, services.worker, services.migrate, services.bootstrap):
     app.command(rich_help_panel="Services")(service)
 for name, group in _GROUPS.items():

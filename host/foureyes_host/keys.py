@@ -1,4 +1,4 @@
-"""Keys: how a token is made, and how one is checked against its stored hash."""
+"""How a key's token is made, and how any token is turned into a caller."""
 
 import asyncio
 import hashlib
@@ -6,6 +6,7 @@ import hmac
 import re
 import secrets
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from foureyes.errors import Unauthenticated, Unavailable
@@ -16,6 +17,8 @@ from foureyes_host.database import Database
 _TOKEN = re.compile(r"fe_([0-9a-f]{25})_[0-9a-f]{64}")
 _CACHE_SECONDS = 1.0
 """How long another host may go on accepting a key that has been revoked."""
+_CACHE_ENTRIES = 4096
+_JWT = re.compile(r"[\w-]+\.[\w-]+\.[\w-]*", re.ASCII)
 
 
 def new_token() -> tuple[str, str]:
@@ -30,7 +33,10 @@ def token_hash(token: str) -> bytes:
 
 
 class Authenticator:
-    def __init__(self, database: Database) -> None:
+    def __init__(
+        self, database: Database, sign_in: Callable[[str], Awaitable[tuple[Caller, int]]] | None
+    ) -> None:
+        self._sign_in = sign_in
         self._database = database
         self._known: dict[str, tuple[float, Caller]] = {}
 
@@ -38,6 +44,22 @@ class Authenticator:
         now = time.monotonic()
         if (known := self._known.get(token)) and known[0] > now:
             return known[1]
+        life = _CACHE_SECONDS
+        if not _JWT.fullmatch(token):
+            caller = await self._holder(token)
+        elif self._sign_in:
+            caller, expires_at = await self._sign_in(token)
+            life = min(life, expires_at - time.time())
+        else:
+            raise Unauthenticated(
+                "Nobody can sign in to this host, which has no FOUREYES_OIDC_ISSUER. Use a key."
+            )
+        if len(self._known) >= _CACHE_ENTRIES:
+            self.forget()
+        self._known[token] = now + life, caller
+        return caller
+
+    async def _holder(self, token: str) -> Caller:
         if not token:
             raise Unauthenticated(
                 "The call has no key, and there is no anonymous access. Set FOUREYES_TOKEN."
@@ -55,7 +77,7 @@ class Authenticator:
             raise Unauthenticated("This key has been revoked. Ask an administrator for another.")
         if key["has_expired"]:
             raise Unauthenticated("This key has expired, or been rotated. Ask an administrator for another.")
-        caller = Caller(
+        return Caller(
             key["id"],
             key["principal"],
             frozenset(key["tenants"]),
@@ -64,15 +86,18 @@ class Authenticator:
             key["confined"],
             key["sponsor"],
         )
-        self._known[token] = now + _CACHE_SECONDS, caller
-        return caller
 
-    async def until_revoked(self, token: str) -> None:
+    async def confirm(self, token: str, caller: Caller) -> None:
+        """Raises unless the token still gives what it gave when a stream was opened."""
+        if (await self.authenticate(token)).grants != caller.grants:
+            raise Unauthenticated("Your roles have changed since this call began. Make it again.")
+
+    async def until_revoked(self, token: str, caller: Caller) -> None:
         """Raises `Unauthenticated` then, and never returns."""
         while True:
             await asyncio.sleep(_CACHE_SECONDS)
             with suppress(Unavailable):
-                await self.authenticate(token)
+                await self.confirm(token, caller)
 
     def forget(self) -> None:
         self._known.clear()

@@ -13,6 +13,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from foureyes import limits, logs, wire
 from foureyes.errors import FoureyesError, Unavailable
 from foureyes_host.core import Core
+from foureyes_host.listeners import Listener, listeners
 from foureyes_host.services.guard import Route
 from foureyes_host.services.routes import routes
 from foureyes_host.settings import HostSettings
@@ -21,6 +22,8 @@ _log = logs.get_logger()
 
 _OPTIONS = [
     ("grpc.max_receive_message_length", limits.REQUEST_BYTES),
+    ("grpc.max_metadata_size", wire.TOKEN_CHARS + 8192),
+    ("grpc.absolute_max_metadata_size", wire.TOKEN_CHARS + 16_384),
     ("grpc.so_reuseport", 0),  # or a second host on this port would silently take half of the calls
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 10_000),
@@ -29,16 +32,21 @@ _OPTIONS = [
 ]
 
 
-def _handler(route: Route) -> "grpc.RpcMethodHandler[Any, Any]":
+def _handler(route: Route, certifies_workers: bool) -> "grpc.RpcMethodHandler[Any, Any]":
+    def admits_workers(context: "grpc.aio.ServicerContext[Any, Any]") -> bool:
+        """Only the workers' listener asks for a certificate, and it accepts none that it cannot verify."""
+        return not certifies_workers or "x509_pem_cert" in context.auth_context()
+
     async def unary(request: Any, context: "grpc.aio.ServicerContext[Any, Any]") -> Any:
         try:
-            return await route.unary(request, context.invocation_metadata() or ())
+            return await route.unary(request, context.invocation_metadata() or (), admits_workers(context))
         except FoureyesError as error:
             await context.abort(*wire.status_of(error))
 
     async def stream(requests: AsyncIterator[Any], context: "grpc.aio.ServicerContext[Any, Any]") -> None:
         try:
-            async with aclosing(route.stream(requests, context.invocation_metadata() or ())) as responses:
+            headers = context.invocation_metadata() or ()
+            async with aclosing(route.stream(requests, headers, admits_workers(context))) as responses:
                 async for response in responses:
                     await context.write(response)
         except FoureyesError as error:
@@ -51,14 +59,26 @@ def _handler(route: Route) -> "grpc.RpcMethodHandler[Any, Any]":
     return grpc.unary_unary_rpc_method_handler(unary, parse, write)
 
 
+def _bind(server: grpc.aio.Server, listener: Listener) -> str:
+    setting, address, credentials = listener
+    try:
+        port = (
+            server.add_secure_port(address, credentials) if credentials else server.add_insecure_port(address)
+        )
+    except RuntimeError:
+        raise Unavailable(f"The host cannot listen on {address}. Free that port, or set {setting}.") from None
+    return f"{address.rpartition(':')[0]}:{port}"
+
+
 @asynccontextmanager
 async def listening(core: Core, stop_seconds: float = 0.5) -> AsyncIterator[str]:
     """Serve this core. Gives the address, with the port that was picked if the setting's is 0."""
+    wanted = listeners(core.settings)
     server = grpc.aio.server(options=_OPTIONS)
     services: dict[str, dict[str, grpc.RpcMethodHandler[Any, Any]]] = {}
     for route in routes(core):
         services.setdefault(route.method.containing_service.full_name, {})[route.method.name] = _handler(
-            route
+            route, certifies_workers=bool(core.settings.worker_listen)
         )
     server.add_generic_rpc_handlers(
         [grpc.method_handlers_generic_handler(*each) for each in services.items()]
@@ -66,16 +86,10 @@ async def listening(core: Core, stop_seconds: float = 0.5) -> AsyncIterator[str]
     checks = health.aio.HealthServicer()
     await checks.set("", health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    listen = core.settings.listen
-    try:
-        port = server.add_insecure_port(listen)
-    except RuntimeError:
-        raise Unavailable(
-            f"The host cannot listen on {listen}. Free that port, or set FOUREYES_LISTEN."
-        ) from None
+    addresses = [_bind(server, listener) for listener in wanted]
     await server.start()
     try:
-        yield f"{listen.rpartition(':')[0]}:{port}"
+        yield addresses[0]
     finally:
         await checks.enter_graceful_shutdown()
         # Streams never end by themselves, and whatever is cut short is safe to send again.
@@ -88,7 +102,9 @@ async def serve(settings: HostSettings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with Core(settings) as core, listening(core) as address, asyncio.TaskGroup() as tasks:
-        _log.info("host.listening", address=address)
+        _log.info(
+            "host.listening", address=address, tls=bool(settings.tls_cert), workers=settings.worker_listen
+        )
         watchdog = tasks.create_task(core.failed())
         await stop.wait()
         watchdog.cancel()

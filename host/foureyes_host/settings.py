@@ -3,11 +3,13 @@
 import math
 from datetime import timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
+from foureyes.discovery import checked_url
 from foureyes.errors import InvalidInput
 from foureyes.wire import DEFAULT_ADDRESS
 
@@ -42,6 +44,27 @@ class HostSettings(BaseSettings):
     prices: dict[str, Price] = {}
     """By the model's name, as JSON."""
 
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    worker_listen: str | None = Field(default=None, pattern=r"^.+:[0-9]{1,5}$")
+    """A second listener, which asks for client certificates. Workers' keys then work only there."""
+    worker_ca: Path | None = None
+
+    oidc_issuer: str = ""
+    """Without one, nobody can sign in."""
+    oidc_audience: str = ""
+    oidc_principal_claim: str = "email"
+    oidc_keys_seconds: float = Field(default=300, ge=0.1, le=86_400)
+    """How long the provider's signing keys are kept, and so how long a withdrawn one goes on working."""
+
+    @model_validator(mode="after")
+    def _can_check_tokens(self) -> Self:
+        if self.oidc_issuer:
+            checked_url(self.oidc_issuer, "FOUREYES_OIDC_ISSUER")
+            if not self.oidc_audience:
+                raise InvalidInput("FOUREYES_OIDC_ISSUER needs FOUREYES_OIDC_AUDIENCE.")
+        return self
+
     @property
     def lease(self) -> timedelta:
         return timedelta(seconds=self.lease_seconds)
@@ -59,6 +82,8 @@ class HostSettings(BaseSettings):
             raise InvalidInput("FOUREYES_PRICES is not valid JSON.") from None
         except ValidationError as error:
             problem = error.errors()[0]
+            if not problem["loc"]:
+                raise problem["ctx"]["error"] from None
             variable = f"FOUREYES_{str(problem['loc'][0]).upper()}"
             cause = "is not set" if problem["type"] == "missing" else f"is not valid: {problem['msg']}"
             raise InvalidInput(f"{variable} {cause}.") from None

@@ -1,6 +1,7 @@
 """What both ends of a gRPC connection agree on: statuses, channel options and the size of a frame."""
 
 import os
+import re
 from collections import deque
 from pathlib import Path
 from typing import TypeVar
@@ -8,11 +9,13 @@ from typing import TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from foureyes import errors, limits
+from foureyes import errors, limits, transport
 from foureyes_protos import common_pb2
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 WORKER_HEADER = "foureyes-worker"
+TOKEN_CHARS = 32_768
+"""An identity provider's token can list hundreds of groups."""
 OUTCOME = "foureyes/outcome"
 """The content type of a step's reply that holds more than its output."""
 UNREADABLE = "foureyes/unreadable"
@@ -47,9 +50,27 @@ def error_of(failure: grpc.aio.AioRpcError, address: str) -> errors.FoureyesErro
         return errors.InvalidInput(f"The call is larger than the host accepts ({failure.details()}).")
     if failure.code() == grpc.StatusCode.UNIMPLEMENTED:
         return errors.FoureyesError(f"The server at {address} is not a foureyes host, or is an older one.")
-    return errors.Unavailable(
-        f"No foureyes host answers at {address}. Start one, or correct FOUREYES_ADDRESS."
-    )
+    return errors.Unavailable(_why_unreachable(failure.details() or "", address))
+
+
+def _why_unreachable(details: str, address: str) -> str:
+    """gRPC has one status for all of these, so its wording is all there is to go by."""
+    if cause := re.search(r"(?:handshake failed|Peer name|Hostname Verification).*", details, re.IGNORECASE):
+        return (
+            f"The TLS handshake with {address} failed ({cause[0][:200]}). The host must serve TLS there, "
+            "with a "
+            "certificate for that name from an authority that the system or FOUREYES_TLS_CA trusts."
+        )
+    if re.search("failed to connect.*(closed|reset|broken pipe|end of tcp)", details, re.IGNORECASE):
+        advice = (
+            "wants a TLS client certificate, set FOUREYES_TLS_CLIENT_CERT and FOUREYES_TLS_CLIENT_KEY"
+            if transport.uses_tls(address)
+            else f"serves TLS, set FOUREYES_TLS_CA or start the address with {transport.TLS_SCHEME}"
+        )
+        return (
+            f"No foureyes host answers at {address}: the connection was closed at once. If the host {advice}."
+        )
+    return f"No foureyes host answers at {address}. Start one, or correct FOUREYES_ADDRESS."
 
 
 def to_error(error: errors.FoureyesError) -> common_pb2.Error:
@@ -83,8 +104,10 @@ def resolve_token(token: str | None) -> str:
             raise errors.Unauthenticated(f"FOUREYES_TOKEN_FILE cannot be read as a key: {error}.") from None
     token = (token or "").strip()
     if not token:
-        raise errors.Unauthenticated("There is no key. Set FOUREYES_TOKEN or FOUREYES_TOKEN_FILE.")
-    if not (token.isascii() and token.isprintable() and len(token) <= 4096):
+        raise errors.Unauthenticated(
+            "There is no key. Set FOUREYES_TOKEN or FOUREYES_TOKEN_FILE, or run `foureyes login`."
+        )
+    if not (token.isascii() and token.isprintable() and len(token) <= TOKEN_CHARS):
         raise errors.Unauthenticated(
             "The key is not valid: it is too long, or has characters that no key has."
         )
@@ -92,18 +115,19 @@ def resolve_token(token: str | None) -> str:
 
 
 def open_channel(address: str) -> grpc.aio.Channel:
-    return grpc.aio.insecure_channel(
-        address,
-        options=[
-            ("grpc.max_receive_message_length", limits.RESPONSE_BYTES),
-            ("grpc.initial_reconnect_backoff_ms", 100),
-            ("grpc.max_reconnect_backoff_ms", 1_000),
-            ("grpc.min_reconnect_backoff_ms", 5_000),  # despite its name, how long a connection may take
-            ("grpc.keepalive_time_ms", 10_000),
-            ("grpc.keepalive_timeout_ms", 10_000),
-            ("grpc.http2.ping_timeout_ms", 10_000),
-            ("grpc.http2.max_pings_without_data", 0),
-            ("grpc.use_local_subchannel_pool", 1),
-            ("grpc.enable_http_proxy", 0),
-        ],
-    )
+    options = [
+        ("grpc.max_receive_message_length", limits.RESPONSE_BYTES),
+        ("grpc.initial_reconnect_backoff_ms", 100),
+        ("grpc.max_reconnect_backoff_ms", 1_000),
+        ("grpc.min_reconnect_backoff_ms", 5_000),  # despite its name, how long a connection may take
+        ("grpc.keepalive_time_ms", 10_000),
+        ("grpc.keepalive_timeout_ms", 10_000),
+        ("grpc.http2.ping_timeout_ms", 10_000),
+        ("grpc.http2.max_pings_without_data", 0),
+        ("grpc.use_local_subchannel_pool", 1),
+        ("grpc.enable_http_proxy", 0),
+    ]
+    if not transport.uses_tls(address):
+        return grpc.aio.insecure_channel(address, options)
+    credentials = grpc.ssl_channel_credentials(*transport.client_files())
+    return grpc.aio.secure_channel(address.removeprefix(transport.TLS_SCHEME), credentials, options)

@@ -1,6 +1,10 @@
-"""Serves the sample bank. Writes need SAMPLE_BANK_TOKEN (or SAMPLE_BANK_TOKEN_FILE) when one is set."""
+"""Serves the sample bank. Writes need SAMPLE_BANK_TOKEN (or SAMPLE_BANK_TOKEN_FILE) when one is set.
+
+Off loopback it needs SAMPLE_BANK_TLS_CERT and SAMPLE_BANK_TLS_KEY, or FOUREYES_PLAINTEXT=true.
+"""
 
 import argparse
+import os
 import socket
 import sys
 from contextlib import closing, suppress
@@ -8,24 +12,41 @@ from pathlib import Path
 
 import uvicorn
 
-from foureyes.errors import FoureyesError, Unavailable
+from foureyes import transport
+from foureyes.errors import FoureyesError, InvalidInput, Unavailable
 from foureyes_examples.bank.protocol import token_from_environment
 from foureyes_examples.bank.server import create_app
 from foureyes_examples.bank.store import Store
 
 
+def tls_files(host: str) -> tuple[str | None, str | None]:
+    certificate, key = (os.environ.get(f"SAMPLE_BANK_TLS_{part}") or None for part in ("CERT", "KEY"))
+    if certificate or key:
+        transport.read_identity(certificate, key, "SAMPLE_BANK_TLS")
+    elif not transport.may_be_plain(host):
+        raise InvalidInput(
+            f"The bank will not listen on {host} without TLS. Set SAMPLE_BANK_TLS_CERT and "
+            "SAMPLE_BANK_TLS_KEY, or FOUREYES_PLAINTEXT=true."
+        )
+    return certificate, key
+
+
 def serve(host: str, port: int, database: Path) -> None:
     token = token_from_environment()
+    certificate, key = tls_files(host)
     with closing(Store(database)) as store, _listen(host, port) as listener:
         config = uvicorn.Config(
             create_app(store, token),
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
             access_log=False,  # Paths hold account numbers.
             log_level="warning",
             timeout_keep_alive=60,  # Longer than the client's, so that it never reuses a closing connection.
             timeout_graceful_shutdown=5,
         )
         name = f"[{host}]" if ":" in host else host
-        print(f"The sample bank is at http://{name}:{listener.getsockname()[1]}", flush=True)
+        scheme = "https" if certificate else "http"
+        print(f"The sample bank is at {scheme}://{name}:{listener.getsockname()[1]}", flush=True)
         uvicorn.Server(config).run([listener])
 
 

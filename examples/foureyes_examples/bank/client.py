@@ -6,12 +6,14 @@ so the step is retried.
 
 import asyncio
 import os
+import ssl
 from functools import lru_cache
 from typing import Self
 from urllib.parse import quote
 
 import httpx
 
+from foureyes import transport
 from foureyes.errors import InvalidInput, Stale, StepFailed
 from foureyes.money import Money
 from foureyes_examples.bank.protocol import (
@@ -30,12 +32,21 @@ __all__ = ["Account", "Bank", "Change", "Entry", "Posting", "shared_bank"]
 
 class Bank:
     def __init__(self, url: str, token: str | None = None) -> None:
+        address = httpx.URL(url)
+        if address.scheme != "https" and not transport.may_be_plain(address.host):
+            raise InvalidInput(
+                f"The bank at {address.host} is off loopback, and so needs TLS. Use https:// in "
+                "SAMPLE_BANK_URL, or set FOUREYES_PLAINTEXT=true."
+            )
+        if trusted := os.environ.get("FOUREYES_TLS_CA") or None:
+            transport.read_authorities(trusted, "FOUREYES_TLS_CA")
         self._authorization = {} if token is None else {"Authorization": f"Bearer {token}"}
         self._http = httpx.AsyncClient(
             base_url=url,
             timeout=httpx.Timeout(10, connect=3),
             # The pool's bookkeeping is quadratic in its size, and the bank has one writer anyway.
             limits=httpx.Limits(max_connections=16, keepalive_expiry=30),
+            verify=ssl.create_default_context(cafile=trusted),
             trust_env=False,
         )
 

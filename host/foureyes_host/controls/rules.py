@@ -9,6 +9,7 @@ from foureyes_host.access import PRINCIPAL, check_name
 from foureyes_host.batch import Batch, Wants
 from foureyes_host.controls.change import Change, Consent, Subject
 from foureyes_host.controls.workflows import check_people, published
+from foureyes_host.store.claims import index_rules
 from foureyes_host.store.tenants import Tenant
 
 
@@ -62,5 +63,6 @@ class NewRules(Change):
     async def apply(self, batch: Batch, consent: Consent) -> None:
         tenant = self._after(batch.tenants[self.tenant])
         await batch.tenants.put(tenant)
+        await index_rules(batch.connection, self.tenant, tenant.rules.sign_in)
         data = {"rules": tenant.rules.model_dump(mode="json")}
         batch.ledger.record("controls", self.tenant, consent.entry(EventType.RULES_SET, data))

@@ -26,6 +26,7 @@ CREATE TABLE keys (
     revoked_at timestamptz,
     is_rotated boolean NOT NULL DEFAULT false
 );
+CREATE INDEX keys_by_principal ON keys (principal);
 
 -- Those who have signed in through the identity provider, with what their claims last gave them.
 CREATE TABLE people (
@@ -33,8 +34,21 @@ CREATE TABLE people (
     principal text COLLATE "C",
     roles text[] NOT NULL,
     groups text[] NOT NULL,
+    issued_at bigint NOT NULL DEFAULT 0,  -- the `iat` of the token that gave these
     PRIMARY KEY (tenant, principal)
 );
+CREATE INDEX people_by_principal ON people (principal);
+
+-- An index of the sign-in rules in `tenants.rules`.
+CREATE TABLE claim_rules (
+    tenant text COLLATE "C",
+    position integer,
+    digest bytea NOT NULL,  -- of the claim and its value
+    roles text[] NOT NULL,
+    groups text[] NOT NULL,
+    PRIMARY KEY (tenant, position)
+);
+CREATE INDEX claim_rules_by_digest ON claim_rules (digest);
 
 CREATE TABLE definitions (
     version text COLLATE "C" PRIMARY KEY,  -- the SHA-256 of the body

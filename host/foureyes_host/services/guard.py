@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.descriptor import MethodDescriptor
 
 from foureyes import logs
-from foureyes.errors import FoureyesError
+from foureyes.errors import FoureyesError, Refused
 from foureyes_host.access import RULES
 from foureyes_host.core import Core
 from foureyes_host.database import explain
@@ -28,22 +28,32 @@ class Route:
         self._roles = RULES[method.name]
         self._handler = getattr(service, method.name)
 
-    async def unary(self, request: Any, headers: Headers) -> Any:
-        async with self._guard(headers) as call:
+    async def unary(self, request: Any, headers: Headers, admits_workers: bool = True) -> Any:
+        async with self._guard(headers, admits_workers) as call:
             return await self._handler(request, call)
 
-    async def stream(self, requests: AsyncIterator[Any], headers: Headers) -> AsyncGenerator[Any, None]:
-        async with self._guard(headers) as call, aclosing(self._handler(requests, call)) as responses:
+    async def stream(
+        self, requests: AsyncIterator[Any], headers: Headers, admits_workers: bool = True
+    ) -> AsyncGenerator[Any, None]:
+        async with (
+            self._guard(headers, admits_workers) as call,
+            aclosing(self._handler(requests, call)) as responses,
+        ):
             async for response in responses:
                 yield response
 
     @asynccontextmanager
-    async def _guard(self, headers: Headers) -> AsyncIterator[Call]:
+    async def _guard(self, headers: Headers, admits_workers: bool) -> AsyncIterator[Call]:
         named = dict(headers)
         token = _token(named)
         try:
             caller = await self._core.authenticator.authenticate(token)
             try:
+                if not admits_workers and caller.stages:
+                    raise Refused(
+                        f"{caller.principal} is a worker, and must come to the workers' listener with a TLS "
+                        "client certificate. Correct FOUREYES_ADDRESS."
+                    )
                 yield Call(caller.for_call(self._roles, self.method.name), token, named)
             except FoureyesError as error:
                 await self._core.note_refusal(caller, self.method.name, error)

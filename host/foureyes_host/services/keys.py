@@ -55,7 +55,12 @@ class Keys:
         return admin_pb2.ListKeysResponse(keys=map(_key, rows))
 
     async def WhoAmI(self, request: common_pb2.Empty, call: Call) -> admin_pb2.Key:
-        return _key((await self._get(call.caller.key_id))[0])
+        me = call.caller
+        if me.key_id:
+            return _key((await self._get(me.key_id))[0])
+        return admin_pb2.Key(
+            principal=me.principal, tenants=sorted(me.tenants), roles=sorted(me.roles), groups=me.groups
+        )
 
     async def _get(self, key_id: str) -> list[Row]:
         return await self._core.database.fetch("get_key", key_id, self._core.database.clock_offset)

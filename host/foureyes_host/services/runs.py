@@ -177,11 +177,11 @@ class Runs:
         self, requests: AsyncIterator[runs_pb2.WaitRunsRequest], call: Call
     ) -> AsyncIterator[runs_pb2.WaitRunsResponse]:
         waits = _Waits(self._core, call)
-        guard = partial(self._core.authenticator.until_revoked, call.token)
+        guard = partial(self._core.authenticator.until_revoked, call.token, call.caller)
         try:
             yield runs_pb2.WaitRunsResponse()  # tells the client that the host is up
             async for frame in frames(waits.receive(requests), waits.wake, waits.take, guard):
-                await self._core.authenticator.authenticate(call.token)
+                await self._core.authenticator.confirm(call.token, call.caller)
                 yield frame
         finally:
             waits.close()

@@ -4,7 +4,7 @@ import asyncio
 import copy
 import os
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike
@@ -63,13 +63,20 @@ class Client(Operations, Administration, Records):
 
     `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN (or FOUREYES_TOKEN_FILE), and
     `tenant` to the key's only one. Once the host has answered, outages of up to `patience` seconds are
-    ridden out.
+    ridden out. When the host refuses the token, `renew` is asked for another, in a thread.
     """
 
     def __init__(
-        self, address: str | None = None, token: str | None = None, *, tenant: str = "", patience: float = 60
+        self,
+        address: str | None = None,
+        token: str | None = None,
+        *,
+        tenant: str = "",
+        patience: float = 60,
+        renew: Callable[[], str | None] | None = None,
     ) -> None:
-        self._attach(Connection(wire.resolve_address(address), wire.resolve_token(token), patience), tenant)
+        address, token = wire.resolve_address(address), wire.resolve_token(token)
+        self._attach(Connection(address, token, patience, renew=renew), tenant)
 
     def _attach(self, connection: Connection, tenant: str) -> None:
         self._tenant = tenant

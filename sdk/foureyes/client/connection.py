@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import grpc
 
 from foureyes import wire
-from foureyes.errors import FoureyesError, Unavailable
+from foureyes.errors import FoureyesError, Unauthenticated, Unavailable
 from foureyes_protos import admin_pb2_grpc, files_pb2_grpc, records_pb2_grpc, runs_pb2_grpc
 
 _Response = TypeVar("_Response")
@@ -24,13 +24,19 @@ class Connection:
         token: str,
         patience: float,
         open_channel: Callable[[str], grpc.aio.Channel] = wire.open_channel,
+        renew: Callable[[], str | None] | None = None,
     ) -> None:
         self.address = address
-        self.metadata = (("authorization", f"Bearer {token}"),)
+        self._token = token
+        self._renew = renew
         self._patience = patience
         self._open_channel = open_channel
         self._channel: grpc.aio.Channel | None = None
         self._has_answered = False
+
+    @property
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        return (("authorization", f"Bearer {self._token}"),)
 
     @property
     def channel(self) -> grpc.aio.Channel:
@@ -84,7 +90,7 @@ class Connection:
                 response = await method(request, metadata=self.metadata, timeout=_CALL_SECONDS)
             except grpc.aio.AioRpcError as failure:
                 error = wire.error_of(failure, self.address)
-                if not idempotent:
+                if not (idempotent or isinstance(error, Unauthenticated)):
                     raise error from None
                 await self.bear_with(error, since)
             else:
@@ -96,6 +102,12 @@ class Connection:
 
     async def bear_with(self, error: FoureyesError, since: float) -> None:
         """Pause before another try, or raise. A host that has never answered is not waited for."""
+        if isinstance(error, Unauthenticated) and self._renew:
+            refused = self._token
+            renewed = await asyncio.to_thread(self._renew)
+            self._token = renewed or refused
+            if self._token != refused and time.monotonic() - since < self._patience:
+                return
         waited = time.monotonic() - since
         if not (isinstance(error, Unavailable) and self._has_answered and waited < self._patience):
             raise error from None

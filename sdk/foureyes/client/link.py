@@ -111,7 +111,12 @@ class Link:
                 raise error
             if was_connected or down_since is None:
                 down_since = time.monotonic()
-                _log.warning("host.unavailable", address=self._connection.address, worker=self._worker)
+                _log.warning(
+                    "host.unavailable",
+                    address=self._connection.address,
+                    worker=self._worker,
+                    cause=str(error),
+                )
             down_for = time.monotonic() - down_since
             if down_for > self._patience:
                 self._give_up(error)

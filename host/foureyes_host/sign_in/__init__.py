@@ -1,0 +1,1 @@
+"""People who come with a token from the identity provider, and not with a key."""

@@ -1,0 +1,33 @@
+"""An index of every tenant's sign-in rules, by the claim and value that each asks for."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+
+from foureyes.workflow.rules import ClaimRule
+from foureyes_host.access import Grant
+from foureyes_host.database import SQL, Connection
+
+NOTHING = Grant(frozenset(), ())
+
+
+def _digest(claim: str, value: str) -> bytes:
+    """A value may be too long for an index, or hold what Postgres cannot."""
+    return hashlib.sha256(json.dumps([claim, value]).encode()).digest()
+
+
+async def index_rules(connection: Connection, tenant: str, rules: Iterable[ClaimRule]) -> None:
+    await connection.execute(SQL["clear_claim_rules"], tenant)
+    rows = [(tenant, n, _digest(it.claim, it.value), it.roles, it.groups) for n, it in enumerate(rules)]
+    await connection.executemany(SQL["insert_claim_rule"], rows)
+
+
+async def grants_for(connection: Connection, claims: Iterable[tuple[str, str]]) -> dict[str, Grant]:
+    """By tenant, all that the matching rules give."""
+    grants: dict[str, Grant] = {}
+    for tenant, roles, groups in await connection.fetch(
+        SQL["matching_claim_rules"], [_digest(*pair) for pair in claims]
+    ):
+        known = grants.get(tenant, NOTHING)
+        grants[tenant] = Grant(known.roles.union(roles), tuple(sorted({*known.groups, *groups})))
+    return grants
