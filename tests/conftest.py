@@ -15,12 +15,13 @@ _databases = itertools.count()
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _no_outside_settings():
+def _no_outside_settings(tmp_path_factory):
     """No test may reach the developer's own host or model."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(("FOUREYES_", "OPENAI_", "SAMPLE_BANK_")) and name != "FOUREYES_TEST_DATA":
                 patch.delenv(name)
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         yield
 
 
