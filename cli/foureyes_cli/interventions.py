@@ -1,5 +1,6 @@
 """What operators do: the kill switch, and cancelling, pausing, rolling back and overriding."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -91,8 +92,12 @@ async def halt(
     if call.json:
         print_json(receipt)
     else:
-        terminal.line(("Halted.", "bold red"), " Nothing in scope starts until `foureyes unhalt`.")
+        scope = [*["--workflow", workflow] * bool(workflow), *["--skill", skill] * bool(skill)]
+        lift = ["foureyes", "unhalt", *scope, *["--everything"] * everything, *call.options.words()]
+        terminal.line(("Halted.", "bold red"))
         _print_receipt(receipt)
+        terminal.line("Nothing in its scope starts until:")
+        terminal.line(f"  {shlex.join(lift)} --reason ''")
 
 
 @client_command

@@ -65,6 +65,10 @@ async def rotate(
     await _hand_over(
         call, partial(call.client.rotate_key, grace=timedelta(minutes=grace_minutes)), token_file
     )
+    if call.options.identity:
+        terminal.note(
+            f"--as {call.options.identity} still gives the old token. Put the new one in FOUREYES_TOKEN."
+        )
 
 
 async def _hand_over(call: Call, make: Callable[[], Awaitable[Key]], token_file: Path | None) -> None:

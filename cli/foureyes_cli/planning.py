@@ -10,6 +10,7 @@ from foureyes_cli.changes import print_pending
 from foureyes_cli.client_command import Call, client_command
 from foureyes_cli.json_output import print_json
 from foureyes_cli.requests import FileOptions, InputOption, structured_request
+from foureyes_cli.unadvertised import warn_of_gated
 
 rules_group = typer.Typer(help="Read and replace a tenant's rules.")
 skills_group = typer.Typer(help="See what a tenant's workers can do.")
@@ -60,7 +61,9 @@ async def set_rules(
     """Propose to replace the sections of the rules that a file has."""
     from foureyes.workflow.files import read_yaml
 
-    change = await call.client.set_rules(read_yaml(file))
+    rules = read_yaml(file)
+    change = await call.client.set_rules(rules)
+    await warn_of_gated(call.client, rules.get("planning", {}).get("gated", ()))
     if call.json:
         print_json({"change": change})
     elif change:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.records import duty_of
+from foureyes.records import HOST, duty_of
 from foureyes_cli import terminal
 from foureyes_cli.client_command import Call, client_command
 from foureyes_cli.json_output import print_json
@@ -40,9 +40,10 @@ async def responsibility(
 
 
 async def _actors(call: Call, run_id: str, duties: dict[str, str]) -> dict[str, list[str]]:
+    """The host opens every gate and ends every run, so it is named only where nobody else acted."""
     actors: dict[str, list[str]] = {duty: [] for duty in duties}
     async for record in call.client.story(run_id, follow=False):
         duty = duty_of(record.event_type, record.fields["topic"].partition("/")[0])
         if record.principal not in actors.setdefault(duty, []):
             actors[duty].append(record.principal)
-    return actors
+    return {duty: [it for it in acted if it != HOST] or acted for duty, acted in actors.items()}

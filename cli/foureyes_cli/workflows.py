@@ -16,6 +16,7 @@ from foureyes_cli import terminal
 from foureyes_cli.changes import print_pending
 from foureyes_cli.client_command import Call, Json, client_command, several_tenant_command
 from foureyes_cli.json_output import members, print_json
+from foureyes_cli.unadvertised import warn_of_steps
 from foureyes_cli.usage import WrongUsage
 
 if TYPE_CHECKING:
@@ -51,7 +52,9 @@ async def publish(call: Call, files: Files = None, app: AppModule = None, name: 
     proposed = []
     for tenant in call.options.tenants or [""]:
         for each in definitions:
-            change = await call.client.for_tenant(tenant).publish_workflow(each)
+            client = call.client.for_tenant(tenant)
+            change = await client.publish_workflow(each)
+            await warn_of_steps(client, each, tenant)
             proposed.append({"name": each.name, "version": _version(each), "change": change})
             if change and not call.json:
                 print_pending(call, f"Publishing {each.name}", change)

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -13,53 +12,9 @@ from socket import socket
 
 import pytest
 
-from foureyes_local.dev_stack import DevStack
+from tests.cli.shell import COMMAND, answer, assert_one_sentence, run, said, second, waiting_gate
 
-COMMAND = [sys.executable, "-m", "foureyes_cli"]
 SAMPLES = "foureyes_examples.limit_change"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def clean_environment():
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("FOUREYES_", "OPENAI_"))]:
-            patch.delenv(name)
-        yield patch
-
-
-@pytest.fixture(scope="module")
-def stack(clean_environment):
-    with DevStack(None) as stack:
-        clean_environment.setenv("FOUREYES_DEV_DIR", str(stack.folder))
-        yield stack
-
-
-def run(line, *more, **options):
-    return subprocess.run([*COMMAND, *shlex.split(line), *more], capture_output=True, text=True, **options)
-
-
-def said(line, *more, **options):
-    done = run(line, *more, **options)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
-
-
-def answer(line, *more, **options):
-    return json.loads(said(line, *more, "--json", **options))
-
-
-def assert_one_sentence(done, status, cause):
-    assert (done.returncode, done.stdout) == (status, "")
-    assert len(done.stderr.splitlines()) == 1
-    assert re.search(cause, done.stderr), done.stderr
-
-
-def waiting_gate(account):
-    text = f"Increase daily transfer limit for account {account} to $20,000."
-    submitted = answer("submit limit-change --wait --as acme/maker", text)
-    assert submitted["state"] == "waiting"
-    [gate] = answer(f"gates list --run {submitted['run_id']} --as acme/checker1")
-    return gate
 
 
 def test_an_approver_sees_the_whole_plan_and_a_command_that_works(stack):
@@ -138,6 +93,8 @@ def test_a_new_key_works_from_its_file_until_it_is_revoked(stack, tmp_path):
     assert_one_sentence(run(create), 1, "exists")
 
     environment = {**os.environ, "FOUREYES_ADDRESS": stack.address, "FOUREYES_TOKEN_FILE": str(file)}
+    assert run("whoami", env=environment).returncode == 1
+    second(key["change"])
     assert "acme/alice" in said("whoami", env=environment)
     said(f"keys revoke {key['key_id']} --as acme/admin")
     [listed] = [each for each in answer("keys list --as acme/admin") if each["principal"] == "acme/alice"]
