@@ -181,6 +181,18 @@ def test_each_substring_is_kept_with_a_warning_that_names_its_edge():
     assert "TextMentionTermination ends the run on any message that contains 'HALT'" in mention
 
 
+def test_each_step_lists_its_own_agents_tools_and_those_that_are_named_for_it():
+    def consulting(name, model):
+        return AssistantAgent(name, model, tools=[AgentTool(AssistantAgent("expert", model, handoffs=["b"]))])
+
+    app, build = App(), graph("a b", "b c", agents={"a": consulting})
+    with pytest.raises(InvalidInput, match="among its agents: a, b, c"):
+        import_graphflow(app, "job", build, owner="tests", role="execute", tools={"d": ["fetch"]})
+    import_graphflow(app, "job", build, owner="tests", role="execute", tools={"b": ["fetch"]})
+    [definition] = app.definitions()
+    assert [it.tools for it in definition.nodes] == [("expert", "transfer_to_b"), ("fetch",), ()]
+
+
 def test_a_message_count_over_parallel_branches_is_warned_of():
     [warning] = warnings_of(graph("a b", "a c", until=lambda: MaxMessageTermination(5)))
     assert "counts every message" in warning
