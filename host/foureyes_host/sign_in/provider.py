@@ -28,21 +28,22 @@ class SigningKeys:
         self._life = life
         self._keys: list[Jwk] = []
         self._fetched_at = self._tried_at = -math.inf
-        self._lock = asyncio.Lock()
+        self._refreshing: asyncio.Task[None] | None = None
 
     async def named(self, kid: str | None) -> list[Jwk]:
         """Those that a token with this `kid` may have been signed with."""
         if found := self._fresh(kid):
             return found
-        async with self._lock:
-            if time.monotonic() - self._tried_at >= min(_PAUSE_SECONDS, self._life):
-                await self._refresh()
-            if not (found := self._fresh(kid)) and self._fetched_at < self._tried_at:
-                raise Unavailable(
-                    "The host cannot get the identity provider's signing keys. Its log has the cause. "
-                    "Try again shortly."
-                )
-            return found
+        if not self._refreshing and time.monotonic() - self._tried_at >= min(_PAUSE_SECONDS, self._life):
+            self._refreshing = asyncio.create_task(self._refresh())
+        if self._refreshing:
+            await asyncio.shield(self._refreshing)  # others wait for it too, if this caller hangs up
+        if not (found := self._fresh(kid)) and self._fetched_at < self._tried_at:
+            raise Unavailable(
+                "The host cannot get the identity provider's signing keys. Its log has the cause. "
+                "Try again shortly."
+            )
+        return found
 
     def _fresh(self, kid: str | None) -> list[Jwk]:
         if time.monotonic() - self._fetched_at >= self._life:
@@ -56,12 +57,11 @@ class SigningKeys:
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
             _log.error("provider.unavailable", issuer=self._issuer, cause=str(error) or type(error).__name__)
             self._tried_at = time.monotonic()
-        except asyncio.CancelledError:  # hanging up must not be a way round the pause
-            self._tried_at = time.monotonic()
-            raise
         else:
             self._keys = keys
             self._fetched_at = self._tried_at = time.monotonic()
+        finally:
+            self._refreshing = None
 
     async def _fetch(self) -> list[Jwk]:
         # Loading the trusted roots takes long enough to hold up every other call.
