@@ -51,6 +51,9 @@ services:
     volumes:
       - database-key:/keys/database
       - bank-key:/keys/bank
+      - ca:/keys/ca
+      - host-tls:/keys/host-tls
+      - bank-tls:/keys/bank-tls
 
   postgres:
     image: postgres:17
@@ -90,9 +93,17 @@ services:
     environment:
       <<: *database
       FOUREYES_LISTEN: 0.0.0.0:50051
+      FOUREYES_TLS_CERT: /keys/host-tls/cert.pem
+      FOUREYES_TLS_KEY: /keys/host-tls/key.pem
+      FOUREYES_TLS_CA: /keys/ca/ca.pem # For the health check.
+      FOUREYES_OIDC_ISSUER:
+      FOUREYES_OIDC_AUDIENCE:
+      FOUREYES_OIDC_PRINCIPAL_CLAIM:
     networks: [database, workers]
     ports: ["127.0.0.1:50051:50051"]
     volumes:
+      - ca:/keys/ca:ro
+      - host-tls:/keys/host-tls:ro
       - database-key:/keys/database:ro
     healthcheck:
       <<: *health
@@ -106,10 +117,12 @@ services:
     environment:
       <<: *database
       FOUREYES_ADDRESS: host:50051
+      FOUREYES_TLS_CA: /keys/ca/ca.pem
       TENANTS: acme globex
     networks: [database]
     volumes:
       - database-key:/keys/database:ro
+      - ca:/keys/ca:ro
       - admin-key:/keys/admin
       - triage-key:/keys/triage
       - execute-key:/keys/execute
@@ -128,10 +141,12 @@ services:
       FOUREYES_TRIAGE_MODEL_TIMEOUT:
       FOUREYES_TRIAGE_MODEL_MAX_TOKENS:
       FOUREYES_ADDRESS: host:50051
+      FOUREYES_TLS_CA: /keys/ca/ca.pem
       FOUREYES_TOKEN_FILE: /keys/triage/token
-      SAMPLE_BANK_URL: http://bank:8081
+      SAMPLE_BANK_URL: https://bank:8081
     networks: [workers, bank]
     volumes:
+      - ca:/keys/ca:ro
       - triage-key:/keys/triage:ro
 
   execute:
@@ -145,10 +160,12 @@ services:
       FOUREYES_EXECUTE_MODEL_TIMEOUT:
       FOUREYES_EXECUTE_MODEL_MAX_TOKENS:
       FOUREYES_ADDRESS: host:50051
+      FOUREYES_TLS_CA: /keys/ca/ca.pem
       FOUREYES_TOKEN_FILE: /keys/execute/token
-      SAMPLE_BANK_URL: http://bank:8081
+      SAMPLE_BANK_URL: https://bank:8081
     networks: [workers, bank]
     volumes:
+      - ca:/keys/ca:ro
       - execute-key:/keys/execute:ro
 
   approve:
@@ -162,9 +179,11 @@ services:
       FOUREYES_APPROVE_MODEL_TIMEOUT:
       FOUREYES_APPROVE_MODEL_MAX_TOKENS:
       FOUREYES_ADDRESS: host:50051
+      FOUREYES_TLS_CA: /keys/ca/ca.pem
       FOUREYES_TOKEN_FILE: /keys/approve/token
     networks: [workers]
     volumes:
+      - ca:/keys/ca:ro
       - approve-key:/keys/approve:ro
 
   apply:
@@ -172,11 +191,13 @@ services:
     command: foureyes worker --app foureyes_examples.samples --role apply --ready-file /tmp/ready
     environment:
       FOUREYES_ADDRESS: host:50051
+      FOUREYES_TLS_CA: /keys/ca/ca.pem
       FOUREYES_TOKEN_FILE: /keys/apply/token
-      SAMPLE_BANK_URL: http://bank:8081
+      SAMPLE_BANK_URL: https://bank:8081
       SAMPLE_BANK_TOKEN_FILE: /keys/bank/token
     networks: [workers, bank]
     volumes:
+      - ca:/keys/ca:ro
       - apply-key:/keys/apply:ro
       - bank-key:/keys/bank:ro
 
@@ -185,9 +206,11 @@ services:
     command: foureyes worker --role audit --ready-file /tmp/ready
     environment:
       FOUREYES_ADDRESS: host:50051
+      FOUREYES_TLS_CA: /keys/ca/ca.pem
       FOUREYES_TOKEN_FILE: /keys/audit/token
     networks: [workers]
     volumes:
+      - ca:/keys/ca:ro
       - audit-key:/keys/audit:ro
 
   bank:
@@ -198,14 +221,19 @@ services:
       secrets: {condition: service_completed_successfully}
     environment:
       SAMPLE_BANK_TOKEN_FILE: /keys/bank/token
+      SAMPLE_BANK_TLS_CERT: /keys/bank-tls/cert.pem
+      SAMPLE_BANK_TLS_KEY: /keys/bank-tls/key.pem
+      SSL_CERT_FILE: /keys/ca/ca.pem # For the health check.
     networks: [bank]
     ports: ["127.0.0.1:8081:8081"]
     volumes:
       - bank-data:/data
+      - ca:/keys/ca:ro
+      - bank-tls:/keys/bank-tls:ro
       - bank-key:/keys/bank:ro
     healthcheck:
       <<: *health
-      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8081/healthz')"]
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('https://127.0.0.1:8081/healthz')"]
 
 networks:
   database: {internal: true}
@@ -215,6 +243,9 @@ networks:
 volumes:
   postgres-data:
   bank-data:
+  ca:
+  host-tls:
+  bank-tls:
   database-key:
   admin-key:
   bank-key:

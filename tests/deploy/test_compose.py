@@ -63,6 +63,17 @@ def test_other_secrets_go_only_to_the_services_that_use_them():
     assert given("MODEL") == given("OPENAI") == {"triage", "execute", "approve"}
 
 
+def test_the_host_and_the_bank_serve_tls_and_everyone_who_calls_them_trusts_it():
+    assert given("PLAINTEXT") == set()
+    assert given("TLS_KEY") == {"host", "bank"}
+    for server in ("host", "bank"):
+        assert holders(f"{server}-tls") == {"secrets", server}
+    for caller in given("FOUREYES_ADDRESS"):
+        settings = SERVICES[caller]["environment"]
+        assert settings["FOUREYES_TLS_CA"] == mounts(caller)["ca"] + "/ca.pem"
+        assert settings.get("SAMPLE_BANK_URL", "https://").startswith("https://")
+
+
 def test_ports_are_published_on_loopback_only():
     ports = [port for service in SERVICES.values() for port in service.get("ports", [])]
     assert ports
@@ -84,17 +95,21 @@ def test_the_image_is_not_root_and_has_every_mount_point_and_script():
 
 
 def test_secrets_are_private_and_a_second_start_keeps_them(tmp_path):
-    for folder in ("database", "bank"):
+    for folder in ("database", "bank", "ca", "host-tls", "bank-tls"):
         (tmp_path / folder).mkdir()
 
     def make():
         path = f"{Path(sys.executable).parent}:{os.defpath}"
         subprocess.run([DEPLOY / "bin" / "make-secrets", tmp_path], check=True, env={"PATH": path})
-        return {file.name: file.read_text() for file in tmp_path.glob("*/*")}
+        return {f"{file.parent.name}/{file.name}": file.read_text() for file in tmp_path.glob("*/*")}
 
     first = make()
     assert make() == first
-    assert len(first["password"]) > 32
-    assert first["pgpass"] == "*:*:*:*:" + first["password"]
-    assert first["token"] != first["password"]
+    assert len(first["database/password"]) > 32
+    assert first["database/pgpass"] == "*:*:*:*:" + first["database/password"]
+    assert first["bank/token"] != first["database/password"]
+    assert {name for name in first if "PRIVATE KEY" in first[name]} == {
+        "host-tls/key.pem",
+        "bank-tls/key.pem",
+    }
     assert {file.stat().st_mode & 0o777 for file in tmp_path.glob("*/*")} == {0o600}
