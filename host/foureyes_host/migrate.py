@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import asyncpg
 
-from foureyes.errors import Conflict, Refused
+from foureyes.errors import Conflict, NotFound, Refused
 from foureyes_host.database import Connection, connect
 
 MIGRATIONS = {
@@ -13,8 +13,14 @@ MIGRATIONS = {
 }
 
 
-async def migrate(database_url: str) -> list[str]:
-    """Bring the schema up to date, all or nothing. Returns the names of the migrations applied."""
+_APPEND_ONLY = ("records", "log_segments", "log_subtrees", "definitions", "exports")
+
+
+async def migrate(database_url: str, host_role: str | None = None) -> list[str]:
+    """Bring the schema up to date, all or nothing. Returns the names of the migrations applied.
+
+    `host_role` is given what a host needs, and no way to alter a record.
+    """
     try:
         async with connect(database_url) as connection, connection.transaction():
             await connection.execute("SELECT pg_advisory_xact_lock(hashtext('foureyes'), 1)")
@@ -26,6 +32,8 @@ async def migrate(database_url: str) -> list[str]:
             for name in pending:
                 await connection.execute(MIGRATIONS[name])
                 await connection.execute("INSERT INTO foureyes_migrations (name) VALUES ($1)", name)
+            if host_role:
+                await _grant(connection, host_role)
             return pending
     except asyncpg.DuplicateTableError as error:
         raise Conflict(
@@ -33,6 +41,28 @@ async def migrate(database_url: str) -> list[str]:
         ) from None
     except asyncpg.InsufficientPrivilegeError as error:
         raise Refused(f"The database user may not migrate: {error}.") from None
+
+
+async def _grant(connection: Connection, name: str) -> None:
+    row = await connection.fetchrow(
+        "SELECT quote_ident(rolname), quote_ident(current_schema()) FROM pg_roles WHERE rolname = $1", name
+    )
+    if row is None:
+        raise NotFound(f"The database has no role {name!r}. Create it first: CREATE ROLE ... LOGIN.")
+    role, schema = row
+    if await connection.fetchval(
+        "SELECT pg_has_role($1::name, relowner, 'MEMBER') FROM pg_class WHERE oid = 'records'::regclass", name
+    ):
+        raise Conflict(
+            f"The role {name!r} owns the tables or is a superuser, so it can alter records. Name another."
+        )
+    await connection.execute(
+        f"GRANT USAGE ON SCHEMA {schema} TO {role};"
+        f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO {role};"
+        f"REVOKE UPDATE, DELETE, TRUNCATE ON {', '.join(_APPEND_ONLY)} FROM {role};"
+        f"REVOKE UPDATE ON payloads, file_parts FROM {role};"
+        f"REVOKE INSERT, UPDATE, DELETE ON foureyes_migrations FROM {role}"
+    )
 
 
 async def check_schema(database_url: str) -> None:

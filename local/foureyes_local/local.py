@@ -3,9 +3,11 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from autogen_core import SingleThreadedAgentRuntime, TopicId
@@ -19,7 +21,9 @@ from foureyes.errors import InvalidInput, NotFound
 from foureyes.records import AUDIT, HOST, STAGES
 from foureyes.values import Request
 from foureyes_agents import planner
-from foureyes_agents.audit import register_audit
+from foureyes_agents.auditing import signing
+from foureyes_agents.auditing.agent import register_audit
+from foureyes_agents.auditing.witness import Witness
 from foureyes_agents.models import ChatModel
 from foureyes_agents.roles import register_role
 from foureyes_host.channel import connect_within
@@ -49,6 +53,8 @@ class Local:
 
     runtime: SingleThreadedAgentRuntime
     """Where the role agents run. It is started, and takes agents of your own too."""
+    witness_key: Path
+    """The public key file that verifies its exports."""
 
     def __init__(self, app: App | None = None, *, database_url: str | None = None) -> None:
         self._app = App()
@@ -105,6 +111,9 @@ class Local:
 
     async def _start_agents(self) -> None:
         stages = list(dict.fromkeys([*STAGES, *self._app.roles]))
+        folder = Path(self._exits.enter_context(TemporaryDirectory(prefix="foureyes-witness-")))
+        self._witness = self._exits.enter_context(closing(Witness(folder)))
+        self.witness_key = folder / signing.PUBLIC
         self.runtime = LocalRuntime(stages, self._start_run)
         self.runtime.start()
         self._exits.push_async_callback(self.runtime.close)
@@ -114,7 +123,9 @@ class Local:
         leases = self._runtime_of(f"worker/{role}")
         skills = [skill for skill in self._app.skills if skill.role == role]
         if role == AUDIT:
-            await register_audit(self.runtime, self.client(f"worker/{role}"), leases.name, stages)
+            await register_audit(
+                self.runtime, self.client(f"worker/{role}"), self._witness, leases.name, stages
+            )
         else:
             await register_role(self.runtime, skills, leases.journal, partial(self._models.get, role))
         await leases.relay(role, stages if role == AUDIT else [role], self.runtime)

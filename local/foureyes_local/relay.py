@@ -17,8 +17,8 @@ from autogen_core import (
 
 from foureyes.client.connection import Connection
 from foureyes.context import Step
+from foureyes.evidence.messages import Attest, LogGrew, Seal
 from foureyes.values import Request
-from foureyes_agents.audit import LogGrew
 from foureyes_host.channel import connect_within
 from foureyes_host.services.guard import Route
 from foureyes_workers.process import RoleRuntime
@@ -64,7 +64,7 @@ class RuntimeWithin(RoleRuntime):
     async def relay(self, role: str, topics: Iterable[str], agents: AgentRuntime) -> None:
         """Hold the role's leases here, and have its agent on `agents` do the work."""
         await _Relay.register(self, role, lambda: _Relay(agents), skip_direct_message_subscription=True)
-        for kind in (Step, LogGrew):
+        for kind in (Step, LogGrew, Attest, Seal):
             self.add_message_serializer(try_get_known_serializers_for_type(kind))
         for topic in topics:
             await self.add_subscription(TypeSubscription(topic, role))

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from foureyes_protos import common_pb2 as foureyes__protos_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66oureyes_protos/records.proto\x12\x0b\x66oureyes.v1\x1a\x1c\x66oureyes_protos/common.proto\"2\n\x06Record\x12\x0c\n\x04line\x18\x01 \x01(\x0c\x12\x0c\n\x04salt\x18\x02 \x01(\x0c\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\"d\n\nRecordPage\x12$\n\x07records\x18\x01 \x03(\x0b\x32\x13.foureyes.v1.Record\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x10\n\x08log_size\x18\x03 \x01(\x04\x12\x10\n\x08last_seq\x18\x04 \x01(\x04\"W\n\x0fReadRunsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07run_ids\x18\x02 \x03(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\x12\x10\n\x08payloads\x18\x04 \x01(\x08\"E\n\x10ReadStoryRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\"P\n\x0eReadLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\r\n\x05limit\x18\x03 \x01(\r\x12\x10\n\x08payloads\x18\x04 \x01(\x08\"T\n\x07Summary\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06length\x18\x02 \x01(\x04\x12\x0c\n\x04head\x18\x03 \x01(\t\x12\r\n\x05\x66\x61ult\x18\x04 \x01(\t\x12\x0c\n\x04\x62ody\x18\x05 \x01(\x0c\"[\n\x10SummarizeRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\'\n\tsummaries\x18\x03 \x03(\x0b\x32\x14.foureyes.v1.Summary2\x92\x02\n\x07Records\x12\x41\n\x08ReadRuns\x12\x1c.foureyes.v1.ReadRunsRequest\x1a\x17.foureyes.v1.RecordPage\x12\x43\n\tReadStory\x12\x1d.foureyes.v1.ReadStoryRequest\x1a\x17.foureyes.v1.RecordPage\x12?\n\x07ReadLog\x12\x1b.foureyes.v1.ReadLogRequest\x1a\x17.foureyes.v1.RecordPage\x12>\n\tSummarize\x12\x1d.foureyes.v1.SummarizeRequest\x1a\x12.foureyes.v1.Emptyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66oureyes_protos/records.proto\x12\x0b\x66oureyes.v1\x1a\x1c\x66oureyes_protos/common.proto\"E\n\x06Record\x12\x0c\n\x04line\x18\x01 \x01(\x0c\x12\x0c\n\x04salt\x18\x02 \x01(\x0c\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x12\x11\n\tis_masked\x18\x04 \x01(\x08\"d\n\nRecordPage\x12$\n\x07records\x18\x01 \x03(\x0b\x32\x13.foureyes.v1.Record\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x10\n\x08log_size\x18\x03 \x01(\x04\x12\x10\n\x08last_seq\x18\x04 \x01(\x04\"i\n\x0fReadRunsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07run_ids\x18\x02 \x03(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\x12\x10\n\x08payloads\x18\x04 \x01(\x08\x12\x10\n\x08\x63ontrols\x18\x05 \x01(\x08\"E\n\x10ReadStoryRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\"P\n\x0eReadLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\r\n\x05limit\x18\x03 \x01(\r\x12\x10\n\x08payloads\x18\x04 \x01(\x08\"T\n\x07Summary\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06length\x18\x02 \x01(\x04\x12\x0c\n\x04head\x18\x03 \x01(\t\x12\r\n\x05\x66\x61ult\x18\x04 \x01(\t\x12\x0c\n\x04\x62ody\x18\x05 \x01(\x0c\"[\n\x10SummarizeRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\'\n\tsummaries\x18\x03 \x03(\x0b\x32\x14.foureyes.v1.Summary\"7\n\x15ReadDefinitionRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"\x1a\n\nDefinition\x12\x0c\n\x04\x62ody\x18\x01 \x01(\x0c\"\x1f\n\rGetLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"Y\n\x03Log\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12\x0e\n\x06sealed\x18\x02 \x01(\x04\x12\x11\n\tsealed_at\x18\x03 \x01(\t\x12\x12\n\ncheckpoint\x18\x04 \x01(\t\x12\r\n\x05\x61larm\x18\x05 \x01(\t\"y\n\x10HashSpansRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x31\n\x05spans\x18\x02 \x03(\x0b\x32\".foureyes.v1.HashSpansRequest.Span\x1a\"\n\x04Span\x12\r\n\x05start\x18\x01 \x01(\x04\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x04\"\x18\n\x06Hashes\x12\x0e\n\x06hashes\x18\x01 \x03(\x0c\"R\n\x12\x42\x65ginExportRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\r\n\x05since\x18\x03 \x01(\t\x12\r\n\x05until\x18\x04 \x01(\t\"\\\n\x06\x45xport\x12\x12\n\ncheckpoint\x18\x01 \x01(\t\x12\x11\n\tstatement\x18\x02 \x01(\t\x12\r\n\x05start\x18\x03 \x01(\x04\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x04\x12\x0f\n\x07\x65\x61rlier\x18\x05 \x03(\x04\x32\xe1\x02\n\x07Records\x12\x41\n\x08ReadRuns\x12\x1c.foureyes.v1.ReadRunsRequest\x1a\x17.foureyes.v1.RecordPage\x12\x43\n\tReadStory\x12\x1d.foureyes.v1.ReadStoryRequest\x1a\x17.foureyes.v1.RecordPage\x12?\n\x07ReadLog\x12\x1b.foureyes.v1.ReadLogRequest\x1a\x17.foureyes.v1.RecordPage\x12>\n\tSummarize\x12\x1d.foureyes.v1.SummarizeRequest\x1a\x12.foureyes.v1.Empty\x12M\n\x0eReadDefinition\x12\".foureyes.v1.ReadDefinitionRequest\x1a\x17.foureyes.v1.Definition2\xc5\x01\n\x05Seals\x12\x36\n\x06GetLog\x12\x1a.foureyes.v1.GetLogRequest\x1a\x10.foureyes.v1.Log\x12?\n\tHashSpans\x12\x1d.foureyes.v1.HashSpansRequest\x1a\x13.foureyes.v1.Hashes\x12\x43\n\x0b\x42\x65ginExport\x12\x1f.foureyes.v1.BeginExportRequest\x1a\x13.foureyes.v1.Exportb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,19 +33,39 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'foureyes_protos.records_pb2
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RECORD']._serialized_start=76
-  _globals['_RECORD']._serialized_end=126
-  _globals['_RECORDPAGE']._serialized_start=128
-  _globals['_RECORDPAGE']._serialized_end=228
-  _globals['_READRUNSREQUEST']._serialized_start=230
-  _globals['_READRUNSREQUEST']._serialized_end=317
-  _globals['_READSTORYREQUEST']._serialized_start=319
-  _globals['_READSTORYREQUEST']._serialized_end=388
-  _globals['_READLOGREQUEST']._serialized_start=390
-  _globals['_READLOGREQUEST']._serialized_end=470
-  _globals['_SUMMARY']._serialized_start=472
-  _globals['_SUMMARY']._serialized_end=556
-  _globals['_SUMMARIZEREQUEST']._serialized_start=558
-  _globals['_SUMMARIZEREQUEST']._serialized_end=649
-  _globals['_RECORDS']._serialized_start=652
-  _globals['_RECORDS']._serialized_end=926
+  _globals['_RECORD']._serialized_end=145
+  _globals['_RECORDPAGE']._serialized_start=147
+  _globals['_RECORDPAGE']._serialized_end=247
+  _globals['_READRUNSREQUEST']._serialized_start=249
+  _globals['_READRUNSREQUEST']._serialized_end=354
+  _globals['_READSTORYREQUEST']._serialized_start=356
+  _globals['_READSTORYREQUEST']._serialized_end=425
+  _globals['_READLOGREQUEST']._serialized_start=427
+  _globals['_READLOGREQUEST']._serialized_end=507
+  _globals['_SUMMARY']._serialized_start=509
+  _globals['_SUMMARY']._serialized_end=593
+  _globals['_SUMMARIZEREQUEST']._serialized_start=595
+  _globals['_SUMMARIZEREQUEST']._serialized_end=686
+  _globals['_READDEFINITIONREQUEST']._serialized_start=688
+  _globals['_READDEFINITIONREQUEST']._serialized_end=743
+  _globals['_DEFINITION']._serialized_start=745
+  _globals['_DEFINITION']._serialized_end=771
+  _globals['_GETLOGREQUEST']._serialized_start=773
+  _globals['_GETLOGREQUEST']._serialized_end=804
+  _globals['_LOG']._serialized_start=806
+  _globals['_LOG']._serialized_end=895
+  _globals['_HASHSPANSREQUEST']._serialized_start=897
+  _globals['_HASHSPANSREQUEST']._serialized_end=1018
+  _globals['_HASHSPANSREQUEST_SPAN']._serialized_start=984
+  _globals['_HASHSPANSREQUEST_SPAN']._serialized_end=1018
+  _globals['_HASHES']._serialized_start=1020
+  _globals['_HASHES']._serialized_end=1044
+  _globals['_BEGINEXPORTREQUEST']._serialized_start=1046
+  _globals['_BEGINEXPORTREQUEST']._serialized_end=1128
+  _globals['_EXPORT']._serialized_start=1130
+  _globals['_EXPORT']._serialized_end=1222
+  _globals['_RECORDS']._serialized_start=1225
+  _globals['_RECORDS']._serialized_end=1578
+  _globals['_SEALS']._serialized_start=1581
+  _globals['_SEALS']._serialized_end=1778
 # @@protoc_insertion_point(module_scope)

@@ -25,19 +25,23 @@ class Record(google.protobuf.message.Message):
     LINE_FIELD_NUMBER: builtins.int
     SALT_FIELD_NUMBER: builtins.int
     BODY_FIELD_NUMBER: builtins.int
+    IS_MASKED_FIELD_NUMBER: builtins.int
     line: builtins.bytes
     """Exactly the bytes that were hashed."""
     salt: builtins.bytes
     """SHA-256(salt + body) is the line's `payload_digest`."""
     body: builtins.bytes
+    is_masked: builtins.bool
+    """Parts of the body are hidden from this reader, and there is no salt."""
     def __init__(
         self,
         *,
         line: builtins.bytes = ...,
         salt: builtins.bytes = ...,
         body: builtins.bytes = ...,
+        is_masked: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["body", b"body", "line", b"line", "salt", b"salt"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["body", b"body", "is_masked", b"is_masked", "line", b"line", "salt", b"salt"]) -> None: ...
 
 Global___Record: typing_extensions.TypeAlias = Record
 
@@ -77,10 +81,13 @@ class ReadRunsRequest(google.protobuf.message.Message):
     RUN_IDS_FIELD_NUMBER: builtins.int
     AFTER_SEQ_FIELD_NUMBER: builtins.int
     PAYLOADS_FIELD_NUMBER: builtins.int
+    CONTROLS_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     after_seq: builtins.int
     """Where to go on from, in the first of the runs."""
     payloads: builtins.bool
+    controls: builtins.bool
+    """The tenant's chain of controls, instead of runs."""
     @property
     def run_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
@@ -90,8 +97,9 @@ class ReadRunsRequest(google.protobuf.message.Message):
         run_ids: collections.abc.Iterable[builtins.str] | None = ...,
         after_seq: builtins.int = ...,
         payloads: builtins.bool = ...,
+        controls: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after_seq", b"after_seq", "payloads", b"payloads", "run_ids", b"run_ids", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_seq", b"after_seq", "controls", b"controls", "payloads", b"payloads", "run_ids", b"run_ids", "tenant", b"tenant"]) -> None: ...
 
 Global___ReadRunsRequest: typing_extensions.TypeAlias = ReadRunsRequest
 
@@ -191,3 +199,191 @@ class SummarizeRequest(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["summaries", b"summaries", "tenant", b"tenant", "worker", b"worker"]) -> None: ...
 
 Global___SummarizeRequest: typing_extensions.TypeAlias = SummarizeRequest
+
+@typing.final
+class ReadDefinitionRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    run_id: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        run_id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+
+Global___ReadDefinitionRequest: typing_extensions.TypeAlias = ReadDefinitionRequest
+
+@typing.final
+class Definition(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BODY_FIELD_NUMBER: builtins.int
+    body: builtins.bytes
+    """RFC 8785 JSON, whose SHA-256 is the version."""
+    def __init__(
+        self,
+        *,
+        body: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["body", b"body"]) -> None: ...
+
+Global___Definition: typing_extensions.TypeAlias = Definition
+
+@typing.final
+class GetLogRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["tenant", b"tenant"]) -> None: ...
+
+Global___GetLogRequest: typing_extensions.TypeAlias = GetLogRequest
+
+@typing.final
+class Log(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SIZE_FIELD_NUMBER: builtins.int
+    SEALED_FIELD_NUMBER: builtins.int
+    SEALED_AT_FIELD_NUMBER: builtins.int
+    CHECKPOINT_FIELD_NUMBER: builtins.int
+    ALARM_FIELD_NUMBER: builtins.int
+    size: builtins.int
+    sealed: builtins.int
+    """How many records the latest checkpoint seals."""
+    sealed_at: builtins.str
+    checkpoint: builtins.str
+    alarm: builtins.str
+    """Why the audit agent refuses to sign. Empty unless it does."""
+    def __init__(
+        self,
+        *,
+        size: builtins.int = ...,
+        sealed: builtins.int = ...,
+        sealed_at: builtins.str = ...,
+        checkpoint: builtins.str = ...,
+        alarm: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alarm", b"alarm", "checkpoint", b"checkpoint", "sealed", b"sealed", "sealed_at", b"sealed_at", "size", b"size"]) -> None: ...
+
+Global___Log: typing_extensions.TypeAlias = Log
+
+@typing.final
+class HashSpansRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Span(google.protobuf.message.Message):
+        """A whole subtree, or a span that ends the tree."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        START_FIELD_NUMBER: builtins.int
+        END_FIELD_NUMBER: builtins.int
+        start: builtins.int
+        end: builtins.int
+        def __init__(
+            self,
+            *,
+            start: builtins.int = ...,
+            end: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["end", b"end", "start", b"start"]) -> None: ...
+
+    TENANT_FIELD_NUMBER: builtins.int
+    SPANS_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    @property
+    def spans(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___HashSpansRequest.Span]: ...
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        spans: collections.abc.Iterable[Global___HashSpansRequest.Span] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["spans", b"spans", "tenant", b"tenant"]) -> None: ...
+
+Global___HashSpansRequest: typing_extensions.TypeAlias = HashSpansRequest
+
+@typing.final
+class Hashes(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HASHES_FIELD_NUMBER: builtins.int
+    @property
+    def hashes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
+    def __init__(
+        self,
+        *,
+        hashes: collections.abc.Iterable[builtins.bytes] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["hashes", b"hashes"]) -> None: ...
+
+Global___Hashes: typing_extensions.TypeAlias = Hashes
+
+@typing.final
+class BeginExportRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    SINCE_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    run_id: builtins.str
+    """A run, or a period with either end open, or with neither, the whole log."""
+    since: builtins.str
+    until: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        run_id: builtins.str = ...,
+        since: builtins.str = ...,
+        until: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["run_id", b"run_id", "since", b"since", "tenant", b"tenant", "until", b"until"]) -> None: ...
+
+Global___BeginExportRequest: typing_extensions.TypeAlias = BeginExportRequest
+
+@typing.final
+class Export(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CHECKPOINT_FIELD_NUMBER: builtins.int
+    STATEMENT_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    END_FIELD_NUMBER: builtins.int
+    EARLIER_FIELD_NUMBER: builtins.int
+    checkpoint: builtins.str
+    statement: builtins.str
+    """Empty for the whole log."""
+    start: builtins.int
+    """The positions that hold the period, with a record beyond each of its ends where there is one."""
+    end: builtins.int
+    @property
+    def earlier(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The sizes of the checkpoints of recent exports."""
+
+    def __init__(
+        self,
+        *,
+        checkpoint: builtins.str = ...,
+        statement: builtins.str = ...,
+        start: builtins.int = ...,
+        end: builtins.int = ...,
+        earlier: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["checkpoint", b"checkpoint", "earlier", b"earlier", "end", b"end", "start", b"start", "statement", b"statement"]) -> None: ...
+
+Global___Export: typing_extensions.TypeAlias = Export

@@ -55,6 +55,11 @@ class RecordsStub(object):
                 request_serializer=foureyes__protos_dot_records__pb2.SummarizeRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_common__pb2.Empty.FromString,
                 _registered_method=True)
+        self.ReadDefinition = channel.unary_unary(
+                '/foureyes.v1.Records/ReadDefinition',
+                request_serializer=foureyes__protos_dot_records__pb2.ReadDefinitionRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_records__pb2.Definition.FromString,
+                _registered_method=True)
 
 
 class RecordsServicer(object):
@@ -89,6 +94,13 @@ class RecordsServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadDefinition(self, request, context):
+        """The definition that a run follows.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RecordsServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -111,6 +123,11 @@ def add_RecordsServicer_to_server(servicer, server):
                     servicer.Summarize,
                     request_deserializer=foureyes__protos_dot_records__pb2.SummarizeRequest.FromString,
                     response_serializer=foureyes__protos_dot_common__pb2.Empty.SerializeToString,
+            ),
+            'ReadDefinition': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadDefinition,
+                    request_deserializer=foureyes__protos_dot_records__pb2.ReadDefinitionRequest.FromString,
+                    response_serializer=foureyes__protos_dot_records__pb2.Definition.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -221,6 +238,197 @@ class Records(object):
             '/foureyes.v1.Records/Summarize',
             foureyes__protos_dot_records__pb2.SummarizeRequest.SerializeToString,
             foureyes__protos_dot_common__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadDefinition(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Records/ReadDefinition',
+            foureyes__protos_dot_records__pb2.ReadDefinitionRequest.SerializeToString,
+            foureyes__protos_dot_records__pb2.Definition.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
+class SealsStub(object):
+    """A tenant's log as an RFC 6962 tree, which the audit agent seals.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.GetLog = channel.unary_unary(
+                '/foureyes.v1.Seals/GetLog',
+                request_serializer=foureyes__protos_dot_records__pb2.GetLogRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_records__pb2.Log.FromString,
+                _registered_method=True)
+        self.HashSpans = channel.unary_unary(
+                '/foureyes.v1.Seals/HashSpans',
+                request_serializer=foureyes__protos_dot_records__pb2.HashSpansRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_records__pb2.Hashes.FromString,
+                _registered_method=True)
+        self.BeginExport = channel.unary_unary(
+                '/foureyes.v1.Seals/BeginExport',
+                request_serializer=foureyes__protos_dot_records__pb2.BeginExportRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_records__pb2.Export.FromString,
+                _registered_method=True)
+
+
+class SealsServicer(object):
+    """A tenant's log as an RFC 6962 tree, which the audit agent seals.
+    """
+
+    def GetLog(self, request, context):
+        """Answers once all that was committed before the call has its place in the log.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def HashSpans(self, request, context):
+        """The tree hash of each span. With these, a client builds any proof.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def BeginExport(self, request, context):
+        """Records an export, and gives the signed notes that it rests on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_SealsServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'GetLog': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetLog,
+                    request_deserializer=foureyes__protos_dot_records__pb2.GetLogRequest.FromString,
+                    response_serializer=foureyes__protos_dot_records__pb2.Log.SerializeToString,
+            ),
+            'HashSpans': grpc.unary_unary_rpc_method_handler(
+                    servicer.HashSpans,
+                    request_deserializer=foureyes__protos_dot_records__pb2.HashSpansRequest.FromString,
+                    response_serializer=foureyes__protos_dot_records__pb2.Hashes.SerializeToString,
+            ),
+            'BeginExport': grpc.unary_unary_rpc_method_handler(
+                    servicer.BeginExport,
+                    request_deserializer=foureyes__protos_dot_records__pb2.BeginExportRequest.FromString,
+                    response_serializer=foureyes__protos_dot_records__pb2.Export.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'foureyes.v1.Seals', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('foureyes.v1.Seals', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Seals(object):
+    """A tenant's log as an RFC 6962 tree, which the audit agent seals.
+    """
+
+    @staticmethod
+    def GetLog(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Seals/GetLog',
+            foureyes__protos_dot_records__pb2.GetLogRequest.SerializeToString,
+            foureyes__protos_dot_records__pb2.Log.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def HashSpans(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Seals/HashSpans',
+            foureyes__protos_dot_records__pb2.HashSpansRequest.SerializeToString,
+            foureyes__protos_dot_records__pb2.Hashes.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BeginExport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Seals/BeginExport',
+            foureyes__protos_dot_records__pb2.BeginExportRequest.SerializeToString,
+            foureyes__protos_dot_records__pb2.Export.FromString,
             options,
             channel_credentials,
             insecure,

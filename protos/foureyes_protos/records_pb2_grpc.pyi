@@ -90,7 +90,23 @@ _RecordsSummarizeType = typing_extensions.TypeVar(
     ],
 )
 
-class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _RecordsReadLogType, _RecordsSummarizeType]):
+_RecordsReadDefinitionType = typing_extensions.TypeVar(
+    '_RecordsReadDefinitionType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadDefinitionRequest,
+        foureyes_protos.records_pb2.Definition,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadDefinitionRequest,
+        foureyes_protos.records_pb2.Definition,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadDefinitionRequest,
+        foureyes_protos.records_pb2.Definition,
+    ],
+)
+
+class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _RecordsReadLogType, _RecordsSummarizeType, _RecordsReadDefinitionType]):
     @typing.overload
     def __init__(self: RecordsStub[
         grpc.UnaryUnaryMultiCallable[
@@ -108,6 +124,10 @@ class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _R
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.records_pb2.SummarizeRequest,
             foureyes_protos.common_pb2.Empty,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.ReadDefinitionRequest,
+            foureyes_protos.records_pb2.Definition,
         ],
     ], channel: grpc.Channel) -> None: ...
 
@@ -129,6 +149,10 @@ class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _R
             foureyes_protos.records_pb2.SummarizeRequest,
             foureyes_protos.common_pb2.Empty,
         ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.ReadDefinitionRequest,
+            foureyes_protos.records_pb2.Definition,
+        ],
     ], channel: grpc.aio.Channel) -> None: ...
 
     ReadRuns: _RecordsReadRunsType
@@ -144,6 +168,9 @@ class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _R
 
     Summarize: _RecordsSummarizeType
     """Appends each finished run's closing summary, unless it has one."""
+
+    ReadDefinition: _RecordsReadDefinitionType
+    """The definition that a run follows."""
 
 RecordsAsyncStub: typing_extensions.TypeAlias = RecordsStub[
     grpc.aio.UnaryUnaryMultiCallable[
@@ -161,6 +188,10 @@ RecordsAsyncStub: typing_extensions.TypeAlias = RecordsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.records_pb2.SummarizeRequest,
         foureyes_protos.common_pb2.Empty,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadDefinitionRequest,
+        foureyes_protos.records_pb2.Definition,
     ],
 ]
 
@@ -199,4 +230,148 @@ class RecordsServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[foureyes_protos.common_pb2.Empty, collections.abc.Awaitable[foureyes_protos.common_pb2.Empty]]:
         """Appends each finished run's closing summary, unless it has one."""
 
+    @abc.abstractmethod
+    def ReadDefinition(
+        self,
+        request: foureyes_protos.records_pb2.ReadDefinitionRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.records_pb2.Definition, collections.abc.Awaitable[foureyes_protos.records_pb2.Definition]]:
+        """The definition that a run follows."""
+
 def add_RecordsServicer_to_server(servicer: RecordsServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+
+_SealsGetLogType = typing_extensions.TypeVar(
+    '_SealsGetLogType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.GetLogRequest,
+        foureyes_protos.records_pb2.Log,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.GetLogRequest,
+        foureyes_protos.records_pb2.Log,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.GetLogRequest,
+        foureyes_protos.records_pb2.Log,
+    ],
+)
+
+_SealsHashSpansType = typing_extensions.TypeVar(
+    '_SealsHashSpansType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.HashSpansRequest,
+        foureyes_protos.records_pb2.Hashes,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.HashSpansRequest,
+        foureyes_protos.records_pb2.Hashes,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.HashSpansRequest,
+        foureyes_protos.records_pb2.Hashes,
+    ],
+)
+
+_SealsBeginExportType = typing_extensions.TypeVar(
+    '_SealsBeginExportType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.BeginExportRequest,
+        foureyes_protos.records_pb2.Export,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.BeginExportRequest,
+        foureyes_protos.records_pb2.Export,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.BeginExportRequest,
+        foureyes_protos.records_pb2.Export,
+    ],
+)
+
+class SealsStub(typing.Generic[_SealsGetLogType, _SealsHashSpansType, _SealsBeginExportType]):
+    """A tenant's log as an RFC 6962 tree, which the audit agent seals."""
+
+    @typing.overload
+    def __init__(self: SealsStub[
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.GetLogRequest,
+            foureyes_protos.records_pb2.Log,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.HashSpansRequest,
+            foureyes_protos.records_pb2.Hashes,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.BeginExportRequest,
+            foureyes_protos.records_pb2.Export,
+        ],
+    ], channel: grpc.Channel) -> None: ...
+
+    @typing.overload
+    def __init__(self: SealsStub[
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.GetLogRequest,
+            foureyes_protos.records_pb2.Log,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.HashSpansRequest,
+            foureyes_protos.records_pb2.Hashes,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.BeginExportRequest,
+            foureyes_protos.records_pb2.Export,
+        ],
+    ], channel: grpc.aio.Channel) -> None: ...
+
+    GetLog: _SealsGetLogType
+    """Answers once all that was committed before the call has its place in the log."""
+
+    HashSpans: _SealsHashSpansType
+    """The tree hash of each span. With these, a client builds any proof."""
+
+    BeginExport: _SealsBeginExportType
+    """Records an export, and gives the signed notes that it rests on."""
+
+SealsAsyncStub: typing_extensions.TypeAlias = SealsStub[
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.GetLogRequest,
+        foureyes_protos.records_pb2.Log,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.HashSpansRequest,
+        foureyes_protos.records_pb2.Hashes,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.BeginExportRequest,
+        foureyes_protos.records_pb2.Export,
+    ],
+]
+
+class SealsServicer(metaclass=abc.ABCMeta):
+    """A tenant's log as an RFC 6962 tree, which the audit agent seals."""
+
+    @abc.abstractmethod
+    def GetLog(
+        self,
+        request: foureyes_protos.records_pb2.GetLogRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.records_pb2.Log, collections.abc.Awaitable[foureyes_protos.records_pb2.Log]]:
+        """Answers once all that was committed before the call has its place in the log."""
+
+    @abc.abstractmethod
+    def HashSpans(
+        self,
+        request: foureyes_protos.records_pb2.HashSpansRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.records_pb2.Hashes, collections.abc.Awaitable[foureyes_protos.records_pb2.Hashes]]:
+        """The tree hash of each span. With these, a client builds any proof."""
+
+    @abc.abstractmethod
+    def BeginExport(
+        self,
+        request: foureyes_protos.records_pb2.BeginExportRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.records_pb2.Export, collections.abc.Awaitable[foureyes_protos.records_pb2.Export]]:
+        """Records an export, and gives the signed notes that it rests on."""
+
+def add_SealsServicer_to_server(servicer: SealsServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from foureyes.errors import StepFailed as StepFailed
     from foureyes.errors import Unauthenticated as Unauthenticated
     from foureyes.errors import Unavailable as Unavailable
+    from foureyes.evidence.verify import verify as verify
     from foureyes.files import File as File
     from foureyes.money import Money as Money
     from foureyes.money import usd as usd
@@ -63,6 +64,7 @@ _MODULES = {
         "Unauthenticated",
         "Unavailable",
     ],
+    "evidence.verify": ["verify"],
     "files": ["File"],
     "money": ["Money", "usd"],
     "outputs": ["Decision", "Feedback", "Plan", "Review", "Triage"],

@@ -59,6 +59,7 @@ class EventType(StrEnum):
     STEP_UNRESOLVED = "step.unresolved"
     STEP_CANCELLED = "step.cancelled"
     BUDGET_RESERVED = "budget.reserved"
+    BUDGET_REFUSED = "budget.refused"
     BUDGET_SPENT = "budget.spent"
     FILE_SAVED = "file.saved"
     ATTEMPT_REFUSED = "attempt.refused"
@@ -70,6 +71,7 @@ class EventType(StrEnum):
     AGENT_SPEAKER = "agent.speaker"
     AGENT_HANDOFF = "agent.handoff"
     EFFECT_STARTED = "effect.started"
+    EFFECT_REFUSED = "effect.refused"
     GATE_OPENED = "gate.opened"
     GATE_ESCALATED = "gate.escalated"
     GATE_CLOSED = "gate.closed"
@@ -94,6 +96,9 @@ class EventType(StrEnum):
     KEY_ROTATED = "key.rotated"
     KEY_CREATED = "key.created"
     KEY_REVOKED = "key.revoked"
+    PAYLOADS_ERASED = "payloads.erased"
+    AUDIT_ALARM = "audit.alarm"
+    AUDIT_EXPORTED = "audit.exported"
     CALL_REFUSED = "call.refused"
 
 
@@ -168,6 +173,8 @@ class Record:
     body: bytes = b""
     position: int | None = None
     """Its place in the tenant's log, when it was read from there."""
+    is_masked: bool = False
+    """Whether parts of `body` are hidden. It then has no salt, and cannot be checked."""
 
     @cached_property
     def fields(self) -> Mapping[str, Any]:
@@ -231,7 +238,7 @@ class ChainCheck:
             return f"record {self.length} is missing or out of place"
         if record.fields["prev"] != self.head:
             return f"record {record.seq} does not hold the hash of the record before it"
-        has_payload = record.salt or record.body
+        has_payload = (record.salt or record.body) and not record.is_masked
         if has_payload and payload_digest(record.salt, record.body) != record.fields["payload_digest"]:
             return f"the payload of record {record.seq} does not match its digest"
         return None

@@ -179,3 +179,13 @@ class Summary:
     head: str
     fault: str | None
     body: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    size: int
+    sealed: int
+    sealed_at: str | None
+    checkpoint: str | None
+    alarm: str | None
+    """Why the audit agent refuses to sign."""

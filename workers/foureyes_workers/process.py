@@ -4,7 +4,7 @@ import asyncio
 import math
 import signal
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ from foureyes.errors import InvalidInput
 from foureyes.records import AUDIT, PLAN, STAGES
 from foureyes.skills import Effect, Skill
 from foureyes_agents import planner
-from foureyes_agents.audit import register_audit
+from foureyes_agents.auditing.agent import register_audit
+from foureyes_agents.auditing.witness import Witness
 from foureyes_agents.models import model_for
 from foureyes_agents.roles import applies, register_role
 from foureyes_protos import workers_pb2
@@ -75,6 +76,7 @@ async def serving(
     concurrency: int = 64,
     drain_seconds: float = 30,
     ready_file: Path | None = None,
+    witness_folder: Path | None = None,
 ) -> AsyncIterator[RoleRuntime]:
     """Serve one role while the block runs, then drain."""
     app = planner.app if role == PLAN else app
@@ -82,6 +84,11 @@ async def serving(
     if role not in (*roles, AUDIT):
         raise InvalidInput(f"The app has no role '{role}'. Its roles are: {', '.join([*roles, AUDIT])}.")
     skills = [skill for skill in app.skills if skill.role == role] if app else []
+    if (role == AUDIT) != bool(witness_folder):
+        raise InvalidInput(
+            "The audit agent, and no other role, needs a folder of its own for its key and checkpoints: "
+            "--witness-dir, or FOUREYES_WITNESS_DIR."
+        )
     runtime = RoleRuntime(address, token, concurrency=concurrency)
     model = model_for(role) if skills and not applies(skills) else None
     if role == PLAN and model is None:
@@ -90,9 +97,10 @@ async def serving(
         client = await resources.enter_async_context(Client(address, token))
         if model is not None:
             resources.push_async_callback(model.close)
+        witness = resources.enter_context(closing(Witness(witness_folder))) if witness_folder else None
         resources.push_async_callback(runtime.close, drain_seconds)
-        if role == AUDIT:
-            await register_audit(runtime, client, runtime.name, [*STAGES, *roles])
+        if witness:
+            await register_audit(runtime, client, witness, runtime.name, [*STAGES, *roles])
         else:
             await register_role(runtime, skills, runtime.journal, lambda: model)
         await runtime.serve(skills, ready_file)
@@ -110,13 +118,16 @@ async def run_worker(
     concurrency: int = 64,
     drain_seconds: float = 30,
     ready_file: Path | None = None,
+    witness_folder: Path | None = None,
 ) -> None:
     """Serve until SIGTERM or SIGINT, then drain. `ready_file` exists while the worker is connected."""
 
     async def work() -> None:
         if ready_file is not None:
             ready_file.unlink(missing_ok=True)
-        async with serving(app, role, address, token, concurrency, drain_seconds, ready_file) as runtime:
+        async with serving(
+            app, role, address, token, concurrency, drain_seconds, ready_file, witness_folder
+        ) as runtime:
             await runtime.failed()
 
     working = asyncio.create_task(work())

@@ -273,6 +273,7 @@ CREATE TABLE payloads (
 CREATE TABLE unsequenced (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     tenant text COLLATE "C" NOT NULL,
+    ts timestamptz NOT NULL,
     chains text[] NOT NULL,
     seqs bigint[] NOT NULL
 ) WITH (
@@ -286,15 +287,40 @@ CREATE TABLE logs (
     tenant text COLLATE "C" PRIMARY KEY,
     size bigint NOT NULL,
     offered bigint NOT NULL DEFAULT 0,  -- how much of it has been queued for the audit agent
-    delivery_id text COLLATE "C"                      -- the latest stretch that was
+    delivery_id text COLLATE "C",       -- the latest stretch that was
+    sealed bigint NOT NULL DEFAULT 0,   -- how much of it the audit agent has signed
+    sealed_at timestamptz,
+    checkpoint text,
+    alarm text
 ) WITH (fillfactor = 50);
 
 CREATE TABLE log_segments (
     tenant text COLLATE "C",
     start bigint,
+    ts timestamptz NOT NULL,  -- of its commit's last record
     chains text[] NOT NULL,
     seqs bigint[] NOT NULL,
     PRIMARY KEY (tenant, start)
+);
+CREATE INDEX log_segments_by_time ON log_segments (tenant, ts);
+
+-- The hashes of the log's larger subtrees, from the audit agent. They only save work: a proof is checked by its reader.
+CREATE TABLE log_subtrees (
+    tenant text COLLATE "C",
+    start bigint,
+    width bigint,
+    hash bytea NOT NULL,
+    PRIMARY KEY (tenant, start, width)
+);
+
+-- The notes that each export was given.
+CREATE TABLE exports (
+    tenant text COLLATE "C",
+    id text COLLATE "C",
+    size bigint NOT NULL,
+    checkpoint text NOT NULL,
+    statement text NOT NULL,
+    PRIMARY KEY (tenant, id)
 );
 
 -- A file has no hash until its upload is complete. One that no run refers to is deleted after a day.

@@ -11,6 +11,7 @@ from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
 from foureyes_host.interventions.runs import no_such_run
 from foureyes_host.services.call import Call
+from foureyes_host.store.ledger import chain_id
 from foureyes_protos import common_pb2, records_pb2
 
 _PAGE = 5_000
@@ -50,8 +51,9 @@ class Records:
             existing = {id for id, workflow in found if call.caller.may_see(tenant, workflow)}
             if missing := set(run_ids) - existing:
                 raise no_such_run(min(missing))
+            chains = [chain_id("controls", tenant)] if request.controls else run_ids
             rows = await connection.fetch(
-                SQL["read_runs"], run_ids, after, request.payloads, _PAGE, limits.FRAME_BYTES
+                SQL["read_runs"], chains, after, request.payloads, _PAGE, limits.FRAME_BYTES
             )
         page = _page(rows)
         size = sum(len(line) + len(body or b"") for line, _, body in rows)
@@ -81,6 +83,15 @@ class Records:
         page = _page(list(itertools.takewhile(lambda row: row["line"] is not None, rows)))
         page.log_size = size
         return page
+
+    async def ReadDefinition(
+        self, request: records_pb2.ReadDefinitionRequest, call: Call
+    ) -> records_pb2.Definition:
+        tenant = call.tenant(request.tenant)
+        for workflow, body in await self._core.database.fetch("definition_of_run", tenant, request.run_id):
+            if call.caller.may_see(tenant, workflow):
+                return records_pb2.Definition(body=body)
+        raise no_such_run(request.run_id)
 
     async def Summarize(self, request: records_pb2.SummarizeRequest, call: Call) -> common_pb2.Empty:
         tenant, principal = call.tenant(request.tenant), call.caller.principal

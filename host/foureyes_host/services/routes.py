@@ -14,6 +14,7 @@ from foureyes_host.services.halts import Halts
 from foureyes_host.services.keys import Keys
 from foureyes_host.services.records import Records
 from foureyes_host.services.runs import Runs
+from foureyes_host.services.seals import Seals
 from foureyes_host.services.subscriptions import Subscriptions
 from foureyes_host.services.workers import Workers
 from foureyes_host.services.workflows import Workflows
@@ -23,7 +24,7 @@ from foureyes_protos import admin_pb2, files_pb2, records_pb2, runs_pb2, workers
 _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
     runs_pb2: (Runs, Gates, DeadLetters, Halts),
     files_pb2: (Files,),
-    records_pb2: (Records,),
+    records_pb2: (Records, Seals),
     admin_pb2: (Workflows, Keys, Subscriptions),
     workers_pb2: (Workers,),
     agent_worker_pb2: (AgentRpc,),

@@ -22,8 +22,8 @@ INSERT INTO payloads (chain, digest, salt, body)
 SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[], $4::bytea[]);
 
 -- name: insert_unsequenced
-INSERT INTO unsequenced (tenant, chains, seqs)
-SELECT tenant, string_to_array(chains, ','), string_to_array(seqs, ',')::bigint[]
+INSERT INTO unsequenced (tenant, ts, chains, seqs)
+SELECT tenant, $4::text::timestamptz, string_to_array(chains, ','), string_to_array(seqs, ',')::bigint[]
 FROM unnest($1::text[], $2::text[], $3::text[]) AS new (tenant, chains, seqs);
 
 -- name: get_payloads
@@ -45,12 +45,12 @@ WITH taken AS (
     ON CONFLICT (tenant) DO UPDATE SET size = logs.size + excluded.size
     RETURNING tenant, size
 )
-INSERT INTO log_segments (tenant, start, chains, seqs)
-SELECT tenant, size - from_end, chains, seqs FROM placed JOIN grown USING (tenant);
+INSERT INTO log_segments (tenant, start, ts, chains, seqs)
+SELECT tenant, size - from_end, ts, chains, seqs FROM placed JOIN grown USING (tenant);
 
 -- name: logs_to_offer
 -- One stretch at a time for each tenant, which is what keeps one audit agent active for it.
-SELECT tenant, offered, size FROM logs
+SELECT tenant, offered, size, sealed FROM logs
 WHERE size > offered AND (SELECT id FROM deliveries WHERE id = logs.delivery_id) IS NULL;
 
 -- name: mark_offered

@@ -29,6 +29,10 @@ JOIN runs ON runs.id = ANY(ARRAY[watched.id]) AND runs.seq > watched.seen;
 -- name: existing_runs
 SELECT id, workflow FROM runs WHERE id = ANY($2::text[]) AND tenant || '' = $1;
 
+-- name: definition_of_run
+SELECT workflow, (SELECT body FROM definitions WHERE version = runs.version) FROM runs
+WHERE id = $2 AND tenant || '' = $1;
+
 -- name: list_runs
 SELECT * FROM runs
 WHERE id <> '' AND tenant = $1 AND id < $2

@@ -118,6 +118,7 @@ class Ledger:
                 (tenant, ",".join([row[0] for row in rows]), ",".join([str(row[1]) for row in rows]))
                 for tenant, rows in self._records.items()
             ],
+            self.ts,
         )
         writes.add(
             "update_chains", [(id, it.seq, it.head) for id, it in self.chains.items() if id in self.appended]

@@ -19,8 +19,8 @@ async def sequence(database: Database) -> list[Lane]:
             return []
         now = await connection.fetchval(SQL["now"], database.clock_offset, [])
         deliveries = Deliveries(connection)
-        for tenant, offered, size in behind:
-            deliveries.add(log.stretch(tenant, offered, min(size, offered + _STRETCH), now))
+        for tenant, offered, size, sealed in behind:
+            deliveries.add(log.stretch(tenant, offered, min(size, offered + _STRETCH), sealed, now))
         writes = Writes()
         deliveries.write(writes)
         writes.add("mark_offered", [(it.tenant, it.envelope["end"], it.id) for it in deliveries.new.values()])

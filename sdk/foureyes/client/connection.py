@@ -62,6 +62,10 @@ class Connection:
         return runs_pb2_grpc.HaltsStub(self.channel)
 
     @cached_property
+    def seals(self) -> "records_pb2_grpc.SealsAsyncStub":
+        return records_pb2_grpc.SealsStub(self.channel)
+
+    @cached_property
     def files(self) -> "files_pb2_grpc.FilesAsyncStub":
         return files_pb2_grpc.FilesStub(self.channel)
 

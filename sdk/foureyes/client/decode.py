@@ -5,11 +5,16 @@ from typing import Any
 import orjson
 
 from foureyes import values
-from foureyes_protos import admin_pb2, common_pb2, runs_pb2
+from foureyes.records import Record
+from foureyes_protos import admin_pb2, common_pb2, records_pb2, runs_pb2
 
 
 def _json(body: bytes) -> Any:
     return orjson.loads(body) if body else None
+
+
+def record(it: records_pb2.Record, position: int | None = None) -> Record:
+    return Record(it.line, it.salt, it.body, position, it.is_masked)
 
 
 def run(it: runs_pb2.Run) -> values.Run:

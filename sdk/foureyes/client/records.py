@@ -2,15 +2,26 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import orjson
 
 from foureyes import limits
+from foureyes.client import decode
 from foureyes.client.calls import Calls
 from foureyes.errors import NotFound
 from foureyes.records import EventType, Record
 from foureyes.values import (
+    Log,
     Summary,
 )
 from foureyes_protos import records_pb2, runs_pb2
+
+if TYPE_CHECKING:
+    from foureyes.evidence.replay import Replay
 
 _TAIL_POLL_SECONDS = 0.25
 
@@ -22,7 +33,7 @@ class Records(Calls):
         while True:
             page = await self._connection.call(self._connection.records.ReadStory, request)
             for each in page.records:
-                yield (record := Record(each.line, each.salt, each.body))
+                yield (record := decode.record(each))
                 if record.event_type == EventType.RUN_FINISHED:
                     return
             request.after_seq = page.last_seq
@@ -41,7 +52,7 @@ class Records(Calls):
                 records_pb2.ReadRunsRequest, run_ids=asked, after_seq=after, payloads=payloads
             )
             page = await self._connection.call(self._connection.records.ReadRuns, request)
-            records = [Record(each.line, each.salt, each.body) for each in page.records]
+            records = [decode.record(each) for each in page.records]
             for record in records:
                 yield record
             if page.more:
@@ -58,7 +69,7 @@ class Records(Calls):
         while end is None or start < end:
             page = await self._read_log(start, 5_000 if end is None else min(5_000, end - start), payloads)
             for position, each in enumerate(page.records, start):
-                yield Record(each.line, each.salt, each.body, position)
+                yield decode.record(each, position)
             start += len(page.records)
             if not follow:
                 end = page.log_size if end is None else min(end, page.log_size)
@@ -72,6 +83,63 @@ class Records(Calls):
     async def _read_log(self, start: int, limit: int, payloads: bool) -> records_pb2.RecordPage:
         request = self._message(records_pb2.ReadLogRequest, start=start, limit=limit, payloads=payloads)
         return await self._connection.call(self._connection.records.ReadLog, request)
+
+    async def _controls(self) -> AsyncIterator[Record]:
+        request = self._message(records_pb2.ReadRunsRequest, controls=True)
+        while True:
+            page = await self._connection.call(self._connection.records.ReadRuns, request)
+            for each in page.records:
+                yield (record := decode.record(each))
+                request.after_seq = record.seq
+            if not page.more:
+                return
+
+    async def _definition(self, run_id: str) -> bytes:
+        request = self._message(records_pb2.ReadDefinitionRequest, run_id=run_id)
+        return (await self._connection.call(self._connection.records.ReadDefinition, request)).body
+
+    async def get_definition(self, run_id: str) -> Any:
+        """The definition that a run follows, as JSON."""
+        return orjson.loads(await self._definition(run_id))
+
+    async def get_log(self) -> Log:
+        """How long the tenant's log is, with all that is committed by now, and how much of it is sealed."""
+        request = self._message(records_pb2.GetLogRequest)
+        it = await self._connection.call(self._connection.seals.GetLog, request)
+        return Log(it.size, it.sealed, it.sealed_at or None, it.checkpoint or None, it.alarm or None)
+
+    async def _hash_spans(self, spans: Sequence[tuple[int, int]]) -> list[bytes]:
+        asked = [{"start": start, "end": end} for start, end in spans]
+        request = self._message(records_pb2.HashSpansRequest, spans=asked)
+        return list((await self._connection.call(self._connection.seals.HashSpans, request)).hashes)
+
+    async def export(
+        self,
+        path: str | PathLike[str],
+        *,
+        run_id: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        payloads: bool = True,
+        extending: str | None = None,
+        patience: float = 60,
+    ) -> int:
+        """Write a bundle of a run, a period or the whole log, once sealed. Gives its number of records.
+
+        `extending` is the text of an earlier checkpoint, from which the bundle must hold a proof.
+        """
+        from foureyes.client.export import Exporter
+
+        exporter = Exporter(self, run_id, since, until, payloads)
+        await exporter.wait_until_sealed(patience)
+        return await exporter.write(Path(path), extending)
+
+    async def replay(self, run_id: str, *, until: int | None = None) -> "Replay":
+        """Put the run's records through the engine again, here, up to the one whose `seq` is `until`."""
+        from foureyes.evidence.replay import replay
+
+        definition = await self.get_definition(run_id)
+        return replay(definition, [record async for record in self.records(run_id)], until=until)
 
     async def summarize(self, summaries: Sequence[Summary], *, worker: str) -> None:
         """For the audit agent: close these runs' chains."""

@@ -36,7 +36,10 @@ def reserve(walk: Walk, step: StepState, event: Reserve) -> None:
     progress, attempt, tokens, cost = walk.progress, event.attempt, event.tokens, event.cost
     if event.hold in step.holds:
         return
+    data = {"step": walk.id_of(step), "hold": event.hold, "tokens": tokens, "cost": as_decimal(cost)}
+    origin = attempt.principal, walk.work_of(step).role, attempt.worker
     if excess := _excess(walk, step, tokens, cost, cost):
+        walk.entries.append(Entry(EventType.BUDGET_REFUSED, data, *origin))
         raise walk.stop(*excess)
     own = sum(held for _, held in step.holds.values())
     if _excess(walk, step, tokens + progress.held_tokens, cost + progress.held_cost, cost + own):
@@ -44,10 +47,7 @@ def reserve(walk: Walk, step: StepState, event: Reserve) -> None:
     walk.put(step._replace(holds={**step.holds, event.hold: [tokens, cost]}))
     progress.held_tokens += tokens
     progress.held_cost += cost
-    data = {"step": walk.id_of(step), "hold": event.hold, "tokens": tokens, "cost": as_decimal(cost)}
-    walk.entries.append(
-        Entry(EventType.BUDGET_RESERVED, data, attempt.principal, walk.work_of(step).role, attempt.worker)
-    )
+    walk.entries.append(Entry(EventType.BUDGET_RESERVED, data, *origin))
 
 
 def spend(walk: Walk, step: StepState, event: Spent) -> None:

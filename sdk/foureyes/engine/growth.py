@@ -76,7 +76,12 @@ def add(walk: Walk, parent: StepState, spawns: Sequence[Spawn], nodes: Sequence[
         )
         walk.add(child)
         if child.blockers:
-            data = {"step": walk.id_of(child), "parent": id, "after": [names[it] for it in sources[at]]}
+            data: dict[str, object] = {
+                "step": walk.id_of(child),
+                "parent": id,
+                "after": [names[it] for it in sources[at]],
+            }
+            data["sees"] = child.sees
             walk.entries.append(Entry(EventType.STEP_HELD, data, stage=nodes[at].role, payload=spawn.input))
         else:
             scheduling.start_child(walk, child, {"reason": reason, "parent": id}, spawn.input)

@@ -55,7 +55,13 @@ def override(walk: Walk, event: events.Overridden) -> None:
     node = walk.work_of(step)
     check_overridable(node, step)
     asker, *seconds = event.operators
-    data = {"step": walk.id_of(step), "type": event.type_name, "seconded_by": seconds, "change": event.change}
+    data = {
+        "step": walk.id_of(step),
+        "type": event.type_name,
+        "bytes": event.size,
+        "seconded_by": seconds,
+        "change": event.change,
+    }
     walk.entries.append(Entry(EventType.STEP_OVERRIDDEN, data, asker, node.role, payload=event.output))
     walk.withdrawn.append(walk.id_of(step))
     for operator in event.operators:

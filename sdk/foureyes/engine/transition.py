@@ -93,11 +93,12 @@ def _start_effect(walk: Walk, event: events.EffectStarted) -> None:
     _check_duties(walk, event.attempt, "apply")
     approval = walk.step(step.approval or "")
     assert approval.gate is not None
+    facts = {"digest": approval.gate.digest, "gate": walk.id_of(approval), "halt_epoch": event.halt_epoch}
     if approval.gate.expires_at and walk.now >= approval.gate.expires_at:
+        _record(walk, step, event.attempt, EventType.EFFECT_REFUSED, None, facts)
         raise Stop(
             "expired", f"the approval at '{node.gate}' lapsed before it was used", approval.gate.digest
         )
-    facts = {"digest": approval.gate.digest, "gate": walk.id_of(approval), "halt_epoch": event.halt_epoch}
     _record(walk, walk.put(step._replace(started=True)), event.attempt, EventType.EFFECT_STARTED, None, facts)
 
 
@@ -142,7 +143,7 @@ def _complete(walk: Walk, event: events.Completed) -> None:
     node = walk.work_of(step)
     spawns = () if walk.is_over else event.spawns
     children = growth.check(walk, step, spawns) if spawns else []
-    facts: dict[str, Any] = {"type": event.type_name}
+    facts: dict[str, Any] = {"type": event.type_name, "bytes": event.size}
     if spawns:
         facts["spawns"] = len(spawns)
     if event.memory:
@@ -211,7 +212,7 @@ def _die(walk: Walk, event: events.Died) -> None:
         event.attempt,
         EventType.STEP_DEAD,
         event.error,
-        {"cause": cause},
+        {"cause": cause, "exhausted": event.exhausted},
         state="dead",
         cause=cause,
         error=event.error,

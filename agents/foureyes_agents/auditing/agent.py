@@ -1,0 +1,145 @@
+"""Follows each tenant's log: it seals each stretch, and closes each finished run with a summary."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from autogen_core import AgentRuntime, MessageContext, RoutedAgent, TypeSubscription, message_handler
+
+from foureyes import limits, logs
+from foureyes.client.client import Client
+from foureyes.errors import Conflict, InvalidInput, NotFound
+from foureyes.evidence import merkle
+from foureyes.evidence.messages import Attest, LogGrew, Seal
+from foureyes.records import AUDIT, MALFORMED, EventType, Record
+from foureyes.values import Summary
+from foureyes_agents.auditing.summary import Account
+from foureyes_agents.auditing.witness import Rewritten, Witness
+
+_log = logs.get_logger()
+_ENDING = f'"event_type":"{EventType.RUN_FINISHED}"'.encode()
+_CATCH_UP = 5_000
+
+
+class AuditAgent(RoutedAgent):
+    def __init__(self, client: Client, witness: Witness, worker: str) -> None:
+        super().__init__(
+            "Seals the log, checks the chain of each finished run, and writes its closing summary."
+        )
+        self._client = client
+        self._witness = witness
+        self._worker = worker
+
+    @message_handler
+    async def on_log(self, message: LogGrew, ctx: MessageContext) -> Seal:
+        client, tenant = self._client.for_tenant(message.tenant), message.tenant
+        lines = await _read(client, tenant, message.start, message.end)
+        await self._summarize(client, _endings(lines))
+        try:
+            await self._check_unchanged(client, tenant)
+            while (size := self._witness.tree(tenant).size) < message.start:  # its volume is new, or old
+                missed = await _read(client, tenant, size, min(size + _CATCH_UP, message.start))
+                self._witness.extend(tenant, size, missed)
+            self._witness.extend(tenant, message.start, lines)
+            return self._witness.seal(tenant, message.sealed)
+        except Rewritten as error:
+            return self._alarm(tenant, error)
+
+    @message_handler
+    async def on_attest(self, message: Attest, ctx: MessageContext) -> Seal:
+        try:
+            await self._check_unchanged(self._client.for_tenant(message.tenant), message.tenant)
+            return self._witness.attest(message.tenant, message.chains)
+        except Rewritten as error:
+            return self._alarm(message.tenant, error)
+
+    async def _check_unchanged(self, client: Client, tenant: str) -> None:
+        tree = self._witness.tree(tenant)
+        try:
+            is_same = await client._hash_spans(list(merkle.subtrees(0, tree.size))) == tree.hashes
+        except Conflict:
+            raise Rewritten(
+                f"the log no longer has all of the {tree.size:,} records that were sealed"
+            ) from None
+        if not is_same:
+            raise Rewritten(f"the first {tree.size:,} records are not those that were sealed")
+
+    def _alarm(self, tenant: str, error: Rewritten) -> Seal:
+        self._witness.raise_alarm(tenant, str(error))
+        _log.error("audit.alarm", tenant=tenant, alarm=str(error))
+        return Seal(alarm=str(error))
+
+    async def _summarize(self, client: Client, finished: list[str]) -> None:
+        closed: set[str] = set()
+        with suppress(*MALFORMED):
+            await self._close_intact(client, finished, closed)
+        # An altered record may not say whose it is, so the runs that are left are read one at a time.
+        for run_id in finished:
+            if run_id not in closed:
+                await self._close_alone(client, run_id)
+
+    async def _close_intact(self, client: Client, finished: list[str], closed: set[str]) -> None:
+        async def write(summaries: list[Summary]) -> None:
+            if intact := [summary for summary in summaries if not summary.fault]:
+                await client.summarize(intact, worker=self._worker)
+                closed.update(summary.run_id for summary in intact)
+
+        summaries: list[Summary] = []
+        size = 0
+        account: Account | None = None
+        async for record in client.records(*finished):
+            if account is None or record.run_id != account.run_id:
+                if account is not None:
+                    summaries.append(account.summary())
+                    size += len(summaries[-1].body)
+                if size >= limits.FRAME_BYTES:
+                    await write(summaries)
+                    summaries, size = [], 0
+                account = Account(record.run_id or "")
+            account.add(record)
+        if account is not None:
+            await write([*summaries, account.summary()])
+
+    async def _close_alone(self, client: Client, run_id: str) -> None:
+        account = Account(run_id)
+        with suppress(*MALFORMED):  # the summary then says that the ending is missing
+            async for record in client.records(run_id):
+                account.add(record)
+        summary = account.summary()
+        if summary.fault:
+            _log.error("audit.chain_broken", run_id=run_id, fault=summary.fault)
+        try:
+            await client.summarize([summary], worker=self._worker)
+        except (NotFound, InvalidInput) as error:  # no retry can mend it, and the tenant's audit must go on
+            _log.error("audit.summary_refused", run_id=run_id, exc_info=error)
+
+
+async def _read(client: Client, tenant: str, start: int, end: int) -> list[bytes]:
+    """A record that has been removed is reported, and is an empty line."""
+    lines: list[bytes] = []
+    while (position := start + len(lines)) < end:
+        with suppress(NotFound):
+            async for record in client.tail(position, end):
+                lines.append(record.line)
+        if start + len(lines) < end:
+            _log.error("audit.log_broken", tenant=tenant, position=start + len(lines))
+            lines.append(b"")
+    return lines
+
+
+def _endings(lines: Sequence[bytes]) -> list[str]:
+    finished = []
+    for record in (Record(line) for line in lines if _ENDING in line):
+        with suppress(*MALFORMED):  # sealing reports it
+            if record.event_type == EventType.RUN_FINISHED and record.run_id:
+                finished.append(str(record.run_id))
+    return finished
+
+
+async def register_audit(
+    runtime: AgentRuntime, client: Client, witness: Witness, worker: str, stages: Iterable[str]
+) -> None:
+    await AuditAgent.register(
+        runtime, AUDIT, lambda: AuditAgent(client, witness, worker), skip_direct_message_subscription=True
+    )
+    for stage in dict.fromkeys([*stages, AUDIT]):
+        await runtime.add_subscription(TypeSubscription(stage, AUDIT))

@@ -1,0 +1,99 @@
+"""How far a log is sealed, the hashes that proofs are made of, and the start of an export."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from foureyes import limits
+from foureyes.errors import Conflict, InvalidInput, NotFound
+from foureyes_host.commands.exports import BeginExport
+from foureyes_host.core import Core
+from foureyes_host.database import SQL, Row
+from foureyes_host.interventions.runs import no_such_run
+from foureyes_host.services.call import Call
+from foureyes_host.store.ledger import timestamp
+from foureyes_host.store.tree import Tree
+from foureyes_protos import records_pb2
+
+_POLL_SECONDS = 0.02
+_ATTEST_SECONDS = 30
+
+
+class Seals:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._fetch = core.database.fetch
+
+    async def GetLog(self, request: records_pb2.GetLogRequest, call: Call) -> records_pb2.Log:
+        tenant, last = call.tenant(request.tenant), 2**62
+        while last := (await self._fetch("last_unsequenced", tenant, last))[0][0]:
+            await asyncio.sleep(_POLL_SECONDS)
+        for it in await self._fetch("get_log", tenant):
+            facts = {name: it[name] for name in ("size", "sealed", "checkpoint", "alarm")}
+            return records_pb2.Log(**facts, sealed_at=timestamp(it["sealed_at"]))
+        return records_pb2.Log()
+
+    async def HashSpans(self, request: records_pb2.HashSpansRequest, call: Call) -> records_pb2.Hashes:
+        tenant, spans = call.tenant(request.tenant), [(it.start, it.end) for it in request.spans]
+        if len(spans) > limits.BATCH_ITEMS or any(
+            end <= start or 0 < start & -start < end - start for start, end in spans
+        ):
+            raise InvalidInput(
+                f"A call takes up to {limits.BATCH_ITEMS:,} spans, each a node of some size of the tree."
+            )
+        async with self._core.database.transaction() as connection:
+            size = await connection.fetchval(SQL["log_size"], tenant) or 0
+            if any(end > size for _, end in spans):
+                raise Conflict(f"The log has only {size:,} records.")
+            return records_pb2.Hashes(hashes=await Tree(connection, tenant, size).hashes(spans))
+
+    async def BeginExport(self, request: records_pb2.BeginExportRequest, call: Call) -> records_pb2.Export:
+        tenant, since, until = call.tenant(request.tenant), _time(request.since), _time(request.until)
+        if (request.run_id and (since or until)) or (since and until and since >= until):
+            raise InvalidInput("An export is of a run or of a period, and a period starts before it ends.")
+        if request.run_id and not await self._fetch("existing_runs", tenant, [request.run_id]):
+            raise no_such_run(request.run_id)
+        scope = {
+            "run": request.run_id or None,
+            "since": timestamp(since) or None,
+            "until": timestamp(until) or None,
+        }
+        id = await self._core.commits.submit(
+            BeginExport(call.caller.principal, tenant, scope, await self._sound(tenant))
+        )
+        notes = await self._notes(tenant, id)
+        size = notes["size"]
+        start = (await self._fetch("first_position_since", tenant, since))[0][0] if since else 0
+        end = ((await self._fetch("last_position_before", tenant, until))[0][0] or 0) if until else size
+        start = max(min(size if start is None else start, size) - 1, 0)
+        return records_pb2.Export(
+            checkpoint=notes["checkpoint"],
+            statement=notes["statement"],
+            start=start,
+            end=min(max(end, start) + 1, size),
+            earlier=sorted({row["size"] for row in await self._fetch("recent_exports", tenant)}),
+        )
+
+    async def _sound(self, tenant: str) -> Row:
+        for log in await self._fetch("get_log", tenant):
+            if log["alarm"]:
+                raise Conflict(f"The audit agent refuses to seal this log: {log['alarm']}.")
+            if log["checkpoint"]:
+                return log
+        raise NotFound("Nothing has been sealed yet. Is the audit agent running?")
+
+    async def _notes(self, tenant: str, id: str) -> Row:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ATTEST_SECONDS):
+                while not (rows := await self._fetch("get_export", tenant, id)):
+                    await self._sound(tenant)
+                    await asyncio.sleep(_POLL_SECONDS)
+                return rows[0]
+        raise Conflict(f"The audit agent has not answered in {_ATTEST_SECONDS} s. Is it running?")
+
+
+def _time(text: str) -> datetime | None:
+    with suppress(ValueError, OverflowError):
+        if not text or (moment := datetime.fromisoformat(text)).tzinfo:
+            return moment.astimezone(UTC) if text else None
+    raise InvalidInput(f"{text[:70]!r} is not an RFC 3339 time with an offset.")

@@ -1,0 +1,42 @@
+-- name: get_log
+SELECT * FROM logs WHERE tenant = $1;
+
+-- name: last_unsequenced
+SELECT max(id) FROM unsequenced WHERE tenant = $1 AND id <= $2;
+
+-- name: put_checkpoint
+WITH kept AS (
+    INSERT INTO log_subtrees (tenant, start, width, hash)
+    SELECT $1, * FROM unnest($5::bigint[], $6::bigint[], $7::bytea[]) ON CONFLICT DO NOTHING
+)
+UPDATE logs SET sealed = $2, checkpoint = $3, sealed_at = $4, alarm = NULL WHERE tenant = $1 AND sealed <= $2;
+
+-- name: raise_alarm
+UPDATE logs SET alarm = $2 WHERE tenant = $1 AND alarm IS NULL RETURNING tenant;
+
+-- name: get_subtrees
+SELECT kept.start, kept.width, hash FROM unnest($2::bigint[], $3::bigint[]) AS wanted (start, width)
+CROSS JOIN LATERAL (
+    SELECT * FROM log_subtrees WHERE tenant = $1 AND start = wanted.start AND width = wanted.width LIMIT 1
+) AS kept;
+
+-- name: put_export
+INSERT INTO exports (tenant, id, size, checkpoint, statement) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING;
+
+-- name: get_export
+SELECT * FROM exports WHERE tenant = $1 AND id = $2;
+
+-- name: recent_exports
+SELECT size FROM exports WHERE tenant = $1 ORDER BY id DESC LIMIT 50;
+
+-- name: first_position_since
+-- Commits are placed in the order in which they became visible, which their times follow only to within minutes.
+SELECT min(start) FROM log_segments WHERE tenant = $1 AND ts >= $2
+    AND ts <= (SELECT min(ts) FROM log_segments WHERE tenant = $1 AND ts >= $2) + interval '5 minutes';
+
+-- name: last_position_before
+SELECT max(start + cardinality(seqs)) FROM log_segments WHERE tenant = $1 AND ts < $2
+    AND ts >= (SELECT max(ts) FROM log_segments WHERE tenant = $1 AND ts < $2) - interval '5 minutes';
+
+-- name: may_alter_records
+SELECT has_table_privilege('records', 'UPDATE, DELETE, TRUNCATE');

@@ -1,0 +1,160 @@
+"""The zip file that holds evidence. docs/bundle.md defines it."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from os import PathLike
+from typing import Any, Literal, Self
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from foureyes import limits
+from foureyes.errors import InvalidInput
+from foureyes.records import Record
+from foureyes.workflow.definition import explain, version_of
+
+MANIFEST, CHECKPOINT, STATEMENT = "manifest.json", "checkpoint", "statement"
+RECORDS, EARLIER, CONTROLS, HINTS = "records.jsonl", "earlier.jsonl", "controls.jsonl", "hints"
+PAYLOADS = {RECORDS: "payloads.jsonl", EARLIER: "earlier-payloads.jsonl"}
+HINT_BYTES = 4
+
+_LINE_BYTES = 64 * limits.MIB
+_SQUEEZE = 200
+"""How many times its stored size a file may grow to. Records, full of hashes, reach a tenth of this."""
+
+
+class Manifest(BaseModel):
+    """It is not signed. It says what is claimed, and the verifier holds the rest to that."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[1] = 1
+    scope: Literal["tenant", "period", "run"]
+    run_id: str | None = None
+    since: str | None = None
+    until: str | None = None
+    start: int = Field(default=0, ge=0, lt=2**62)
+    """The position of a period's first record."""
+    has_payloads: bool = True
+    before: list[str] = []
+    after: list[str] = []
+    """The whole subtrees on either side of a period."""
+    inclusion: dict[str, list[str]] = {}
+    """The audit path of the last record of each chain in the statement."""
+    consistency: dict[int, list[str]] = {}
+    """From earlier checkpoints, by their size."""
+
+
+def definition_name(version: str) -> str:
+    return f"definitions/{version}.json"
+
+
+def names_payload(line: bytes) -> bool:
+    return not line.endswith(b'"payload_digest":null}')
+
+
+def payload_line(record: Record) -> bytes:
+    """Of a record that has a payload digest."""
+    if record.is_masked:
+        return orjson.dumps({"masked": record.body.decode()})
+    return orjson.dumps(
+        {"salt": record.salt.hex(), "body": record.body.decode(errors="replace")} if record.salt else {}
+    )
+
+
+class Bundle:
+    """Whatever is wrong with its form is an `InvalidInput`."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        with _readable(str(path)):
+            self._zip = zipfile.ZipFile(path)
+        names = self._zip.namelist()
+        try:
+            if len(set(names)) < len(names):
+                raise InvalidInput("The bundle has two files of one name, so tools would disagree on it.")
+            self.manifest = Manifest.model_validate_json(self.read(MANIFEST, limits.PAYLOAD_BYTES))
+        except ValidationError as error:
+            self._zip.close()
+            raise InvalidInput(
+                f"The bundle's manifest is damaged, or of a later release: {explain(error)}."
+            ) from None
+        except InvalidInput:
+            self._zip.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._zip.close()
+
+    def has(self, name: str) -> bool:
+        return name in self._zip.NameToInfo
+
+    def _info(self, name: str, most: int | None = None) -> zipfile.ZipInfo:
+        if not self.has(name):
+            raise InvalidInput(f"The bundle has no {name}.")
+        info = self._zip.getinfo(name)
+        most = max(info.compress_size * _SQUEEZE, _LINE_BYTES) if most is None else most
+        if info.file_size > most or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise InvalidInput(
+                f"The bundle's {name} unpacks to more than {most:,} bytes, or is not deflated."
+            )
+        return info
+
+    def read(self, name: str, most: int | None = None) -> bytes:
+        with _readable(name), self._zip.open(info := self._info(name, most)) as file:
+            return file.read(info.file_size)
+
+    def text(self, name: str, most: int) -> str:
+        return self.read(name, most).decode(errors="replace")
+
+    def lines(self, name: str) -> Iterator[bytes]:
+        """Without their newlines."""
+        with _readable(name), self._zip.open(self._info(name)) as file:
+            rest = b""
+            for block in iter(partial(file.read, limits.MIB), b""):
+                *whole, rest = (rest + block).split(b"\n")
+                if len(rest) > _LINE_BYTES:
+                    raise InvalidInput(f"A line of the bundle's {name} is over {_LINE_BYTES:,} bytes.")
+                yield from whole
+        if rest:
+            yield rest
+
+    def records(self, name: str = RECORDS) -> Iterator[Record]:
+        """Each with its payload, as far as the bundle has that. Nothing is checked."""
+        payloads = self.lines(PAYLOADS[name]) if self.manifest.has_payloads and name in PAYLOADS else None
+        for line in self.lines(name):
+            if payloads is None or not names_payload(line):
+                yield Record(line)
+                continue
+            try:
+                it = orjson.loads(next(payloads, b"{}"))
+                body = it.get("masked", it.get("body", "")).encode()
+                yield Record(line, bytes.fromhex(it.get("salt", "")), body, None, "masked" in it)
+            except (ValueError, AttributeError, TypeError):
+                raise InvalidInput(f"A line of the bundle's {PAYLOADS[name]} is damaged.") from None
+
+    def definition(self, version: str) -> Any:
+        body = self.read(definition_name(version), limits.PAYLOAD_BYTES)
+        if version_of(body) != version:
+            raise InvalidInput(f"The bundle's definition {version} does not have that hash.")
+        return orjson.loads(body)
+
+
+@contextmanager
+def _readable(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        NotImplementedError,
+        RuntimeError,
+        UnicodeError,
+    ) as error:
+        raise InvalidInput(f"{name} cannot be read as part of a zip file: {error}.") from None

@@ -1,0 +1,72 @@
+"""What the verifier finds."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from foureyes.evidence.bundle import Manifest
+from foureyes.evidence.notes import Checkpoint
+
+Check = Literal["integrity", "completeness", "controls"]
+
+
+class Breach(Exception):
+    """A rule that does not hold. Whoever catches it knows at which record."""
+
+    def __init__(self, check: Check, rule: str, text: str) -> None:
+        self.check, self.rule, self.text = check, rule, text
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: Check
+    rule: str
+    text: str
+    file: str | None = None
+    line: int | None = None
+    """Of the first bad record, from 1."""
+    chain: str | None = None
+    seq: int | None = None
+
+    def __str__(self) -> str:
+        record = f" (record {self.seq} of {self.chain})" if self.chain else ""
+        place = f" at line {self.line:,} of {self.file}{record}" if self.line else ""
+        return f"The {self.check} rule '{self.rule}' fails{place}: {self.text}."
+
+
+@dataclass(slots=True)
+class RunRow:
+    """One run, for an auditor's list."""
+
+    run_id: str
+    workflow: str
+    version: str
+    requester: str
+    responsible: str
+    submitted_at: str
+    finished_at: str = ""
+    stop_reason: str = ""
+    approvers: list[str] = field(default_factory=list)
+    effects: list[str] = field(default_factory=list)
+    controls: Literal["passed", "not checkable", "failed"] = "passed"
+
+
+@dataclass
+class Verdict:
+    manifest: Manifest
+    checkpoint: Checkpoint | None = None
+    extends: int | None = None
+    """The size of the earlier checkpoint that the log was shown to extend."""
+    records: int = 0
+    runs: int = 0
+    effects: int = 0
+    failures: list[Finding] = field(default_factory=list)
+    """The first of integrity or completeness ends the check. Of controls, each run's first is here."""
+    unchecked: list[Finding] = field(default_factory=list)
+    """Controls that a hidden payload keeps from being checked. They have not passed."""
+    hidden: Counter[str] = field(default_factory=Counter)
+    """How many payloads are masked, erased or left out, and so are not checked against their digests."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures

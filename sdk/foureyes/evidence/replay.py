@@ -1,0 +1,222 @@
+"""Feeds a run's recorded inputs through the transition function again. No model is called, and no effect."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import orjson
+
+from foureyes.engine import events
+from foureyes.engine.budget import BILLION
+from foureyes.engine.state import Decision, Known, Missing, Progress, RunState, StepState, Voter
+from foureyes.engine.transition import transition
+from foureyes.errors import FoureyesError, InvalidInput
+from foureyes.money import Money
+from foureyes.records import MALFORMED, Entry, EventType, Record, payload_digest
+from foureyes.workflow.definition import Definition, Spawner, WorkNode
+from foureyes.workflow.graph import Graph
+
+_ENGINE = frozenset(
+    it
+    for it in EventType
+    if it.startswith(("run.", "step.", "gate.", "vote.", "budget.", "effect."))
+    and it
+    not in (
+        EventType.RUN_SUMMARIZED,
+        EventType.STEP_CLAIMED,
+        EventType.STEP_RETRIED,
+        EventType.STEP_INTERRUPTED,
+    )
+)
+"""The records that the transition function makes."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    run_id: str
+    identical: bool | None
+    """`None` where a payload that is masked or erased keeps the rest from being replayed."""
+    seq: int
+    """The last record that was found to be the same."""
+    difference: str | None
+    """The first, or what could not be checked."""
+    state: str
+    stop_reason: str | None
+    steps: Mapping[str, str]
+    """The state of each, by its name and round."""
+
+
+def replay(definition: Any, records: Sequence[Record], *, until: int | None = None) -> Replay:
+    """With `until`, it stops after the transition that made the record with that `seq`."""
+    try:
+        return _Replayer(Graph(Definition.from_data(definition)), records).run(until)
+    except MALFORMED as error:
+        raise InvalidInput(
+            f"The run's records cannot be read ({type(error).__name__}). Verify them."
+        ) from None
+
+
+class _Everything:
+    def __contains__(self, _: object) -> bool:
+        return True
+
+
+class _Replayer:
+    def __init__(self, graph: Graph, records: Sequence[Record]) -> None:
+        first = records[0]
+        self._graph = graph
+        self._records = [it for it in records if it.event_type in _ENGINE]
+        self._bodies = {
+            digest: it.body
+            for it in records
+            if it.salt and (digest := payload_digest(it.salt, it.body)) == it.fields["payload_digest"]
+        }
+        self._run = RunState(first.run_id or "", first.principal, first.fields["payload_digest"], Progress())
+        self._steps: dict[str, StepState] = {}
+        self._values: dict[str, Any] = {}
+        self._at = 0
+
+    def run(self, until: int | None) -> Replay:
+        identical: bool | None = True
+        difference = None
+        while identical and self._at < len(self._records) and self._records[self._at].seq <= (until or 2**62):
+            try:
+                difference = self._advance()
+                identical = difference is None
+            except Missing:
+                identical = None
+                difference = (
+                    f"From record {self._records[self._at].seq} on, it cannot be checked: that transition "
+                    "reads a "
+                    "payload that is masked or erased."
+                )
+        steps = {it.key: it.state for it in sorted(self._steps.values(), key=lambda it: it.position)}
+        seq = self._records[self._at - 1].seq if self._at else 0
+        return Replay(self._run.id, identical, seq, difference, self._run.state, self._run.stop_reason, steps)
+
+    def _advance(self) -> str | None:
+        """Gives the difference, unless an event that the next record could follow from makes the same ones."""
+        record, differences = self._records[self._at], []
+        for event in self._causes(record):
+            try:
+                decision = self._decide(event, datetime.fromisoformat(record.ts))
+            except FoureyesError as error:
+                differences.append(
+                    f"Record {record.seq}, {record.event_type}, could not have happened: {error}"
+                )
+                continue
+            if difference := self._compare(decision.entries):
+                differences.append(difference)
+                continue
+            self._run = decision.run
+            self._steps.update(decision.steps)
+            self._at += len(decision.entries)
+            return None
+        return differences[0]
+
+    def _decide(self, event: events.Event, now: datetime) -> Decision:
+        while True:
+            try:
+                return transition(
+                    self._graph, self._run, Known(self._steps, self._values, _Everything()), event, now
+                )
+            except Missing as missing:
+                if missing.steps:
+                    raise InvalidInput("It names a step that the run does not have.") from None
+                if not self._bodies.keys() >= set(missing.values):
+                    raise
+                self._values.update((digest, orjson.loads(self._bodies[digest])) for digest in missing.values)
+
+    def _compare(self, entries: Sequence[Entry]) -> str | None:
+        recorded = self._records[self._at : self._at + max(len(entries), 1)]
+        if not entries:
+            return f"Record {recorded[0].seq}, {recorded[0].event_type}, follows from nothing before it."
+        for entry, record in zip(entries, recorded, strict=False):
+            made = {"event_type": entry.event_type, **orjson.loads(orjson.dumps(entry.data))}
+            made |= {"principal": entry.principal, "payload_digest": entry.payload}
+            held = {name: record.fields[name] for name in ("event_type", "principal", "payload_digest")}
+            held.update(record.data)
+            if name := next((it for it in {**made, **held} if made.get(it) != held.get(it)), None):
+                was, now = (str(it.get(name))[:200] for it in (held, made))
+                return f"Record {record.seq} has {name} = {was}, where the replay gives {now}."
+        if len(recorded) < len(entries):
+            return f"The records end where the replay gives {entries[len(recorded)].event_type}."
+        return None
+
+    def _causes(self, record: Record) -> Iterator[events.Event]:
+        data, who, digest = record.data, record.principal, record.fields["payload_digest"]
+        _, name, round = str(data.get("step") or data.get("gate") or "..0").split(".")
+        attempt = events.Attempt(name, data.get("attempt", 0), who, record.fields["worker"])
+        match record.event_type:
+            case EventType.RUN_SUBMITTED:
+                yield events.Submitted(data.get("parent"), data.get("authors", ()))
+            case EventType.STEP_COMPLETED:
+                limit = [Money.model_validate(it) for it in data["limit"]] if "limit" in data else None
+                spawns = self._spawns(name, data)
+                yield events.Completed(
+                    attempt, digest, data["bytes"], data["type"], data.get("memory"), spawns, limit
+                )
+            case EventType.STEP_OVERRIDDEN:
+                operators = [who, *data["seconded_by"]]
+                yield events.Overridden(name, digest, data["bytes"], data["type"], operators, data["change"])
+            case EventType.STEP_DEAD:
+                yield events.Died(attempt, data["cause"], digest, data["exhausted"])
+            case EventType.STEP_STALE:
+                yield events.WentStale(attempt, digest)
+            case EventType.STEP_REDRIVEN:
+                yield events.Redriven(name, who)
+            case EventType.EFFECT_STARTED | EventType.EFFECT_REFUSED:
+                yield events.EffectStarted(attempt, data["halt_epoch"])
+            case EventType.BUDGET_RESERVED | EventType.BUDGET_REFUSED:
+                yield events.Reserve(
+                    attempt, data["hold"], data["tokens"], int(Decimal(data["cost"]) * BILLION)
+                )
+            case EventType.BUDGET_SPENT:
+                yield events.Spent(name, data["hold"], data["tokens"], int(Decimal(data["cost"]) * BILLION))
+            case EventType.VOTE_CAST | EventType.VOTE_REFUSED:
+                yield self._vote(record, name, int(round))
+            case EventType.GATE_CLOSED | EventType.GATE_ESCALATED:
+                yield events.Expired(name, int(round))
+            case EventType.RUN_CANCELLED:
+                yield events.Cancelled(who, digest)
+            case EventType.RUN_PAUSED | EventType.RUN_RESUMED:
+                yield events.Paused(record.event_type == EventType.RUN_PAUSED, who, digest)
+            case EventType.STEP_CANCELLED if self._run.progress.ending:
+                yield events.Tick([name])
+        yield events.Tick()
+
+    def _vote(self, record: Record, name: str, round: int) -> events.Voted:
+        data, step = record.data, self._steps.get(f"{name}.{round}")
+        limits = {group: list(map(Money.model_validate, top)) for group, top in data["limits"].items()}
+        voter = Voter(record.principal, tuple(data["roles"]), tuple(data["groups"]), limits)
+        # The digest of a refused vote is the voter's own text, and so is not on record.
+        is_right = (
+            step and step.gate and data.get("rule") not in ("requester", "not_eligible", "wrong_digest")
+        )
+        digest = data.get("digest") or (step.gate.digest if is_right and step and step.gate else "")
+        return events.Voted(name, round, voter, data["choice"], digest, record.fields["payload_digest"])
+
+    def _spawns(self, parent: str, data: Mapping[str, Any]) -> list[events.Spawn]:
+        """From the records of the children. If a bound stopped the run first, only their number mattered."""
+        count, node = data.get("spawns", 0), self._graph.node_of(parent)
+        made = [
+            it
+            for it in self._records[self._at + 1 : self._at + 1 + count]
+            if it.data.get("parent") == data["step"]
+        ]
+        index = {it.data["step"].split(".")[1]: at for at, it in enumerate(made)}
+        if len(made) < count and isinstance(node, Spawner) and node.spawns:
+            return [self._spawn(node.spawns[0], "", (), ())] * count
+        edges = ([[index[name] for name in it.data.get(key, ())] for key in ("sees", "after")] for it in made)
+        return [
+            self._spawn(name, it.fields["payload_digest"], *own)
+            for name, it, own in zip(index, made, edges, strict=True)
+        ]
+
+    def _spawn(self, name: str, input: str, sees: Sequence[int], after: Sequence[int]) -> events.Spawn:
+        node = self._graph.node_of(name)
+        if not isinstance(node, WorkNode):
+            raise KeyError(name)
+        return events.Spawn(node.role, node.skill, node.version, input, sees, after)

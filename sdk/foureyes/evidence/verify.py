@@ -1,0 +1,217 @@
+"""The verifier. It needs a bundle and a public key, and no server, network or database."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from hashlib import sha256
+from os import PathLike
+from typing import Any
+
+import orjson
+
+from foureyes.errors import InvalidInput
+from foureyes.evidence import bundle as files
+from foureyes.evidence.authority import Authority
+from foureyes.evidence.bundle import Bundle
+from foureyes.evidence.controls import Hidden, RunCheck
+from foureyes.evidence.demands import Demands
+from foureyes.evidence.findings import Breach, Finding, RunRow, Verdict
+from foureyes.evidence.notes import Checkpoint, read_keys
+from foureyes.evidence.sealed import Sealed, signed
+from foureyes.records import FORMAT, GENESIS, MALFORMED, EventType, Record
+
+_FINDINGS = 10_000
+_AFTER_THE_END = frozenset([EventType.EFFECT_STARTED, EventType.STEP_COMPLETED, EventType.RUN_SUBMITTED])
+
+
+def verify(
+    path: str | PathLike[str],
+    keys: str,
+    *,
+    since: str | None = None,
+    on_run: Callable[[RunRow], None] | None = None,
+) -> Verdict:
+    """`keys` and `since` are the text of a public key file and of an earlier checkpoint.
+
+    Raises `InvalidInput` if the keys are not keys or the file is not a bundle.
+    """
+    trusted = read_keys(keys)
+    with Bundle(path) as bundle:
+        verdict = Verdict(bundle.manifest)
+        try:
+            sealed = Sealed(bundle, trusted)
+            verdict.checkpoint = sealed.checkpoint
+            earlier = (
+                None if since is None else signed("earlier checkpoint", since, trusted, Checkpoint.parse)
+            )
+            try:
+                sealed.check(earlier)
+            except Breach as breach:
+                verdict.failures.append(_located(breach, bundle, sealed))
+                return verdict
+            verdict.extends = earlier.size if earlier else None
+            _Reading(bundle, sealed, verdict, on_run or (lambda _: None)).read()
+        except Breach as breach:
+            verdict.failures.append(Finding(breach.check, breach.rule, breach.text))
+        return verdict
+
+
+def _located(breach: Breach, bundle: Bundle, sealed: Sealed) -> Finding:
+    """A wrong root does not say which record is at fault. The hints may, or else a broken chain."""
+    finding = Finding(breach.check, breach.rule, breach.text)
+    if breach.rule not in ("root", "size", "length", "chain"):
+        return finding
+    if line := sealed.first_altered_line():
+        record = next((it for at, it in enumerate(bundle.lines(files.RECORDS), 1) if at == line), b"")
+        return _finding(breach, files.RECORDS, line, record)
+    trial = Verdict(bundle.manifest)
+    _Reading(bundle, sealed, trial, lambda _: None).read()
+    return next((it for it in trial.failures if it.check != "controls"), finding)
+
+
+def _finding(breach: Breach, file: str, line: int, record: bytes) -> Finding:
+    try:
+        fields = orjson.loads(record)
+        chain, seq = str(fields["chain"])[:100], int(fields["seq"])
+    except MALFORMED:
+        return Finding(breach.check, breach.rule, breach.text, file, line)
+    return Finding(breach.check, breach.rule, breach.text, file, line, chain, seq)
+
+
+class _Reading:
+    """Goes through the records once. It remembers each chain's head, and the runs that have not ended."""
+
+    def __init__(
+        self, bundle: Bundle, sealed: Sealed, verdict: Verdict, on_run: Callable[[RunRow], None]
+    ) -> None:
+        self._bundle, self._sealed, self._verdict, self._on_run = bundle, sealed, verdict, on_run
+        self._scope = bundle.manifest.scope
+        self._authority = Authority()
+        self._definitions: dict[str, Demands] = {}
+        self._heads: dict[str, tuple[int, bytes]] = {}
+        self._runs: dict[str, RunCheck] = {}
+        self._absent: dict[str, list[Any]] = {}
+        """For each chain with payloads that are gone: how many, and a finding unless they prove erased."""
+
+    def read(self) -> None:
+        is_whole = self._read(files.CONTROLS, map(Record, self._sealed.controls), self._take_control)
+        self._heads.clear()
+        if is_whole and self._scope == "period":
+            is_whole = self._read(files.EARLIER, self._bundle.records(files.EARLIER), self._take)
+        unlinked = dict(self._heads)
+        if is_whole and self._read(files.RECORDS, self._bundle.records(), self._take):
+            self._finish([chain for chain, head in unlinked.items() if self._heads[chain] == head])
+
+    def _finish(self, unlinked: Sequence[str]) -> None:
+        verdict = self._verdict
+        for run in self._runs.values():
+            self._on_run(run.row)
+        if unlinked:
+            text = f"no sealed record vouches for the earlier records of {unlinked[0]}"
+            verdict.failures.insert(0, Finding("integrity", "chain", text))
+        for count, finding in self._absent.values():
+            if self._scope == "period":  # its erasure may be on record after the period
+                verdict.hidden["erased or missing"] += count
+            else:
+                verdict.failures.insert(0, finding)
+                break
+
+    def _read(self, file: str, records: Iterable[Record], take: Callable[[Record, Any], None]) -> bool:
+        """Gives whether it got to the end."""
+        verdict = self._verdict
+        for number, record in enumerate(records, 1):
+            self._place = file, number, record.line
+            try:
+                try:
+                    fields = orjson.loads(record.line)
+                    self._link(record.line, fields, may_start_late=file == files.RECORDS)
+                    verdict.records += file == files.RECORDS
+                    take(record, fields)
+                except InvalidInput as error:
+                    raise Breach("integrity", "definition", str(error).rstrip(".")) from None
+                except (*MALFORMED, ArithmeticError, RecursionError):
+                    raise Breach("integrity", "format", "it is not a record of this format") from None
+            except Breach as breach:
+                if breach.check != "controls":
+                    verdict.failures.insert(0, _finding(breach, *self._place))
+                    return False
+                self._note(verdict.failures, breach)
+        return True
+
+    def _note(self, findings: list[Finding], breach: Breach) -> None:
+        if len(findings) < _FINDINGS:
+            findings.append(_finding(breach, *self._place))
+
+    def _link(self, line: bytes, fields: Mapping[str, Any], *, may_start_late: bool) -> None:
+        chain, seq = fields["chain"], fields["seq"]
+        if (fields["v"], fields["tenant"]) != (FORMAT, self._sealed.checkpoint.tenant):
+            raise Breach("integrity", "format", "it is of another tenant, or of a later release")
+        if fields["run_id"] != (None if "/" in chain else chain):
+            raise Breach("integrity", "chain", "it is filed under another run than its own")
+        length, head = self._heads.get(chain) or (0, bytes.fromhex(GENESIS))
+        # A tenant's own chains began before a period, and its range of the tree vouches for them.
+        if length or not (may_start_late and self._scope == "period" and "/" in chain):
+            if seq != length + 1:
+                raise Breach("completeness", "chain", f"record {length + 1} of its chain should be here")
+            if fields["prev"] != head.hex():
+                raise Breach(
+                    "integrity", "chain", "it, or the record before it in its chain, has been altered"
+                )
+        self._heads[chain] = seq, sha256(line).digest()
+
+    def _take_control(self, record: Record, fields: Mapping[str, Any]) -> None:
+        self._authority.add(fields)
+
+    def _take(self, record: Record, fields: Mapping[str, Any]) -> None:
+        body = self._body(record, fields) if fields["payload_digest"] else b""
+        run_id, event_type = fields["run_id"], fields["event_type"]
+        if event_type == EventType.PAYLOADS_ERASED:
+            self._verdict.hidden["erased"] += self._absent.pop(fields["chain"], [0])[0]
+        if run_id is None:
+            return
+        if fields["seq"] == 1:
+            self._begin(fields)
+        if (run := self._runs.get(run_id)) is None:
+            if event_type in _AFTER_THE_END:
+                raise Breach("controls", "reopened", "the run had ended")
+            return
+        self._verdict.effects += event_type == EventType.EFFECT_STARTED
+        try:
+            run.add(fields, body)
+        except Hidden:
+            run.row.controls = "failed" if run.row.controls == "failed" else "not checkable"
+            text = (
+                "its plan is hidden, so the quorum and the limits that its amount needed are taken on trust"
+            )
+            self._note(self._verdict.unchecked, Breach("controls", "quorum", text))
+        except Breach as breach:
+            if run.row.controls != "failed":
+                self._note(self._verdict.failures, breach)
+            run.row.controls = "failed"
+        if event_type == EventType.RUN_FINISHED:
+            self._on_run(self._runs.pop(run_id).row)
+
+    def _begin(self, first: Mapping[str, Any]) -> None:
+        if first["event_type"] != EventType.RUN_SUBMITTED:
+            raise Breach("completeness", "chain", "its run has no beginning")
+        version = first["data"]["version"]
+        if version not in self._definitions:
+            self._definitions[version] = Demands(self._bundle.definition(version))
+        self._runs[first["run_id"]] = RunCheck(first, self._definitions[version], self._authority)
+        self._verdict.runs += 1
+
+    def _body(self, record: Record, fields: Mapping[str, Any]) -> bytes:
+        """Empty, unless it is the one that the record names."""
+        if record.is_masked or not self._bundle.manifest.has_payloads:
+            self._verdict.hidden["masked" if record.is_masked else "left out"] += 1
+        elif not record.body:
+            breach = Breach("completeness", "payload", "its payload is gone, and no erasure is on record")
+            chain = fields["chain"]
+            self._absent[chain] = self._absent.get(chain) or [0, _finding(breach, *self._place)]
+            self._absent[chain][0] += 1
+        elif (
+            len(record.salt) != 16
+            or sha256(record.salt + record.body).hexdigest() != fields["payload_digest"]
+        ):
+            raise Breach("integrity", "payload", "its payload does not match its digest")
+        else:
+            return record.body
+        return b""
