@@ -37,7 +37,8 @@ CREATE TABLE people (
     issued_at bigint NOT NULL DEFAULT 0,  -- the `iat` of the token that gave these
     PRIMARY KEY (tenant, principal)
 );
-CREATE INDEX people_by_principal ON people (principal);
+-- Only for signing in, which repeats its predicate, so that no lookup by key takes it.
+CREATE INDEX people_by_principal ON people (principal) WHERE principal <> '';
 
 -- An index of the sign-in rules in `tenants.rules`.
 CREATE TABLE claim_rules (

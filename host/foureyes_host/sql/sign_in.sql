@@ -12,7 +12,7 @@ SELECT tenant, roles, groups FROM claim_rules WHERE digest = ANY($1::bytea[]);
 SELECT DISTINCT unnest(tenants) FROM keys WHERE principal = $1 AND NOT roles <@ $2::text[];
 
 -- name: sign_ins_of
-SELECT tenant, roles, groups, issued_at FROM people WHERE principal = $1;
+SELECT tenant, roles, groups, issued_at FROM people WHERE principal = $1 AND principal <> '';
 
 -- name: put_person
 INSERT INTO people (tenant, principal, roles, groups, issued_at) VALUES ($1, $2, $3, $4, $5)
