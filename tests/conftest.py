@@ -8,6 +8,7 @@ import pytest_asyncio
 
 from foureyes_host.database import connect
 from foureyes_local.clean_database import clean_database
+from foureyes_local.host_role import as_host
 from foureyes_local.postgres import PrivatePostgres
 from tests.support.system import System
 
@@ -54,6 +55,11 @@ async def _system_database(postgres):
     return postgres.url_for("system")
 
 
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def _host_database(_system_database):
+    return await as_host(_system_database)
+
+
 @pytest.fixture
 async def _emptied_database(_system_database):
     await clean_database(_system_database)
@@ -67,9 +73,9 @@ def host_settings():
 
 
 @pytest.fixture
-async def system(_emptied_database, host_settings):
+async def system(_emptied_database, _host_database, host_settings):
     """One host with no data and a lease of one second. To alter the schema, use `empty_database`."""
-    async with System(_emptied_database, **host_settings) as running:
+    async with System(_emptied_database, _host_database, **host_settings) as running:
         yield running
 
 

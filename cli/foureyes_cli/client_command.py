@@ -1,6 +1,7 @@
 """What every client command shares: its common options, and a client that is closed afterwards."""
 
 import asyncio
+import functools
 import inspect
 import os
 from collections.abc import Callable, Coroutine
@@ -94,6 +95,24 @@ def client_command(function: _Command) -> Callable[..., None]:
 def several_tenant_command(function: _Command) -> Callable[..., None]:
     """The same, for a command that takes --tenant more than once."""
     return _adapt(function, several_tenants=True)
+
+
+def or_offline(offline: Callable[..., bool]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """First gives the command's options and arguments to `offline`, which says whether it needed no host."""
+
+    def decorate(online: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(online)
+        def command(**arguments: Any) -> None:
+            own = dict(arguments)
+            options = CommonOptions(
+                **{name: own.pop(name) for name in inspect.signature(CommonOptions).parameters}
+            )
+            if not offline(options, **own):
+                online(**arguments)
+
+        return command
+
+    return decorate
 
 
 def _adapt(function: _Command, *, several_tenants: bool) -> Callable[..., None]:

@@ -12,6 +12,7 @@ from foureyes_cli import (
     dead_letters,
     demo,
     dev,
+    evidence,
     files,
     gates,
     interventions,
@@ -47,7 +48,14 @@ for command in (interventions.halt, interventions.unhalt, interventions.halts, r
     app.command(rich_help_panel="Controls")(command)
 app.command()(login.login)
 app.command()(login.logout)
-for service in (services.host, services.worker, services.migrate, services.bootstrap):
+app.command(rich_help_panel="Evidence")(evidence.verify)
+for service in (
+    services.host,
+    services.worker,
+    services.migrate,
+    services.bootstrap,
+    services.rotate_witness_key,
+):
     app.command(rich_help_panel="Services")(service)
 for name, group in _GROUPS.items():
     app.add_typer(group, name=name)

@@ -4,12 +4,14 @@ import json
 import time
 import urllib.request
 from typing import Any
+from zipfile import ZipFile
 
 from foureyes.client.blocking import BlockingClient
 from foureyes.errors import FoureyesError, Refused
+from foureyes.evidence.verify import verify
 from foureyes.records import ChainCheck, EventType, Record
 from foureyes.values import Gate, Run
-from foureyes_cli import audit, gates, terminal
+from foureyes_cli import audit, evidence, gates, terminal
 from foureyes_local.dev_stack import DevStack
 
 REQUEST = "Increase daily transfer limit for account 12345 to $50,000."
@@ -26,6 +28,7 @@ def tell(stack: DevStack) -> None:
     with _sign_in(stack, "auditor") as auditor:
         _check_bank(stack, _settled(auditor, gate.run_id))
         _show_trail(auditor, gate.run_id)
+        _check_evidence(stack, auditor)
 
 
 def _sign_in(stack: DevStack, name: str) -> BlockingClient:
@@ -106,6 +109,30 @@ def _show_trail(auditor: BlockingClient, run_id: str) -> None:
     _heading("7. The audit agent's summary")
     summary = next(record for record in records if record.event_type == EventType.RUN_SUMMARIZED)
     terminal.outline(summary.payload, indent=2)
+
+
+def _check_evidence(stack: DevStack, auditor: BlockingClient) -> None:
+    _heading("8. The auditor exports the log, and checks it with only the audit agent's public key")
+    bundle, copy, key = (
+        stack.folder / "bundle.zip",
+        stack.folder / "tampered.zip",
+        stack.witness_key.read_text(),
+    )
+    auditor.export(bundle)
+    verdict = verify(bundle, key)
+    _expect(verdict.ok, f"the bundle does not verify: {' '.join(map(str, verdict.failures))}")
+    evidence.print_verdict(verdict)
+
+    _heading("9. Someone puts another name on one vote, in a copy")
+    with ZipFile(bundle) as source, ZipFile(copy, "w") as target:
+        for name in source.namelist():
+            data = source.read(name)
+            target.writestr(
+                name, data.replace(b'"principal":"acme/checker2"', b'"principal":"acme/checker3"')
+            )
+    failures = verify(copy, key).failures
+    _expect(bool(failures), "the tampered copy verifies")
+    terminal.line(("  The copy does not verify. ", "red"), str(failures[0]))
 
 
 def _settled(client: BlockingClient, run_id: str) -> Run:

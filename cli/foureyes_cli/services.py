@@ -19,6 +19,10 @@ from foureyes_cli.usage import WrongUsage
 DatabaseUrl = Annotated[
     str, typer.Option(metavar="URL", envvar="FOUREYES_DATABASE_URL", help="The Postgres database.")
 ]
+WitnessFolder = Annotated[
+    Path | None,
+    typer.Option(metavar="D", envvar="FOUREYES_WITNESS_DIR", help="The audit agent's own volume."),
+]
 
 
 def host(
@@ -54,6 +58,7 @@ def worker(
     ready_file: Annotated[
         Path | None, typer.Option(metavar="PATH", help="A file that exists while the worker is connected.")
     ] = None,
+    witness_dir: WitnessFolder = None,
 ) -> None:
     """Run one role's steps, until SIGTERM. Its key is FOUREYES_TOKEN or FOUREYES_TOKEN_FILE."""
     from foureyes.records import AUDIT, PLAN
@@ -76,15 +81,43 @@ def worker(
             concurrency=concurrency,
             drain_seconds=drain_seconds,
             ready_file=ready_file,
+            witness_folder=witness_dir if role == AUDIT else None,
         )
     )
 
 
-def migrate(database_url: DatabaseUrl = "", json: Json = False) -> None:
+def rotate_witness_key(witness_dir: WitnessFolder = None, json: Json = False) -> None:
+    """Have the audit agent sign with a new key. Run it on the agent's volume; it needs no restart."""
+    from foureyes_agents.auditing import signing
+
+    if witness_dir is None or not (witness_dir / signing.PUBLIC).exists():
+        raise WrongUsage(
+            f"Name the folder that holds {signing.PUBLIC}: --witness-dir, or FOUREYES_WITNESS_DIR."
+        )
+    signing.rotate(witness_dir)
+    public = witness_dir / signing.PUBLIC
+    if json:
+        print_json({"key_file": str(public), "key": public.read_text().split()[-1]})
+    else:
+        terminal.line(f"Give auditors {public} again. It now holds the new key, after the old ones.")
+
+
+def migrate(
+    database_url: DatabaseUrl = "",
+    host_role: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ROLE",
+            envvar="FOUREYES_HOST_ROLE",
+            help="The hosts' database role, to be granted its rights.",
+        ),
+    ] = None,
+    json: Json = False,
+) -> None:
     """Bring the database's schema up to date. Safe to repeat."""
     from foureyes_host.migrate import migrate
 
-    applied = asyncio.run(migrate(_required(database_url)))
+    applied = asyncio.run(migrate(_required(database_url), host_role))
     if json:
         print_json(applied)
     else:

@@ -1,12 +1,11 @@
 """foureyes workflows."""
 
-import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from json import dumps, loads
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,7 +13,14 @@ from foureyes.errors import InvalidInput, NotFound
 from foureyes.values import PublishedWorkflow
 from foureyes_cli import terminal
 from foureyes_cli.changes import print_pending
-from foureyes_cli.client_command import Call, Json, client_command, several_tenant_command
+from foureyes_cli.client_command import (
+    Call,
+    CommonOptions,
+    Json,
+    client_command,
+    or_offline,
+    several_tenant_command,
+)
 from foureyes_cli.json_output import members, print_json
 from foureyes_cli.unadvertised import warn_of_steps
 from foureyes_cli.usage import WrongUsage
@@ -71,29 +77,23 @@ async def list_workflows(call: Call) -> None:
     _print_list(call, await call.client.list_workflows())
 
 
-def _or_unpublished(show_published: Callable[..., None]) -> Callable[..., None]:
+def _show_unpublished(options: CommonOptions, name: str, app: str | None, mermaid: bool, yaml: bool) -> bool:
     """A file or an app is shown with no host and no key. No workflow's name has a dot or a slash."""
-
-    @functools.wraps(show_published)
-    def command(**given: Any) -> None:
-        name, app, json, mermaid, yaml = (given[it] for it in ("name", "app", "json", "mermaid", "yaml"))
-        if json + mermaid + yaml > 1:
-            raise WrongUsage("Pass only one of --json, --mermaid and --yaml.")
-        if app is None and "." not in name and "/" not in name:
-            show_published(**given)
-            return
-        [definition] = _load([Path(name)], None, None) if app is None else _load([], app, name)
-        facts = {"version": _version(definition), "owner": definition.owner}
-        if json:
-            print_json({"name": definition.name, **facts, "definition": loads(definition.canonical())})
-        else:
-            _print_definition(definition, f" in {app or name}", facts, mermaid=mermaid, yaml=yaml)
-
-    return command
+    if options.json + mermaid + yaml > 1:
+        raise WrongUsage("Pass only one of --json, --mermaid and --yaml.")
+    if app is None and "." not in name and "/" not in name:
+        return False
+    [definition] = _load([Path(name)], None, None) if app is None else _load([], app, name)
+    facts = {"version": _version(definition), "owner": definition.owner}
+    if options.json:
+        print_json({"name": definition.name, **facts, "definition": loads(definition.canonical())})
+    else:
+        _print_definition(definition, f" in {app or name}", facts, mermaid=mermaid, yaml=yaml)
+    return True
 
 
 @group.command()
-@_or_unpublished
+@or_offline(_show_unpublished)
 @client_command
 async def show(
     call: Call,

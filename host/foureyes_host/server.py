@@ -102,6 +102,10 @@ async def serve(settings: HostSettings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with Core(settings) as core, listening(core) as address, asyncio.TaskGroup() as tasks:
+        if (await core.database.fetch("may_alter_records"))[0][0]:
+            _log.warning(
+                "host.may_alter_records", advice="Give it a role of its own, with `migrate --host-role`."
+            )
         _log.info(
             "host.listening", address=address, tls=bool(settings.tls_cert), workers=settings.worker_listen
         )

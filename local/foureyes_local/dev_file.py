@@ -17,6 +17,7 @@ class DevFile:
     address: str
     bank_url: str | None
     database_url: str
+    witness_key: str
     tokens: dict[str, str]
     pids: dict[str, int]
 

@@ -10,6 +10,7 @@ from foureyes.client.blocking import BlockingClient
 from foureyes.errors import Conflict, InvalidInput, Unauthenticated
 from foureyes_host.bootstrap import bootstrap
 from foureyes_host.migrate import migrate
+from foureyes_local.host_role import as_host
 from foureyes_local.identities import TENANTS, samples, workers
 from foureyes_local.private_files import replacing
 from foureyes_local.publishing import REASON
@@ -30,13 +31,13 @@ class DevKeys:
     def worker(self, role: str) -> str:
         return self._tokens[f"worker/{role}"]
 
-    def prepare_database(self, url: str) -> None:
-        """Migrate it, and make its first administrators unless an earlier start has."""
+    def prepare_database(self, url: str, *, is_private: bool) -> str:
+        """Migrate it, and make its first administrators unless an earlier start has. Gives the host's URL."""
         # In a thread, because the caller's may be running an event loop.
         with ThreadPoolExecutor(1) as thread:
-            thread.submit(asyncio.run, self._prepare(url)).result()
+            return thread.submit(asyncio.run, self._prepare(url, is_private)).result()
 
-    async def _prepare(self, url: str) -> None:
+    async def _prepare(self, url: str, is_private: bool) -> str:
         await migrate(url)
         try:
             self._tokens = await bootstrap(url, TENANTS, _FOUNDERS)
@@ -44,6 +45,7 @@ class DevKeys:
             self._load()
         else:
             self._save()
+        return await as_host(url) if is_private else url
 
     def issue(self, address: str, roles: Sequence[str]) -> None:
         """Make whichever of the sample identities and these roles' workers have no key yet."""

@@ -46,6 +46,8 @@ class DevStack:
     database_url: str
     bank_url: str | None
     folder: Path
+    witness_key: Path
+    """The audit agent's public key file."""
     tokens: dict[str, str]
     """Of the sample identities, such as `acme/maker`."""
     worker_tokens: dict[str, str]
@@ -95,6 +97,9 @@ class DevStack:
         roles = list(dict.fromkeys([*app.roles, *planning, AUDIT]))
 
         self._claim_folder(undo)
+        self.witness_key = self.folder / "witness.pub"
+        if not self.witness_key.is_symlink():
+            self.witness_key.symlink_to(Path("witness", self.witness_key.name))
         host_port, bank_port = self._choose_ports()
         self.address = f"{ports.LOOPBACK}:{host_port}"
         self.bank_url = f"http://{ports.LOOPBACK}:{bank_port}" if self._samples else None
@@ -115,7 +120,7 @@ class DevStack:
             servers.append(self._start_bank(bank_port))
         supervised = self._start_database(database)
         keys = DevKeys(self.folder / "keys.json")
-        keys.prepare_database(self.database_url)
+        self._host_database = keys.prepare_database(self.database_url, is_private=not self._outside_database)
         servers.append(self._start_host(host_port))
         children.wait_until_ready(servers)
 
@@ -170,7 +175,7 @@ class DevStack:
 
     def _start_host(self, port: int) -> Child:
         settings = dev_environment.database_settings(self._environment)
-        settings |= {"FOUREYES_DATABASE_URL": self.database_url, "FOUREYES_LISTEN": self.address}
+        settings |= {"FOUREYES_DATABASE_URL": self._host_database, "FOUREYES_LISTEN": self.address}
         return self._spawn("host", ["foureyes_cli", "host"], settings, partial(ports.grpc_is_serving, port))
 
     def _start_worker(self, app: App, role: str) -> Child:
@@ -178,7 +183,9 @@ class DevStack:
         arguments = ["foureyes_cli", "worker", "--role", role, "--ready-file", str(ready)]
         arguments += ["--drain-seconds", str(_DRAIN_SECONDS)]
         settings = {"FOUREYES_ADDRESS": self.address, "FOUREYES_TOKEN": self.worker_tokens[role]}
-        if role != AUDIT:
+        if role == AUDIT:
+            arguments += ["--witness-dir", str(self.folder / "witness")]
+        else:
             arguments += ["--app", self._app]
             if self.bank_url:
                 settings["SAMPLE_BANK_URL"] = self.bank_url
@@ -209,5 +216,7 @@ class DevStack:
             self._write_dev_file()
 
     def _write_dev_file(self) -> None:
-        content = dev_file.DevFile(self.address, self.bank_url, self.database_url, self.tokens, self.pids)
+        content = dev_file.DevFile(
+            self.address, self.bank_url, self.database_url, str(self.witness_key), self.tokens, self.pids
+        )
         content.write(self.folder)

@@ -73,9 +73,9 @@ async def test_no_call_is_served_without_a_good_key(system):
 
 async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(system):
     catalogue = {"GetWorkflow", "ListWorkflows", "ListSkills", "GetRules", "ListHalts"}
-    follow = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory"}
+    follow = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "ReadDefinition"}
     read, submit = {*follow, "ReadFile"}, {"Submit", "Plan", "Upload"}
-    queues = {"ListDeadLetters", "ListSubscriptions"}
+    queues = {"ListDeadLetters", "ListSubscriptions", "GetLog"}
     intervene = {
         "CancelRun",
         "PauseRun",
@@ -92,11 +92,11 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
         "acme/maker": {*read, *submit, "Vote"},
         "acme/checker": {*read, *submit, "Vote"},
         "acme/operator": {*read, *queues, *intervene, "Vote", "DeleteSubscription"},
-        "acme/auditor": {*read, *queues, "Vote", "ReadRuns", "ReadLog"},
+        "acme/auditor": {*read, *queues, "Vote", "ReadRuns", "ReadLog", "HashSpans", "BeginExport"},
         "acme/admin": {*follow, "Vote", "PublishWorkflow", "SetRules", "CreateKey", "RevokeKey", "ListKeys"},
         "acme/runtime": {*read, *stock, *submit, "Connect"},
         "worker/apply": work,
-        "worker/audit": {*work, "ReadRuns", "ReadLog", "Summarize"},
+        "worker/audit": {*work, "ReadRuns", "ReadLog", "HashSpans", "Summarize"},
     }
     expected = []
     for who, calls in allowed.items():

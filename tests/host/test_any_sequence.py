@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from foureyes import App, FoureyesError, Money, Review, StepContext, Tiers, usd, wire
+from foureyes import App, FoureyesError, Money, Review, StepContext, Tiers, usd, verify, wire
 from foureyes_protos import workers_pb2 as pb
 from tests.support.payments import QUICK, echo
 
@@ -177,7 +177,9 @@ class World:
 
 
 @pytest.mark.parametrize(("seed", "acts"), [(1, 400), pytest.param(2, 3000, marks=pytest.mark.slow)])
-async def test_no_sequence_of_acts_starts_an_effect_without_its_approvals(system, monkeypatch, seed, acts):
+async def test_no_sequence_of_acts_starts_an_effect_without_its_approvals(
+    system, monkeypatch, tmp_path, seed, acts
+):
     monkeypatch.setattr("foureyes_host.services.receipts._WAIT_SECONDS", 0)
     world = World(system, Random(seed))
     await world.start()
@@ -185,3 +187,9 @@ async def test_no_sequence_of_acts_starts_an_effect_without_its_approvals(system
         await world.act()
     reached = {"effect of 0", "effect of 1", "effect of 2", "redrive", "override", "cancel"}
     assert len(reached & world.seen.keys()) >= (6 if acts > 1000 else 3), world.seen
+
+    await system.add_worker(None, "audit")
+    auditor = await system.client("acme/auditor")
+    await auditor.export(tmp_path / "all.zip")
+    assert verify(tmp_path / "all.zip", (system.witness / "witness.pub").read_text()).failures == []
+    assert {(await auditor.replay(run)).difference for run in world.runs} == {None}

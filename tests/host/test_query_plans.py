@@ -15,6 +15,7 @@ MAY_PASS_OVER_ROWS = {
     "deliveries_leased": "only work under way",
     "deliveries_ready": "its condition names the queue",
     "deliveries_parked": "only what a halt or a pause has parked",
+    "exports_pkey": "only the latest few",
     "messages_by_queue": "only for an operator's commands",
     "sends_by_age": "only what is due to be forgotten",
     "runs_by_tenant": "only for lists",

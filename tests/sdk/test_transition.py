@@ -10,6 +10,7 @@ from foureyes import FoureyesError
 from foureyes.engine import events
 from foureyes.engine.state import OPEN, Known
 from foureyes.engine.transition import transition
+from foureyes.evidence.replay import replay
 from tests.support.engine import Engine
 from tests.support.random_runs import TIERS, helpful_event, random_event, random_graph
 
@@ -159,10 +160,15 @@ def play(random, graph, seen):
         engine.apply(helpful_event(random, engine))
     assert engine.run.state == "finished"
     seen[engine.run.stop_reason] += 1
+    replayed = replay(graph.definition.model_dump(mode="json"), engine.records)
+    assert (replayed.difference, replayed.steps) == (
+        None,
+        {key: it.state for key, it in engine.steps.items()},
+    )
 
 
 def test_every_run_can_finish_and_no_step_is_early_left_behind_or_round_a_gate():
-    """Also A2, A3, A5, A6 and A8."""
+    """Also A2, A3, A5, A6 and A8, and every run replays as identical."""
     seen = Counter()
     for seed in range(GRAPHS):
         random = Random(seed)

@@ -1,12 +1,12 @@
 """Drives the transition function with no host, from definitions written as data."""
 
-import hashlib
 import json
 from datetime import UTC, datetime
 
 from foureyes.engine.events import Attempt, Completed, Died, Spawn, Submitted, Tick, Voted
 from foureyes.engine.state import OPEN, Known, Missing, Progress, RunState, Voter
 from foureyes.engine.transition import transition
+from foureyes.records import Record, encode, payload_digest
 from foureyes.workflow.definition import Definition
 from foureyes.workflow.graph import Graph
 
@@ -56,9 +56,7 @@ def tiers(field, quorums):
 
 
 def graph_of(*nodes, **fields):
-    return Graph(
-        Definition.from_data({"name": "flow", "owner": "tests", "nodes": nodes, **fields}), "version"
-    )
+    return Graph(Definition.from_data({"name": "flow", "owner": "tests", "nodes": nodes, **fields}))
 
 
 def attempt(name):
@@ -75,14 +73,15 @@ class Engine:
 
     def __init__(self, graph, request="text"):
         self.graph, self.steps, self.values = graph, {}, {}
-        self.entries, self.assigned = [], {}
+        self.entries, self.assigned, self.records, self._stored = [], {}, [], {}
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         self.run = RunState("run", "maker", self.store(request), Progress())
         self.apply(Submitted())
 
     def store(self, value):
-        digest = hashlib.sha256(f"{len(self.values)} {json.dumps(value)}".encode()).hexdigest()
-        self.values[digest] = value
+        stored = len(self.values).to_bytes(16), json.dumps(value).encode()
+        digest = payload_digest(*stored)
+        self.values[digest], self._stored[digest] = value, stored
         return digest
 
     def decide(self, event):
@@ -104,6 +103,16 @@ class Engine:
         self.run = decision.run
         self.steps.update(decision.steps)
         self.entries += decision.entries
+        for it in decision.entries:
+            place = {
+                "tenant": "acme",
+                "chain": "run",
+                "run_id": "run",
+                "seq": len(self.records) + 1,
+                "prev": "",
+            }
+            line = encode(it, ts=self.now.isoformat(), **place, on_behalf_of="maker", responsible="tests")
+            self.records.append(Record(line, *self._stored.get(it.payload, ())))
         self.assigned.update((it.id.name, it) for it in decision.assignments)
         return decision
 

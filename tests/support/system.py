@@ -5,6 +5,8 @@ import inspect
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import asyncpg
 import grpc
@@ -76,8 +78,8 @@ class Host:
 class System:
     """Identities are made on first use, by name: `acme/checker2` is a checker in the group `risk`."""
 
-    def __init__(self, url, **host_settings):
-        self.url = url
+    def __init__(self, url, host_url=None, **host_settings):
+        self.url, self._host_url = url, host_url or url
         self._host_settings = host_settings
         self._exits = AsyncExitStack()
         self._hosts = AsyncExitStack()
@@ -85,6 +87,7 @@ class System:
         self._offices = set()
 
     async def __aenter__(self):
+        self.witness = Path(self._hosts.enter_context(TemporaryDirectory()))
         self.host = await self.add_host()
         return self
 
@@ -93,7 +96,7 @@ class System:
         await self._hosts.aclose()
 
     async def add_host(self, **settings):
-        host = Host(self.url, **{**self._host_settings, **settings})
+        host = Host(self._host_url, **{**self._host_settings, **settings})
         await host.start()
         self._hosts.push_async_callback(host.stop)
         return host
@@ -157,7 +160,14 @@ class System:
     async def worker(self, app, role, *, host=None, concurrency=64, drain_seconds=0):
         token = await self.token(f"worker/{role}")
         async with serving(
-            app, role, (host or self.host).address, token, concurrency, drain_seconds
+            app,
+            role,
+            (host or self.host).address,
+            token,
+            concurrency,
+            drain_seconds,
+            None,
+            self.witness if role == "audit" else None,
         ) as runtime:
             yield runtime
 

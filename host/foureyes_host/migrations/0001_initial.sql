@@ -303,7 +303,7 @@ CREATE TABLE log_segments (
     seqs bigint[] NOT NULL,
     PRIMARY KEY (tenant, start)
 );
-CREATE INDEX log_segments_by_time ON log_segments (tenant, ts);
+CREATE INDEX log_segments_by_time ON log_segments (tenant, ts) WHERE ts IS NOT NULL;  -- so not for other lookups
 
 -- The hashes of the log's larger subtrees, from the audit agent. They only save work: a proof is checked by its reader.
 CREATE TABLE log_subtrees (

@@ -31,7 +31,7 @@ SELECT size FROM exports WHERE tenant = $1 ORDER BY id DESC LIMIT 50;
 
 -- name: first_position_since
 -- Commits are placed in the order in which they became visible, which their times follow only to within minutes.
-SELECT min(start) FROM log_segments WHERE tenant = $1 AND ts >= $2
+SELECT min(start + 0) FROM log_segments WHERE tenant = $1 AND ts >= $2
     AND ts <= (SELECT min(ts) FROM log_segments WHERE tenant = $1 AND ts >= $2) + interval '5 minutes';
 
 -- name: last_position_before

@@ -12,8 +12,8 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from foureyes import limits
-from foureyes.errors import InvalidInput
-from foureyes.records import Record
+from foureyes.errors import InvalidInput, NotFound
+from foureyes.records import MALFORMED, Record
 from foureyes.workflow.definition import explain, version_of
 
 MANIFEST, CHECKPOINT, STATEMENT = "manifest.json", "checkpoint", "statement"
@@ -137,6 +137,24 @@ class Bundle:
                 yield Record(line, bytes.fromhex(it.get("salt", "")), body, None, "masked" in it)
             except (ValueError, AttributeError, TypeError):
                 raise InvalidInput(f"A line of the bundle's {PAYLOADS[name]} is damaged.") from None
+
+    def run(self, run_id: str) -> tuple[Any, list[Record]]:
+        """Its definition and its records."""
+        mark = b'"chain":' + orjson.dumps(run_id)
+        records = [
+            it
+            for name in (EARLIER, RECORDS)
+            if self.has(name)
+            for it in self.records(name)
+            if mark in it.line
+        ]
+        if not records:
+            raise NotFound(f"The bundle has no run {run_id[:70]!r}.")
+        try:
+            version = str(records[0].data["version"])
+        except MALFORMED:
+            raise InvalidInput("The run's first record is damaged or missing. Verify the bundle.") from None
+        return self.definition(version), records
 
     def definition(self, version: str) -> Any:
         body = self.read(definition_name(version), limits.PAYLOAD_BYTES)

@@ -97,7 +97,7 @@ class _Replayer:
         return Replay(self._run.id, identical, seq, difference, self._run.state, self._run.stop_reason, steps)
 
     def _advance(self) -> str | None:
-        """Gives the difference, unless an event that the next record could follow from makes the same ones."""
+        """Gives the difference, unless an event that the next record could follow from makes the same."""
         record, differences = self._records[self._at], []
         for event in self._causes(record):
             try:

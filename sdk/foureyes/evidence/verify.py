@@ -49,6 +49,10 @@ def verify(
                 return verdict
             verdict.extends = earlier.size if earlier else None
             _Reading(bundle, sealed, verdict, on_run or (lambda _: None)).read()
+            if not verdict.ok and (first := verdict.failures[0]).rule in ("chain", "format"):
+                verdict.failures[0] = (
+                    _hinted(Breach(first.check, first.rule, first.text), bundle, sealed) or first
+                )
         except Breach as breach:
             verdict.failures.append(Finding(breach.check, breach.rule, breach.text))
         return verdict
@@ -59,12 +63,18 @@ def _located(breach: Breach, bundle: Bundle, sealed: Sealed) -> Finding:
     finding = Finding(breach.check, breach.rule, breach.text)
     if breach.rule not in ("root", "size", "length", "chain"):
         return finding
-    if line := sealed.first_altered_line():
-        record = next((it for at, it in enumerate(bundle.lines(files.RECORDS), 1) if at == line), b"")
-        return _finding(breach, files.RECORDS, line, record)
+    if hinted := _hinted(breach, bundle, sealed):
+        return hinted
     trial = Verdict(bundle.manifest)
     _Reading(bundle, sealed, trial, lambda _: None).read()
     return next((it for it in trial.failures if it.check != "controls"), finding)
+
+
+def _hinted(breach: Breach, bundle: Bundle, sealed: Sealed) -> Finding | None:
+    if (line := sealed.first_altered_line()) is None:
+        return None
+    record = next((it for at, it in enumerate(bundle.lines(files.RECORDS), 1) if at == line), b"")
+    return _finding(breach, files.RECORDS, line, record)
 
 
 def _finding(breach: Breach, file: str, line: int, record: bytes) -> Finding:

@@ -1,0 +1,179 @@
+"""foureyes verify, audit export, audit status and runs replay."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from foureyes.errors import FoureyesError
+from foureyes_cli import audit, runs, terminal
+from foureyes_cli.client_command import Call, CommonOptions, Json, client_command, or_offline
+from foureyes_cli.json_output import members, print_json
+from foureyes_cli.usage import WrongUsage
+
+if TYPE_CHECKING:
+    from foureyes.evidence.findings import Verdict
+    from foureyes.evidence.replay import Replay
+
+_SHOWN = 10
+
+
+def moment(text: str | None, option: str) -> datetime | None:
+    """A date is its midnight, and a time with no offset is in UTC."""
+    try:
+        parsed = datetime.fromisoformat(text) if text else None
+    except ValueError:
+        raise WrongUsage(
+            f"{option} takes a date or a time, such as 2026-01-31 or 2026-01-31T17:00+01:00."
+        ) from None
+    return parsed and parsed.replace(tzinfo=parsed.tzinfo or UTC)
+
+
+Start = Annotated[str | None, typer.Option("--from", metavar="TIME", help="From this date or time, in UTC.")]
+End = Annotated[str | None, typer.Option("--to", metavar="TIME", help="Up to, and without, this one.")]
+
+
+def _text(path: Path | None) -> str | None:
+    """As a key or a checkpoint comes out of a mail or an editor, whatever its line endings."""
+    return None if path is None else path.read_text(encoding="utf-8-sig", errors="replace").rstrip() + "\n"
+
+
+@audit.group.command()
+@client_command
+async def export(
+    call: Call,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.zip")],
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only this run.")] = None,
+    start: Start = None,
+    end: End = None,
+    since: Annotated[
+        Path | None, typer.Option(metavar="CHECKPOINT", help="Include a proof from this earlier checkpoint.")
+    ] = None,
+    payloads: Annotated[bool, typer.Option(help="Include the business data that you may see.")] = True,
+) -> None:
+    """Write a bundle of the tenant's log, a period or a run, once its records are sealed."""
+    period = moment(start, "--from"), moment(end, "--to")
+    count = await call.client.export(
+        output, run_id=run, since=period[0], until=period[1], payloads=payloads, extending=_text(since)
+    )
+    if call.json:
+        print_json({"path": str(output), "records": count})
+    else:
+        terminal.line(f"Wrote {count:,} records to {output}. Check it with `foureyes verify`.")
+
+
+@audit.group.command()
+@client_command
+async def status(call: Call) -> None:
+    """Show how far the log is sealed. It exits 1 if the audit agent refuses to sign."""
+    log = await call.client.get_log()
+    if call.json:
+        print_json({**members(log), "lag": log.size - log.sealed})
+    else:
+        when = f", as of {terminal.when(log.sealed_at)}" if log.sealed_at else ""
+        terminal.line(f"{log.sealed:,} of {log.size:,} records are sealed{when}.")
+    if log.alarm:
+        raise FoureyesError(f"The audit agent refuses to seal this log: {log.alarm}.")
+
+
+def verify(
+    bundle: Annotated[Path, typer.Argument(metavar="FILE.zip")],
+    key: Annotated[
+        Path, typer.Option(metavar="PUBLIC_KEY_FILE", help="The audit agent's, got apart from the bundle.")
+    ],
+    since: Annotated[
+        Path | None,
+        typer.Option(metavar="CHECKPOINT_FILE", help="An earlier checkpoint that the log must extend."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Check a bundle's integrity, completeness and controls. It needs no host and no network."""
+    from foureyes.evidence.verify import verify
+
+    verdict = verify(bundle, _text(key) or "", since=_text(since))
+    if json:
+        checkpoint, facts = verdict.checkpoint, members(verdict, without=["manifest", "checkpoint"])
+        covers = verdict.manifest.model_dump(include={"scope", "run_id", "since", "until"})
+        sealed = {"tenant": checkpoint and checkpoint.tenant, "tree_size": checkpoint and checkpoint.size}
+        print_json({"ok": verdict.ok, **sealed, **covers, **facts})
+    elif verdict.ok:
+        print_verdict(verdict)
+    else:
+        for finding in verdict.failures[1:_SHOWN]:
+            terminal.line(("Also: ", "red"), str(finding))
+    if not verdict.ok:
+        raise FoureyesError(f"The bundle does not verify. {verdict.failures[0]}")
+
+
+def print_verdict(verdict: "Verdict") -> None:
+    manifest, checkpoint = verdict.manifest, verdict.checkpoint
+    assert checkpoint is not None
+    covers = {
+        "tenant": "its whole log",
+        "run": f"the run {manifest.run_id}",
+        "period": f"the period from {manifest.since or 'its start'} to {manifest.until or 'the checkpoint'}",
+    }[manifest.scope]
+    terminal.line(("Verified. ", "bold green"), f"Of {checkpoint.tenant}, the bundle covers {covers}.")
+    extends = f" It extends the earlier checkpoint of {verdict.extends:,}." if verdict.extends else ""
+    terminal.line(
+        f"  integrity:    each record is under the signed checkpoint of {checkpoint.size:,} records.{extends}"
+    )
+    terminal.line(
+        f"  completeness: {verdict.records:,} records of {verdict.runs:,} run(s), with none missing."
+    )
+    passed = verdict.effects - len(verdict.unchecked)
+    terminal.line(
+        f"  controls:     {passed:,} of {verdict.effects:,} start(s) of an effect had their approvals."
+    )
+    for how, count in verdict.hidden.items():
+        if count:
+            terminal.line(("  Not checkable: ", "yellow"), f"{count:,} payload(s) are {how}.")
+    for finding in verdict.unchecked[:_SHOWN]:
+        terminal.line(
+            ("  Not checkable: ", "yellow"), f"record {finding.seq} of {finding.chain}: {finding.text}."
+        )
+
+
+def _replay_from_bundle(options: CommonOptions, run_id: str, until: int | None, bundle: Path | None) -> bool:
+    if bundle is None:
+        return False
+    from foureyes.evidence.bundle import Bundle
+    from foureyes.evidence.replay import replay
+
+    with Bundle(bundle) as opened:
+        definition, records = opened.run(run_id)
+    _print_replay(options.json, replay(definition, records, until=until))
+    return True
+
+
+@runs.group.command()
+@or_offline(_replay_from_bundle)
+@client_command
+async def replay(
+    call: Call,
+    run_id: Annotated[str, typer.Argument(metavar="RUN")],
+    until: Annotated[
+        int | None, typer.Option("--at", min=1, metavar="SEQ", help="Show the state as of this record.")
+    ] = None,
+    bundle: Annotated[
+        Path | None, typer.Option(metavar="FILE.zip", help="From a bundle, with no host.")
+    ] = None,
+) -> None:
+    """Put a run's recorded inputs through the engine again, with no model call and no effect."""
+    _print_replay(call.json, await call.client.replay(run_id, until=until))
+
+
+def _print_replay(json: bool, replay: "Replay") -> None:
+    if json:
+        print_json(replay)
+        return
+    verdict = {
+        True: ("identical", "bold green"),
+        False: ("different", "bold red"),
+        None: ("not checkable", "yellow"),
+    }
+    terminal.line("The replay is ", verdict[replay.identical], ". ", replay.difference or "")
+    ending = [": ", terminal.state(replay.stop_reason)] if replay.stop_reason else []
+    terminal.line(f"As of record {replay.seq}, the run is ", terminal.state(replay.state), *ending)
+    terminal.table(["STEP", "STATE"], ([step, terminal.state(state)] for step, state in replay.steps.items()))
