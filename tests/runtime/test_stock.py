@@ -57,14 +57,18 @@ async def drained(system, stock, agent=ECHO):
 @pytest.mark.parametrize("token", ["", "nonsense"])
 async def test_without_a_good_key_nothing_is_served(system, token):
     seen = await serve(ours := await connect(system))
-    writer, stock = [await connect(system, "stock", token=token) for _ in range(2)]
-    await writer.publish_message(Say("hi"), NEWS)
-    with pytest.raises(grpc.aio.AioRpcError):  # gRPC reports a write that races the refusal as INTERNAL
-        await writer._host_connection._connection_task
-    for attempt in (stock._host_connection._connection_task, serve(stock, "other")):
-        with pytest.raises(grpc.aio.AioRpcError) as caught:
-            await attempt
-        assert caught.value.code() == grpc.StatusCode.UNAUTHENTICATED
+
+    async def publish(stock):
+        await stock.publish_message(Say("hi"), NEWS)
+        await stock._host_connection._connection_task
+
+    codes = []
+    for attempt in (publish, lambda it: it._host_connection._connection_task, lambda it: serve(it, "other")):
+        with pytest.raises(grpc.aio.AioRpcError) as caught:  # the refusal may come as early as `start`
+            await attempt(await connect(system, "stock", token=token))
+        codes.append(caught.value.code())
+    # gRPC reports a write that races the refusal as INTERNAL.
+    assert codes[1:] == [grpc.StatusCode.UNAUTHENTICATED] * 2
     await ours.stop_when_idle()
     assert seen == []
 

@@ -15,7 +15,6 @@ from foureyes_host.controls.change import Change, Consent, Propose, Subject
 from foureyes_host.database import SQL, Row
 from foureyes_host.keys import new_token, token_hash
 from foureyes_host.store.ledger import timestamp
-from foureyes_host.store.people import load_people
 from foureyes_host.store.runs import LiveRun
 
 _HARMLESS = frozenset(["maker", "auditor", "runtime"])
@@ -158,8 +157,8 @@ class Bootstrap(Command[None]):
     async def apply(self, batch: Batch) -> None:
         names, admins = self.keys[0].scope.tenants, [key.scope.principal for key in self.keys]
         for name in names:
-            people = await load_people(batch.connection, name, batch.now)
-            if self.recover and sum("admin" in it.roles for it in people.values()) > 1:
+            # Nothing tells the host when someone who signed in has left, so only keys count.
+            if self.recover and await batch.connection.fetchval(SQL["count_admin_keys"], name, batch.now) > 1:
                 raise Conflict(
                     f"The tenant {name} still has two administrators. Revoke a key that is lost first."
                 )

@@ -14,6 +14,10 @@ SELECT principal, roles, groups FROM keys
 WHERE tenants @> ARRAY[$1::text] AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > $2)
 UNION ALL SELECT principal, roles, groups FROM people WHERE tenant = $1;
 
+-- name: count_admin_keys
+SELECT count(DISTINCT principal) FROM keys
+WHERE tenants @> ARRAY[$1::text] AND 'admin' = ANY(roles) AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > $2);
+
 -- name: insert_key
 INSERT INTO keys (id, secret_hash, principal, tenants, roles, groups, confined, sponsor, created_at, expires_at)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
