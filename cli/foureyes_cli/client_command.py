@@ -44,6 +44,12 @@ class CommonOptions:
     tenants: Annotated[
         list[str] | None, _option("--tenant", "TENANT", "Needed when the key has several tenants.")
     ] = None
+    unmask: Annotated[
+        bool,
+        typer.Option(
+            "--unmask", help="Show personal data. It needs a role, and is recorded.", rich_help_panel=_PANEL
+        ),
+    ] = False
 
     def credentials(self) -> tuple[str | None, str | None]:
         """The address and the token. `None` leaves it to the environment."""
@@ -125,7 +131,9 @@ def _adapt(function: _Command, *, several_tenants: bool) -> Callable[..., None]:
         tenant, *others = options.tenants or [""]
         if others and not several_tenants:
             raise WrongUsage("This command works in one tenant. Pass --tenant once.")
-        async with Client(*options.credentials(), tenant=tenant, renew=options.signed_in_token) as client:
+        async with Client(
+            *options.credentials(), tenant=tenant, renew=options.signed_in_token, unmask=options.unmask
+        ) as client:
             await function(Call(client, options), **arguments)
 
     def command(**arguments: Any) -> None:

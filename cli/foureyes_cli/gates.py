@@ -61,6 +61,7 @@ def print_gate(gate: Gate) -> None:
         "expires": terminal.when(gate.expires_at) or "never",
     }
     terminal.outline({name: value for name, value in facts.items() if value is not None}, indent=2)
+    runs.hint_at_masking(gate.is_masked)
     if gate.obstacle:
         terminal.line((f"  {gate.obstacle}", "red"))
 

@@ -10,7 +10,7 @@ import typer
 
 from foureyes.records import PLAN
 from foureyes.values import Run, RunStep
-from foureyes_cli import terminal
+from foureyes_cli import filters, terminal
 from foureyes_cli.client_command import Call, Limit, client_command
 from foureyes_cli.json_output import members, print_json
 from foureyes_cli.usage import WrongUsage
@@ -32,14 +32,29 @@ class State(StrEnum):
 @client_command
 async def list_runs(
     call: Call,
-    workflow: Annotated[str, typer.Option(metavar="NAME", help="Only this workflow's.")] = "",
+    workflow: filters.Workflow = "",
     state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
-    stop_reason: Annotated[str, typer.Option(metavar="REASON", help="Only those that ended so.")] = "",
+    stop_reason: filters.StopReason = "",
+    principal: Annotated[
+        str, typer.Option(metavar="NAME", help="Only those that they requested or voted in.")
+    ] = "",
+    reference: filters.Reference = "",
+    start: filters.Start = None,
+    end: filters.End = None,
+    before: filters.Before = "",
     limit: Limit = None,
 ) -> None:
     """List runs, newest first."""
     runs = await call.client.list_runs(
-        workflow=workflow, state=state or "", stop_reason=stop_reason, limit=limit
+        workflow=workflow,
+        state=state or "",
+        stop_reason=stop_reason,
+        principal=principal,
+        reference=reference,
+        since=filters.moment(start, "--from"),
+        until=filters.moment(end, "--to"),
+        before=before,
+        limit=limit,
     )
     if call.json:
         print_json([members(run, without=("input", "output", "steps")) for run in runs])
@@ -111,7 +126,12 @@ def print_table(runs: Sequence[Run], lines: Sequence[int] = ()) -> None:
 
 def briefly(workflow: str, request: Any) -> Any:
     """The planner's request repeats the whole catalogue of skills."""
-    return request["goal"] if workflow == PLAN and request else request
+    return request["goal"] if workflow == PLAN and isinstance(request, dict) else request
+
+
+def hint_at_masking(is_masked: bool) -> None:
+    if is_masked:
+        terminal.line(("  Personal data is masked. With the role unmask, add --unmask to see it.", "dim"))
 
 
 def print_run(call: Call, run: Run) -> None:
@@ -124,10 +144,12 @@ def print_run(call: Call, run: Run) -> None:
         "workflow": f"{run.workflow}, version {run.version[:12]}, in {run.tenant}",
         "submitted": f"{terminal.when(run.created_at)} by {run.requester}",
         "key": run.key,
+        "data": "erased" if run.is_erased else None,
         "input": briefly(run.workflow, run.input),
         "output": run.output,
     }
     terminal.outline({name: value for name, value in facts.items() if value is not None}, indent=2)
+    hint_at_masking(run.is_masked)
     terminal.line()
     names = {step.id: step.name for step in run.steps}
     has_grown = any(step.parent for step in run.steps)

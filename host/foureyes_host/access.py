@@ -13,6 +13,8 @@ WORKER = "worker"
 """In a rule, stands for every `worker:<role>`."""
 AUDIT_AGENT = f"{WORKER}:{AUDIT}"
 PEOPLE = frozenset(["maker", "checker", "operator", "auditor", "admin"])
+UNMASK = "unmask"
+"""Beside a person's role or `runtime`, lets its holder ask to see personal data."""
 
 PRINCIPAL = rf"[a-z0-9][a-z0-9._@+/-]{{0,{limits.NAME_CHARS - 1}}}"
 """Lower case only, so that one person cannot be two by their spelling."""
@@ -51,6 +53,11 @@ RULES: dict[str, frozenset[str]] = {
     "GetLog": frozenset(["operator", "auditor"]),
     "HashSpans": frozenset(["auditor", AUDIT_AGENT]),
     "BeginExport": frozenset(["auditor"]),
+    "SearchLog": frozenset(["auditor"]),
+    "Erase": frozenset(["admin"]),
+    "ReleaseHold": frozenset(["admin"]),
+    "PlaceHold": frozenset(["admin", "auditor"]),
+    "ListHolds": frozenset(["admin", "auditor"]),
     "Summarize": frozenset([AUDIT_AGENT]),
     "PublishWorkflow": frozenset(["admin"]),
     "GetWorkflow": _READ | {"admin"},

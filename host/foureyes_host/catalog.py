@@ -16,6 +16,9 @@ class Catalog:
         self._graphs: dict[str, Graph] = {}
         self.tenants: dict[str, Tenant] = {}
 
+    def cached(self, version: str) -> Graph | None:
+        return self._graphs.get(version)
+
     async def graph(self, connection: Connection, version: str) -> Graph:
         graph = self._graphs.get(version)
         if graph is None:

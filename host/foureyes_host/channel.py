@@ -14,9 +14,11 @@ from foureyes.errors import FoureyesError
 from foureyes_host.services.guard import Headers, Route
 
 
-def connect_within(routes: Iterable[Route], token: str) -> Connection:
+def connect_within(routes: Iterable[Route], token: str, unmask: bool = False) -> Connection:
     channel = _Channel(routes)
-    return Connection("this process", token, math.inf, lambda _: cast(grpc.aio.Channel, channel))
+    return Connection(
+        "this process", token, math.inf, lambda _: cast(grpc.aio.Channel, channel), unmask=unmask
+    )
 
 
 def _as_status(error: FoureyesError) -> grpc.aio.AioRpcError:

@@ -22,7 +22,8 @@ class Identity(NamedTuple):
 def _sample(tenant: str, name: str) -> Identity:
     role = name.rstrip("123")
     voting = ("risk",) if role == "checker" else ()
-    return Identity(f"{tenant}/{name}", (tenant,), (role,), voting, role == "runtime")
+    roles = (role, "unmask") if role in ("auditor", "checker") else (role,)
+    return Identity(f"{tenant}/{name}", (tenant,), roles, voting, role == "runtime")
 
 
 def samples() -> list[Identity]:

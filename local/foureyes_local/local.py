@@ -152,8 +152,12 @@ class Local:
         self._exits.push_async_callback(runtime.close, 0)
         return runtime
 
-    def client(self, identity: str) -> Client:
+    def client(self, identity: str, *, unmask: bool = False) -> Client:
         """A client that holds the key of an identity, such as `acme/maker` or `acme/checker1`."""
+        if unmask:
+            client = Client._on(connect_within(self._routes, self._token(identity), unmask))
+            self._exits.push_async_callback(client.close)
+            return client
         if identity not in self._clients:
             self._clients[identity] = Client._on(connect_within(self._routes, self._token(identity)))
             self._exits.push_async_callback(self._clients[identity].close)

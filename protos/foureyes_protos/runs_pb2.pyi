@@ -62,6 +62,8 @@ class Run(google.protobuf.message.Message):
     OUTPUT_OMITTED_FIELD_NUMBER: builtins.int
     STEPS_FIELD_NUMBER: builtins.int
     RESPONSIBLE_FIELD_NUMBER: builtins.int
+    IS_MASKED_FIELD_NUMBER: builtins.int
+    IS_ERASED_FIELD_NUMBER: builtins.int
     run_id: builtins.str
     tenant: builtins.str
     workflow: builtins.str
@@ -81,6 +83,10 @@ class Run(google.protobuf.message.Message):
     output: builtins.bytes
     output_omitted: builtins.bool
     """The run has an output that this answer leaves out. GetRun always gives it."""
+    is_masked: builtins.bool
+    """Personal data in the input or the output is hidden from this reader."""
+    is_erased: builtins.bool
+    """GetRun only."""
     @property
     def steps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Step]: ...
     @property
@@ -107,8 +113,10 @@ class Run(google.protobuf.message.Message):
         output_omitted: builtins.bool = ...,
         steps: collections.abc.Iterable[Global___Step] | None = ...,
         responsible: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        is_masked: builtins.bool = ...,
+        is_erased: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "detail", b"detail", "finished_at", b"finished_at", "input", b"input", "key", b"key", "output", b"output", "output_omitted", b"output_omitted", "requester", b"requester", "responsible", b"responsible", "run_id", b"run_id", "seq", b"seq", "state", b"state", "steps", b"steps", "stop_reason", b"stop_reason", "tenant", b"tenant", "version", b"version", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "detail", b"detail", "finished_at", b"finished_at", "input", b"input", "is_erased", b"is_erased", "is_masked", b"is_masked", "key", b"key", "output", b"output", "output_omitted", b"output_omitted", "requester", b"requester", "responsible", b"responsible", "run_id", b"run_id", "seq", b"seq", "state", b"state", "steps", b"steps", "stop_reason", b"stop_reason", "tenant", b"tenant", "version", b"version", "workflow", b"workflow"]) -> None: ...
 
 Global___Run: typing_extensions.TypeAlias = Run
 
@@ -202,6 +210,7 @@ class Submission(google.protobuf.message.Message):
     INPUT_FIELD_NUMBER: builtins.int
     KEY_FIELD_NUMBER: builtins.int
     TOPIC_TYPE_FIELD_NUMBER: builtins.int
+    REFERENCES_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     workflow: builtins.str
     input: builtins.bytes
@@ -209,6 +218,10 @@ class Submission(google.protobuf.message.Message):
     """Makes the submission idempotent within the tenant."""
     topic_type: builtins.str
     """If set, the topic type that the request was published on, which must be the workflow's first."""
+    @property
+    def references(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Whom or what it is about, each as NAME=VALUE, beyond what its definition finds."""
+
     def __init__(
         self,
         *,
@@ -217,8 +230,9 @@ class Submission(google.protobuf.message.Message):
         input: builtins.bytes = ...,
         key: builtins.str = ...,
         topic_type: builtins.str = ...,
+        references: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["input", b"input", "key", b"key", "tenant", b"tenant", "topic_type", b"topic_type", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "key", b"key", "references", b"references", "tenant", b"tenant", "topic_type", b"topic_type", "workflow", b"workflow"]) -> None: ...
 
 Global___Submission: typing_extensions.TypeAlias = Submission
 
@@ -311,6 +325,10 @@ class ListRunsRequest(google.protobuf.message.Message):
     WORKFLOW_FIELD_NUMBER: builtins.int
     STATE_FIELD_NUMBER: builtins.int
     STOP_REASON_FIELD_NUMBER: builtins.int
+    PRINCIPAL_FIELD_NUMBER: builtins.int
+    REFERENCE_FIELD_NUMBER: builtins.int
+    SINCE_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     after: builtins.str
     page_size: builtins.int
@@ -318,6 +336,13 @@ class ListRunsRequest(google.protobuf.message.Message):
     """Filters, each ignored if empty."""
     state: builtins.str
     stop_reason: builtins.str
+    principal: builtins.str
+    """Its requester, or someone who voted in it."""
+    reference: builtins.str
+    """NAME=VALUE."""
+    since: builtins.str
+    """Of its submission."""
+    until: builtins.str
     def __init__(
         self,
         *,
@@ -327,8 +352,12 @@ class ListRunsRequest(google.protobuf.message.Message):
         workflow: builtins.str = ...,
         state: builtins.str = ...,
         stop_reason: builtins.str = ...,
+        principal: builtins.str = ...,
+        reference: builtins.str = ...,
+        since: builtins.str = ...,
+        until: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "page_size", b"page_size", "state", b"state", "stop_reason", b"stop_reason", "tenant", b"tenant", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "page_size", b"page_size", "principal", b"principal", "reference", b"reference", "since", b"since", "state", b"state", "stop_reason", b"stop_reason", "tenant", b"tenant", "until", b"until", "workflow", b"workflow"]) -> None: ...
 
 Global___ListRunsRequest: typing_extensions.TypeAlias = ListRunsRequest
 
@@ -492,6 +521,7 @@ class Gate(google.protobuf.message.Message):
     ESCALATED_TO_FIELD_NUMBER: builtins.int
     OBJECTION_FIELD_NUMBER: builtins.int
     OBSTACLE_FIELD_NUMBER: builtins.int
+    IS_MASKED_FIELD_NUMBER: builtins.int
     gate_id: builtins.str
     run_id: builtins.str
     tenant: builtins.str
@@ -515,6 +545,8 @@ class Gate(google.protobuf.message.Message):
     """Why the caller may not approve. Empty if it may."""
     obstacle: builtins.str
     """Why nobody can pass it. Empty if some can."""
+    is_masked: builtins.bool
+    """Personal data in the subject or the request is hidden from this reader."""
     @property
     def approvers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Who has approved so far."""
@@ -544,8 +576,9 @@ class Gate(google.protobuf.message.Message):
         escalated_to: builtins.str = ...,
         objection: builtins.str = ...,
         obstacle: builtins.str = ...,
+        is_masked: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["approvers", b"approvers", "digest", b"digest", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "objection", b"objection", "obstacle", b"obstacle", "quorum", b"quorum", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "version", b"version", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["approvers", b"approvers", "digest", b"digest", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_masked", b"is_masked", "objection", b"objection", "obstacle", b"obstacle", "quorum", b"quorum", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "version", b"version", "workflow", b"workflow"]) -> None: ...
 
 Global___Gate: typing_extensions.TypeAlias = Gate
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from foureyes.errors import Unavailable as Unavailable
     from foureyes.evidence.verify import verify as verify
     from foureyes.files import File as File
+    from foureyes.masking import Sensitive as Sensitive
     from foureyes.money import Money as Money
     from foureyes.money import usd as usd
     from foureyes.outputs import Decision as Decision
@@ -66,6 +67,7 @@ _MODULES = {
     ],
     "evidence.verify": ["verify"],
     "files": ["File"],
+    "masking": ["Sensitive"],
     "money": ["Money", "usd"],
     "outputs": ["Decision", "Feedback", "Plan", "Review", "Triage"],
     "records": ["Record"],

@@ -118,10 +118,13 @@ class App:
         bounds: Bounds | None = None,
         responsible: Mapping[str, str] | None = None,
         rollback_on_failure: bool = False,
+        sensitive: Sequence[str] = (),
+        references: Mapping[str, str] | None = None,
     ) -> Workflow:
         """Start a workflow whose requests have the type `input`.
 
         `owner` is responsible for all its decisions, but for the roles, or `gates`, that `responsible` names.
+        Fields with the names in `sensitive` are masked, like those that are marked `Sensitive`.
         """
         workflow = Workflow(
             name,
@@ -130,6 +133,8 @@ class App:
             bounds=bounds,
             responsible=responsible,
             rollback_on_failure=rollback_on_failure,
+            sensitive=sensitive,
+            references=references,
         )
         self.add_workflow(workflow)
         return workflow

@@ -96,10 +96,16 @@ class EventType(StrEnum):
     KEY_ROTATED = "key.rotated"
     KEY_CREATED = "key.created"
     KEY_REVOKED = "key.revoked"
+    ERASURE_DONE = "erasure.done"
+    ERASURE_REFUSED = "erasure.refused"
+    HOLD_PLACED = "hold.placed"
+    HOLD_RELEASED = "hold.released"
     PAYLOADS_ERASED = "payloads.erased"
     AUDIT_ALARM = "audit.alarm"
     AUDIT_EXPORTED = "audit.exported"
     CALL_REFUSED = "call.refused"
+    DATA_UNMASKED = "data.unmasked"
+    FILE_READ = "file.read"
 
 
 @dataclass(slots=True)

@@ -30,7 +30,7 @@ class RunStep:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """A run at one moment. Only `Client.get_run` fills in the last two and `input`. Lists omit `output`."""
+    """A run at one moment. Only `Client.get_run` gives all of it: lists omit its data and its steps."""
 
     run_id: str
     tenant: str
@@ -52,6 +52,9 @@ class Run:
     steps: tuple[RunStep, ...]
     responsible: dict[str, str]
     """The person for each class of decision."""
+    is_masked: bool
+    """Whether personal data in `input` or `output` is hidden."""
+    is_erased: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +81,8 @@ class Gate:
     """Why the caller may not approve."""
     obstacle: str | None
     """Why nobody can pass it."""
+    is_masked: bool
+    """Whether personal data in `request` or `subject` is hidden."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,3 +194,15 @@ class Log:
     checkpoint: str | None
     alarm: str | None
     """Why the audit agent refuses to sign."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """A legal hold. With neither a reference nor a run, it covers the tenant."""
+
+    hold_id: str
+    reference: str | None
+    run_id: str | None
+    reason: str
+    placed_by: str
+    placed_at: str

@@ -14,6 +14,7 @@ from foureyes_protos import common_pb2
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 WORKER_HEADER = "foureyes-worker"
+UNMASK_HEADER = "foureyes-unmask"
 TOKEN_CHARS = 32_768
 """An identity provider's token can list hundreds of groups."""
 OUTCOME = "foureyes/outcome"

@@ -49,7 +49,7 @@ def _message(record: Record) -> _Message:
             needs = " and ".join(seats) or "no person"
             return TextMessage(source=_node(data["gate"]), content=f"This gate needs {needs}.")
         case EventType.VOTE_CAST:
-            reason = (record.payload or {}).get("reason", "")
+            reason = vote.get("reason", "") if isinstance(vote := record.payload or {}, dict) else vote
             return TextMessage(source=record.principal, content=f"{data['choice']}: {reason}")
         case EventType.AGENT_MESSAGE if isinstance(said := record.payload, dict):
             try:

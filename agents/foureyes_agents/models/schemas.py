@@ -11,12 +11,13 @@ from autogen_core.tools import ParametersSchema, ToolSchema
 from pydantic import BaseModel
 
 from foureyes import limits
+from foureyes.masking import MARK
 from foureyes.skills import Tool
 
 
 @lru_cache(maxsize=256)
 def strict_schema(model: type[BaseModel]) -> dict[str, Any]:
-    """Every property required, no others allowed, and no defaults."""
+    """Every property required, no others allowed, and no defaults or marks."""
     from openai import pydantic_function_tool  # Slow to import, and needed only once there is a model.
 
     schema = dict(pydantic_function_tool(model)["function"]["parameters"])
@@ -26,8 +27,9 @@ def strict_schema(model: type[BaseModel]) -> dict[str, Any]:
 
 def _drop_defaults(schema: dict[str, Any]) -> None:
     schema.pop("default", None)
+    schema.pop(MARK, None)
     parts = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
-    for part in [*parts, *schema.get("anyOf", ()), schema.get("items")]:
+    for part in [*parts, *schema.get("anyOf", ()), *schema.get("prefixItems", ()), schema.get("items")]:
         if isinstance(part, dict):
             _drop_defaults(part)
 

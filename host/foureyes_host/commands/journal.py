@@ -6,10 +6,12 @@ from typing import Any
 import orjson
 
 from foureyes import limits, payloads
+from foureyes.detectors import mask_text
 from foureyes.engine import events
 from foureyes.engine.budget import as_decimal
 from foureyes.errors import InvalidInput, LeaseLost, RecordedRefusal, Refused
 from foureyes.files import File
+from foureyes.masking import mask
 from foureyes.records import EventType
 from foureyes.workflow.definition import EffectNode
 from foureyes_host.batch import Batch
@@ -66,13 +68,17 @@ class Note(Report):
         if note.position > delivery.notes:
             spent = _account(batch, delivery, facts) if note.event_type == EventType.MODEL_CALLED else None
             event_type = EventType.TOOL_REFUSED if is_refused else EventType(note.event_type)
+            if masked := mask(orjson.dumps(facts)):  # a line can be neither masked nor erased later
+                facts = orjson.loads(masked)
             steps.record(batch, delivery, event_type, Payload.of(note.payload), **facts)
             delivery.notes = note.position
             batch.deliveries.save(delivery)
             if spent:
                 await batch.advance(_run_of(batch, delivery), spent)
         if is_refused:
-            raise RecordedRefusal(f"The workflow does not list the tool {str(tool)[:70]!r} for this step.")
+            raise RecordedRefusal(
+                f"The workflow does not list the tool {mask_text(str(tool))[:70]!r} for this step."
+            )
 
 
 def _account(batch: Batch, delivery: Delivery, facts: dict[str, Any]) -> events.Spent | None:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from foureyes import payloads
@@ -37,6 +37,11 @@ class Change(ABC):
     role: str
     """That of whoever may agree to it."""
 
+    @property
+    def parent(self) -> str | None:
+        """The step of another run that it is about."""
+        return None
+
     @classmethod
     @abstractmethod
     def from_subject(cls, subject: Subject) -> "Change": ...
@@ -54,6 +59,10 @@ class Change(ABC):
     @abstractmethod
     async def apply(self, batch: Batch, consent: Consent) -> None: ...
 
+    def sensitive(self, batch: Batch) -> frozenset[str]:
+        """The names of the fields to mask in its subject, once that has been described."""
+        return frozenset()
+
 
 @dataclass(slots=True)
 class Propose(Command[LiveRun | None]):
@@ -67,9 +76,9 @@ class Propose(Command[LiveRun | None]):
     async def apply(self, batch: Batch) -> LiveRun | None:
         if (subject := await self.change.describe(batch)) is None:
             return None
-        graph = _workflow(self.change.workflow, self.change.role)
+        graph = _workflow(self.change.workflow, self.change.role, self.change.sensitive(batch))
         submit = Submit(self.principal, self.tenant, graph.name, payloads.dump(subject, "change"))
-        return await submit.start_own(batch, graph)
+        return await submit.start_own(batch, graph, self.change.parent)
 
 
 @dataclass(slots=True)
@@ -87,12 +96,14 @@ class Impose(Command[None]):
             await self.change.apply(batch, Consent(self.principal))
 
 
-@cache
-def _workflow(name: str, role: str) -> Graph:
+@lru_cache
+def _workflow(name: str, role: str, sensitive: frozenset[str]) -> Graph:
     effect = {"role": HOST_ROLES[1], "skill": "apply_change", "gate": GATE, "sees": [REQUEST]}
     nodes = [
         {"kind": "gate", "name": GATE, "subject": REQUEST, "group": ROLE_GROUP + role, "expires": "7d"},
         {"kind": "effect", "name": "apply", "after": GATE, **effect},
         {"kind": "end", "name": "approved", "after": "apply", "stop_reason": "approved"},
     ]
-    return Graph(Definition.from_data({"name": name, "owner": HOST, "nodes": nodes}))
+    return Graph(
+        Definition.from_data({"name": name, "owner": HOST, "sensitive": sorted(sensitive), "nodes": nodes})
+    )

@@ -9,7 +9,7 @@ from foureyes import limits
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.records import CHANGE, HOST, Entry, EventType
 from foureyes.workflow.rules import ROLE_GROUP, is_role_group
-from foureyes_host.access import PEOPLE, PRINCIPAL, WORKER, Caller, check_name
+from foureyes_host.access import PEOPLE, PRINCIPAL, UNMASK, WORKER, Caller, check_name
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.controls.change import Change, Consent, Propose, Subject
 from foureyes_host.database import SQL, Row
@@ -41,10 +41,14 @@ class Scope(NamedTuple):
                 raise InvalidInput(f"Groups whose names start with '{ROLE_GROUP}' are the host's own.")
         for role in roles:
             check_name(
-                role, "role", "|".join([*sorted(PEOPLE), "runtime", rf"{WORKER}:[a-z][a-z0-9_-]{{0,62}}"])
+                role,
+                "role",
+                "|".join([*sorted(PEOPLE), "runtime", UNMASK, rf"{WORKER}:[a-z][a-z0-9_-]{{0,62}}"]),
             )
         if not roles or not tenants:
             raise InvalidInput("A key needs at least one role and one tenant.")
+        if UNMASK in roles and {*PEOPLE, "runtime"}.isdisjoint(roles):
+            raise InvalidInput(f"The role {UNMASK} goes with a person's role, or with runtime.")
         if bool(groups) != ("checker" in roles):
             raise InvalidInput(
                 "A checker's key needs the groups that it votes in, and no other key has groups."
@@ -95,7 +99,7 @@ class NewKey(Change):
 
     async def describe(self, batch: Batch) -> Subject:
         roles = {*self.scope.roles, *(role for role, _ in await self._held(batch))}
-        if roles & PEOPLE and roles - PEOPLE:
+        if roles & PEOPLE and roles - PEOPLE - {UNMASK}:
             raise Conflict(
                 f"{self.scope.principal} cannot have both a person's roles and an agent's. Use two "
                 "principals."

@@ -14,7 +14,7 @@ from foureyes.workflow.definition import GateNode
 from foureyes_host.batch import Batch, Wants
 from foureyes_host.controls.change import Change, Consent, Subject
 from foureyes_host.queue.steps import locate
-from foureyes_host.store import files
+from foureyes_host.store import files, tags
 from foureyes_host.store.ledger import Payload
 
 
@@ -31,6 +31,10 @@ class Override(Change):
         step = StepId.parse(subject["step"])
         assert step is not None
         return cls(subject["tenants"][0], step, subject["output"], subject["reason"])
+
+    @property
+    def parent(self) -> str:
+        return str(self.step)
 
     def want(self, wants: Wants) -> None:
         wants.step(self.step)
@@ -61,10 +65,14 @@ class Override(Change):
             "reason": self.reason,
         }
 
+    def sensitive(self, batch: Batch) -> frozenset[str]:
+        return batch.runs.live[self.step.run_id].graph.sensitive
+
     async def apply(self, batch: Batch, consent: Consent) -> None:
         run, node = locate(batch, batch.deliveries.live[str(self.step)])
         output = Payload.of(payloads.dump(self.output, "output"))
         run.values[output.digest] = self.output
+        run.tags.update(tags.references_in(run.graph, node.name, self.output))
         type_name, operators = str(node.output_schema.get("title", "")), [consent.by, *consent.seconded_by]
         event = Overridden(
             self.step.name, output.digest, len(output.body), type_name, operators, consent.run_id or ""

@@ -119,4 +119,7 @@ def _workflow(run: LiveRun, steps: Sequence[StepState]) -> Graph:
     }
     responsible = {duty: run.graph.duties[duty] for duty in (GATES, *(it["role"] for it in nodes))}
     head = {"name": ROLLBACK, "owner": run.graph.definition.owner, "responsible": responsible}
-    return Graph(Definition.from_data({**head, "nodes": [check, *nodes]}))
+    sensitive = set(run.graph.sensitive)
+    if any(sensitive.intersection((_parts(run, it)[1].amount_field or "").split(".")) for it in steps):
+        sensitive.add("amounts")  # which the request copies out of the plans
+    return Graph(Definition.from_data({**head, "sensitive": sorted(sensitive), "nodes": [check, *nodes]}))

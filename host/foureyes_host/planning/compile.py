@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from foureyes.errors import InvalidInput
+from foureyes.masking import marked_names
 from foureyes.records import HOST, PLAN, PLANNED
 from foureyes.workflow.definition import REQUEST, UNDO, Definition
 from foureyes.workflow.drafts import Draft, DraftNode, OfferedSkill
@@ -31,6 +32,13 @@ def usable(skills: Iterable[OfferedSkill], rules: Planning) -> dict[str, Offered
     return {it.name if shared[it.name] == 1 else f"{it.role}/{it.name}": it for it in kept}
 
 
+def sensitive_in(skills: Mapping[str, OfferedSkill]) -> list[str]:
+    """Until there is a plan, a request may be meant for any of them."""
+    return sorted(
+        marked_names(schema for it in skills.values() for schema in (*it.inputs.values(), it.output))
+    )
+
+
 def compile_draft(
     draft: Draft, skills: Mapping[str, OfferedSkill], rules: Planning, guards: Mapping[str, Guard]
 ) -> Graph:
@@ -48,7 +56,8 @@ def compile_draft(
         for node in draft.nodes
     ]
     bounds = _bounds(draft, rules.ceilings)
-    graph = Graph(Definition.from_data({"name": PLANNED, "owner": HOST, "bounds": bounds, "nodes": nodes}))
+    head = {"name": PLANNED, "owner": HOST, "sensitive": sensitive_in(skills)}
+    graph = Graph(Definition.from_data({**head, "bounds": bounds, "nodes": nodes}))
     if len(nodes) > graph.bounds.steps:
         raise InvalidInput(f"It has {len(nodes)} nodes, and its bound on steps is {graph.bounds.steps}.")
     return graph

@@ -13,7 +13,7 @@ from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import Approval
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.commands.runs import Submit
-from foureyes_host.planning.compile import usable
+from foureyes_host.planning.compile import sensitive_in, usable
 from foureyes_host.store.runs import LiveRun
 from foureyes_host.store.tenants import load_skills
 
@@ -27,7 +27,7 @@ a gate of its own and nothing else, and must see what that gate sees.
 Use as few nodes as will do, and keep the bounds within the ceilings."""
 
 
-def _workflow(approval: Approval) -> Graph:
+def _workflow(approval: Approval, sensitive: list[str]) -> Graph:
     checker, starter = HOST_ROLES
     draft = {
         "role": PLAN,
@@ -52,7 +52,7 @@ def _workflow(approval: Approval) -> Graph:
         | {"gate": "approval", "sees": ["check"]},
         {"kind": "end", "name": "approved", "after": "start", "stop_reason": "approved"},
     ]
-    return Graph(Definition.from_data({"name": PLAN, "owner": HOST, "nodes": nodes}))
+    return Graph(Definition.from_data({"name": PLAN, "owner": HOST, "sensitive": sensitive, "nodes": nodes}))
 
 
 @dataclass(slots=True)
@@ -100,6 +100,6 @@ class StartPlanning(Command[LiveRun]):
             if isinstance(asked, dict) and (asked.get("goal"), asked.get("request")) == (self.goal, request):
                 body = earlier[1]  # the catalogue may have changed since
         submit = Submit(self.principal, self.tenant, PLAN, body, self.key, sponsor=self.sponsor)
-        return (
-            submit.same_as(*earlier) if earlier else await submit.start_own(batch, _workflow(rules.approval))
-        )
+        if earlier:
+            return submit.same_as(*earlier)
+        return await submit.start_own(batch, _workflow(rules.approval, sensitive_in(usable(offered, rules))))

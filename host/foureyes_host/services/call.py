@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from foureyes import wire
 from foureyes_host.access import Caller
 
 
@@ -12,6 +13,10 @@ class Call:
     token: str
     """A stream checks this again as it goes, so that revoking the key ends it."""
     headers: Mapping[str, str | bytes]
+
+    @property
+    def unmasks(self) -> bool:
+        return self.headers.get(wire.UNMASK_HEADER) == "true"
 
     def tenant(self, named: str) -> str:
         return self.caller.tenant(named)

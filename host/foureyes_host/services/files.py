@@ -3,11 +3,15 @@
 import hashlib
 from collections.abc import AsyncIterator
 
+import orjson
+
 from foureyes import limits
 from foureyes.errors import InvalidInput, LeaseLost, NotFound, Refused
 from foureyes.ids import new_id
+from foureyes.records import EventType
 from foureyes_host.access import MAY_SUBMIT, RULES
 from foureyes_host.commands.journal import SaveFile
+from foureyes_host.commands.reads import RecordRead
 from foureyes_host.core import Core
 from foureyes_host.database import SQL, Connection, columns
 from foureyes_host.queue.dispatcher import Session
@@ -81,6 +85,9 @@ class Files:
             row = await connection.fetchrow(SQL["read_file_part"], tenant, sha256, min(request.part, 2**30))
         if row is None or not row["is_used"]:
             raise NotFound("No run of this tenant has a file with that hash.")
+        if not request.HasField("lease"):  # each part, since a reader need not begin with the first
+            data, file = {"part": request.part}, orjson.dumps({"sha256": sha256})
+            await self._core.commits.submit(RecordRead(call.caller, tenant, EventType.FILE_READ, data, file))
         return files_pb2.FilePart(data=row["data"], is_last=row["is_last"])
 
 

@@ -1,4 +1,4 @@
-"""Every RPC behind the same guard: authenticate, check the role, and record a refusal."""
+"""Every RPC behind the same guard: authenticate, check the role, record a refusal, and mask the answer."""
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
@@ -9,10 +9,11 @@ from google.protobuf.descriptor import MethodDescriptor
 
 from foureyes import logs
 from foureyes.errors import FoureyesError, Refused
-from foureyes_host.access import RULES
+from foureyes_host.access import RULES, UNMASK
 from foureyes_host.core import Core
 from foureyes_host.database import explain
 from foureyes_host.services.call import Call
+from foureyes_host.services.disclosure import disclose
 
 _log = logs.get_logger()
 
@@ -30,7 +31,9 @@ class Route:
 
     async def unary(self, request: Any, headers: Headers, admits_workers: bool = True) -> Any:
         async with self._guard(headers, admits_workers) as call:
-            return await self._handler(request, call)
+            response = await self._handler(request, call)
+            await disclose(self._core, call, self.method.name, response)
+            return response
 
     async def stream(
         self, requests: AsyncIterator[Any], headers: Headers, admits_workers: bool = True
@@ -40,6 +43,7 @@ class Route:
             aclosing(self._handler(requests, call)) as responses,
         ):
             async for response in responses:
+                await disclose(self._core, call, self.method.name, response)
                 yield response
 
     @asynccontextmanager
@@ -54,7 +58,13 @@ class Route:
                         f"{caller.principal} is a worker, and must come to the workers' listener with a TLS "
                         "client certificate. Correct FOUREYES_ADDRESS."
                     )
-                yield Call(caller.for_call(self._roles, self.method.name), token, named)
+                call = Call(caller.for_call(self._roles, self.method.name), token, named)
+                if call.unmasks and UNMASK not in caller.roles:
+                    raise Refused(
+                        f"{caller.principal} may not see personal data unmasked, which needs the role "
+                        f"{UNMASK}."
+                    )
+                yield call
             except FoureyesError as error:
                 await self._core.note_refusal(caller, self.method.name, error)
                 raise

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from foureyes.errors import Unauthenticated, Unavailable
 from foureyes.records import Entry, EventType
-from foureyes_host.access import PEOPLE, Caller, Grant
+from foureyes_host.access import PEOPLE, UNMASK, Caller, Grant
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.commit import CommitLoop
 from foureyes_host.database import SQL, Connection, Database
@@ -24,7 +24,7 @@ class _Standing(NamedTuple):
 async def _standing(connection: Connection, identity: Identity) -> _Standing:
     grants = await grants_for(connection, identity.claims)
     # Only where the agent is, or one tenant could lock out another's people by naming agents after them.
-    as_agent = await connection.fetch(SQL["tenants_of_agent"], identity.principal, sorted(PEOPLE))
+    as_agent = await connection.fetch(SQL["tenants_of_agent"], identity.principal, [*PEOPLE, UNMASK])
     withheld = [grants.pop(tenant) for (tenant,) in as_agent if tenant in grants]
     unrecorded = set(grants)
     for tenant, roles, groups, issued_at in await connection.fetch(SQL["sign_ins_of"], identity.principal):

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from foureyes.client.client import Client, Topic
@@ -57,9 +57,15 @@ class BlockingClient:
     """Has the methods of `Client`, without `await`. Where that gives a handle, this gives the run's id."""
 
     def __init__(
-        self, address: str | None = None, token: str | None = None, *, tenant: str = "", patience: float = 60
+        self,
+        address: str | None = None,
+        token: str | None = None,
+        *,
+        tenant: str = "",
+        patience: float = 60,
+        unmask: bool = False,
     ) -> None:
-        self._client = Client(address, token, tenant=tenant, patience=patience)
+        self._client = Client(address, token, tenant=tenant, patience=patience, unmask=unmask)
         with _starting:
             self._loop = _loop(os.getpid())
 
@@ -79,8 +85,8 @@ class BlockingClient:
         finally:
             future.cancel()  # after Ctrl-C
 
-    def submit(self, workflow: str, input: Any, *, key: str = "") -> str:
-        return self._run(self._client.submit(workflow, input, key=key)).run_id
+    def submit(self, workflow: str, input: Any, *, key: str = "", references: Sequence[str] = ()) -> str:
+        return self._run(self._client.submit(workflow, input, key=key, references=references)).run_id
 
     def submit_many(self, workflow: str, inputs: Iterable[Any], *, key: str = "") -> list[str]:
         return [run.run_id for run in self._run(self._client.submit_many(workflow, inputs, key=key))]
@@ -110,6 +116,12 @@ class BlockingClient:
     get_log = _blocking(Client.get_log)
     export = _blocking(Client.export)
     replay = _blocking(Client.replay)
+    erase = _blocking(Client.erase)
+    place_hold = _blocking(Client.place_hold)
+    release_hold = _blocking(Client.release_hold)
+    list_holds = _blocking(Client.list_holds)
+    search = _iterating(Client.search)
+    explain = _blocking(Client.explain)
     upload = _blocking(Client.upload)
     download = _blocking(Client.download)
     list_gates = _blocking(Client.list_gates)

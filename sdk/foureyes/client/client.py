@@ -4,7 +4,7 @@ import asyncio
 import copy
 import os
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike
@@ -16,7 +16,7 @@ from foureyes.client import decode, transfer
 from foureyes.client.administration import Administration
 from foureyes.client.connection import Connection
 from foureyes.client.operations import Operations
-from foureyes.client.records import Records
+from foureyes.client.search import Search
 from foureyes.client.submitter import Submitter
 from foureyes.client.waiter import Waiter
 from foureyes.errors import Conflict, InvalidInput
@@ -58,12 +58,13 @@ class RunHandle:
         return await self.client.wait(self.run_id)
 
 
-class Client(Operations, Administration, Records):
+class Client(Search, Operations, Administration):
     """Talks to a host as the holder of a key.
 
     `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN (or FOUREYES_TOKEN_FILE), and
     `tenant` to the key's only one. Once the host has answered, outages of up to `patience` seconds are
-    ridden out. When the host refuses the token, `renew` is asked for another, in a thread.
+    ridden out. When the host refuses the token, `renew` is asked for another, in a thread. Personal data
+    is masked unless `unmask` is set, which needs the role of that name and puts each such read on record.
     """
 
     def __init__(
@@ -74,9 +75,10 @@ class Client(Operations, Administration, Records):
         tenant: str = "",
         patience: float = 60,
         renew: Callable[[], str | None] | None = None,
+        unmask: bool = False,
     ) -> None:
         address, token = wire.resolve_address(address), wire.resolve_token(token)
-        self._attach(Connection(address, token, patience, renew=renew), tenant)
+        self._attach(Connection(address, token, patience, renew=renew, unmask=unmask), tenant)
 
     def _attach(self, connection: Connection, tenant: str) -> None:
         self._tenant = tenant
@@ -107,9 +109,14 @@ class Client(Operations, Administration, Records):
         self._waiter.close()
         await self._connection.close()
 
-    async def submit(self, workflow: str, input: Any, *, key: str = "") -> RunHandle:
-        """Start a run. The same `key` and input give the same run; another input is a `Conflict`."""
-        return await self._submit(Request(workflow, input, key), "")
+    async def submit(
+        self, workflow: str, input: Any, *, key: str = "", references: Sequence[str] = ()
+    ) -> RunHandle:
+        """Start a run. The same `key` and input give the same run; another input is a `Conflict`.
+
+        `references`, such as `account=12345`, say whom it is about, so that it can be found and erased.
+        """
+        return await self._submit(Request(workflow, input, key), "", references)
 
     async def publish(self, request: Request, topic: Topic) -> RunHandle:
         """Start a run by publishing on its workflow's first topic, such as `TopicId("triage", "acme")`."""
@@ -124,36 +131,28 @@ class Client(Operations, Administration, Records):
         runs = await asyncio.gather(*map(self._submitter.submit, requests))
         return [RunHandle(run.run_id, self) for run in runs]
 
-    async def _submit(self, request: Request, topic_type: str) -> RunHandle:
-        run = await self._submitter.submit(self._submission(request, topic_type))
+    async def _submit(self, request: Request, topic_type: str, references: Sequence[str] = ()) -> RunHandle:
+        run = await self._submitter.submit(self._submission(request, topic_type, references))
         return RunHandle(run.run_id, self.for_tenant(run.tenant) if topic_type else self)
 
-    def _submission(self, request: Request, topic_type: str) -> runs_pb2.Submission:
+    def _submission(
+        self, request: Request, topic_type: str, references: Sequence[str] = ()
+    ) -> runs_pb2.Submission:
+        if isinstance(references, str):
+            raise InvalidInput("`references` is a list, such as ['account=12345'].")
         return self._message(
             runs_pb2.Submission,
             workflow=request.workflow,
             input=payloads.dump(request.input, "input"),
             key=request.key or new_id(),
             topic_type=topic_type,
+            references=references,
         )
 
     async def get_run(self, run_id: str | None = None, *, key: str | None = None) -> Run:
         """A run with its input, output and steps, by its id or by its request's key."""
         request = self._message(runs_pb2.GetRunRequest, run_id=run_id, key=key)
         return decode.run(await self._connection.call(self._connection.runs.GetRun, request))
-
-    async def list_runs(
-        self, *, workflow: str = "", state: str = "", stop_reason: str = "", limit: int | None = None
-    ) -> list[Run]:
-        """Newest first."""
-        request = self._message(
-            runs_pb2.ListRunsRequest, workflow=workflow, state=state, stop_reason=stop_reason
-        )
-        request.page_size = min(limit or limits.BATCH_ITEMS, limits.BATCH_ITEMS)
-        return [
-            decode.run(run)
-            for run in await self._list(self._connection.runs.ListRuns, request, "runs", limit)
-        ]
 
     async def result(self, run_id: str) -> Run:
         """Wait until the run has finished, however long its gates take."""

@@ -25,10 +25,12 @@ class Connection:
         patience: float,
         open_channel: Callable[[str], grpc.aio.Channel] = wire.open_channel,
         renew: Callable[[], str | None] | None = None,
+        unmask: bool = False,
     ) -> None:
         self.address = address
         self._token = token
         self._renew = renew
+        self._asks = [(wire.UNMASK_HEADER, "true")] * unmask
         self._patience = patience
         self._open_channel = open_channel
         self._channel: grpc.aio.Channel | None = None
@@ -36,7 +38,7 @@ class Connection:
 
     @property
     def metadata(self) -> tuple[tuple[str, str], ...]:
-        return (("authorization", f"Bearer {self._token}"),)
+        return (("authorization", f"Bearer {self._token}"), *self._asks)
 
     @property
     def channel(self) -> grpc.aio.Channel:
@@ -64,6 +66,10 @@ class Connection:
     @cached_property
     def seals(self) -> "records_pb2_grpc.SealsAsyncStub":
         return records_pb2_grpc.SealsStub(self.channel)
+
+    @cached_property
+    def retention(self) -> "admin_pb2_grpc.RetentionAsyncStub":
+        return admin_pb2_grpc.RetentionStub(self.channel)
 
     @cached_property
     def files(self) -> "files_pb2_grpc.FilesAsyncStub":

@@ -46,6 +46,8 @@ def run(it: runs_pb2.Run) -> values.Run:
             for step in it.steps
         ),
         responsible=dict(sorted(it.responsible.items())),
+        is_masked=it.is_masked,
+        is_erased=it.is_erased,
     )
 
 
@@ -69,11 +71,18 @@ def gate(it: runs_pb2.Gate) -> values.Gate:
         version=it.version,
         objection=it.objection or None,
         obstacle=it.obstacle or None,
+        is_masked=it.is_masked,
     )
 
 
 def change(it: common_pb2.Change) -> values.Change:
     return values.Change(it.run_id, it.gate_id, it.digest, it.tenant)
+
+
+def hold(it: admin_pb2.Hold) -> values.Hold:
+    return values.Hold(
+        it.hold_id, it.reference or None, it.run_id or None, it.reason, it.placed_by, it.placed_at
+    )
 
 
 def receipt(it: common_pb2.Receipt) -> values.Receipt:

@@ -10,6 +10,7 @@ import rfc8785
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from foureyes import limits
+from foureyes.detectors import mask_text
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
 
@@ -268,6 +269,10 @@ class Definition(Data):
     responsible: dict[Name, Person] = {}
     """Who is instead, for a class of its decisions: those of a role, or `gates`."""
     rollback_on_failure: bool = False
+    references: dict[NodeName, FieldPath] = Field(default={}, max_length=20)
+    """Whom or what a run is about, such as `account: triage.account`. Runs are found and erased by these."""
+    sensitive: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    """Names of fields to mask, beside those that its schemas mark. `*` is every payload, whole."""
     input_schema: dict[str, Any] = {}
     bounds: Bounds = Bounds()
     nodes: tuple[Node, ...] = Field(min_length=1, max_length=limits.WORKFLOW_NODES)
@@ -329,6 +334,6 @@ def version_of(canonical: bytes) -> str:
 def explain(error: ValidationError) -> str:
     """Where and how the first few values are wrong, without quoting them."""
     return "; ".join(
-        f"{'.'.join(map(str, problem['loc'])) or 'the value'}: {problem['msg']}"
+        mask_text(f"{'.'.join(map(str, problem['loc'])) or 'the value'}: {problem['msg']}")
         for problem in error.errors(include_url=False, include_input=False)[:3]
     )

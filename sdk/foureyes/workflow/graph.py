@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from foureyes.errors import InvalidInput
+from foureyes.masking import marked_names
 from foureyes.records import GATES, WORKFLOW
 from foureyes.workflow import soundness
 from foureyes.workflow.conditions import Condition
@@ -61,12 +62,23 @@ class Graph:
                 soundness.check_node(node, self.nodes, self.shape)
             with self._at(node):
                 self._compile(node)
+        for name, path in definition.references.items():
+            if (source := path.partition(".")[0]) != REQUEST and not isinstance(
+                self.nodes.get(source), WorkNode
+            ):
+                text = f"the reference '{name}' reads '{source}', which is neither a step nor the request"
+                self._problems.append(Problem(None, ("references",), text))
         self._raise_problems()
         self.currency = self._currency()
         """Of its bounds on cost, if it has any."""
         self.is_metered = bool(self.currency or self.bounds.tokens)
         self.entries = [name for name, node in self.static.items() if not node.after]
         self.roles = sorted({node.role for node in definition.nodes if isinstance(node, WorkNode)})
+        outputs = (it.output_schema for it in definition.nodes if isinstance(it, WorkNode))
+        self.sensitive = frozenset(
+            [*definition.sensitive, *marked_names([definition.input_schema, *outputs])]
+        )
+        """The names of the fields that are masked in its runs."""
         self.duties = self._duties()
         """Who is responsible for each class of decision."""
         first = self.static[self.entries[0]]

@@ -70,7 +70,9 @@ class ClaimRule(Data):
 
     claim: str = Field(min_length=1, max_length=limits.NAME_CHARS)
     value: str = Field(min_length=1, max_length=1_000)
-    roles: tuple[Literal["maker", "checker", "operator", "auditor", "admin"], ...] = Field(min_length=1)
+    roles: tuple[Literal["maker", "checker", "operator", "auditor", "admin", "unmask"], ...] = Field(
+        min_length=1
+    )
     groups: tuple[Name, ...] = ()
 
     @model_validator(mode="after")
@@ -89,6 +91,8 @@ class Rules(Data):
     owners: dict[Person, Person] = Field(default={})
     """The person who holds each office that a workflow names as responsible."""
     limits: Limits = Limits()
+    retention_days: int = Field(default=183, ge=0, le=36_500)
+    """How long after a run has finished its data may not be erased."""
     sign_in: tuple[ClaimRule, ...] = Field(default=(), max_length=1_000)
     planning: Planning = Planning()
 

@@ -4,6 +4,7 @@ from typing import Any, NoReturn
 
 import jsonschema_rs
 
+from foureyes.detectors import mask_text
 from foureyes.errors import InvalidInput
 
 
@@ -26,4 +27,6 @@ class Schema:
         except jsonschema_rs.ValidationError as error:
             place = ".".join(map(str, error.instance_path))
             cause = f"{place}: {error.message}" if place else error.message
-            raise InvalidInput(f"The {what} does not match its schema: {cause[:300]}.") from None
+            raise InvalidInput(
+                f"The {what} does not match its schema: {mask_text(cause[:1000])[:300]}."
+            ) from None

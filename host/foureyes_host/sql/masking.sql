@@ -1,0 +1,2 @@
+-- name: versions_of_runs
+SELECT id, version FROM runs WHERE id = ANY($1::text[]);
