@@ -14,6 +14,7 @@ from foureyes import limits, logs, wire
 from foureyes.errors import FoureyesError, Unavailable
 from foureyes_host.core import Core
 from foureyes_host.listeners import Listener, listeners
+from foureyes_host.metrics import serving_metrics
 from foureyes_host.services.guard import Route
 from foureyes_host.services.routes import routes
 from foureyes_host.settings import HostSettings
@@ -101,13 +102,22 @@ async def serve(settings: HostSettings) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with Core(settings) as core, listening(core) as address, asyncio.TaskGroup() as tasks:
+    async with (
+        Core(settings) as core,
+        listening(core) as address,
+        serving_metrics(settings, core.database) as metrics,
+        asyncio.TaskGroup() as tasks,
+    ):
         if (await core.database.fetch("may_alter_records"))[0][0]:
             _log.warning(
                 "host.may_alter_records", advice="Give it a role of its own, with `migrate --host-role`."
             )
         _log.info(
-            "host.listening", address=address, tls=bool(settings.tls_cert), workers=settings.worker_listen
+            "host.listening",
+            address=address,
+            tls=bool(settings.tls_cert),
+            workers=settings.worker_listen,
+            metrics=metrics,
         )
         watchdog = tasks.create_task(core.failed())
         await stop.wait()

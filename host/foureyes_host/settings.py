@@ -50,6 +50,9 @@ class HostSettings(BaseSettings):
     """A second listener, which asks for client certificates. Workers' keys then work only there."""
     worker_ca: Path | None = None
 
+    metrics_listen: str | None = Field(default=None, pattern=r"^.+:[0-9]{1,5}$")
+    """Where Prometheus scrapes. It asks for no key."""
+
     oidc_issuer: str = ""
     """Without one, nobody can sign in."""
     oidc_audience: str = ""
