@@ -16,7 +16,7 @@ FROM python:3.12-slim
 RUN useradd --uid 10001 --user-group --no-create-home foureyes \
     && install -d -o foureyes -g foureyes -m 0700 /data /keys/database /keys/admin /keys/bank \
         /keys/triage /keys/execute /keys/approve /keys/apply /keys/audit \
-        /keys/ca /keys/host-tls /keys/bank-tls
+        /keys/ca /keys/host-tls /keys/bank-tls /keys/host-database /witness
 COPY --from=build /opt/foureyes /opt/foureyes
 COPY --chmod=0755 deploy/bin/ /opt/foureyes/bin/
 ENV PATH=/opt/foureyes/bin:$PATH PYTHONUNBUFFERED=1

@@ -11,9 +11,10 @@ x-service: &service
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# The hosts' role, which cannot alter records. Only `migrate` acts as the tables' owner.
 x-database: &database
-  FOUREYES_DATABASE_URL: postgresql://foureyes@postgres:5432/foureyes
-  PGPASSFILE: /keys/database/pgpass
+  FOUREYES_DATABASE_URL: postgresql://foureyes_host@postgres:5432/foureyes
+  PGPASSFILE: /keys/host-database/pgpass
 
 x-health: &health
   interval: 5s
@@ -50,6 +51,7 @@ services:
     network_mode: none
     volumes:
       - database-key:/keys/database
+      - host-database-key:/keys/host-database
       - bank-key:/keys/bank
       - ca:/keys/ca
       - host-tls:/keys/host-tls
@@ -76,13 +78,16 @@ services:
 
   migrate:
     <<: *service
-    command: [foureyes, migrate]
+    command: [set-up-database, foureyes_host, /keys/host-database/password]
     depends_on:
       postgres: {condition: service_healthy}
-    environment: *database
+    environment:
+      FOUREYES_DATABASE_URL: postgresql://foureyes@postgres:5432/foureyes
+      PGPASSFILE: /keys/database/pgpass
     networks: [database]
     volumes:
       - database-key:/keys/database:ro
+      - host-database-key:/keys/host-database:ro
 
   host:
     <<: *service
@@ -96,6 +101,7 @@ services:
       FOUREYES_TLS_CERT: /keys/host-tls/cert.pem
       FOUREYES_TLS_KEY: /keys/host-tls/key.pem
       FOUREYES_TLS_CA: /keys/ca/ca.pem # For the health check.
+      FOUREYES_METRICS_LISTEN:
       FOUREYES_OIDC_ISSUER:
       FOUREYES_OIDC_AUDIENCE:
       FOUREYES_OIDC_PRINCIPAL_CLAIM:
@@ -104,7 +110,7 @@ services:
     volumes:
       - ca:/keys/ca:ro
       - host-tls:/keys/host-tls:ro
-      - database-key:/keys/database:ro
+      - host-database-key:/keys/host-database:ro
     healthcheck:
       <<: *health
       test: [CMD, check-host, "127.0.0.1:50051"]
@@ -121,7 +127,7 @@ services:
       TENANTS: acme globex
     networks: [database]
     volumes:
-      - database-key:/keys/database:ro
+      - host-database-key:/keys/host-database:ro
       - ca:/keys/ca:ro
       - admin-key:/keys/admin
       - triage-key:/keys/triage
@@ -208,10 +214,12 @@ services:
       FOUREYES_ADDRESS: host:50051
       FOUREYES_TLS_CA: /keys/ca/ca.pem
       FOUREYES_TOKEN_FILE: /keys/audit/token
+      FOUREYES_WITNESS_DIR: /witness
     networks: [workers]
     volumes:
       - ca:/keys/ca:ro
       - audit-key:/keys/audit:ro
+      - witness:/witness
 
   bank:
     <<: *service
@@ -246,7 +254,9 @@ volumes:
   ca:
   host-tls:
   bank-tls:
+  witness:
   database-key:
+  host-database-key:
   admin-key:
   bank-key:
   triage-key:

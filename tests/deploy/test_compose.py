@@ -53,8 +53,26 @@ def test_no_worker_can_reach_postgres_or_read_its_password():
     assert SERVICES["postgres"]["networks"] == ["database"]
     assert COMPOSE["networks"]["database"]["internal"]
     assert {name for name, it in SERVICES.items() if "database" in it.get("networks", [])} == insiders
-    assert holders("database-key") == insiders | {"secrets"}
+    assert holders("database-key") | holders("host-database-key") == insiders | {"secrets"}
     assert given("DATABASE_URL") | given("PG") <= insiders
+
+
+def test_the_hosts_have_a_role_of_their_own_and_cannot_act_as_the_owner():
+    assert holders("database-key") == {"secrets", "postgres", "migrate"}
+    _, role, password = command("migrate")
+    assert role != SERVICES["postgres"]["environment"]["POSTGRES_USER"]
+    assert password == mounts("migrate")["host-database-key"] + "/password"
+    for service in ("host", "setup"):
+        settings = SERVICES[service]["environment"]
+        assert settings["FOUREYES_DATABASE_URL"].startswith(f"postgresql://{role}@")
+        assert settings["PGPASSFILE"] == mounts(service)["host-database-key"] + "/pgpass"
+
+
+def test_only_the_audit_agent_has_the_volume_with_its_signing_key():
+    assert holders("witness") == given("WITNESS") == {"audit"}
+    assert (
+        f"witness:{SERVICES['audit']['environment']['FOUREYES_WITNESS_DIR']}" in SERVICES["audit"]["volumes"]
+    )
 
 
 def test_other_secrets_go_only_to_the_services_that_use_them():
@@ -95,7 +113,7 @@ def test_the_image_is_not_root_and_has_every_mount_point_and_script():
 
 
 def test_secrets_are_private_and_a_second_start_keeps_them(tmp_path):
-    for folder in ("database", "bank", "ca", "host-tls", "bank-tls"):
+    for folder in ("database", "host-database", "bank", "ca", "host-tls", "bank-tls"):
         (tmp_path / folder).mkdir()
 
     def make():
@@ -107,7 +125,8 @@ def test_secrets_are_private_and_a_second_start_keeps_them(tmp_path):
     assert make() == first
     assert len(first["database/password"]) > 32
     assert first["database/pgpass"] == "*:*:*:*:" + first["database/password"]
-    assert first["bank/token"] != first["database/password"]
+    assert first["host-database/pgpass"] == "*:*:*:*:" + first["host-database/password"]
+    assert len({first[it] for it in ("bank/token", "database/password", "host-database/password")}) == 3
     assert {name for name in first if "PRIVATE KEY" in first[name]} == {
         "host-tls/key.pem",
         "bank-tls/key.pem",

@@ -6,10 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import asyncpg
 import pytest
 
 from foureyes_examples.bank.client import Bank
 from foureyes_examples.samples import app
+from foureyes_host.database import connect
 
 BIN = Path(__file__).parents[2] / "deploy" / "bin"
 
@@ -21,7 +23,17 @@ async def script(name, *arguments):
 
 @pytest.fixture
 async def keys(tmp_path, monkeypatch):
-    for folder in ("database", "bank", "ca", "host-tls", "bank-tls", "admin", "triage", "apply"):
+    for folder in (
+        "database",
+        "host-database",
+        "bank",
+        "ca",
+        "host-tls",
+        "bank-tls",
+        "admin",
+        "triage",
+        "apply",
+    ):
         (tmp_path / folder).mkdir()
     assert (await script("make-secrets", tmp_path)).stderr == ""
     monkeypatch.setenv("FOUREYES_TLS_CA", str(tmp_path / "ca/ca.pem"))
@@ -38,7 +50,7 @@ async def test_set_up_can_be_repeated_and_stands_back_once_its_keys_are_handed_o
     system, keys, monkeypatch
 ):
     monkeypatch.setenv("FOUREYES_ADDRESS", system.host.address)
-    monkeypatch.setenv("FOUREYES_DATABASE_URL", system.url)
+    monkeypatch.setenv("FOUREYES_DATABASE_URL", system.host.core.settings.database_url)
     monkeypatch.setenv("TENANTS", "acme globex")
 
     async def set_up():
@@ -63,6 +75,22 @@ async def test_set_up_can_be_repeated_and_stands_back_once_its_keys_are_handed_o
 
     await system.host.stop()
     assert "No foureyes host answers" in (await script("check-host", system.host.address)).stderr
+
+
+async def test_the_hosts_role_is_made_with_a_password_and_cannot_alter_records(
+    empty_database, keys, monkeypatch
+):
+    monkeypatch.setenv("FOUREYES_DATABASE_URL", empty_database)
+    for _ in range(2):
+        done = await script("set-up-database", "compose_host", keys / "host-database/password")
+        assert (done.returncode, done.stderr) == (0, "")
+    async with connect(empty_database) as owner:
+        assert await owner.fetchval("SELECT rolpassword FROM pg_authid WHERE rolname = 'compose_host'")
+    async with connect(empty_database.replace("//postgres@", "//compose_host@")) as host:
+        await host.execute("INSERT INTO records VALUES ('run', 1, 'line', NULL)")
+        for statement in ("UPDATE records SET seq = 2", "DELETE FROM records", "TRUNCATE records"):
+            with pytest.raises(asyncpg.InsufficientPrivilegeError):
+                await host.execute(statement)
 
 
 async def test_the_bank_is_reached_over_tls(keys):
