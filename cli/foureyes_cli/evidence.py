@@ -1,37 +1,25 @@
-"""foureyes verify, audit export, audit status and runs replay."""
+"""foureyes verify, audit export, audit status, runs replay and runs explain."""
 
-from datetime import UTC, datetime
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from foureyes.errors import FoureyesError
+from foureyes.errors import FoureyesError, InvalidInput
 from foureyes_cli import audit, runs, terminal
 from foureyes_cli.client_command import Call, CommonOptions, Json, client_command, or_offline
+from foureyes_cli.filters import End, Start, moment
 from foureyes_cli.json_output import members, print_json
 from foureyes_cli.usage import WrongUsage
+from foureyes_local.private_files import replacing
 
 if TYPE_CHECKING:
+    from foureyes.evidence.explain import Sentence
     from foureyes.evidence.findings import Verdict
     from foureyes.evidence.replay import Replay
 
 _SHOWN = 10
-
-
-def moment(text: str | None, option: str) -> datetime | None:
-    """A date is its midnight, and a time with no offset is in UTC."""
-    try:
-        parsed = datetime.fromisoformat(text) if text else None
-    except ValueError:
-        raise WrongUsage(
-            f"{option} takes a date or a time, such as 2026-01-31 or 2026-01-31T17:00+01:00."
-        ) from None
-    return parsed and parsed.replace(tzinfo=parsed.tzinfo or UTC)
-
-
-Start = Annotated[str | None, typer.Option("--from", metavar="TIME", help="From this date or time, in UTC.")]
-End = Annotated[str | None, typer.Option("--to", metavar="TIME", help="Up to, and without, this one.")]
 
 
 def _text(path: Path | None) -> str | None:
@@ -86,14 +74,28 @@ def verify(
         Path | None,
         typer.Option(metavar="CHECKPOINT_FILE", help="An earlier checkpoint that the log must extend."),
     ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a report, whatever the verdict.")
+    ] = None,
+    run_list: Annotated[
+        Path | None, typer.Option("--runs", metavar="FILE.csv", help="Write the list of runs.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Check a bundle's integrity, completeness and controls. It needs no host and no network."""
-    from foureyes.evidence.verify import verify
-
-    verdict = verify(bundle, _text(key) or "", since=_text(since))
+    inputs, outputs = (
+        [it.resolve() for it in paths if it] for paths in ([bundle, key, since], [report, run_list])
+    )
+    if len(set(outputs) - set(inputs)) < len(outputs):
+        raise WrongUsage(
+            "--report and --runs each need a file of their own, which is none of those to check."
+        )
+    verdict = _verify(bundle, _text(key) or "", _text(since), report, run_list)
     if json:
-        checkpoint, facts = verdict.checkpoint, members(verdict, without=["manifest", "checkpoint"])
+        checkpoint, facts = (
+            verdict.checkpoint,
+            members(verdict, without=["manifest", "checkpoint", "changes"]),
+        )
         covers = verdict.manifest.model_dump(include={"scope", "run_id", "since", "until"})
         sealed = {"tenant": checkpoint and checkpoint.tenant, "tree_size": checkpoint and checkpoint.size}
         print_json({"ok": verdict.ok, **sealed, **covers, **facts})
@@ -106,15 +108,32 @@ def verify(
         raise FoureyesError(f"The bundle does not verify. {verdict.failures[0]}")
 
 
+def _verify(bundle: Path, keys: str, since: str | None, html: Path | None, csv: Path | None) -> "Verdict":
+    """A file that is no bundle gets its report too, or an older one would be left in its place."""
+    from foureyes.evidence.report import Report
+    from foureyes.evidence.verify import verify
+
+    outcome: Verdict | str
+    with Report(bundle) as report, ExitStack() as files:
+        wanted = ((html, report.write_html), (csv, report.write_runs))
+        outputs = [(files.enter_context(replacing(path)), write) for path, write in wanted if path]
+        try:
+            outcome = verify(bundle, keys, since=since, on_run=report.add if outputs else None)
+        except InvalidInput as error:
+            outcome = str(error)
+        for file, write in outputs:
+            write(file, outcome)
+    if isinstance(outcome, str):
+        raise InvalidInput(outcome)
+    return outcome
+
+
 def print_verdict(verdict: "Verdict") -> None:
-    manifest, checkpoint = verdict.manifest, verdict.checkpoint
+    checkpoint = verdict.checkpoint
     assert checkpoint is not None
-    covers = {
-        "tenant": "its whole log",
-        "run": f"the run {manifest.run_id}",
-        "period": f"the period from {manifest.since or 'its start'} to {manifest.until or 'the checkpoint'}",
-    }[manifest.scope]
-    terminal.line(("Verified. ", "bold green"), f"Of {checkpoint.tenant}, the bundle covers {covers}.")
+    terminal.line(
+        ("Verified. ", "bold green"), f"Of {checkpoint.tenant}, the bundle covers {verdict.covers}."
+    )
     extends = f" It extends the earlier checkpoint of {verdict.extends:,}." if verdict.extends else ""
     terminal.line(
         f"  integrity:    each record is under the signed checkpoint of {checkpoint.size:,} records.{extends}"
@@ -122,9 +141,9 @@ def print_verdict(verdict: "Verdict") -> None:
     terminal.line(
         f"  completeness: {verdict.records:,} records of {verdict.runs:,} run(s), with none missing."
     )
-    passed = verdict.effects - len(verdict.unchecked)
     terminal.line(
-        f"  controls:     {passed:,} of {verdict.effects:,} start(s) of an effect had their approvals."
+        f"  controls:     {verdict.approved:,} of {verdict.effects:,} start(s) of an effect had their "
+        "approvals."
     )
     for how, count in verdict.hidden.items():
         if count:
@@ -177,3 +196,37 @@ def _print_replay(json: bool, replay: "Replay") -> None:
     ending = [": ", terminal.state(replay.stop_reason)] if replay.stop_reason else []
     terminal.line(f"As of record {replay.seq}, the run is ", terminal.state(replay.state), *ending)
     terminal.table(["STEP", "STATE"], ([step, terminal.state(state)] for step, state in replay.steps.items()))
+
+
+def _explain_from_bundle(options: CommonOptions, run_id: str, bundle: Path | None) -> bool:
+    if bundle is None:
+        return False
+    from foureyes.evidence.bundle import Bundle
+    from foureyes.evidence.explain import explain
+
+    with Bundle(bundle) as opened:
+        _print_sentences(options.json, explain(*opened.run(run_id)))
+    return True
+
+
+@runs.group.command()
+@or_offline(_explain_from_bundle)
+@client_command
+async def explain(
+    call: Call,
+    run_id: Annotated[str, typer.Argument(metavar="RUN")],
+    bundle: Annotated[
+        Path | None, typer.Option(metavar="FILE.zip", help="From a bundle, with no host. Verify it first.")
+    ] = None,
+) -> None:
+    """Tell in plain sentences what was asked, seen, decided and approved. An auditor is told the most."""
+    is_auditor = "auditor" in (await call.client.whoami()).roles
+    _print_sentences(call.json, await call.client.explain(run_id, brief=not is_auditor))
+
+
+def _print_sentences(json: bool, sentences: list["Sentence"]) -> None:
+    if json:
+        print_json(sentences)
+        return
+    for it in sentences:
+        terminal.line((f"{it.seq:>4}  {it.ts[:19].replace('T', ' ')}  ", "dim"), it.text)

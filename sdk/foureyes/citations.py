@@ -16,6 +16,15 @@ def clauses(policy: str) -> list[str]:
     return [f"policy:{number}" for number in dict.fromkeys(numbers)]
 
 
+def clause_texts(policy: str) -> dict[str, str]:
+    """By citation. A clause runs up to the next."""
+    starts = list(_CLAUSE.finditer(policy))
+    texts = {} if starts else dict.fromkeys(clauses(policy), " ".join(policy.split()))
+    for start, end in zip(starts, [*(it.start() for it in starts[1:]), None], strict=False):
+        texts.setdefault(f"policy:{start[1]}", " ".join(policy[start.end() - 1 : end].split()))
+    return texts
+
+
 def check(citations: Any, shown: Sequence[tuple[str, Any]], policy: str) -> None:
     """`shown` has the source and the value of each of the step's inputs."""
     of_policy = clauses(policy)

@@ -21,6 +21,7 @@ from foureyes.values import (
 from foureyes_protos import records_pb2, runs_pb2
 
 if TYPE_CHECKING:
+    from foureyes.evidence.explain import Sentence
     from foureyes.evidence.replay import Replay
 
 _TAIL_POLL_SECONDS = 0.25
@@ -140,6 +141,14 @@ class Records(Calls):
 
         definition = await self.get_definition(run_id)
         return replay(definition, [record async for record in self.records(run_id)], until=until)
+
+    async def explain(self, run_id: str, *, brief: bool = False) -> list["Sentence"]:
+        """The run in plain sentences. With `brief`, from its story, which needs no auditor's role."""
+        from foureyes.evidence.explain import explain
+
+        definition = await self.get_definition(run_id)
+        records = self.story(run_id, follow=False) if brief else self.records(run_id)
+        return explain(definition, [record async for record in records])
 
     async def summarize(self, summaries: Sequence[Summary], *, worker: str) -> None:
         """For the audit agent: close these runs' chains."""

@@ -55,17 +55,37 @@ class RunRow:
 class Verdict:
     manifest: Manifest
     checkpoint: Checkpoint | None = None
+    signed_by: list[str] = field(default_factory=list)
+    """The keys, of those given, that signed the checkpoint."""
     extends: int | None = None
     """The size of the earlier checkpoint that the log was shown to extend."""
     records: int = 0
     runs: int = 0
     effects: int = 0
+    approved: int = 0
+    """Of those starts of an effect, how many were shown to have had their approvals."""
     failures: list[Finding] = field(default_factory=list)
     """The first of integrity or completeness ends the check. Of controls, each run's first is here."""
     unchecked: list[Finding] = field(default_factory=list)
     """Controls that a hidden payload keeps from being checked. They have not passed."""
     hidden: Counter[str] = field(default_factory=Counter)
     """How many payloads are masked, erased or left out, and so are not checked against their digests."""
+    changes: list[bytes] = field(default_factory=list, repr=False)
+    """The lines of the tenant's chain of controls."""
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the records are whole and as sealed, so that what they say can be relied on."""
+        return all(it.check == "controls" for it in self.failures)
+
+    @property
+    def covers(self) -> str:
+        it = self.manifest
+        return {
+            "tenant": "the whole log",
+            "run": f"the run {it.run_id}",
+            "period": f"the period from {it.since or 'the start'} to {it.until or 'the checkpoint'}",
+        }[it.scope]
 
     @property
     def ok(self) -> bool:

@@ -96,6 +96,13 @@ def opened(note: str, keys: Sequence[VerifierKey]) -> str:
     return text
 
 
+def signers(note: str, keys: Sequence[VerifierKey]) -> list[VerifierKey]:
+    """Of a note that has been opened."""
+    lines = (it.split(" ") for it in note.rpartition("\n\n")[2].split("\n")[:-1])
+    named = {(name, from_base64(signature)[:4]) for _, name, signature in lines}
+    return [key for key in keys if (key.name, key.id) in named]
+
+
 class Checkpoint(NamedTuple):
     """A C2SP tlog-checkpoint."""
 

@@ -32,6 +32,7 @@ class Sealed:
         self._bundle, self._manifest, self._keys = bundle, bundle.manifest, keys
         note = bundle.text(files.CHECKPOINT, notes.NOTE_BYTES)
         self.checkpoint = signed("checkpoint", note, keys, Checkpoint.parse)
+        self.signers = notes.signers(note, keys)
         self.control_chain = f"controls/{self.checkpoint.tenant}"
         self.controls: list[bytes] = []
         """The lines of that chain."""

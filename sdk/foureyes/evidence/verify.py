@@ -38,7 +38,7 @@ def verify(
         verdict = Verdict(bundle.manifest)
         try:
             sealed = Sealed(bundle, trusted)
-            verdict.checkpoint = sealed.checkpoint
+            verdict.checkpoint, verdict.signed_by = sealed.checkpoint, list(map(str, sealed.signers))
             earlier = (
                 None if since is None else signed("earlier checkpoint", since, trusted, Checkpoint.parse)
             )
@@ -47,7 +47,7 @@ def verify(
             except Breach as breach:
                 verdict.failures.append(_located(breach, bundle, sealed))
                 return verdict
-            verdict.extends = earlier.size if earlier else None
+            verdict.extends, verdict.changes = earlier.size if earlier else None, sealed.controls
             _Reading(bundle, sealed, verdict, on_run or (lambda _: None)).read()
             if not verdict.ok and (first := verdict.failures[0]).rule in ("chain", "format"):
                 verdict.failures[0] = (
@@ -183,9 +183,11 @@ class _Reading:
             if event_type in _AFTER_THE_END:
                 raise Breach("controls", "reopened", "the run had ended")
             return
-        self._verdict.effects += event_type == EventType.EFFECT_STARTED
+        is_effect = event_type == EventType.EFFECT_STARTED
+        self._verdict.effects += is_effect
         try:
             run.add(fields, body)
+            self._verdict.approved += is_effect
         except Hidden:
             run.row.controls = "failed" if run.row.controls == "failed" else "not checkable"
             text = (

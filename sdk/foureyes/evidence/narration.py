@@ -1,0 +1,187 @@
+"""What each kind of record says, in words."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from foureyes import citations
+from foureyes.records import EventType, Record, payload_digest
+
+_QUOTED_CHARS = 600
+_LISTED = 12
+_CHOICES = {"approve": "approved", "reject": "rejected", "request_changes": "asked for changes to"}
+_PLAIN: Mapping[str, str] = {
+    EventType.RUN_CANCELLED: "{who} cancelled the run: {payload}",
+    EventType.RUN_PAUSED: "{who} paused the run: {payload}",
+    EventType.RUN_RESUMED: "{who} resumed the run: {payload}",
+    EventType.RUN_STOPPING: "The run began to stop, as {stop_reason}.",
+    EventType.RUN_FINISHED: "The run ended {stop_reason}: {detail}.",
+    EventType.ROLLBACK_STARTED: "{who} started a rollback, as the run {rollback}.",
+    EventType.ROLLBACK_REFUSED: "A rollback was refused: {payload}",
+    EventType.STEP_RETRIED: "Attempt {attempt} of {name} failed ({cause}), to be tried again: {payload}",
+    EventType.STEP_INTERRUPTED: "Attempt {attempt} of {name} was interrupted ({cause}).",
+    EventType.STEP_OVERRIDDEN: "{who} overrode {name}, seconded by {seconded_by}, with: {payload}",
+    EventType.STEP_DEAD: "{name} was given up on ({cause}): {payload}",
+    EventType.STEP_REDRIVEN: "{who} had {name} tried again.",
+    EventType.STEP_STALE: "{name} found the outside world not as its plan assumed: {payload}",
+    EventType.STEP_UNRESOLVED: "The run went on without {name} ({cause}).",
+    EventType.STEP_CANCELLED: "{name} was cancelled while {was}.",
+    EventType.BUDGET_REFUSED: "The budget did not allow {name} a model call of {tokens} tokens.",
+    EventType.FILE_SAVED: "{name} saved a file: {payload}",
+    EventType.ATTEMPT_REFUSED: "A report from {who} on {name} was refused, as its attempt was over.",
+    EventType.TOOL_STARTED: "{name} called the tool {tool} with: {payload}",
+    EventType.TOOL_FINISHED: "The tool {tool} answered: {payload}",
+    EventType.TOOL_REFUSED: "{name} was refused a tool ({reason}): {payload}",
+    EventType.AGENT_MESSAGE: "An agent in {name} said: {payload}",
+    EventType.AGENT_HANDOFF: "An agent in {name} handed over to another.",
+    EventType.EFFECT_STARTED: "{who} started the effect {name} on the plan {digest:.8}, as {gate} allowed. "
+    "{responsible} was responsible.",
+    EventType.EFFECT_REFUSED: "The effect {name} was refused its start.",
+    EventType.GATE_ESCALATED: "The gate {name} was escalated to the group {to}.",
+    EventType.VOTE_REFUSED: "The vote of {who} at {name} was refused, under the rule '{rule}'.",
+    EventType.PAYLOADS_ERASED: "{who} erased the run's business data.",
+}
+_ROUTINE = frozenset(
+    [
+        EventType.STEP_CLAIMED,
+        EventType.STEP_HELD,
+        EventType.BUDGET_RESERVED,
+        EventType.BUDGET_SPENT,
+        EventType.AGENT_SPEAKER,
+    ]
+)
+
+
+def node_name(step_id: str) -> str:
+    return step_id.split(".")[1].partition("-")[0]
+
+
+def _name(step_id: str) -> str:
+    name, round = step_id.split(".")[-2:]
+    return f"'{name}'" if round == "1" else f"'{name}' (round {round})"
+
+
+def _quoted(value: Any) -> str:
+    text = orjson.dumps(value).decode()
+    return text if len(text) <= _QUOTED_CHARS else f"{text[:_QUOTED_CHARS]}... ({len(text):,} characters)"
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
+    return ", ".join(items[:_LISTED]) + more or "nothing"
+
+
+def _is_altered(record: Record) -> bool:
+    return bool(record.salt) and payload_digest(record.salt, record.body) != record.fields["payload_digest"]
+
+
+def _value(record: Record) -> Any:
+    """A masked payload need not be JSON any more."""
+    try:
+        return None if _is_altered(record) else record.payload
+    except ValueError:
+        return record.body.decode(errors="replace")
+
+
+class Narrator:
+    def __init__(self, definition: Any, records: Sequence[Record]) -> None:
+        self._nodes = {node["name"]: node for node in definition["nodes"]}
+        self._is_erased = any(it.event_type == EventType.PAYLOADS_ERASED for it in records)
+        self._scheduled: set[str] = set()
+        self._prompted: set[str] = set()
+
+    def tell(self, record: Record) -> Iterator[str]:
+        data, who, responsible = record.data, record.principal, record.fields["responsible"]
+        step = data.get("step") or data.get("gate") or ""
+        name = _name(step) if step else "a step"
+        match kind := record.event_type:
+            case EventType.RUN_SUBMITTED:
+                yield f"{who} asked for '{data['workflow']}': {self._payload(record)}"
+                origin = f" It came from the run {data['parent']}." if data.get("parent") else ""
+                yield f"It followed version {data['version']:.8}. {responsible} was responsible.{origin}"
+            case EventType.STEP_SCHEDULED:
+                self._scheduled.add(step)
+                seen = [f"the output of {_name(it)}" if "." in it else "the request" for it in data["inputs"]]
+                feedback = ", with feedback on its last round" if data.get("feedback") else ""
+                yield (
+                    f"{name} was given to the skill {data['skill']} (version {data['version']}), because "
+                    f"{data['reason']}. It saw {_listed(seen)}{feedback}."
+                )
+            case EventType.MODEL_CALLED:
+                yield from self._model_call(record, step)
+            case EventType.STEP_COMPLETED:
+                yield from self._result(record, step)
+            case EventType.GATE_OPENED:
+                seats = " and ".join(f"{n} of the group {it}" for it, n in data["seats"].items() if n)
+                tier = f" ({data['tier']})" if data.get("tier") else ""
+                needed = f"It needed {seats or 'nobody'}{tier}."
+                yield f"The gate {name} opened on the plan {data['digest']:.8}. {needed}"
+            case EventType.VOTE_CAST:
+                yield (
+                    f"{who} {_CHOICES[data['choice']]} the plan {data['digest']:.8} at {name}, where "
+                    f"{responsible} was responsible: {self._payload(record)}"
+                )
+            case EventType.GATE_CLOSED:
+                approvers = (
+                    f", with the approval of {_listed(data['approvers'])}" if data["approvers"] else ""
+                )
+                yield f"The gate {name} closed as {data['outcome']}{approvers}."
+            case EventType.RUN_SUMMARIZED:
+                found = "intact" if data["intact"] else f"broken: {data['fault']}"
+                yield f"The audit agent found the run's records {found}."
+            case _ if kind in _PLAIN:
+                facts = defaultdict(lambda: "not recorded", data)
+                facts.update(who=who, name=name, responsible=responsible, payload=self._payload(record))
+                facts.update(seconded_by=_listed(data.get("seconded_by") or ()))
+                facts.update(gate=_name(data["gate"]) if data.get("gate") else "")
+                yield _PLAIN[kind].format_map(facts)
+            case _ if kind not in _ROUTINE:
+                yield f"{who} caused the record {kind}."
+
+    def _payload(self, record: Record) -> str:
+        if not record.fields["payload_digest"]:
+            return "(nothing recorded)"
+        if not record.body:
+            return "(erased)" if self._is_erased else "(erased, or left out of this copy)"
+        if _is_altered(record):
+            return "(altered: it does not match its digest)"
+        value = _value(record)
+        is_reason = isinstance(value, dict) and list(value) == ["reason"]
+        return _quoted(value["reason"] if is_reason else value) + " (masked)" * record.is_masked
+
+    def _model_call(self, record: Record, step: str) -> Iterator[str]:
+        data, name = record.data, node_name(step)
+        counts = data.get("prompt_tokens"), data.get("completion_tokens")
+        tokens = "" if None in counts else ", with {} tokens in and {} out".format(*counts)
+        yield f"{_name(step)} called the model {data.get('model')}{tokens}. Outcome: {data.get('outcome')}."
+        if name not in self._prompted:
+            self._prompted.add(name)
+            if prompt := self._nodes[name].get("prompt"):
+                yield f"Its prompt, from the definition: {_quoted(prompt)}"
+            else:
+                yield f"What it sent, and the reply: {self._payload(record)}"
+
+    def _result(self, record: Record, step: str) -> Iterator[str]:
+        data, node, value = record.data, self._nodes[node_name(step)], _value(record)
+        if step not in self._scheduled and "-" not in step.split(".")[1]:
+            sources = [it if isinstance(it, str) else it["step"] for it in node["sees"]]
+            seen = ["the request" if it == "request" else f"the output of '{it}'" for it in sources]
+            yield f"{_name(step)} is the skill {node['skill']}, which is defined to see {_listed(seen)}."
+        did = (
+            f"{_CHOICES[data['choice']]} the plan {data['digest']:.8} in" if "choice" in data else "completed"
+        )
+        yield (
+            f"{record.principal} {did} {_name(step)}, for which {record.fields['responsible']} was "
+            f"responsible: {self._payload(record)}"
+        )
+        if data.get("spawns"):
+            yield f"It spawned {data['spawns']:,} step(s)."
+        cited = value.get("citations") if node.get("decides") and isinstance(value, dict) else None
+        if isinstance(cited, list):
+            clauses = citations.clause_texts(node["policy"])
+            names = list(dict.fromkeys(map(str, cited)))
+            yield from (f"It cited {it}: {_quoted(clauses[it])}" for it in names if it in clauses)
+            if inputs := [it for it in names if it not in clauses]:
+                yield f"Of what it saw, it cited {_listed(inputs)}."
