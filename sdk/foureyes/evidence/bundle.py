@@ -167,12 +167,18 @@ class Bundle:
 def _readable(name: str) -> Iterator[None]:
     try:
         yield
+    except InvalidInput:
+        raise
     except (
         zipfile.BadZipFile,
         zlib.error,
         EOFError,
         NotImplementedError,
         RuntimeError,
-        UnicodeError,
+        ValueError,
+        OverflowError,
+        OSError,
     ) as error:
+        if isinstance(error, OSError) and error.filename:  # not a seek to an offset that the zip made up
+            raise
         raise InvalidInput(f"{name} cannot be read as part of a zip file: {error}.") from None
