@@ -1,8 +1,13 @@
 """foureyes audit."""
 
 import json
+import os
 import re
+import stat
+import sys
 from collections.abc import Collection
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +16,7 @@ from foureyes.errors import NotFound
 from foureyes.records import Record
 from foureyes_cli import terminal
 from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.feed import Cursor, feed
 from foureyes_cli.json_output import print_json
 
 group = typer.Typer(help="Read the records. With --json, as JSON Lines.")
@@ -51,19 +57,55 @@ async def tail(
             min=1, max=_LARGEST, metavar="N", help="The last N records or, with --from, the next N."
         ),
     ] = None,
+    cursor_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--cursor", metavar="FILE", help="Go on from where this file says, and keep it current."
+        ),
+    ] = None,
+    otlp: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Send the records here over OTLP/HTTP, with no payloads."),
+    ] = None,
 ) -> None:
-    """Show the tenant's whole log in order."""
-    end = None if start is None or limit is None else start + limit
-    first = -(limit or 0) if start is None else start
-    count = 0
-    async for record in call.client.tail(first, end, follow=follow, payloads=call.json):
+    """Show the tenant's whole log in order, or feed it to another system."""
+
+    def take(record: Record) -> None:
         if call.json:
             print_json(_document(record))
         else:
             print_record(record)
-        # The log can grow between finding its end and reading up to it.
-        if (count := count + 1) == limit and not follow:
-            break
+
+    cursor = Cursor(cursor_file) if cursor_file else None
+    if cursor:
+        start = await cursor.position(call.client) or start or 0
+    end = None if start is None or limit is None else start + limit
+    if start is None:
+        start = 0
+        if limit:
+            async for first in call.client.tail(-limit):
+                start = first.position or 0
+                break
+            end = None if follow else start + limit
+    send = partial(feed, call.client, start, end, follow=follow, cursor=cursor)
+    if otlp is None:
+        await send(payloads=call.json, take=take, flush=_flush)
+        return
+    from foureyes_cli.otlp import Receiver
+
+    async with Receiver(otlp, forever=follow) as receiver:
+        await send(payloads=False, take=receiver.take, flush=receiver.flush)
+    if call.json:
+        print_json({"sent": receiver.sent})
+    else:
+        terminal.line(f"The receiver accepted {receiver.sent:,} record(s).")
+
+
+async def _flush() -> None:
+    """A file is synced, or a power cut could keep the cursor and lose the records."""
+    sys.stdout.flush()
+    if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+        os.fsync(sys.stdout.fileno())
 
 
 def _document(record: Record) -> dict[str, Any]:
