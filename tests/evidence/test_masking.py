@@ -9,6 +9,7 @@ from foureyes import App, InvalidInput, Refused, Sensitive, StepContext
 from foureyes.records import EventType, payload_digest
 from foureyes_host.commands.reads import RecordRead
 from tests.support.payments import QUICK, gate_of, one_step, settled, submit, vote
+from tests.support.scripted_model import ScriptedModel, says
 
 CARD, EMAIL, NAME = "4111 1111 1111 1111", "holder@example.com", "Zzyzx"
 NOTE, SHOWN = f"card {CARD} of {EMAIL}", "card [card ending 1111] of [e-mail]"
@@ -157,7 +158,23 @@ async def test_failures_overrides_and_rollbacks_leak_nothing(system, caplog):
     assert len(leaks([it async for it in officer.records(run.run_id)])) == 3
 
 
-async def test_a_request_that_is_marked_as_a_whole_is_masked_as_a_whole(system):
+async def test_a_plan_and_its_run_mask_what_their_skills_mark(system, monkeypatch):
+    await system.deploy(onboarding())
+    maker = await system.client("acme/maker")
+    with ScriptedModel() as model:
+        for name, value in model.environment("plan").items():
+            monkeypatch.setenv(name, value)
+        await system.add_worker(None, "plan")
+        node = {"name": "screen", "kind": "step", "skill": "screen", "after": [], "sees": ["request"]}
+        model.script(says({"reason": "It does the job.", "nodes": [node]}))
+        planning = await (await maker.plan("Screen them.", input={"name": NAME})).wait()
+    await vote(system, "acme/checker1", await gate_of(system, planning))
+    run = await maker.result((await maker.result(planning.run_id)).output["run_id"])
+    assert (run.stop_reason, run.output["name"]) == ("completed", "[masked]")
+    assert not leaks(await system.log(payloads=True))
+
+
+async def test_a_mark_on_a_whole_output_masks_every_payload(system):
     async def greet(ctx: StepContext, text: str) -> Annotated[str, Sensitive]:
         return f"Dear {text}"
 
