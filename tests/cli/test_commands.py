@@ -189,6 +189,7 @@ def test_the_demo_tells_the_whole_story_and_leaves_nothing_behind(tmp_path):
     shown = said("demo", cwd=tmp_path, env={**os.environ, "TMPDIR": str(tmp_path / "tmp")})
     for part in ("Rule-based", "vote.refused", "acme/checker2 approves", "exactly once", "run.summarized"):
         assert part in shown
+    assert shown.index("run.summarized") < shown.index("Verified.") < shown.index("The copy does not verify.")
     assert [path.name for path in tmp_path.rglob("*")] == ["tmp"]
     pids = re.findall(r"\d+", re.search("Processes: .*", shown)[0])
     assert len(set(pids)) == 7
