@@ -12,6 +12,7 @@ from foureyes_cli import (
     dead_letters,
     demo,
     dev,
+    erasure,
     evidence,
     files,
     gates,
@@ -21,6 +22,7 @@ from foureyes_cli import (
     planning,
     responsibility,
     runs,
+    search,
     services,
     submit,
     subscriptions,
@@ -38,8 +40,11 @@ _GROUPS = {
     "skills": planning.skills_group,
     "rules": planning.rules_group,
     "keys": keys.group,
+    "holds": erasure.group,
     "audit": audit.group,
 }
+
+audit.group.command()(search.search)
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (demo.demo, dev.dev, submit.submit, planning.plan, keys.whoami, keys.env, bench.bench):
@@ -49,6 +54,7 @@ for command in (interventions.halt, interventions.unhalt, interventions.halts, r
 app.command()(login.login)
 app.command()(login.logout)
 app.command(rich_help_panel="Evidence")(evidence.verify)
+app.command(rich_help_panel="Evidence")(erasure.erase)
 for service in (
     services.host,
     services.worker,

@@ -34,6 +34,9 @@ async def submit(
         str | None, typer.Option(metavar="K", help="Makes a repeat safe. Row n of a batch has the key K:n.")
     ] = None,
     files: FileOptions = None,
+    reference: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Whom it is about, such as account=12345.")
+    ] = None,
     wait: runs.Wait = False,
     batch: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Start a run for each row.")] = None,
     column: Annotated[str | None, typer.Option(metavar="NAME", help="The batch's column of text.")] = None,
@@ -46,6 +49,8 @@ async def submit(
         )
     if (batch is None) != (column is None):
         raise WrongUsage("--batch and --column go together: the file, and the name of its column of text.")
+    if reference and batch:
+        raise WrongUsage("--reference is for one request. For a batch, give the workflow `references`.")
     if key == "":
         raise WrongUsage("--key is empty, so a repeat would start another run. Give a key, or leave it out.")
     if batch is not None and column is not None:
@@ -55,7 +60,7 @@ async def submit(
         await _submit_batch(call, workflow, found.rows, key or new_id(), wait)
     else:
         request = text if text is not None else await structured_request(call, document, files)
-        run = await call.client.submit(workflow, request, key=key or "")
+        run = await call.client.submit(workflow, request, key=key or "", references=reference or ())
         await runs.report(call, run.run_id, wait=wait)
 
 

@@ -436,3 +436,95 @@ class DeleteSubscriptionResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["abandoned", b"abandoned"]) -> None: ...
 
 Global___DeleteSubscriptionResponse: typing_extensions.TypeAlias = DeleteSubscriptionResponse
+
+@typing.final
+class DataRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    REFERENCE_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    reference: builtins.str
+    """NAME=VALUE."""
+    run_id: builtins.str
+    reason: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        reference: builtins.str = ...,
+        run_id: builtins.str = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["reason", b"reason", "reference", b"reference", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+
+Global___DataRequest: typing_extensions.TypeAlias = DataRequest
+
+@typing.final
+class Hold(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HOLD_ID_FIELD_NUMBER: builtins.int
+    REFERENCE_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    PLACED_BY_FIELD_NUMBER: builtins.int
+    PLACED_AT_FIELD_NUMBER: builtins.int
+    hold_id: builtins.str
+    reference: builtins.str
+    run_id: builtins.str
+    reason: builtins.str
+    placed_by: builtins.str
+    placed_at: builtins.str
+    def __init__(
+        self,
+        *,
+        hold_id: builtins.str = ...,
+        reference: builtins.str = ...,
+        run_id: builtins.str = ...,
+        reason: builtins.str = ...,
+        placed_by: builtins.str = ...,
+        placed_at: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["hold_id", b"hold_id", "placed_at", b"placed_at", "placed_by", b"placed_by", "reason", b"reason", "reference", b"reference", "run_id", b"run_id"]) -> None: ...
+
+Global___Hold: typing_extensions.TypeAlias = Hold
+
+@typing.final
+class ReleaseHoldRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    HOLD_ID_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    hold_id: builtins.str
+    reason: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        hold_id: builtins.str = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["hold_id", b"hold_id", "reason", b"reason", "tenant", b"tenant"]) -> None: ...
+
+Global___ReleaseHoldRequest: typing_extensions.TypeAlias = ReleaseHoldRequest
+
+@typing.final
+class ListHoldsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HOLDS_FIELD_NUMBER: builtins.int
+    @property
+    def holds(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Hold]: ...
+    def __init__(
+        self,
+        *,
+        holds: collections.abc.Iterable[Global___Hold] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["holds", b"holds"]) -> None: ...
+
+Global___ListHoldsResponse: typing_extensions.TypeAlias = ListHoldsResponse

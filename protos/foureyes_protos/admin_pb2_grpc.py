@@ -564,6 +564,209 @@ class Keys(object):
             _registered_method=True)
 
 
+class RetentionStub(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Erase = channel.unary_unary(
+                '/foureyes.v1.Retention/Erase',
+                request_serializer=foureyes__protos_dot_admin__pb2.DataRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_common__pb2.Change.FromString,
+                _registered_method=True)
+        self.PlaceHold = channel.unary_unary(
+                '/foureyes.v1.Retention/PlaceHold',
+                request_serializer=foureyes__protos_dot_admin__pb2.DataRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_admin__pb2.Hold.FromString,
+                _registered_method=True)
+        self.ReleaseHold = channel.unary_unary(
+                '/foureyes.v1.Retention/ReleaseHold',
+                request_serializer=foureyes__protos_dot_admin__pb2.ReleaseHoldRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_common__pb2.Change.FromString,
+                _registered_method=True)
+        self.ListHolds = channel.unary_unary(
+                '/foureyes.v1.Retention/ListHolds',
+                request_serializer=foureyes__protos_dot_admin__pb2.TenantRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_admin__pb2.ListHoldsResponse.FromString,
+                _registered_method=True)
+
+
+class RetentionServicer(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def Erase(self, request, context):
+        """Proposes to erase the business data of a data subject's runs, or of one run. A second administrator must agree.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PlaceHold(self, request, context):
+        """With neither a reference nor a run, it holds the whole tenant's data.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReleaseHold(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListHolds(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_RetentionServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Erase': grpc.unary_unary_rpc_method_handler(
+                    servicer.Erase,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.DataRequest.FromString,
+                    response_serializer=foureyes__protos_dot_common__pb2.Change.SerializeToString,
+            ),
+            'PlaceHold': grpc.unary_unary_rpc_method_handler(
+                    servicer.PlaceHold,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.DataRequest.FromString,
+                    response_serializer=foureyes__protos_dot_admin__pb2.Hold.SerializeToString,
+            ),
+            'ReleaseHold': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReleaseHold,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.ReleaseHoldRequest.FromString,
+                    response_serializer=foureyes__protos_dot_common__pb2.Change.SerializeToString,
+            ),
+            'ListHolds': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListHolds,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.TenantRequest.FromString,
+                    response_serializer=foureyes__protos_dot_admin__pb2.ListHoldsResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'foureyes.v1.Retention', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('foureyes.v1.Retention', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Retention(object):
+    """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def Erase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Retention/Erase',
+            foureyes__protos_dot_admin__pb2.DataRequest.SerializeToString,
+            foureyes__protos_dot_common__pb2.Change.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PlaceHold(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Retention/PlaceHold',
+            foureyes__protos_dot_admin__pb2.DataRequest.SerializeToString,
+            foureyes__protos_dot_admin__pb2.Hold.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReleaseHold(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Retention/ReleaseHold',
+            foureyes__protos_dot_admin__pb2.ReleaseHoldRequest.SerializeToString,
+            foureyes__protos_dot_common__pb2.Change.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListHolds(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Retention/ListHolds',
+            foureyes__protos_dot_admin__pb2.TenantRequest.SerializeToString,
+            foureyes__protos_dot_admin__pb2.ListHoldsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
 class SubscriptionsStub(object):
     """Missing associated documentation comment in .proto file."""
 

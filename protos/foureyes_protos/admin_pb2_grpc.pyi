@@ -477,6 +477,173 @@ class KeysServicer(metaclass=abc.ABCMeta):
 
 def add_KeysServicer_to_server(servicer: KeysServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
 
+_RetentionEraseType = typing_extensions.TypeVar(
+    '_RetentionEraseType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.DataRequest,
+        foureyes_protos.common_pb2.Change,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.DataRequest,
+        foureyes_protos.common_pb2.Change,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.DataRequest,
+        foureyes_protos.common_pb2.Change,
+    ],
+)
+
+_RetentionPlaceHoldType = typing_extensions.TypeVar(
+    '_RetentionPlaceHoldType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.DataRequest,
+        foureyes_protos.admin_pb2.Hold,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.DataRequest,
+        foureyes_protos.admin_pb2.Hold,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.DataRequest,
+        foureyes_protos.admin_pb2.Hold,
+    ],
+)
+
+_RetentionReleaseHoldType = typing_extensions.TypeVar(
+    '_RetentionReleaseHoldType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ReleaseHoldRequest,
+        foureyes_protos.common_pb2.Change,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ReleaseHoldRequest,
+        foureyes_protos.common_pb2.Change,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ReleaseHoldRequest,
+        foureyes_protos.common_pb2.Change,
+    ],
+)
+
+_RetentionListHoldsType = typing_extensions.TypeVar(
+    '_RetentionListHoldsType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.ListHoldsResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.ListHoldsResponse,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.ListHoldsResponse,
+    ],
+)
+
+class RetentionStub(typing.Generic[_RetentionEraseType, _RetentionPlaceHoldType, _RetentionReleaseHoldType, _RetentionListHoldsType]):
+    @typing.overload
+    def __init__(self: RetentionStub[
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.DataRequest,
+            foureyes_protos.common_pb2.Change,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.DataRequest,
+            foureyes_protos.admin_pb2.Hold,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.ReleaseHoldRequest,
+            foureyes_protos.common_pb2.Change,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.TenantRequest,
+            foureyes_protos.admin_pb2.ListHoldsResponse,
+        ],
+    ], channel: grpc.Channel) -> None: ...
+
+    @typing.overload
+    def __init__(self: RetentionStub[
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.DataRequest,
+            foureyes_protos.common_pb2.Change,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.DataRequest,
+            foureyes_protos.admin_pb2.Hold,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.ReleaseHoldRequest,
+            foureyes_protos.common_pb2.Change,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.TenantRequest,
+            foureyes_protos.admin_pb2.ListHoldsResponse,
+        ],
+    ], channel: grpc.aio.Channel) -> None: ...
+
+    Erase: _RetentionEraseType
+    """Proposes to erase the business data of a data subject's runs, or of one run. A second administrator must agree."""
+
+    PlaceHold: _RetentionPlaceHoldType
+    """With neither a reference nor a run, it holds the whole tenant's data."""
+
+    ReleaseHold: _RetentionReleaseHoldType
+
+    ListHolds: _RetentionListHoldsType
+
+RetentionAsyncStub: typing_extensions.TypeAlias = RetentionStub[
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.DataRequest,
+        foureyes_protos.common_pb2.Change,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.DataRequest,
+        foureyes_protos.admin_pb2.Hold,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ReleaseHoldRequest,
+        foureyes_protos.common_pb2.Change,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.TenantRequest,
+        foureyes_protos.admin_pb2.ListHoldsResponse,
+    ],
+]
+
+class RetentionServicer(metaclass=abc.ABCMeta):
+    @abc.abstractmethod
+    def Erase(
+        self,
+        request: foureyes_protos.admin_pb2.DataRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.common_pb2.Change, collections.abc.Awaitable[foureyes_protos.common_pb2.Change]]:
+        """Proposes to erase the business data of a data subject's runs, or of one run. A second administrator must agree."""
+
+    @abc.abstractmethod
+    def PlaceHold(
+        self,
+        request: foureyes_protos.admin_pb2.DataRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.admin_pb2.Hold, collections.abc.Awaitable[foureyes_protos.admin_pb2.Hold]]:
+        """With neither a reference nor a run, it holds the whole tenant's data."""
+
+    @abc.abstractmethod
+    def ReleaseHold(
+        self,
+        request: foureyes_protos.admin_pb2.ReleaseHoldRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.common_pb2.Change, collections.abc.Awaitable[foureyes_protos.common_pb2.Change]]: ...
+
+    @abc.abstractmethod
+    def ListHolds(
+        self,
+        request: foureyes_protos.admin_pb2.TenantRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.admin_pb2.ListHoldsResponse, collections.abc.Awaitable[foureyes_protos.admin_pb2.ListHoldsResponse]]: ...
+
+def add_RetentionServicer_to_server(servicer: RetentionServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+
 _SubscriptionsListSubscriptionsType = typing_extensions.TypeVar(
     '_SubscriptionsListSubscriptionsType',
     grpc.UnaryUnaryMultiCallable[

@@ -387,3 +387,73 @@ class Export(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["checkpoint", b"checkpoint", "earlier", b"earlier", "end", b"end", "start", b"start", "statement", b"statement"]) -> None: ...
 
 Global___Export: typing_extensions.TypeAlias = Export
+
+@typing.final
+class SearchLogRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    PRINCIPAL_FIELD_NUMBER: builtins.int
+    EVENT_TYPE_FIELD_NUMBER: builtins.int
+    SINCE_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    start: builtins.int
+    """The position to go on from."""
+    principal: builtins.str
+    """Filters, each ignored if empty."""
+    event_type: builtins.str
+    since: builtins.str
+    until: builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        start: builtins.int = ...,
+        principal: builtins.str = ...,
+        event_type: builtins.str = ...,
+        since: builtins.str = ...,
+        until: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["event_type", b"event_type", "principal", b"principal", "since", b"since", "start", b"start", "tenant", b"tenant", "until", b"until"]) -> None: ...
+
+Global___SearchLogRequest: typing_extensions.TypeAlias = SearchLogRequest
+
+@typing.final
+class SearchLogResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Found(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        LINE_FIELD_NUMBER: builtins.int
+        POSITION_FIELD_NUMBER: builtins.int
+        line: builtins.bytes
+        position: builtins.int
+        def __init__(
+            self,
+            *,
+            line: builtins.bytes = ...,
+            position: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["line", b"line", "position", b"position"]) -> None: ...
+
+    FOUND_FIELD_NUMBER: builtins.int
+    MORE_FIELD_NUMBER: builtins.int
+    NEXT_FIELD_NUMBER: builtins.int
+    more: builtins.bool
+    next: builtins.int
+    @property
+    def found(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___SearchLogResponse.Found]: ...
+    def __init__(
+        self,
+        *,
+        found: collections.abc.Iterable[Global___SearchLogResponse.Found] | None = ...,
+        more: builtins.bool = ...,
+        next: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["found", b"found", "more", b"more", "next", b"next"]) -> None: ...
+
+Global___SearchLogResponse: typing_extensions.TypeAlias = SearchLogResponse

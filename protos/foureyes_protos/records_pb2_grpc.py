@@ -55,6 +55,11 @@ class RecordsStub(object):
                 request_serializer=foureyes__protos_dot_records__pb2.SummarizeRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_common__pb2.Empty.FromString,
                 _registered_method=True)
+        self.SearchLog = channel.unary_unary(
+                '/foureyes.v1.Records/SearchLog',
+                request_serializer=foureyes__protos_dot_records__pb2.SearchLogRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_records__pb2.SearchLogResponse.FromString,
+                _registered_method=True)
         self.ReadDefinition = channel.unary_unary(
                 '/foureyes.v1.Records/ReadDefinition',
                 request_serializer=foureyes__protos_dot_records__pb2.ReadDefinitionRequest.SerializeToString,
@@ -94,6 +99,13 @@ class RecordsServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SearchLog(self, request, context):
+        """Finds records in log order, without their payloads. A page may be empty and still have more after it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReadDefinition(self, request, context):
         """The definition that a run follows.
         """
@@ -123,6 +135,11 @@ def add_RecordsServicer_to_server(servicer, server):
                     servicer.Summarize,
                     request_deserializer=foureyes__protos_dot_records__pb2.SummarizeRequest.FromString,
                     response_serializer=foureyes__protos_dot_common__pb2.Empty.SerializeToString,
+            ),
+            'SearchLog': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchLog,
+                    request_deserializer=foureyes__protos_dot_records__pb2.SearchLogRequest.FromString,
+                    response_serializer=foureyes__protos_dot_records__pb2.SearchLogResponse.SerializeToString,
             ),
             'ReadDefinition': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadDefinition,
@@ -238,6 +255,33 @@ class Records(object):
             '/foureyes.v1.Records/Summarize',
             foureyes__protos_dot_records__pb2.SummarizeRequest.SerializeToString,
             foureyes__protos_dot_common__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchLog(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Records/SearchLog',
+            foureyes__protos_dot_records__pb2.SearchLogRequest.SerializeToString,
+            foureyes__protos_dot_records__pb2.SearchLogResponse.FromString,
             options,
             channel_credentials,
             insecure,

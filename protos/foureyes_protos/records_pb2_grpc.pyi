@@ -90,6 +90,22 @@ _RecordsSummarizeType = typing_extensions.TypeVar(
     ],
 )
 
+_RecordsSearchLogType = typing_extensions.TypeVar(
+    '_RecordsSearchLogType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.SearchLogRequest,
+        foureyes_protos.records_pb2.SearchLogResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.SearchLogRequest,
+        foureyes_protos.records_pb2.SearchLogResponse,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.SearchLogRequest,
+        foureyes_protos.records_pb2.SearchLogResponse,
+    ],
+)
+
 _RecordsReadDefinitionType = typing_extensions.TypeVar(
     '_RecordsReadDefinitionType',
     grpc.UnaryUnaryMultiCallable[
@@ -106,7 +122,7 @@ _RecordsReadDefinitionType = typing_extensions.TypeVar(
     ],
 )
 
-class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _RecordsReadLogType, _RecordsSummarizeType, _RecordsReadDefinitionType]):
+class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _RecordsReadLogType, _RecordsSummarizeType, _RecordsSearchLogType, _RecordsReadDefinitionType]):
     @typing.overload
     def __init__(self: RecordsStub[
         grpc.UnaryUnaryMultiCallable[
@@ -124,6 +140,10 @@ class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _R
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.records_pb2.SummarizeRequest,
             foureyes_protos.common_pb2.Empty,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.SearchLogRequest,
+            foureyes_protos.records_pb2.SearchLogResponse,
         ],
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.records_pb2.ReadDefinitionRequest,
@@ -150,6 +170,10 @@ class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _R
             foureyes_protos.common_pb2.Empty,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.SearchLogRequest,
+            foureyes_protos.records_pb2.SearchLogResponse,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.records_pb2.ReadDefinitionRequest,
             foureyes_protos.records_pb2.Definition,
         ],
@@ -168,6 +192,9 @@ class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _R
 
     Summarize: _RecordsSummarizeType
     """Appends each finished run's closing summary, unless it has one."""
+
+    SearchLog: _RecordsSearchLogType
+    """Finds records in log order, without their payloads. A page may be empty and still have more after it."""
 
     ReadDefinition: _RecordsReadDefinitionType
     """The definition that a run follows."""
@@ -188,6 +215,10 @@ RecordsAsyncStub: typing_extensions.TypeAlias = RecordsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.records_pb2.SummarizeRequest,
         foureyes_protos.common_pb2.Empty,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.SearchLogRequest,
+        foureyes_protos.records_pb2.SearchLogResponse,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.records_pb2.ReadDefinitionRequest,
@@ -229,6 +260,14 @@ class RecordsServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.common_pb2.Empty, collections.abc.Awaitable[foureyes_protos.common_pb2.Empty]]:
         """Appends each finished run's closing summary, unless it has one."""
+
+    @abc.abstractmethod
+    def SearchLog(
+        self,
+        request: foureyes_protos.records_pb2.SearchLogRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.records_pb2.SearchLogResponse, collections.abc.Awaitable[foureyes_protos.records_pb2.SearchLogResponse]]:
+        """Finds records in log order, without their payloads. A page may be empty and still have more after it."""
 
     @abc.abstractmethod
     def ReadDefinition(

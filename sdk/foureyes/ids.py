@@ -2,11 +2,18 @@
 
 import os
 import time
+from datetime import datetime
 from typing import NamedTuple
 
 
-def new_id() -> str:
-    return f"{time.time_ns() // 1000:013x}{os.urandom(6).hex()}"
+def new_id(at: datetime | None = None) -> str:
+    return id_prefix(at) + os.urandom(6).hex()
+
+
+def id_prefix(at: datetime | None) -> str:
+    """What the ids of a moment start with."""
+    microseconds = time.time_ns() // 1000 if at is None else round(at.timestamp() * 1_000_000)
+    return f"{min(max(microseconds, 0), 16**13 - 1):013x}"
 
 
 class StepId(NamedTuple):

@@ -87,13 +87,35 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
         "Redrive",
     }
     stock = {it.name for it in agent_worker_pb2.DESCRIPTOR.services_by_name["AgentRpc"].methods}
+    holds = {"PlaceHold", "ListHolds"}
     work = {"Connect", "Upload", "ReadFile"}
     allowed = {
         "acme/maker": {*read, *submit, "Vote"},
         "acme/checker": {*read, *submit, "Vote"},
         "acme/operator": {*read, *queues, *intervene, "Vote", "DeleteSubscription"},
-        "acme/auditor": {*read, *queues, "Vote", "ReadRuns", "ReadLog", "HashSpans", "BeginExport"},
-        "acme/admin": {*follow, "Vote", "PublishWorkflow", "SetRules", "CreateKey", "RevokeKey", "ListKeys"},
+        "acme/auditor": {
+            *read,
+            *queues,
+            "Vote",
+            "ReadRuns",
+            "ReadLog",
+            "HashSpans",
+            "BeginExport",
+            "SearchLog",
+            *holds,
+        },
+        "acme/admin": {
+            *follow,
+            "Vote",
+            "PublishWorkflow",
+            "SetRules",
+            "CreateKey",
+            "RevokeKey",
+            "ListKeys",
+            *holds,
+            "ReleaseHold",
+            "Erase",
+        },
         "acme/runtime": {*read, *stock, *submit, "Connect"},
         "worker/apply": work,
         "worker/audit": {*work, "ReadRuns", "ReadLog", "HashSpans", "Summarize"},

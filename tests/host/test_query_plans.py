@@ -20,6 +20,10 @@ MAY_PASS_OVER_ROWS = {
     "sends_by_age": "only what is due to be forgotten",
     "runs_by_tenant": "only for lists",
     "steps_pkey": "only for a join on spawned steps, or to cancel them, and within one run",
+    "tenants": "one row a tenant",
+    "run_tags_pkey": "only to match a search's other tags",
+    "log_tags_pkey": "only to match a search's other tags",
+    "references_by_run": "a delete checks the index's own condition again",
     "files_sha256_tenant_key": "one row a tenant, for each hash",
 }
 
@@ -66,4 +70,6 @@ async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database,
         }
     assert {it for it in sifting if it[1] not in MAY_PASS_OVER_ROWS} == set()
     assert {name for name, index in sifting if index == "runs_by_tenant"} == {"list_runs"}
+    by_tag = {name for name, index in sifting if index in ("run_tags_pkey", "log_tags_pkey")}
+    assert by_tag == {"search_runs", "search_segments"}
     assert {name for name, index in sifting if index == "steps_pkey"} == {"descendants", "open_children"}

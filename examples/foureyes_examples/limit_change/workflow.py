@@ -6,7 +6,9 @@ from foureyes_examples.limit_change.skills import app, check_policy, classify, p
 
 CHECKERS = Tiers("plan.new", {usd(10_000): 0, usd(25_000): 1, MAXIMUM: 2}, above="rejected")
 
-flow = app.workflow("limit-change", owner="payments-risk", input=str)
+flow = app.workflow(
+    "limit-change", owner="payments-risk", input=str, references={"account": "triage.account"}
+)
 triage = flow.step(classify, name="triage")
 flow.end("out_of_scope", after=triage, when="!triage.in_scope")
 plan = flow.step(propose, name="plan", after=triage, when="triage.in_scope", sees=[flow.request, triage])

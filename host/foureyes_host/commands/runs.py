@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import orjson
@@ -18,14 +19,25 @@ from foureyes.workflow.graph import Graph
 from foureyes_host.access import Caller
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.database import SQL
-from foureyes_host.store import files
+from foureyes_host.store import files, tags
 from foureyes_host.store.ledger import Chain, Payload
 from foureyes_host.store.people import voter_at
 from foureyes_host.store.runs import LiveRun
 
 
 class Submit(Command[LiveRun]):
-    __slots__ = ("body", "files", "key", "principal", "sponsor", "tenant", "topic_type", "value", "workflow")
+    __slots__ = (
+        "body",
+        "files",
+        "key",
+        "principal",
+        "references",
+        "sponsor",
+        "tenant",
+        "topic_type",
+        "value",
+        "workflow",
+    )
 
     def __init__(
         self,
@@ -36,6 +48,7 @@ class Submit(Command[LiveRun]):
         key: str = "",
         topic_type: str = "",
         sponsor: str | None = None,
+        references: Sequence[str] = (),
     ) -> None:
         for what, text in (("workflow's name", workflow), ("key", key)):
             if len(text) > limits.NAME_CHARS or not text.isprintable():
@@ -45,6 +58,9 @@ class Submit(Command[LiveRun]):
         self.value = payloads.parse(body, "input")
         if isinstance(self.value, str) and not self.value.strip():
             raise InvalidInput("The request's text is empty. Say what is wanted.")
+        if len(references) > limits.REQUEST_REFERENCES:
+            raise InvalidInput(f"A request may have at most {limits.REQUEST_REFERENCES} references.")
+        self.references = list(map(tags.reference, references))
         self.files = referred_to(body, self.value)
         self.principal, self.tenant, self.workflow, self.body = principal, tenant, workflow, body
         self.key, self.topic_type, self.sponsor = key or new_id(), topic_type, sponsor
@@ -84,13 +100,18 @@ class Submit(Command[LiveRun]):
     async def start(
         self, batch: Batch, graph: Graph, parent: str | None = None, authors: Sequence[str] = ()
     ) -> LiveRun:
-        run_id, request = new_id(), Payload.of(self.body)
+        # An id tells its run's time, to within a batch, and those of one batch keep their order.
+        run_id, request = new_id(batch.now + timedelta(microseconds=len(batch.keyed))), Payload.of(self.body)
+        found = [*self.references, *tags.references_in(graph, REQUEST, self.value)]
         state = RunState(run_id, self.principal, request.digest, Progress())
         tenant = batch.tenants[self.tenant]
         responsible = {duty: tenant.person(owner) for duty, owner in graph.duties.items()}
         chain = Chain(run_id, self.tenant, run_id, on_behalf_of=self.principal, responsible=responsible)
         run = LiveRun(state, graph, chain, self.key, batch.now, is_new=True)
         run.values[request.digest] = self.value
+        run.tags.update([tags.workflow(graph.name), tags.by(self.principal), *found])
+        if parent:
+            run.tags.add(tags.child_of(parent.partition(".")[0]))
         batch.runs.live[run_id] = run
         batch.keyed[self.tenant, self.key] = run, self.body
         if self.files:
@@ -156,6 +177,7 @@ class Vote(Command[LiveRun]):
         event = Voted(self.gate.name, self.gate.round, voter, self.choice, self.digest, reason.digest)
         if refusal := (await batch.advance(run, event, reason)).refusal:
             raise refusal
+        run.tags.add(tags.by(self.caller.principal))
         return run
 
 

@@ -8,6 +8,7 @@ from foureyes.errors import FoureyesError, Stale
 from foureyes.ids import StepId
 from foureyes_host.batch import Batch, Wants
 from foureyes_host.controls.change import GATE, Change, Consent, Subject
+from foureyes_host.controls.erasure import Erasure, HoldRelease
 from foureyes_host.controls.keys import NewKey
 from foureyes_host.controls.rules import NewRules
 from foureyes_host.controls.workflows import NewWorkflow
@@ -15,6 +16,8 @@ from foureyes_host.interventions.override import Override
 from foureyes_host.store.runs import LiveRun
 
 _KINDS: dict[str, type[Change]] = {
+    "erasure": Erasure,
+    "release": HoldRelease,
     "key": NewKey,
     "rules": NewRules,
     "workflow": NewWorkflow,

@@ -118,6 +118,26 @@ CREATE TABLE runs (
 -- Only for lists, which repeat its predicate. On an empty table the planner would take it for a lookup by key.
 CREATE INDEX runs_by_tenant ON runs (tenant, id) WHERE id <> '';
 
+-- What runs are searched by. store/tags.py makes the tags.
+CREATE TABLE run_tags (
+    tenant text COLLATE "C",
+    tag text COLLATE "C",
+    run_id text COLLATE "C",
+    PRIMARY KEY (tenant, tag, run_id)
+);
+CREATE INDEX references_by_run ON run_tags (('' || run_id)) WHERE left(tag, 4) = 'ref:';
+
+-- Legal holds. One with an empty tag covers the whole tenant.
+CREATE TABLE holds (
+    tenant text COLLATE "C",
+    id text COLLATE "C",
+    tag text NOT NULL,
+    placed_by text NOT NULL,
+    placed_at timestamptz NOT NULL,
+    payload text NOT NULL,  -- what it covers and why, in the tenant's chain of controls
+    PRIMARY KEY (tenant, id)
+);
+
 CREATE TABLE steps (
     run_id text COLLATE "C",
     name text COLLATE "C",
@@ -275,6 +295,7 @@ CREATE TABLE unsequenced (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     tenant text COLLATE "C" NOT NULL,
     ts timestamptz NOT NULL,
+    tags text[] NOT NULL,
     chains text[] NOT NULL,
     seqs bigint[] NOT NULL
 ) WITH (
@@ -303,7 +324,15 @@ CREATE TABLE log_segments (
     seqs bigint[] NOT NULL,
     PRIMARY KEY (tenant, start)
 );
-CREATE INDEX log_segments_by_time ON log_segments (tenant, ts) WHERE ts IS NOT NULL;  -- so not for other lookups
+CREATE INDEX log_segments_by_time ON log_segments ((tenant || ''), ts);  -- so that neither index stands in for the other
+
+-- The principals and event types in each segment. A search reads only the segments that have what it asks for.
+CREATE TABLE log_tags (
+    tenant text COLLATE "C",
+    tag text COLLATE "C",
+    start bigint,
+    PRIMARY KEY (tenant, tag, start)
+);
 
 -- The hashes of the log's larger subtrees, from the audit agent. They only save work: a proof is checked by its reader.
 CREATE TABLE log_subtrees (
@@ -348,5 +377,7 @@ CREATE TABLE run_files (
     run_id text COLLATE "C",
     sha256 text COLLATE "C",
     step text COLLATE "C",  -- the id of the step that saved it, or empty if it came with the request
+    tenant text COLLATE "C" NOT NULL,
     PRIMARY KEY (run_id, sha256, step)
 );
+CREATE INDEX runs_of_files ON run_files ((tenant || sha256));

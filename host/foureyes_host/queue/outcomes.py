@@ -13,7 +13,7 @@ from foureyes.errors import InvalidInput
 from foureyes.files import File, referred_to
 from foureyes.workflow.definition import TYPE_NAME, ReviewNode, WorkNode, is_decision
 from foureyes_host.batch import Batch
-from foureyes_host.store import files
+from foureyes_host.store import files, tags
 from foureyes_host.store.ledger import Payload
 from foureyes_host.store.runs import LiveRun
 from foureyes_protos import workers_pb2
@@ -58,6 +58,7 @@ async def complete(
     ]
     if referred:
         await files.check_in_run(batch.connection, run.tenant, run.state.id, referred)
+    references = list(tags.references_in(run.graph, node.name, value))
     run.values[output.digest] = value
     type_name = reply.type_name if _TYPE_NAME.fullmatch(reply.type_name) else ""
     limit = (
@@ -67,6 +68,7 @@ async def complete(
         attempt, output.digest, len(output.body), type_name, memory and memory.digest, spawns, limit
     )
     await batch.advance(run, event, output, *inputs)
+    run.tags.update(references)
     if memory:
         batch.ledger.keep(run.chain, memory)
 

@@ -17,7 +17,8 @@ from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
 from foureyes_host.interventions.runs import no_such_run
 from foureyes_host.services.call import Call
-from foureyes_host.services.runs import LAST_ID, check_reason, describe_live
+from foureyes_host.services.runs import check_reason, describe_live
+from foureyes_host.services.search import LAST_ID
 from foureyes_host.store.ledger import timestamp
 from foureyes_host.store.people import as_voter, load_people, voter_at
 from foureyes_host.store.steps import gate_from_json

@@ -11,6 +11,7 @@ from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
 from foureyes_host.interventions.runs import no_such_run
 from foureyes_host.services.call import Call
+from foureyes_host.services.search import find_records
 from foureyes_host.store.ledger import chain_id
 from foureyes_protos import common_pb2, records_pb2
 
@@ -83,6 +84,12 @@ class Records:
         page = _page(list(itertools.takewhile(lambda row: row["line"] is not None, rows)))
         page.log_size = size
         return page
+
+    async def SearchLog(
+        self, request: records_pb2.SearchLogRequest, call: Call
+    ) -> records_pb2.SearchLogResponse:
+        async with self._core.database.transaction() as connection:
+            return await find_records(connection, call.tenant(request.tenant), request)
 
     async def ReadDefinition(
         self, request: records_pb2.ReadDefinitionRequest, call: Call

@@ -7,6 +7,7 @@ from autogen_ext.runtimes.grpc.protos import agent_worker_pb2
 
 from foureyes_host.core import Core
 from foureyes_host.services.dead_letters import DeadLetters
+from foureyes_host.services.erasure import Retention
 from foureyes_host.services.files import Files
 from foureyes_host.services.gates import Gates
 from foureyes_host.services.guard import Route
@@ -25,7 +26,7 @@ _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
     runs_pb2: (Runs, Gates, DeadLetters, Halts),
     files_pb2: (Files,),
     records_pb2: (Records, Seals),
-    admin_pb2: (Workflows, Keys, Subscriptions),
+    admin_pb2: (Workflows, Keys, Retention, Subscriptions),
     workers_pb2: (Workers,),
     agent_worker_pb2: (AgentRpc,),
 }

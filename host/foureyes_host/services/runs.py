@@ -10,7 +10,6 @@ import orjson
 from foureyes import limits, wire
 from foureyes.errors import FoureyesError, InvalidInput, NotFound
 from foureyes.ids import StepId
-from foureyes.records import CHANGE
 from foureyes.workflow.definition import WorkNode
 from foureyes_host.commands.runs import Submit
 from foureyes_host.core import Core
@@ -21,14 +20,11 @@ from foureyes_host.planning.start import StartPlanning
 from foureyes_host.services.call import Call
 from foureyes_host.services.outbox import frames
 from foureyes_host.services.receipts import receipt_for
+from foureyes_host.services.search import find_runs
 from foureyes_host.store.ledger import timestamp
 from foureyes_host.store.runs import LiveRun
 from foureyes_host.watches import Watch
 from foureyes_protos import common_pb2, runs_pb2
-
-LAST_ID = "~"
-"""Sorts after every id."""
-_STATES = ("running", "waiting", "paused", "blocked", "finished")
 
 
 def check_reason(reason: str, what: str) -> None:
@@ -103,7 +99,16 @@ class Runs:
         try:
             tenant = caller.outward(it.tenant)[0] if it.topic_type else caller.tenant(it.tenant)
             return self._core.commits.submit(
-                Submit(caller.principal, tenant, it.workflow, it.input, it.key, it.topic_type, caller.sponsor)
+                Submit(
+                    caller.principal,
+                    tenant,
+                    it.workflow,
+                    it.input,
+                    it.key,
+                    it.topic_type,
+                    caller.sponsor,
+                    it.references,
+                )
             )
         except FoureyesError as error:
             refused: asyncio.Future[LiveRun] = asyncio.Future()
@@ -122,6 +127,7 @@ class Runs:
                 raise no_such_run(run_id)
             graph = await self._core.catalog.graph(connection, row["version"])
         run = _describe(row)
+        run.is_erased = orjson.loads(row["progress"])["is_erased"]
         run.responsible.update(orjson.loads(row["responsible"]))
         for name, round, state, attempts, parent in orjson.loads(row["steps"] or "[]"):
             node = graph.node_of(name)
@@ -159,16 +165,8 @@ class Runs:
         return describe_live(await self._core.commits.submit(command))
 
     async def ListRuns(self, request: runs_pb2.ListRunsRequest, call: Call) -> runs_pb2.ListRunsResponse:
-        if request.state and request.state not in _STATES:
-            raise InvalidInput(f"A run's state is one of: {', '.join(_STATES)}.")
         size = min(request.page_size or limits.BATCH_ITEMS, limits.BATCH_ITEMS)
-        tenant = call.tenant(request.tenant)
-        # Changes to the controls are listed only when they are asked for, or are all that the caller may see.
-        workflow = request.workflow or ("" if call.caller.may_see(tenant, "") else CHANGE)
-        if not call.caller.may_see(tenant, workflow):
-            return runs_pb2.ListRunsResponse()
-        filters = (workflow, request.state, request.stop_reason, size, "" if workflow else CHANGE)
-        rows = await self._core.database.fetch("list_runs", tenant, request.after or LAST_ID, *filters)
+        rows = await find_runs(self._core.database, call.caller, request, size)
         return runs_pb2.ListRunsResponse(
             runs=map(_describe, rows), next=rows[-1]["id"] if len(rows) == size else ""
         )

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from foureyes import limits
 from foureyes.errors import Conflict, InvalidInput, NotFound
@@ -11,6 +10,7 @@ from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
 from foureyes_host.interventions.runs import no_such_run
 from foureyes_host.services.call import Call
+from foureyes_host.services.search import parse_time, positions
 from foureyes_host.store.ledger import timestamp
 from foureyes_host.store.tree import Tree
 from foureyes_protos import records_pb2
@@ -48,7 +48,11 @@ class Seals:
             return records_pb2.Hashes(hashes=await Tree(connection, tenant, size).hashes(spans))
 
     async def BeginExport(self, request: records_pb2.BeginExportRequest, call: Call) -> records_pb2.Export:
-        tenant, since, until = call.tenant(request.tenant), _time(request.since), _time(request.until)
+        tenant, since, until = (
+            call.tenant(request.tenant),
+            parse_time(request.since),
+            parse_time(request.until),
+        )
         if (request.run_id and (since or until)) or (since and until and since >= until):
             raise InvalidInput("An export is of a run or of a period, and a period starts before it ends.")
         if request.run_id and not await self._fetch("existing_runs", tenant, [request.run_id]):
@@ -63,9 +67,9 @@ class Seals:
         )
         notes = await self._notes(tenant, id)
         size = notes["size"]
-        start = (await self._fetch("first_position_since", tenant, since))[0][0] if since else 0
-        end = ((await self._fetch("last_position_before", tenant, until))[0][0] or 0) if until else size
-        start = max(min(size if start is None else start, size) - 1, 0)
+        async with self._core.database.transaction() as connection:
+            start, end = await positions(connection, tenant, since, until, size)
+        start = max(start - 1, 0)
         return records_pb2.Export(
             checkpoint=notes["checkpoint"],
             statement=notes["statement"],
@@ -90,10 +94,3 @@ class Seals:
                     await asyncio.sleep(_POLL_SECONDS)
                 return rows[0]
         raise Conflict(f"The audit agent has not answered in {_ATTEST_SECONDS} s. Is it running?")
-
-
-def _time(text: str) -> datetime | None:
-    with suppress(ValueError, OverflowError):
-        if not text or (moment := datetime.fromisoformat(text)).tzinfo:
-            return moment.astimezone(UTC) if text else None
-    raise InvalidInput(f"{text[:70]!r} is not an RFC 3339 time with an offset.")

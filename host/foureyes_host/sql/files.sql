@@ -32,11 +32,11 @@ WITH used AS (
     UPDATE files SET unused_since = NULL FROM unnest($2::text[]) AS wanted (sha256)
     WHERE files.sha256 = wanted.sha256 AND tenant = $1 AND unused_since + '0'::interval IS NOT NULL
 )
-INSERT INTO run_files (run_id, sha256, step) SELECT $3, unnest($2::text[]), $4 ON CONFLICT DO NOTHING;
+INSERT INTO run_files (run_id, sha256, step, tenant) SELECT $3, unnest($2::text[]), $4, $1 ON CONFLICT DO NOTHING;
 
 -- name: files_of_run
 SELECT sha256, size, step FROM unnest($3::text[]) AS wanted (sha256)
-JOIN run_files USING (sha256) JOIN files USING (sha256) WHERE run_id = $2 AND tenant = $1;
+JOIN run_files USING (sha256) JOIN files USING (sha256) WHERE run_id = $2 AND files.tenant = $1;
 
 -- name: read_file_part
 SELECT data, part + 1 = parts AS is_last, unused_since IS NULL AS is_used

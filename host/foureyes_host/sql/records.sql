@@ -22,9 +22,9 @@ INSERT INTO payloads (chain, digest, salt, body)
 SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[], $4::bytea[]);
 
 -- name: insert_unsequenced
-INSERT INTO unsequenced (tenant, ts, chains, seqs)
-SELECT tenant, $4::text::timestamptz, string_to_array(chains, ','), string_to_array(seqs, ',')::bigint[]
-FROM unnest($1::text[], $2::text[], $3::text[]) AS new (tenant, chains, seqs);
+INSERT INTO unsequenced (tenant, ts, tags, chains, seqs)
+SELECT tenant, $5::text::timestamptz, string_to_array(tags, ' '), string_to_array(chains, ','), string_to_array(seqs, ',')::bigint[]
+FROM unnest($1::text[], $2::text[], $3::text[], $4::text[]) AS new (tenant, tags, chains, seqs);
 
 -- name: get_payloads
 SELECT payloads.* FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest)
@@ -44,6 +44,9 @@ WITH taken AS (
     INSERT INTO logs (tenant, size) SELECT tenant, max(from_end) FROM placed GROUP BY tenant
     ON CONFLICT (tenant) DO UPDATE SET size = logs.size + excluded.size
     RETURNING tenant, size
+), tagged AS (
+    INSERT INTO log_tags (tenant, tag, start)
+    SELECT tenant, unnest(tags), size - from_end FROM placed JOIN grown USING (tenant) ON CONFLICT DO NOTHING
 )
 INSERT INTO log_segments (tenant, start, ts, chains, seqs)
 SELECT tenant, size - from_end, ts, chains, seqs FROM placed JOIN grown USING (tenant);

@@ -72,3 +72,11 @@ DELETE FROM open_gates WHERE id = ANY($1::text[]);
 -- name: expired_gates
 SELECT run_id, name, round FROM open_gates
 WHERE due_at <= (SELECT clock_timestamp() + $1::interval) ORDER BY due_at LIMIT 500;
+
+-- name: insert_run_tags
+INSERT INTO run_tags (tenant, tag, run_id) SELECT * FROM unnest($1::text[], $2::text[], $3::text[])
+ON CONFLICT DO NOTHING;
+
+-- name: delete_run_tags
+DELETE FROM run_tags USING unnest($1::text[], $2::text[], $3::text[]) AS old (tenant, tag, run_id)
+WHERE run_tags.tenant = ANY(ARRAY[old.tenant]) AND run_tags.tag = old.tag AND run_tags.run_id = old.run_id;

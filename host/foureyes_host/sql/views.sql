@@ -35,9 +35,9 @@ WHERE id = $2 AND tenant || '' = $1;
 
 -- name: list_runs
 SELECT * FROM runs
-WHERE id <> '' AND tenant = $1 AND id < $2
-    AND $3 IN ('', workflow) AND $4 IN ('', state) AND $5 IN ('', stop_reason) AND workflow <> $7
-ORDER BY id DESC LIMIT $6;
+WHERE id <> '' AND tenant = $1 AND id < $2 AND id >= $3
+    AND created_at >= $4 AND created_at < $5 AND $6 IN ('', state) AND workflow <> $7
+ORDER BY id DESC LIMIT $8;
 
 -- name: list_gates
 SELECT * FROM (

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from foureyes import records
 from foureyes.errors import FoureyesError
 from foureyes_host.database import SQL, Connection, columns
+from foureyes_host.store import tags
 from foureyes_host.store.writes import Writes
 
 ChainKind = Literal["controls", "access", "messages"]
@@ -59,6 +60,7 @@ class Ledger:
         self.chains: dict[str, Chain] = {}
         self.appended: set[str] = set()
         self._records: defaultdict[str, list[tuple[str, int, bytes, str | None]]] = defaultdict(list)
+        self._kinds: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
         self._payloads: list[tuple[str, str, bytes, bytes]] = []
         self._bodies: dict[str, bytes] = {}
 
@@ -90,7 +92,13 @@ class Ledger:
         )
         chain.head = records.line_hash(line)
         self._records[chain.tenant].append((chain.id, chain.seq, line, entry.payload))
+        self._kinds[chain.tenant].add((entry.principal, entry.event_type))
         self.appended.add(chain.id)
+
+    def _tags_of(self, tenant: str) -> str:
+        return " ".join(
+            {tag for who, what in self._kinds[tenant] for tag in (tags.by(who), tags.event(what))}
+        )
 
     def record(
         self, kind: ChainKind, tenant: str, entry: records.Entry, payload: Payload | None = None
@@ -115,7 +123,12 @@ class Ledger:
         writes.add(
             "insert_unsequenced",
             [
-                (tenant, ",".join([row[0] for row in rows]), ",".join([str(row[1]) for row in rows]))
+                (
+                    tenant,
+                    self._tags_of(tenant),
+                    ",".join([row[0] for row in rows]),
+                    ",".join([str(row[1]) for row in rows]),
+                )
                 for tenant, rows in self._records.items()
             ],
             self.ts,

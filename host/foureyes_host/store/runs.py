@@ -14,6 +14,7 @@ from foureyes.workflow.definition import REQUEST, EffectNode
 from foureyes.workflow.graph import Graph
 from foureyes_host.catalog import Catalog
 from foureyes_host.database import SQL, Connection, Row, columns
+from foureyes_host.store import tags
 from foureyes_host.store.ledger import Chain, Ledger, Unreadable
 from foureyes_host.store.steps import step_from_row, step_to_row
 from foureyes_host.store.writes import Writes
@@ -29,7 +30,10 @@ class LiveRun:
     finished_at: datetime | None = None
     summarized: bool = False
     stored_alarm: str | None = None
+    stored_state: str | None = None
     is_new: bool = False
+    tags: set[str] = field(default_factory=set)
+    """Those that this transaction gives it."""
     steps: dict[str, StepState] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     families: set[str] = field(default_factory=set)
@@ -84,7 +88,9 @@ class Runs:
         )
         graph = await self._catalog.graph(self._connection, row["version"])
         times = row["created_at"], row["finished_at"]
-        return LiveRun(state, graph, chain, row["key"], *times, row["summarized"], progress.alarm)
+        return LiveRun(
+            state, graph, chain, row["key"], *times, row["summarized"], progress.alarm, state.state
+        )
 
     async def load_around(self, ids: Collection[StepId]) -> None:
         """Load ahead, for many runs at once, what events at these steps are likely to read."""
@@ -175,6 +181,23 @@ class Runs:
         writes.add("set_alarms", [(id, datetime.fromisoformat(due)) for id, due in alarms.items() if due])
         writes.add("clear_alarms", [(id,) for id, due in alarms.items() if not due])
         self._write_steps(writes)
+        self._write_tags(writes)
+
+    def _write_tags(self, writes: Writes) -> None:
+        added: list[tuple[str, str, str]] = []
+        removed: list[tuple[str, str, str]] = []
+        for run_id in self._ledger.appended.intersection(self.live):
+            run = self.live[run_id]
+            if run.state.state != run.stored_state:
+                if run.stored_state in tags.NEEDS_A_PERSON:
+                    removed.append((run.tenant, tags.state(run.stored_state), run_id))
+                if run.state.state in tags.NEEDS_A_PERSON:
+                    run.tags.add(tags.state(run.state.state))
+                if run.state.stop_reason:
+                    run.tags.add(tags.stop(run.state.stop_reason))
+            added += [(run.tenant, tag, run_id) for tag in run.tags]
+        writes.add("insert_run_tags", added)
+        writes.add("delete_run_tags", removed)
 
     def _write_steps(self, writes: Writes) -> None:
         steps = self._changed.items()

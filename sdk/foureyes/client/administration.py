@@ -12,6 +12,7 @@ from foureyes.client.calls import Calls, build
 from foureyes.errors import InvalidInput
 from foureyes.values import (
     Change,
+    Hold,
     Key,
     PublishedWorkflow,
 )
@@ -57,6 +58,31 @@ class Administration(Calls):
         request = self._message(admin_pb2.Rules, body=payloads.dump(rules, "rules"))
         change = await self._connection.call(self._connection.workflows.SetRules, request)
         return decode.change(change) if change.run_id else None
+
+    async def erase(self, *, reference: str = "", run_id: str = "", reason: str) -> Change:
+        """Propose to erase the payloads and files of a data subject's runs, or of one run."""
+        request = self._message(admin_pb2.DataRequest, reference=reference, run_id=run_id, reason=reason)
+        return decode.change(await self._connection.call(self._connection.retention.Erase, request))
+
+    async def place_hold(self, *, reference: str = "", run_id: str = "", reason: str) -> Hold:
+        """Forbid erasing a data subject's runs, one run or, with neither, any."""
+        request = self._message(admin_pb2.DataRequest, reference=reference, run_id=run_id, reason=reason)
+        return decode.hold(
+            await self._connection.call(self._connection.retention.PlaceHold, request, idempotent=False)
+        )
+
+    async def release_hold(self, hold_id: str, *, reason: str) -> Change:
+        request = self._message(admin_pb2.ReleaseHoldRequest, hold_id=hold_id, reason=reason)
+        return decode.change(await self._connection.call(self._connection.retention.ReleaseHold, request))
+
+    async def list_holds(self) -> list[Hold]:
+        request = self._message(admin_pb2.TenantRequest)
+        return list(
+            map(
+                decode.hold,
+                (await self._connection.call(self._connection.retention.ListHolds, request)).holds,
+            )
+        )
 
     async def create_key(
         self,

@@ -146,6 +146,7 @@ class Progress:
     authors: Sequence[str] = ()
     """Whoever has had a hand in what the run proposes, and so cannot approve or apply it."""
     rollbacks: Sequence[str] = ()
+    is_erased: bool = False
 
 
 class RunState(NamedTuple):

@@ -1,0 +1,79 @@
+"""foureyes erase and holds."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from foureyes.values import Change, Hold
+from foureyes_cli import terminal
+from foureyes_cli.changes import print_pending
+from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.json_output import print_json
+
+group = typer.Typer(help="Place, list and release legal holds, which forbid erasure.")
+
+_Reference = Annotated[
+    str, typer.Argument(metavar="[NAME=VALUE]", help="A data subject, such as account=12345.")
+]
+_Run = Annotated[str, typer.Option("--run", metavar="RUN", help="One run instead.")]
+_Reason = Annotated[str, typer.Option(metavar="R", help="Why. It is kept, so leave personal data out.")]
+
+
+@client_command
+async def erase(call: Call, reason: _Reason, reference: _Reference = "", run: _Run = "") -> None:
+    """Propose to erase the payloads and files of a data subject's runs. Every proof stays valid."""
+    _print_change(
+        call, "The erasure", await call.client.erase(reference=reference, run_id=run, reason=reason)
+    )
+
+
+@group.command()
+@client_command
+async def place(call: Call, reason: _Reason, reference: _Reference = "", run: _Run = "") -> None:
+    """Hold a data subject's runs, one run or, with neither, all of the tenant's."""
+    hold = await call.client.place_hold(reference=reference, run_id=run, reason=reason)
+    if call.json:
+        print_json(hold)
+    else:
+        _print_table([hold])
+
+
+@group.command("list")
+@client_command
+async def list_holds(call: Call) -> None:
+    """List the holds."""
+    (print_json if call.json else _print_table)(await call.client.list_holds())
+
+
+@group.command()
+@client_command
+async def release(
+    call: Call, hold_id: Annotated[str, typer.Argument(metavar="HOLD")], reason: _Reason
+) -> None:
+    """Propose to release a hold."""
+    _print_change(call, "The release", await call.client.release_hold(hold_id, reason=reason))
+
+
+def _print_change(call: Call, what: str, change: Change) -> None:
+    if call.json:
+        print_json({"change": change})
+    else:
+        print_pending(call, what, change)
+
+
+def _print_table(holds: Sequence[Hold]) -> None:
+    terminal.table(
+        ["HOLD", "COVERS", "SINCE", "BY", "REASON"],
+        (
+            [
+                it.hold_id,
+                it.reference or it.run_id or "everything",
+                terminal.when(it.placed_at),
+                it.placed_by,
+                it.reason,
+            ]
+            for it in holds
+        ),
+        empty="There are no holds.",
+    )

@@ -1,0 +1,193 @@
+"""Erasing runs' business data, and the legal holds that forbid it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple, Self
+
+import orjson
+
+from foureyes import limits
+from foureyes.errors import Conflict, InvalidInput, NotFound
+from foureyes.ids import new_id
+from foureyes.records import CHANGE, HOST, Entry, EventType
+from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.controls.change import Change, Consent, Subject
+from foureyes_host.database import SQL, Row
+from foureyes_host.store import tags
+from foureyes_host.store.ledger import Payload, timestamp
+from foureyes_host.store.runs import LiveRun
+
+
+class About(NamedTuple):
+    """A data subject by its reference, or a run."""
+
+    reference: str
+    run_id: str
+
+    @property
+    def tag(self) -> str:
+        if self.reference and self.run_id:
+            raise InvalidInput("Name a reference or a run, not both.")
+        return tags.reference(self.reference) if self.reference else self.run_id
+
+
+@dataclass(slots=True)
+class Erasure(Change):
+    workflow, role = CHANGE, "admin"
+    tenant: str
+    about: About
+    reason: str
+
+    @classmethod
+    def from_subject(cls, subject: Subject) -> Self:
+        return cls(
+            subject["tenants"][0], About(subject["reference"] or "", subject["run"] or ""), subject["reason"]
+        )
+
+    def want(self, wants: Wants) -> None:
+        wants.chain("controls", self.tenant)
+
+    async def _runs(self, batch: Batch) -> list[LiveRun]:
+        """With those that repeat their data."""
+        fetch, about = batch.connection.fetch, self.about
+        if not about.tag:
+            raise InvalidInput("Name a reference, such as account=12345, or a run.")
+        ids = (
+            [about.run_id]
+            if about.run_id
+            else [
+                it[0] for it in await fetch(SQL["tagged_runs"], self.tenant, [about.tag], limits.ERASED_RUNS)
+            ]
+        )
+        children = ids
+        while children:
+            children = [
+                it[0]
+                for it in await fetch(
+                    SQL["tagged_runs"], self.tenant, list(map(tags.child_of, children)), None
+                )
+            ]
+            ids = [*ids, *children]
+        await batch.runs.lock(ids)
+        runs = (batch.runs.get(self.tenant, id) for id in sorted(set(ids)))
+        return [it for it in runs if it and it.graph.name != CHANGE and not it.state.progress.is_erased]
+
+    async def _obstacle(self, batch: Batch, runs: Sequence[LiveRun]) -> tuple[str, str] | None:
+        """The rule that forbids it, and a sentence on that."""
+        ids = [run.state.id for run in runs]
+        theirs = {"", *ids, *(it[0] for it in await batch.connection.fetch(SQL["references_of"], ids))}
+        for hold in await batch.connection.fetch(SQL["list_holds"], self.tenant):
+            if hold["tag"] in theirs:
+                placed = f"which {hold['placed_by']} placed on {timestamp(hold['placed_at'])[:10]}"
+                return (
+                    "hold",
+                    f"It is under the legal hold {hold['id']}, {placed}. See `foureyes holds list`.",
+                )
+        days = batch.tenants[self.tenant].rules.retention_days
+        for run in runs:
+            if not (run.finished_at and run.summarized):
+                return "unfinished", f"The run {run.state.id} has yet to finish and be summarized."
+        latest = max(runs, key=lambda it: it.finished_at or batch.now)
+        if (end := (latest.finished_at or batch.now) + timedelta(days=days)) > batch.now:
+            return (
+                "retention",
+                f"The run {latest.state.id} must be kept for {days} days, until {timestamp(end)[:10]}.",
+            )
+        return None
+
+    async def describe(self, batch: Batch) -> Subject:
+        if not (runs := await self._runs(batch)):
+            raise NotFound("No run has that reference or id, or its data has been erased already.")
+        if obstacle := await self._obstacle(batch, runs):
+            entry = Entry(EventType.ERASURE_REFUSED, {"rule": obstacle[0], "why": obstacle[1]})
+            batch.ledger.record("controls", self.tenant, entry)
+            raise Conflict(f"Nothing is erased. {obstacle[1]}")
+        about = {"reference": self.about.reference or None, "run": self.about.run_id or None}
+        listed = [run.state.id for run in runs]
+        return {"change": "erasure", "tenants": [self.tenant], **about, "reason": self.reason, "runs": listed}
+
+    async def apply(self, batch: Batch, consent: Consent) -> None:
+        runs, connection = await self._runs(batch), batch.connection
+        ids = [run.state.id for run in runs]
+        await connection.execute(SQL["erase_payloads"], ids)
+        await connection.execute(SQL["erase_references"], ids)
+        hashes = sorted({it[0] for it in await connection.fetch(SQL["release_files"], ids)})
+        await connection.execute(
+            SQL["lock_files_alone"], self.tenant, hashes
+        )  # then the next sees any new use
+        unused = [it[0] for it in await connection.fetch(SQL["files_of_no_run"], self.tenant, hashes)]
+        await connection.execute(SQL["delete_files"], unused)
+        for run in runs:
+            run.state.progress.is_erased = True
+            batch.ledger.append(run.chain, consent.entry(EventType.PAYLOADS_ERASED, {}))
+        data = {"runs": ids, "files": len(unused), "files_of_other_runs": len(hashes) - len(unused)}
+        reason = Payload.of(orjson.dumps({"reason": self.reason}))
+        batch.ledger.record("controls", self.tenant, consent.entry(EventType.ERASURE_DONE, data), reason)
+        if own := batch.runs.get(self.tenant, consent.run_id or ""):  # its request names the data subject
+            await connection.execute(SQL["erase_payload"], own.state.id, own.state.request)
+            batch.ledger.append(own.chain, Entry(EventType.PAYLOADS_ERASED, {}, HOST))
+
+
+@dataclass(slots=True)
+class PlaceHold(Command[str]):
+    """It only forbids, so one person may. Gives its id."""
+
+    principal: str
+    tenant: str
+    about: About
+    reason: str
+
+    def want(self, wants: Wants) -> None:
+        wants.chain("controls", self.tenant)
+
+    async def apply(self, batch: Batch) -> str:
+        about, id, tag = self.about, new_id(), self.about.tag
+        if about.run_id and not await batch.connection.fetch(
+            SQL["existing_runs"], self.tenant, [about.run_id]
+        ):
+            raise NotFound(f"There is no run {about.run_id[:70]!r} to hold.")
+        told = {"reference": about.reference or None, "run_id": about.run_id or None, "reason": self.reason}
+        payload = Payload.of(orjson.dumps(told))
+        await batch.connection.execute(
+            SQL["insert_hold"], self.tenant, id, tag, self.principal, batch.now, payload.digest
+        )
+        batch.ledger.record(
+            "controls", self.tenant, Entry(EventType.HOLD_PLACED, {"hold": id}, self.principal), payload
+        )
+        return id
+
+
+@dataclass(slots=True)
+class HoldRelease(Change):
+    workflow, role = CHANGE, "admin"
+    tenant: str
+    hold_id: str
+    reason: str
+
+    @classmethod
+    def from_subject(cls, subject: Subject) -> Self:
+        return cls(subject["tenants"][0], subject["hold"], subject["reason"])
+
+    def want(self, wants: Wants) -> None:
+        wants.chain("controls", self.tenant)
+
+    async def describe(self, batch: Batch) -> Subject:
+        holds: list[Row] = await batch.connection.fetch(SQL["list_holds"], self.tenant)
+        for hold in holds:
+            if hold["id"] == self.hold_id:
+                placed = {"placed_by": hold["placed_by"], "placed_at": timestamp(hold["placed_at"])}
+                return {
+                    "change": "release",
+                    "tenants": [self.tenant],
+                    "hold": hold["id"],
+                    **placed,
+                    "reason": self.reason,
+                }
+        raise NotFound(f"There is no hold {self.hold_id[:70]!r}. `foureyes holds list` shows them.")
+
+    async def apply(self, batch: Batch, consent: Consent) -> None:
+        await batch.connection.execute(SQL["delete_hold"], self.tenant, self.hold_id)
+        batch.ledger.record(
+            "controls", self.tenant, consent.entry(EventType.HOLD_RELEASED, {"hold": self.hold_id})
+        )

@@ -1,0 +1,36 @@
+-- name: tagged_runs
+SELECT found.run_id FROM unnest($2::text[]) AS wanted (tag)
+CROSS JOIN LATERAL (SELECT run_id FROM run_tags WHERE tenant = $1 AND tag = wanted.tag ORDER BY run_id LIMIT $3) AS found;
+
+-- name: references_of
+-- The expression is that of references_by_run, and keeps the planner off the primary key.
+SELECT tag FROM run_tags WHERE '' || run_id = ANY($1::text[]) AND left(tag, 4) = 'ref:';
+
+-- name: erase_references
+DELETE FROM run_tags WHERE '' || run_id = ANY($1::text[]) AND left(tag, 4) = 'ref:';
+
+-- name: erase_payloads
+DELETE FROM payloads WHERE chain = ANY($1::text[]);
+
+-- name: erase_payload
+DELETE FROM payloads WHERE chain = $1 AND digest = $2;
+
+-- name: release_files
+DELETE FROM run_files WHERE run_id = ANY($1::text[]) RETURNING sha256;
+
+-- name: lock_files_alone
+SELECT FROM files WHERE sha256 = ANY($2::text[]) AND tenant = $1 FOR UPDATE;
+
+-- name: files_of_no_run
+SELECT id FROM files WHERE sha256 = ANY($2::text[]) AND tenant = $1
+    AND (SELECT true FROM run_files WHERE run_files.tenant || run_files.sha256 = $1 || files.sha256 LIMIT 1) IS NULL;
+
+-- name: insert_hold
+INSERT INTO holds (tenant, id, tag, placed_by, placed_at, payload) VALUES ($1, $2, $3, $4, $5, $6);
+
+-- name: list_holds
+SELECT *, (SELECT body FROM payloads WHERE chain = 'controls/' || $1 AND digest = payload) AS body
+FROM holds WHERE tenant = $1 ORDER BY id;
+
+-- name: delete_hold
+DELETE FROM holds WHERE tenant = $1 AND id = $2;

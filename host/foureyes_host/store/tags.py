@@ -1,0 +1,63 @@
+"""The tags by which runs and the log are searched."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+from foureyes import limits
+from foureyes.errors import InvalidInput
+from foureyes.workflow.graph import Graph
+
+NEEDS_A_PERSON = ("waiting", "paused", "blocked")
+"""The states that have a tag. Most runs are never in one."""
+
+
+def by(principal: str) -> str:
+    return f"by:{principal}"
+
+
+def event(event_type: str) -> str:
+    return f"event:{event_type}"
+
+
+def workflow(name: str) -> str:
+    return f"workflow:{name}"
+
+
+def state(name: str) -> str:
+    return f"state:{name}"
+
+
+def stop(stop_reason: str) -> str:
+    return f"stop:{stop_reason}"
+
+
+def child_of(run_id: str) -> str:
+    """Of a run that repeats another's data, as a rollback, an override or a planned run does."""
+    return f"of:{run_id}"
+
+
+def reference(text: str) -> str:
+    """Hashed, so that an index does not show it. It is deleted when its runs are erased."""
+    name, _, value = (part.strip().casefold() for part in text.partition("="))
+    if not (name and value) or len(text) > limits.REFERENCE_CHARS:
+        raise InvalidInput(
+            f"A reference is NAME=VALUE, such as account=12345, in at most {limits.REFERENCE_CHARS} "
+            "characters."
+        )
+    return f"ref:{hashlib.sha256(f'{name}={value}'.encode()).hexdigest()}"
+
+
+def references_in(graph: Graph, source: str, value: Any) -> Iterator[str]:
+    """Those that the definition finds in the request, or in this node's output. A path goes through lists."""
+    for name, path in graph.definition.references.items():
+        first, *keys = path.split(".")
+        found = [value] if first == source else []
+        for key in keys:
+            found = [it.get(key) for it in _flat(found) if isinstance(it, dict)]
+        texts = {f"{name}={it}" for it in _flat(found) if type(it) in (str, int) and str(it).strip()}
+        yield from map(reference, texts)
+
+
+def _flat(values: list[Any]) -> list[Any]:
+    return [it for value in values for it in (value if isinstance(value, list) else [value])]

@@ -1,0 +1,128 @@
+"""Erasure leaves no business data, and every proof."""
+
+import pytest
+from pydantic import BaseModel
+
+from foureyes import App, Conflict, File, NotFound, StepContext
+from tests.support.bundles import member
+from tests.support.payments import gate_of, settled, vote
+from tests.support.system import until
+
+
+class Letter(BaseModel):
+    customers: list[str]
+    scan: File | None = None
+
+
+def letters():
+    app = App()
+
+    async def recall(ctx: StepContext, letter: Letter, receipt: str) -> str:
+        return f"Recalled: {receipt}"
+
+    @app.effect(undo=recall)
+    async def send(ctx: StepContext, letter: Letter) -> str:
+        return f"Sent to {letter.customers}"
+
+    flow = app.workflow("letter", owner="tests", input=Letter, references={"customer": "request.customers"})
+    flow.gate("check", subject=flow.request, group="risk")
+    flow.step(send)
+    return app
+
+
+@pytest.fixture
+async def admin(desk):
+    await desk.system.publish(app := letters())
+    await desk.system.add_worker(app, "apply")
+    await desk.system.set_rules({"retention_days": 0})
+    return await desk.system.client("acme/admin")
+
+
+async def approved(system, run):
+    await vote(
+        system, "acme/checker", await gate_of(system, await settled(system, run)), reason="I know Zebedee."
+    )
+    await until(lambda: system.events(run.run_id, "run.summarized"))
+    return await settled(system, run)
+
+
+async def letter(system, *customers, scan=None):
+    maker = await system.client("acme/maker")
+    return await approved(
+        system, await (await maker.submit("letter", {"customers": customers, "scan": scan})).wait()
+    )
+
+
+async def agree(system, change):
+    await (await system.client("acme/admin2")).second(change, reason="Agreed.")
+
+
+async def test_erasing_a_subject_removes_its_payloads_and_files_and_the_log_still_verifies(
+    desk, admin, tmp_path_factory
+):
+    system, maker = desk.system, await desk.system.client("acme/maker")
+    scans = []
+    for text in ("Zebedee's own", "a common leaflet"):
+        (path := tmp_path_factory.mktemp("scans") / "scan.txt").write_text(text)
+        scans.append(await maker.upload(path))
+    runs = [await letter(system, "Zebedee", scan=it) for it in scans]
+    await approved(system, await (await system.client("acme/operator")).roll_back(runs[0].run_id, reason="r"))
+    other = await letter(system, "Other", scan=scans[1])
+    earlier = member(await desk.export(), "checkpoint").decode()
+
+    await agree(system, await admin.erase(reference="customer = ZEBEDEE", reason="Asked for."))
+    holding = await system.sql(
+        "SELECT DISTINCT chain FROM payloads WHERE position('zebedee' IN lower(encode(body, 'escape'))) > 0"
+    )
+    assert [row["chain"] for row in holding] == [other.run_id]  # in its checker's reason
+    assert [row["data"] for row in await system.sql("SELECT data FROM file_parts")] == [b"a common leaflet"]
+    assert await maker.list_runs(reference="customer=zebedee") == []
+    erased = await maker.get_run(runs[0].run_id)
+    assert (erased.is_erased, erased.input, erased.stop_reason) == (True, None, "completed")
+
+    verdict = desk.verify(await desk.export(), since=earlier)
+    assert (verdict.failures, list(+verdict.hidden)) == ([], ["erased"])
+    assert desk.verify(await desk.export(run_id=erased.run_id)).ok
+    assert "masked or erased" in (await desk.auditor.replay(erased.run_id)).difference
+    [done] = [it async for it in desk.auditor.search(event_type="erasure.done")]
+    assert (done.principal, done.data["seconded_by"], len(done.data["runs"])) == (
+        "acme/admin",
+        ["acme/admin2"],
+        3,
+    )
+    with pytest.raises(NotFound):
+        await admin.erase(reference="customer=zebedee", reason="Again.")
+
+
+async def test_retention_and_an_unfinished_run_refuse_an_erasure_with_the_reason(desk, admin):
+    system = desk.system
+    await system.set_rules({"retention_days": 30})
+    run = await letter(system, "Zebedee")
+    with pytest.raises(Conflict, match=f"{run.run_id} must be kept for 30 days, until 20"):
+        await admin.erase(reference="customer=zebedee", reason="Asked for.")
+    await system.host.skip(days=30)
+    change = await admin.erase(reference="customer=zebedee", reason="Asked for.")
+
+    await (await system.client("acme/maker")).submit(
+        "letter", {"customers": []}, references=["customer=Zebedee"]
+    )
+    with pytest.raises(Conflict, match="has yet to finish"):
+        await agree(system, change)
+    assert (await desk.auditor.get_run(run.run_id)).input["customers"] == ["Zebedee"]
+
+
+@pytest.mark.parametrize("held", ["the subject", "another subject of the run", "the run", "the tenant"])
+async def test_a_legal_hold_refuses_an_erasure_until_two_administrators_release_it(desk, admin, held):
+    run = await letter(desk.system, "Zebedee", "Yolanda")
+    about = {
+        "the subject": {"reference": "customer=zebedee"},
+        "another subject of the run": {"reference": "customer=yolanda"},
+        "the run": {"run_id": run.run_id},
+    }
+    hold = await desk.auditor.place_hold(reason="A dispute.", **about.get(held, {}))
+    release = await admin.release_hold(hold.hold_id, reason="It is settled.")
+    with pytest.raises(Conflict, match=f"under the legal hold {hold.hold_id}, which acme/auditor placed"):
+        await admin.erase(reference="customer=zebedee", reason="Asked for.")
+    await agree(desk.system, release)
+    await agree(desk.system, await admin.erase(run_id=run.run_id, reason="Asked for."))
+    assert ((await desk.auditor.get_run(run.run_id)).is_erased, await admin.list_holds()) == (True, [])

@@ -1,0 +1,62 @@
+"""A search gives what filtering everything would."""
+
+import itertools
+from datetime import datetime
+
+import pytest
+
+from foureyes import InvalidInput
+from foureyes_host.services import search
+from tests.support.payments import submit
+
+
+async def test_runs_are_found_by_each_filter_and_by_several_a_page_at_a_time(unaudited):
+    desk, maker = unaudited, await unaudited.system.client("acme/maker")
+    paid, chat = await desk.pay(), await desk.pay(note="chat")
+    waiting = await submit(desk.system, by="acme/checker3")
+    tagged = await (await maker.submit("pay", {"amount": "5"}, references=["account=12345"])).result()
+    at = datetime.fromisoformat
+
+    for filters, expected in [
+        ({"workflow": "pay"}, [tagged, waiting, chat, paid]),
+        ({"stop_reason": "approved"}, [tagged, paid]),
+        ({"state": "waiting"}, [waiting]),
+        ({"state": "finished", "principal": "acme/maker"}, [tagged, chat, paid]),
+        ({"principal": "acme/checker1"}, [paid]),
+        ({"reference": "Account=12345", "stop_reason": "approved"}, [tagged]),
+        ({"reference": "account=12345", "stop_reason": "rejected"}, []),
+        ({"since": at(chat.created_at), "until": at(tagged.created_at)}, [waiting, chat]),
+        ({"workflow": "pay", "since": at(chat.created_at), "before": waiting.run_id}, [chat]),
+        ({"before": tagged.run_id, "limit": 2}, [waiting, chat]),
+    ]:
+        assert [it.run_id for it in await maker.list_runs(**filters)] == [it.run_id for it in expected], (
+            filters
+        )
+    with pytest.raises(InvalidInput, match="NAME=VALUE"):
+        await maker.list_runs(reference="12345")
+
+
+async def test_records_are_found_by_any_mix_of_filters(unaudited, monkeypatch):
+    desk = unaudited
+    monkeypatch.setattr(search, "_LOOKED_AT", 40)
+    runs = [await desk.pay(note=note) for note in ("rent", "chat", "fraud", "rent")]
+    log, stop_reasons = await desk.system.log(), {it.run_id: it.stop_reason for it in runs}
+    period = [datetime.fromisoformat(log[at].ts) for at in (30, -20)]
+
+    for principal, event_type, stop_reason, (since, until) in itertools.product(
+        ["", "acme/checker1", "foureyes"],
+        ["", "vote.cast", "run.finished"],
+        ["", "approved"],
+        [(None, None), period],
+    ):
+        expected = {
+            it.line
+            for it in log
+            if principal in ("", it.principal)
+            and event_type in ("", it.event_type)
+            and stop_reason in ("", stop_reasons.get(it.run_id))
+            and (not since or since <= datetime.fromisoformat(it.ts) < until)
+        }
+        filters = {"principal": principal, "event_type": event_type, "stop_reason": stop_reason}
+        found = [it.line async for it in desk.auditor.search(**filters, since=since, until=until)]
+        assert sorted(found) == sorted(expected), (filters, since)
