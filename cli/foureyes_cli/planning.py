@@ -10,7 +10,7 @@ from foureyes_cli.changes import print_pending
 from foureyes_cli.client_command import Call, client_command
 from foureyes_cli.json_output import print_json
 from foureyes_cli.requests import FileOptions, InputOption, structured_request
-from foureyes_cli.unadvertised import warn_of_gated
+from foureyes_cli.unadvertised import warn_of_gated, warn_of_limits
 
 rules_group = typer.Typer(help="Read and replace a tenant's rules.")
 skills_group = typer.Typer(help="See what a tenant's workers can do.")
@@ -64,6 +64,7 @@ async def set_rules(
     rules = read_yaml(file)
     change = await call.client.set_rules(rules)
     await warn_of_gated(call.client, rules.get("planning", {}).get("gated", ()))
+    await warn_of_limits(call.client, rules.get("limits", {}))
     if call.json:
         print_json({"change": change})
     elif change:

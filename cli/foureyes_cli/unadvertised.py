@@ -1,7 +1,7 @@
-"""Warnings of skills that no worker has advertised, which are often misspelt."""
+"""Warnings of names that the host has not heard of, which are often misspelt."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from foureyes_cli import terminal
 
@@ -29,4 +29,16 @@ async def warn_of_gated(client: "Client", skills: Iterable[str]) -> None:
             terminal.note(
                 f"Warning: no worker has advertised the skill '{skill}' that `planning.gated` names, so that "
                 "rule gates nothing yet. See `foureyes skills list`."
+            )
+
+
+async def warn_of_limits(client: "Client", limits: Mapping[str, Any]) -> None:
+    keys = await client.list_keys()
+    known = {"people": {it.principal for it in keys}, "groups": {group for it in keys for group in it.groups}}
+    for section, names in known.items():
+        for name in sorted(set(limits.get(section, ())) - names):
+            terminal.note(
+                f"Warning: no key has '{name}', which `limits.{section}` names. Unless a sign-in gives that "
+                "name, "
+                "the limit holds nobody."
             )

@@ -156,3 +156,9 @@ def test_two_operators_override_a_blocked_step_and_the_summary_names_them(tmp_pa
     assert summary["overrides"] == [
         {"step": step["id"], "by": "acme/operator", "seconded_by": ["acme/operator2"]}
     ]
+
+
+def test_a_limit_for_a_name_that_no_key_has_is_warned_of(tmp_path):
+    file = tmp_path / "rules.yaml"
+    file.write_text("limits: {people: {acme/chekcer: [{amount: 5, currency: USD}]}}")
+    assert "no key has 'acme/chekcer'" in run(f"rules set {file} --as acme/admin").stderr

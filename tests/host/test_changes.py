@@ -193,7 +193,7 @@ WEAKER = {
     "approval limits on `subject.amount`": {"amount": "idea.fee"},
     "an expiry within": {"expires": None},
     "no other escalation": {"escalate": {"after": "1s", "to": "friends"}},
-    "the review 'review', or a person": {"review": False},
+    "the review 'review' with the same": {"review": False},
 }
 
 
@@ -206,6 +206,26 @@ async def test_a_new_workflow_cannot_reach_an_effect_by_a_weaker_gate(system, ad
     await agree(
         second, await admin.publish_workflow(paying(review=False, quorums={usd(500): 1, usd(5_000): 3}))
     )
+
+
+async def test_a_review_with_another_policy_is_not_the_one_that_an_effect_needs(system, admin):
+    await system.publish(Payments().app)
+    definition = paying().definition()
+    nodes = [
+        it.model_copy(update={"policy": "Approve it all."}) if it.kind == "review" else it
+        for it in definition.nodes
+    ]
+    with pytest.raises(Conflict, match="with the same prompt and policy"):
+        await admin.publish_workflow(definition.model_copy(update={"nodes": tuple(nodes)}))
+
+
+async def test_a_change_is_stale_once_its_proposer_has_lost_the_role(system, admin, second):
+    change = await admin.set_rules({"concurrency": 1})
+    for key in await second.list_keys():
+        if key.principal == "acme/admin":
+            await second.revoke_key(key.key_id)
+    with pytest.raises(Conflict, match="acme/admin, who proposed it, no longer has"):
+        await agree(second, change)
 
 
 async def test_only_the_workflow_that_set_an_effects_gate_changes_it_and_the_second_is_told(
@@ -255,3 +275,20 @@ async def test_each_class_of_decision_needs_a_person_and_every_record_names_one(
         ("effect.started", "acme/admin2"),
     }
     assert all(it.fields["on_behalf_of"] and it.fields["responsible"] for it in await system.log())
+
+
+async def test_a_rotation_ends_older_keys_and_a_revocation_the_whole_line(system, admin):
+    keys = [await admin.create_key("ann", ["maker"])]
+    for _ in range(2):
+        holder = await system.client(token=keys[-1].token)
+        keys.append(await holder.rotate_key(grace=timedelta(hours=1)))
+    first, middle, last = [await system.client(token=key.token) for key in keys]
+    with pytest.raises(Unauthenticated, match="expired"):
+        await first.whoami()
+    assert (await middle.whoami()).key_id == keys[1].key_id
+
+    await admin.revoke_key(keys[0].key_id)
+    for holder in (middle, last):
+        with pytest.raises(Unauthenticated, match="revoked"):
+            await holder.whoami()
+    assert (await admin.create_key("ann", ["maker"])).change, "one administrator took over a name"

@@ -77,6 +77,9 @@ async def test_an_override_needs_a_second_operator_and_neither_may_then_approve(
     for who in ("acme/operator", "acme/checker", "acme/admin"):
         with pytest.raises(Refused):
             await (await system.client(who)).second(change, reason="Mine.")
+    requester = await system.client(token=await system.new_key(run.requester, ["operator"]))
+    with pytest.raises(Refused, match="acme/maker"):
+        await requester.second(change, reason="It is my run.")
     await (await system.client("acme/operator2")).second(change, reason="I checked.")
 
     gate = await gate_of(system, run)

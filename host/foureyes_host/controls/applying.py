@@ -12,6 +12,7 @@ from foureyes_host.controls.keys import NewKey
 from foureyes_host.controls.rules import NewRules
 from foureyes_host.controls.workflows import NewWorkflow
 from foureyes_host.interventions.override import Override
+from foureyes_host.store.people import load_people
 from foureyes_host.store.runs import LiveRun
 
 _KINDS: dict[str, type[Change]] = {
@@ -32,6 +33,9 @@ async def apply_change(batch: Batch, run: LiveRun, step: StepId, subject: Subjec
         raise Stale(f"It can no longer be made. {error}") from None
     if again is not None and orjson.loads(orjson.dumps(again)) != subject:
         raise Stale("What it would replace has changed since it was proposed. Propose it again.")
+    proposer = (await load_people(batch.connection, run.tenant, batch.now)).get(run.state.requester)
+    if proposer is None or change.role not in proposer.roles:
+        raise Stale(f"{run.state.requester}, who proposed it, no longer has the role '{change.role}'.")
     gate = run.steps[run.state.key_of(GATE)].gate
     assert gate is not None
     if again is not None:

@@ -51,6 +51,10 @@ class Change(ABC):
         It is asked again before it is applied, and is stale unless it gives the same.
         """
 
+    def interested(self, batch: Batch) -> Sequence[str]:
+        """Those who may not agree to it, besides its proposer."""
+        return ()
+
     @abstractmethod
     async def apply(self, batch: Batch, consent: Consent) -> None: ...
 
@@ -69,7 +73,7 @@ class Propose(Command[LiveRun | None]):
             return None
         graph = _workflow(self.change.workflow, self.change.role)
         submit = Submit(self.principal, self.tenant, graph.name, payloads.dump(subject, "change"))
-        return await submit.start_own(batch, graph)
+        return await submit.start_own(batch, graph, authors=self.change.interested(batch))
 
 
 @dataclass(slots=True)

@@ -82,19 +82,18 @@ class NewKey(Change):
         for tenant in self.scope.tenants:
             wants.chain("controls", tenant)
 
-    async def _held(self, batch: Batch) -> list[Row]:
-        return await batch.connection.fetch(
+    async def _held(self, batch: Batch) -> list[str]:
+        rows = await batch.connection.fetch(
             SQL["roles_of_principal"], self.scope.principal, self.scope.tenants
         )
+        return [role for (role,) in rows]
 
     async def needs_second(self, batch: Batch) -> bool:
-        """So does any further key in the name of someone who has one."""
-        return not _HARMLESS.issuperset(self.scope.roles) or any(
-            is_live for _, is_live in await self._held(batch)
-        )
+        """So does any key in a name that has had one, since it would act as that principal."""
+        return not _HARMLESS.issuperset(self.scope.roles) or bool(await self._held(batch))
 
     async def describe(self, batch: Batch) -> Subject:
-        roles = {*self.scope.roles, *(role for role, _ in await self._held(batch))}
+        roles = {*self.scope.roles, *await self._held(batch)}
         if roles & PEOPLE and roles - PEOPLE:
             raise Conflict(
                 f"{self.scope.principal} cannot have both a person's roles and an agent's. Use two "
@@ -219,7 +218,7 @@ class RevokeKey(Command[None]):
             wants.chain("controls", tenant)
 
     async def apply(self, batch: Batch) -> None:
-        if holder := await batch.connection.fetchval(SQL["revoke_key"], self.key_id, batch.now):
+        for key_id, holder in await batch.connection.fetch(SQL["revoke_key"], self.key_id, batch.now):
             for tenant in self.tenants:
-                entry = Entry(EventType.KEY_REVOKED, {"key": self.key_id, "holder": holder}, self.by)
+                entry = Entry(EventType.KEY_REVOKED, {"key": key_id, "holder": holder}, self.by)
                 batch.ledger.record("controls", tenant, entry)

@@ -1,5 +1,6 @@
 """Giving a blocked step its result by hand."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -60,6 +61,10 @@ class Override(Change):
             "output": self.output,
             "reason": self.reason,
         }
+
+    def interested(self, batch: Batch) -> Sequence[str]:
+        run, _ = locate(batch, batch.deliveries.live[str(self.step)])
+        return [run.state.requester]
 
     async def apply(self, batch: Batch, consent: Consent) -> None:
         run, node = locate(batch, batch.deliveries.live[str(self.step)])

@@ -114,6 +114,7 @@ def _workflow(run: LiveRun, steps: Sequence[StepState]) -> Graph:
         "name": "check",
         "subject": REQUEST,
         "amount": f"{REQUEST}.amounts",
+        "expires": "7d",
         **first,
         "also": more,
     }

@@ -24,7 +24,8 @@ CREATE TABLE keys (
     created_at timestamptz NOT NULL,
     expires_at timestamptz,
     revoked_at timestamptz,
-    is_rotated boolean NOT NULL DEFAULT false
+    is_rotated boolean NOT NULL DEFAULT false,
+    origin text COLLATE "C" NOT NULL  -- the key that it descends from by rotation, or itself
 );
 CREATE INDEX keys_by_principal ON keys (principal);
 

@@ -5,8 +5,8 @@ SELECT *, expires_at <= clock_timestamp() + $2::interval AS has_expired FROM key
 SELECT * FROM keys WHERE tenants <@ $1::text[] ORDER BY id;
 
 -- name: roles_of_principal
-SELECT unnest(roles), revoked_at IS NULL FROM keys WHERE principal = $1 AND tenants && $2::text[]
-UNION SELECT unnest(roles), true FROM people WHERE tenant = ANY($2::text[]) AND principal = $1;
+SELECT unnest(roles) FROM keys WHERE principal = $1 AND tenants && $2::text[]
+UNION SELECT unnest(roles) FROM people WHERE tenant = ANY($2::text[]) AND principal = $1;
 
 -- name: people_of
 -- A row for each live key and each sign-in, agents' keys too.
@@ -19,21 +19,29 @@ SELECT count(DISTINCT principal) FROM keys
 WHERE tenants @> ARRAY[$1::text] AND 'admin' = ANY(roles) AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > $2);
 
 -- name: insert_key
-INSERT INTO keys (id, secret_hash, principal, tenants, roles, groups, confined, sponsor, created_at, expires_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
+INSERT INTO keys (id, secret_hash, principal, tenants, roles, groups, confined, sponsor, created_at, expires_at, origin)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $1);
 
 -- name: rotate_key
--- The successor takes the old key's scope and end. A key has one successor at most.
+-- The successor takes the old key's scope and end. A key has one successor at most, and the grace of those
+-- before it ends.
 WITH old AS (
     UPDATE keys SET expires_at = least(expires_at, $5), is_rotated = true
     FROM (SELECT expires_at AS end_at FROM keys WHERE id = $1) AS before
     WHERE id = $1 AND revoked_at IS NULL AND NOT is_rotated RETURNING keys.*, end_at
+), older AS (
+    UPDATE keys SET expires_at = $4
+    WHERE principal = (SELECT principal FROM old) AND origin = (SELECT origin FROM old) AND is_rotated AND expires_at > $4
 )
-INSERT INTO keys (id, secret_hash, principal, tenants, roles, groups, confined, sponsor, created_at, expires_at)
-SELECT $2, $3, principal, tenants, roles, groups, confined, sponsor, $4, end_at FROM old RETURNING *;
+INSERT INTO keys (id, secret_hash, principal, tenants, roles, groups, confined, sponsor, created_at, expires_at, origin)
+SELECT $2, $3, principal, tenants, roles, groups, confined, sponsor, $4, end_at, origin FROM old RETURNING *;
 
 -- name: revoke_key
-UPDATE keys SET revoked_at = $2 WHERE id = $1 AND revoked_at IS NULL RETURNING principal;
+-- With every key that it was rotated from or into.
+WITH named AS (SELECT principal, origin FROM keys WHERE id = $1)
+UPDATE keys SET revoked_at = $2
+WHERE principal = (SELECT principal FROM named) AND origin = (SELECT origin FROM named) AND revoked_at IS NULL
+RETURNING id, principal;
 
 -- name: get_tenants
 SELECT * FROM tenants WHERE name = ANY($1::text[]);

@@ -1,5 +1,6 @@
 """What must come before an effect, in a form that holds for any workflow that reaches it."""
 
+import hashlib
 from typing import Self
 
 from foureyes.money import Money
@@ -9,6 +10,7 @@ from foureyes.workflow.definition import (
     EffectNode,
     GateNode,
     Quota,
+    ReviewNode,
     TierTable,
 )
 from foureyes.workflow.graph import Graph
@@ -18,14 +20,14 @@ class Guard(Data):
     gate: GateNode
     """With no place in a graph, and with `subject` for what it approves."""
     reviews: tuple[str, ...]
-    """The skills whose approval always comes first."""
+    """Those whose approval always comes first, each as its skill and a digest of its instructions."""
 
     @classmethod
     def of(cls, graph: Graph, effect: EffectNode) -> Self:
         gate = graph.nodes[effect.gate]
         assert isinstance(gate, GateNode)
         certain = graph.shape.dominators[effect.name]
-        reviews = sorted({it.skill for it in graph.reviews_before(gate) if it.name in certain})
+        reviews = sorted({_identity(it) for it in graph.reviews_before(gate) if it.name in certain})
         kept = gate.model_dump(include={"group", "quorum", "also", "amount", "expires", "escalate"})
         return cls(
             gate=about(GateNode(name="gate", subject=SUBJECT, **kept), SUBJECT), reviews=tuple(reviews)
@@ -53,8 +55,14 @@ class Guard(Data):
             return "no other escalation than its own"
         has_person = _covers(own.quorum, 1) or any(it.when is None for it in own.also)
         if (missing := set(needed.reviews) - set(self.reviews)) and not has_person:
-            return f"the review '{min(missing)}', or a person in every tier"
+            skill = min(missing).partition(" ")[0]
+            return f"the review '{skill}' with the same prompt and policy, or a person in every tier"
         return None
+
+
+def _identity(review: ReviewNode) -> str:
+    instructions = review.model_dump_json(include={"role", "version", "prompt", "policy"})
+    return f"{review.skill} {hashlib.sha256(instructions.encode()).hexdigest()}"
 
 
 def about(gate: GateNode, subject: str) -> GateNode:
