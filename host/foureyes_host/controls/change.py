@@ -56,6 +56,10 @@ class Change(ABC):
         It is asked again before it is applied, and is stale unless it gives the same.
         """
 
+    def interested(self, batch: Batch) -> Sequence[str]:
+        """Those who may not agree to it, besides its proposer."""
+        return ()
+
     @abstractmethod
     async def apply(self, batch: Batch, consent: Consent) -> None: ...
 
@@ -78,7 +82,7 @@ class Propose(Command[LiveRun | None]):
             return None
         graph = _workflow(self.change.workflow, self.change.role, self.change.sensitive(batch))
         submit = Submit(self.principal, self.tenant, graph.name, payloads.dump(subject, "change"))
-        return await submit.start_own(batch, graph, self.change.parent)
+        return await submit.start_own(batch, graph, self.change.parent, self.change.interested(batch))
 
 
 @dataclass(slots=True)
