@@ -472,12 +472,14 @@ class Hold(google.protobuf.message.Message):
     REASON_FIELD_NUMBER: builtins.int
     PLACED_BY_FIELD_NUMBER: builtins.int
     PLACED_AT_FIELD_NUMBER: builtins.int
+    TENANT_FIELD_NUMBER: builtins.int
     hold_id: builtins.str
     reference: builtins.str
     run_id: builtins.str
     reason: builtins.str
     placed_by: builtins.str
     placed_at: builtins.str
+    tenant: builtins.str
     def __init__(
         self,
         *,
@@ -487,8 +489,9 @@ class Hold(google.protobuf.message.Message):
         reason: builtins.str = ...,
         placed_by: builtins.str = ...,
         placed_at: builtins.str = ...,
+        tenant: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["hold_id", b"hold_id", "placed_at", b"placed_at", "placed_by", b"placed_by", "reason", b"reason", "reference", b"reference", "run_id", b"run_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["hold_id", b"hold_id", "placed_at", b"placed_at", "placed_by", b"placed_by", "reason", b"reason", "reference", b"reference", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
 
 Global___Hold: typing_extensions.TypeAlias = Hold
 

@@ -126,3 +126,10 @@ async def test_a_legal_hold_refuses_an_erasure_until_two_administrators_release_
     await agree(desk.system, release)
     await agree(desk.system, await admin.erase(run_id=run.run_id, reason="Asked for."))
     assert ((await desk.auditor.get_run(run.run_id)).is_erased, await admin.list_holds()) == (True, [])
+
+
+async def test_a_hold_is_masked_like_any_other_answer(desk, admin):
+    await admin.place_hold(reference="mail=zebedee@example.com", reason="Card 4111 1111 1111 1111.")
+    [hold] = await admin.list_holds()
+    assert "zebedee" not in hold.reference
+    assert hold.reason == "Card [card ending 1111]."

@@ -126,7 +126,7 @@ CREATE TABLE run_tags (
     run_id text COLLATE "C",
     PRIMARY KEY (tenant, tag, run_id)
 );
-CREATE INDEX references_by_run ON run_tags (('' || run_id)) WHERE left(tag, 4) = 'ref:';
+CREATE INDEX references_by_run ON run_tags (run_id) WHERE left(tag, 4) = 'ref:';
 
 -- Legal holds. One with an empty tag covers the whole tenant.
 CREATE TABLE holds (

@@ -44,6 +44,7 @@ class Retention:
     async def _holds(self, tenant: str) -> list[admin_pb2.Hold]:
         return [
             admin_pb2.Hold(
+                tenant=tenant,
                 hold_id=it["id"],
                 placed_by=it["placed_by"],
                 placed_at=timestamp(it["placed_at"]),

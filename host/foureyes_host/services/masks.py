@@ -8,9 +8,16 @@ import orjson
 from foureyes.detectors import mask_text
 from foureyes.masking import EVERYTHING, MASKED, MASKED_JSON, mask
 from foureyes.records import MALFORMED, EventType
-from foureyes_protos import records_pb2, runs_pb2
+from foureyes_protos import admin_pb2, records_pb2, runs_pb2
 
-Carrier = runs_pb2.Run | runs_pb2.Gate | runs_pb2.DeadLetter | runs_pb2.HaltList.Halt | records_pb2.Record
+Carrier = (
+    runs_pb2.Run
+    | runs_pb2.Gate
+    | runs_pb2.DeadLetter
+    | runs_pb2.HaltList.Halt
+    | admin_pb2.Hold
+    | records_pb2.Record
+)
 
 Names = frozenset[str] | None
 """A run's sensitive fields. `None` for a change to the controls, which its readers must see whole."""
@@ -30,7 +37,7 @@ class Held(NamedTuple):
 
     @classmethod
     def of(cls, message: Carrier) -> "Held | None":
-        if isinstance(message, runs_pb2.HaltList.Halt):
+        if isinstance(message, runs_pb2.HaltList.Halt | admin_pb2.Hold):
             return cls(message, message.tenant)
         if isinstance(message, runs_pb2.Run) and not (message.input or message.output):
             return None
@@ -61,9 +68,15 @@ class Held(NamedTuple):
                 shown = mask_text(f"{it.error.partition(':')[0]}: {MASKED}" if names else it.error)
                 yield "error", None if shown == it.error else shown
             case runs_pb2.HaltList.Halt():
-                yield "reason", None if (shown := mask_text(it.reason)) == it.reason else shown
+                yield "reason", _text(it.reason)
+            case admin_pb2.Hold():
+                yield from (("reason", _text(it.reason)), ("reference", _text(it.reference)))
             case records_pb2.Record():
                 yield "body", _record(it.body, self.line, names)
+
+
+def _text(text: str) -> str | None:
+    return None if (shown := mask_text(text)) == text else shown
 
 
 def _payload(body: bytes, names: frozenset[str], spared: frozenset[str] = frozenset()) -> bytes | None:

@@ -3,11 +3,11 @@ SELECT found.run_id FROM unnest($2::text[]) AS wanted (tag)
 CROSS JOIN LATERAL (SELECT run_id FROM run_tags WHERE tenant = $1 AND tag = wanted.tag ORDER BY run_id LIMIT $3) AS found;
 
 -- name: references_of
--- The expression is that of references_by_run, and keeps the planner off the primary key.
-SELECT tag FROM run_tags WHERE '' || run_id = ANY($1::text[]) AND left(tag, 4) = 'ref:';
+-- The lock keeps the planner from reading all of the primary key's index instead.
+SELECT tag FROM run_tags WHERE run_id = ANY($1::text[]) AND left(tag, 4) = 'ref:' FOR KEY SHARE;
 
 -- name: erase_references
-DELETE FROM run_tags WHERE '' || run_id = ANY($1::text[]) AND left(tag, 4) = 'ref:';
+DELETE FROM run_tags WHERE run_id = ANY($1::text[]) AND left(tag, 4) = 'ref:';
 
 -- name: erase_payloads
 DELETE FROM payloads WHERE chain = ANY($1::text[]);
