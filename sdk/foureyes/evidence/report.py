@@ -165,15 +165,17 @@ def _findings(findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def _changes(changes: Sequence[bytes]) -> Iterator[str]:
-    def row(record: Record) -> list[str]:
-        data = dict(record.data)
-        seconds = ", ".join(map(str, data.pop("seconded_by", None) or ()))
+    def row(record: Record) -> list[object]:
+        """A sealed record may still hold nonsense where no rule reads it."""
+        data = dict(record.data) if isinstance(record.data, dict) else {"data": record.data}
+        seconds = data.pop("seconded_by", [])
+        seconds = ", ".join(map(str, seconds)) if isinstance(seconds, list) else seconds
         facts = (
             f"{name}: {value if isinstance(value, str) else orjson.dumps(value).decode()}"
             for name, value in data.items()
             if value not in (None, [], {})
         )
-        return [record.ts, record.event_type, record.principal, seconds, "; ".join(facts)]
+        return [record.ts, record.event_type, record.fields.get("principal"), seconds, "; ".join(facts)]
 
     mark = f'"event_type":"{EventType.PERSON_SIGNED_IN}"'.encode()
     lines = [it for it in reversed(changes) if mark not in it]
