@@ -13,6 +13,8 @@ WORKER = "worker"
 """In a rule, stands for every `worker:<role>`."""
 AUDIT_AGENT = f"{WORKER}:{AUDIT}"
 PEOPLE = frozenset(["maker", "checker", "operator", "auditor", "admin"])
+NOTIFIER = "notifier"
+"""Reads the log's lines, and never a payload."""
 UNMASK = "unmask"
 """Beside a person's role or `runtime`, lets its holder ask to see personal data."""
 
@@ -48,7 +50,7 @@ RULES: dict[str, frozenset[str]] = {
     "Redrive": _OPERATOR,
     "ReadRuns": frozenset(["auditor", AUDIT_AGENT]),
     "ReadStory": _FOLLOW,
-    "ReadLog": frozenset(["auditor", AUDIT_AGENT]),
+    "ReadLog": frozenset(["auditor", AUDIT_AGENT, NOTIFIER]),
     "ReadDefinition": _FOLLOW,
     "GetLog": frozenset(["operator", "auditor"]),
     "HashSpans": frozenset(["auditor", AUDIT_AGENT]),
@@ -68,8 +70,8 @@ RULES: dict[str, frozenset[str]] = {
     "CreateKey": frozenset(["admin"]),
     "RevokeKey": frozenset(["admin"]),
     "ListKeys": frozenset(["admin"]),
-    "RotateKey": PEOPLE | {"runtime", WORKER},
-    "WhoAmI": PEOPLE | {"runtime", WORKER},
+    "RotateKey": PEOPLE | {"runtime", WORKER, NOTIFIER},
+    "WhoAmI": PEOPLE | {"runtime", WORKER, NOTIFIER},
     "ListSubscriptions": frozenset(["operator", "auditor"]),
     "DeleteSubscription": _OPERATOR,
     "Connect": frozenset(["runtime", WORKER]),

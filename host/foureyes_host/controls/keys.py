@@ -9,7 +9,7 @@ from foureyes import limits
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.records import CHANGE, HOST, Entry, EventType
 from foureyes.workflow.rules import ROLE_GROUP, is_role_group
-from foureyes_host.access import PEOPLE, PRINCIPAL, UNMASK, WORKER, Caller, check_name
+from foureyes_host.access import NOTIFIER, PEOPLE, PRINCIPAL, UNMASK, WORKER, Caller, check_name
 from foureyes_host.batch import Batch, Command, Wants
 from foureyes_host.controls.change import Change, Consent, Propose, Subject
 from foureyes_host.database import SQL, Row
@@ -43,7 +43,9 @@ class Scope(NamedTuple):
             check_name(
                 role,
                 "role",
-                "|".join([*sorted(PEOPLE), "runtime", UNMASK, rf"{WORKER}:[a-z][a-z0-9_-]{{0,62}}"]),
+                "|".join(
+                    [*sorted(PEOPLE), "runtime", NOTIFIER, UNMASK, rf"{WORKER}:[a-z][a-z0-9_-]{{0,62}}"]
+                ),
             )
         if not roles or not tenants:
             raise InvalidInput("A key needs at least one role and one tenant.")

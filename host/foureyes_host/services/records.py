@@ -6,6 +6,7 @@ import itertools
 from foureyes import limits, payloads
 from foureyes.errors import InvalidInput
 from foureyes.records import EventType, Record
+from foureyes_host.access import RULES
 from foureyes_host.commands.runs import Summarize
 from foureyes_host.core import Core
 from foureyes_host.database import SQL, Row
@@ -75,6 +76,8 @@ class Records:
 
     async def ReadLog(self, request: records_pb2.ReadLogRequest, call: Call) -> records_pb2.RecordPage:
         tenant, start = call.tenant(request.tenant), min(request.start, _LAST_POSITION)
+        if request.payloads:
+            call.caller.for_call(RULES["ReadRuns"], "ReadLog with payloads").tenant(tenant)
         async with self._core.database.transaction() as connection:
             size = await connection.fetchval(SQL["log_size"], tenant) or 0
             end = min(start + min(request.limit, _PAGE), size)
