@@ -15,7 +15,7 @@ FROM python:3.12-slim
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --no-create-home foureyes \
     && install -d -o foureyes -g foureyes -m 0700 /data /keys/database /keys/admin /keys/bank \
-        /keys/triage /keys/execute /keys/approve /keys/apply /keys/audit \
+        /keys/triage /keys/execute /keys/approve /keys/apply /keys/audit /keys/notifier /keys/console \
         /keys/ca /keys/host-tls /keys/bank-tls /keys/host-database /witness
 COPY --from=build /opt/foureyes /opt/foureyes
 COPY --chmod=0755 deploy/bin/ /opt/foureyes/bin/

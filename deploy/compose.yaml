@@ -53,6 +53,7 @@ services:
       - database-key:/keys/database
       - host-database-key:/keys/host-database
       - bank-key:/keys/bank
+      - console-secret:/keys/console
       - ca:/keys/ca
       - host-tls:/keys/host-tls
       - bank-tls:/keys/bank-tls
@@ -105,7 +106,7 @@ services:
       FOUREYES_OIDC_ISSUER:
       FOUREYES_OIDC_AUDIENCE:
       FOUREYES_OIDC_PRINCIPAL_CLAIM:
-    networks: [database, workers]
+    networks: [database, workers, console]
     ports: ["127.0.0.1:50051:50051"]
     volumes:
       - ca:/keys/ca:ro
@@ -117,7 +118,7 @@ services:
 
   setup:
     <<: *service
-    command: [set-up, /keys, foureyes_examples.samples, triage, execute, approve, apply, audit]
+    command: [set-up, /keys, foureyes_examples.samples, triage, execute, approve, apply, audit, notifier]
     depends_on:
       host: {condition: service_healthy}
     environment:
@@ -135,6 +136,7 @@ services:
       - approve-key:/keys/approve
       - apply-key:/keys/apply
       - audit-key:/keys/audit
+      - notifier-key:/keys/notifier
 
   triage:
     <<: *worker
@@ -221,6 +223,49 @@ services:
       - audit-key:/keys/audit:ro
       - witness:/witness
 
+  console:
+    <<: *service
+    command: [foureyes, console]
+    restart: unless-stopped
+    depends_on:
+      host: {condition: service_healthy}
+    environment:
+      FOUREYES_ADDRESS: host:50051
+      FOUREYES_TLS_CA: /keys/ca/ca.pem
+      FOUREYES_CONSOLE_LISTEN: 0.0.0.0:8080
+      FOUREYES_CONSOLE_URL: &console-url ${FOUREYES_CONSOLE_URL:-http://127.0.0.1:8080}
+      FOUREYES_CONSOLE_SECRET_FILE: /keys/console/secret
+      # Towards browsers only, which do not know the private authority. No worker joins its network.
+      FOUREYES_PLAINTEXT: "true"
+    networks: [console]
+    ports: ["127.0.0.1:8080:8080"]
+    volumes:
+      - ca:/keys/ca:ro
+      - console-secret:/keys/console:ro
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8080/healthz')"]
+
+  notifier:
+    <<: *worker
+    profiles: [notifier]
+    command: foureyes notifier --ready-file /tmp/ready
+    depends_on:
+      setup: {condition: service_completed_successfully}
+      host: {condition: service_healthy}
+    environment:
+      FOUREYES_ADDRESS: host:50051
+      FOUREYES_TLS_CA: /keys/ca/ca.pem
+      FOUREYES_TOKEN_FILE: /keys/notifier/token
+      FOUREYES_CONSOLE_URL: *console-url
+      FOUREYES_NOTIFIER_CONFIG: /data/notifier.yaml
+      FOUREYES_NOTIFIER_DIR: /data/state
+    networks: [workers]
+    volumes:
+      - ca:/keys/ca:ro
+      - notifier-key:/keys/notifier:ro
+      - notifier-data:/data
+
   bank:
     <<: *service
     command: python -m foureyes_examples.bank --host 0.0.0.0 --port 8081 --database /data/bank.sqlite
@@ -246,6 +291,7 @@ services:
 networks:
   database: {internal: true}
   workers:
+  console:
   bank:
 
 volumes:
@@ -264,3 +310,6 @@ volumes:
   approve-key:
   apply-key:
   audit-key:
+  notifier-key:
+  notifier-data:
+  console-secret:

@@ -35,7 +35,7 @@ def given(setting):
 
 
 def test_every_role_of_the_sample_has_a_service_and_a_key_that_no_other_worker_gets():
-    assert command("setup")[3:] == ROLES
+    assert command("setup")[3:] == [*ROLES, "notifier"]
     for role in ROLES:
         assert command(role)[command(role).index("--role") + 1] == role
         assert holders(f"{role}-key") == {role, "setup"}
@@ -82,7 +82,7 @@ def test_other_secrets_go_only_to_the_services_that_use_them():
 
 
 def test_the_host_and_the_bank_serve_tls_and_everyone_who_calls_them_trusts_it():
-    assert given("PLAINTEXT") == set()
+    assert given("PLAINTEXT") == {"console"}
     assert given("TLS_KEY") == {"host", "bank"}
     for server in ("host", "bank"):
         assert holders(f"{server}-tls") == {"secrets", server}
@@ -90,6 +90,30 @@ def test_the_host_and_the_bank_serve_tls_and_everyone_who_calls_them_trusts_it()
         settings = SERVICES[caller]["environment"]
         assert settings["FOUREYES_TLS_CA"] == mounts(caller)["ca"] + "/ca.pem"
         assert settings.get("SAMPLE_BANK_URL", "https://").startswith("https://")
+
+
+def test_the_console_has_no_key_and_shares_a_network_with_the_host_alone():
+    console = SERVICES["console"]
+    assert mounts("console").keys() == {"ca", "console-secret"}
+    assert "console" not in given("TOKEN")
+    assert holders("console-secret") == {"secrets", "console"}
+    secret = console["environment"]["FOUREYES_CONSOLE_SECRET_FILE"]
+    assert secret == mounts("secrets")["console-secret"] + "/secret"
+    assert console["networks"] == ["console"]
+    assert {name for name, it in SERVICES.items() if "console" in it.get("networks", [])} == {
+        "host",
+        "console",
+    }
+
+
+def test_the_notifier_is_optional_and_has_its_own_key_and_volume():
+    assert {name for name, it in SERVICES.items() if "profiles" in it} == {"notifier"}
+    assert holders("notifier-key") == {"notifier", "setup"}
+    assert holders("notifier-data") == {"notifier"}
+    settings = SERVICES["notifier"]["environment"]
+    assert settings["FOUREYES_TOKEN_FILE"] == mounts("setup")["notifier-key"] + "/token"
+    assert settings["FOUREYES_NOTIFIER_DIR"].startswith(mounts("notifier")["notifier-data"])
+    assert settings["FOUREYES_CONSOLE_URL"] == SERVICES["console"]["environment"]["FOUREYES_CONSOLE_URL"]
 
 
 def test_ports_are_published_on_loopback_only():
@@ -113,7 +137,7 @@ def test_the_image_is_not_root_and_has_every_mount_point_and_script():
 
 
 def test_secrets_are_private_and_a_second_start_keeps_them(tmp_path):
-    for folder in ("database", "host-database", "bank", "ca", "host-tls", "bank-tls"):
+    for folder in ("database", "host-database", "bank", "console", "ca", "host-tls", "bank-tls"):
         (tmp_path / folder).mkdir()
 
     def make():
@@ -124,6 +148,7 @@ def test_secrets_are_private_and_a_second_start_keeps_them(tmp_path):
     first = make()
     assert make() == first
     assert len(first["database/password"]) > 32
+    assert len(first["console/secret"]) > 32
     assert first["database/pgpass"] == "*:*:*:*:" + first["database/password"]
     assert first["host-database/pgpass"] == "*:*:*:*:" + first["host-database/password"]
     assert len({first[it] for it in ("bank/token", "database/password", "host-database/password")}) == 3

@@ -33,6 +33,8 @@ async def keys(tmp_path, monkeypatch):
         "admin",
         "triage",
         "apply",
+        "console",
+        "notifier",
     ):
         (tmp_path / folder).mkdir()
     assert (await script("make-secrets", tmp_path)).stderr == ""
@@ -54,13 +56,15 @@ async def test_set_up_can_be_repeated_and_stands_back_once_its_keys_are_handed_o
     monkeypatch.setenv("TENANTS", "acme globex")
 
     async def set_up():
-        done = await script("set-up", keys, "foureyes_examples.samples", "triage", "apply")
+        done = await script("set-up", keys, "foureyes_examples.samples", "triage", "apply", "notifier")
         return done.returncode, done.stderr
 
     assert (await script("check-host", system.host.address)).returncode == 0
     assert await set_up() == (0, "")
     worker = await (await system.client(token=(keys / "apply/token").read_text())).whoami()
     assert (worker.roles, worker.tenants) == (("worker:apply",), ("acme", "globex"))
+    notifier = await (await system.client(token=(keys / "notifier/token").read_text())).whoami()
+    assert notifier.roles == ("notifier",)
     assert len(await system.sql("SELECT FROM workflows")) == 2 * len(app.definitions())
 
     records = await system.sql("SELECT count(*) FROM records")

@@ -1,0 +1,35 @@
+"""The command that runs the notifier."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def notifier(
+    config: Annotated[
+        Path, typer.Option(metavar="FILE", envvar="FOUREYES_NOTIFIER_CONFIG", help="The endpoints, in YAML.")
+    ],
+    state_dir: Annotated[
+        Path,
+        typer.Option(
+            metavar="D", envvar="FOUREYES_NOTIFIER_DIR", help="For cursors and undelivered notices."
+        ),
+    ],
+    console_url: Annotated[
+        str, typer.Option(metavar="URL", envvar="FOUREYES_CONSOLE_URL", help="Where the links lead.")
+    ],
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="The host. Default: FOUREYES_ADDRESS.")
+    ] = None,
+    ready_file: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A file that exists once it follows the logs.")
+    ] = None,
+) -> None:
+    """Post signed webhooks about gates and runs, until SIGTERM."""
+    from foureyes import logs
+    from foureyes_workers.notifier.process import run_notifier
+
+    logs.configure("notifier")
+    asyncio.run(run_notifier(config, state_dir, console_url, address, ready_file))
