@@ -24,6 +24,7 @@ from foureyes_host.store.tenants import Tenant, Tenants
 from foureyes_host.sweeps.duty import Duty
 from foureyes_host.sweeps.expiry import Expiry
 from foureyes_host.sweeps.hints import Hints
+from foureyes_host.sweeps.roster import Roster
 from foureyes_host.sweeps.sequencer import sequence
 from foureyes_host.watches import Watches
 
@@ -41,6 +42,7 @@ class Core:
         self.reply_watches = Watches(self._read_replies)
         self.poll = Duty("poll", self._poll, every=settings.poll_seconds, rest=0.002)
         self.expiry = Expiry(self.database, self.commits, settings.lease_seconds)
+        self.roster = Roster(self.database)
         self._hints = Hints(self.database, self.poll.hurry)
         self._hinter = Duty("hint", self._hints.send, every=3600, rest=0.01)
         self._sequencer = Duty("sequence", self._sequence, every=1, rest=0.05)
@@ -59,6 +61,7 @@ class Core:
             self._hinter,
             self._sequencer,
             self._expirer,
+            self.roster.duty,
             Duty("listen", self._hints.listen, every=1),
             Duty("forget", self.forget, every=5),
         )

@@ -13,7 +13,7 @@ MIGRATIONS = {
 }
 
 
-_APPEND_ONLY = ("records", "log_segments", "log_subtrees", "definitions", "exports")
+_APPEND_ONLY = ("records", "log_segments", "log_subtrees", "definitions", "publications", "exports")
 
 
 async def migrate(database_url: str, host_role: str | None = None) -> list[str]:

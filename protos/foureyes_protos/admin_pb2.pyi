@@ -48,6 +48,7 @@ class Workflow(google.protobuf.message.Message):
     PUBLISHED_AT_FIELD_NUMBER: builtins.int
     DEFINITION_FIELD_NUMBER: builtins.int
     RESPONSIBLE_FIELD_NUMBER: builtins.int
+    SECONDED_BY_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     name: builtins.str
     version: builtins.str
@@ -61,6 +62,8 @@ class Workflow(google.protobuf.message.Message):
     def responsible(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """The person responsible for each class of decision."""
 
+    @property
+    def seconded_by(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -73,10 +76,51 @@ class Workflow(google.protobuf.message.Message):
         published_at: builtins.str = ...,
         definition: builtins.bytes = ...,
         responsible: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        seconded_by: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["definition", b"definition", "name", b"name", "owner", b"owner", "published_at", b"published_at", "published_by", b"published_by", "responsible", b"responsible", "tenant", b"tenant", "topic", b"topic", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["definition", b"definition", "name", b"name", "owner", b"owner", "published_at", b"published_at", "published_by", b"published_by", "responsible", b"responsible", "seconded_by", b"seconded_by", "tenant", b"tenant", "topic", b"topic", "version", b"version"]) -> None: ...
 
 Global___Workflow: typing_extensions.TypeAlias = Workflow
+
+@typing.final
+class ListVersionsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    AFTER_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    name: builtins.str
+    after: builtins.int
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        name: builtins.str = ...,
+        after: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "name", b"name", "tenant", b"tenant"]) -> None: ...
+
+Global___ListVersionsRequest: typing_extensions.TypeAlias = ListVersionsRequest
+
+@typing.final
+class ListVersionsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    WORKFLOWS_FIELD_NUMBER: builtins.int
+    NEXT_FIELD_NUMBER: builtins.int
+    next: builtins.int
+    @property
+    def workflows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Workflow]: ...
+    def __init__(
+        self,
+        *,
+        workflows: collections.abc.Iterable[Global___Workflow] | None = ...,
+        next: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["next", b"next", "workflows", b"workflows"]) -> None: ...
+
+Global___ListVersionsResponse: typing_extensions.TypeAlias = ListVersionsResponse
 
 @typing.final
 class PublishWorkflowRequest(google.protobuf.message.Message):

@@ -50,6 +50,11 @@ class WorkflowsStub(object):
                 request_serializer=foureyes__protos_dot_admin__pb2.ListWorkflowsRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_admin__pb2.ListWorkflowsResponse.FromString,
                 _registered_method=True)
+        self.ListVersions = channel.unary_unary(
+                '/foureyes.v1.Workflows/ListVersions',
+                request_serializer=foureyes__protos_dot_admin__pb2.ListVersionsRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_admin__pb2.ListVersionsResponse.FromString,
+                _registered_method=True)
         self.ListSkills = channel.unary_unary(
                 '/foureyes.v1.Workflows/ListSkills',
                 request_serializer=foureyes__protos_dot_admin__pb2.TenantRequest.SerializeToString,
@@ -85,6 +90,13 @@ class WorkflowsServicer(object):
 
     def ListWorkflows(self, request, context):
         """Without their definitions.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListVersions(self, request, context):
+        """Each publication of one workflow, newest first, with its definition.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -127,6 +139,11 @@ def add_WorkflowsServicer_to_server(servicer, server):
                     servicer.ListWorkflows,
                     request_deserializer=foureyes__protos_dot_admin__pb2.ListWorkflowsRequest.FromString,
                     response_serializer=foureyes__protos_dot_admin__pb2.ListWorkflowsResponse.SerializeToString,
+            ),
+            'ListVersions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListVersions,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.ListVersionsRequest.FromString,
+                    response_serializer=foureyes__protos_dot_admin__pb2.ListVersionsResponse.SerializeToString,
             ),
             'ListSkills': grpc.unary_unary_rpc_method_handler(
                     servicer.ListSkills,
@@ -225,6 +242,33 @@ class Workflows(object):
             '/foureyes.v1.Workflows/ListWorkflows',
             foureyes__protos_dot_admin__pb2.ListWorkflowsRequest.SerializeToString,
             foureyes__protos_dot_admin__pb2.ListWorkflowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListVersions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Workflows/ListVersions',
+            foureyes__protos_dot_admin__pb2.ListVersionsRequest.SerializeToString,
+            foureyes__protos_dot_admin__pb2.ListVersionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -74,6 +74,22 @@ _WorkflowsListWorkflowsType = typing_extensions.TypeVar(
     ],
 )
 
+_WorkflowsListVersionsType = typing_extensions.TypeVar(
+    '_WorkflowsListVersionsType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ListVersionsRequest,
+        foureyes_protos.admin_pb2.ListVersionsResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ListVersionsRequest,
+        foureyes_protos.admin_pb2.ListVersionsResponse,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ListVersionsRequest,
+        foureyes_protos.admin_pb2.ListVersionsResponse,
+    ],
+)
+
 _WorkflowsListSkillsType = typing_extensions.TypeVar(
     '_WorkflowsListSkillsType',
     grpc.UnaryUnaryMultiCallable[
@@ -122,7 +138,7 @@ _WorkflowsGetRulesType = typing_extensions.TypeVar(
     ],
 )
 
-class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetWorkflowType, _WorkflowsListWorkflowsType, _WorkflowsListSkillsType, _WorkflowsSetRulesType, _WorkflowsGetRulesType]):
+class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetWorkflowType, _WorkflowsListWorkflowsType, _WorkflowsListVersionsType, _WorkflowsListSkillsType, _WorkflowsSetRulesType, _WorkflowsGetRulesType]):
     @typing.overload
     def __init__(self: WorkflowsStub[
         grpc.UnaryUnaryMultiCallable[
@@ -136,6 +152,10 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.ListWorkflowsRequest,
             foureyes_protos.admin_pb2.ListWorkflowsResponse,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.ListVersionsRequest,
+            foureyes_protos.admin_pb2.ListVersionsResponse,
         ],
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.TenantRequest,
@@ -166,6 +186,10 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
             foureyes_protos.admin_pb2.ListWorkflowsResponse,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.ListVersionsRequest,
+            foureyes_protos.admin_pb2.ListVersionsResponse,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.TenantRequest,
             foureyes_protos.admin_pb2.ListSkillsResponse,
         ],
@@ -187,6 +211,9 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
     ListWorkflows: _WorkflowsListWorkflowsType
     """Without their definitions."""
 
+    ListVersions: _WorkflowsListVersionsType
+    """Each publication of one workflow, newest first, with its definition."""
+
     ListSkills: _WorkflowsListSkillsType
     """What the tenant's workers have said that they can do."""
 
@@ -207,6 +234,10 @@ WorkflowsAsyncStub: typing_extensions.TypeAlias = WorkflowsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.ListWorkflowsRequest,
         foureyes_protos.admin_pb2.ListWorkflowsResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ListVersionsRequest,
+        foureyes_protos.admin_pb2.ListVersionsResponse,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.TenantRequest,
@@ -245,6 +276,14 @@ class WorkflowsServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.admin_pb2.ListWorkflowsResponse, collections.abc.Awaitable[foureyes_protos.admin_pb2.ListWorkflowsResponse]]:
         """Without their definitions."""
+
+    @abc.abstractmethod
+    def ListVersions(
+        self,
+        request: foureyes_protos.admin_pb2.ListVersionsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.admin_pb2.ListVersionsResponse, collections.abc.Awaitable[foureyes_protos.admin_pb2.ListVersionsResponse]]:
+        """Each publication of one workflow, newest first, with its definition."""
 
     @abc.abstractmethod
     def ListSkills(

@@ -110,17 +110,21 @@ class ReadStoryRequest(google.protobuf.message.Message):
     TENANT_FIELD_NUMBER: builtins.int
     RUN_ID_FIELD_NUMBER: builtins.int
     AFTER_SEQ_FIELD_NUMBER: builtins.int
+    WITHOUT_SPAWNED_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     run_id: builtins.str
     after_seq: builtins.int
+    without_spawned: builtins.bool
+    """Leaves out the records of spawned steps."""
     def __init__(
         self,
         *,
         tenant: builtins.str = ...,
         run_id: builtins.str = ...,
         after_seq: builtins.int = ...,
+        without_spawned: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after_seq", b"after_seq", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_seq", b"after_seq", "run_id", b"run_id", "tenant", b"tenant", "without_spawned", b"without_spawned"]) -> None: ...
 
 Global___ReadStoryRequest: typing_extensions.TypeAlias = ReadStoryRequest
 

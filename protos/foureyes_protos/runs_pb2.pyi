@@ -522,6 +522,8 @@ class Gate(google.protobuf.message.Message):
     OBJECTION_FIELD_NUMBER: builtins.int
     OBSTACLE_FIELD_NUMBER: builtins.int
     IS_MASKED_FIELD_NUMBER: builtins.int
+    OPENED_AT_FIELD_NUMBER: builtins.int
+    MAY_REJECT_FIELD_NUMBER: builtins.int
     gate_id: builtins.str
     run_id: builtins.str
     tenant: builtins.str
@@ -547,6 +549,9 @@ class Gate(google.protobuf.message.Message):
     """Why nobody can pass it. Empty if some can."""
     is_masked: builtins.bool
     """Personal data in the subject or the request is hidden from this reader."""
+    opened_at: builtins.str
+    may_reject: builtins.bool
+    """The caller may reject, or ask for changes."""
     @property
     def approvers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Who has approved so far."""
@@ -577,8 +582,10 @@ class Gate(google.protobuf.message.Message):
         objection: builtins.str = ...,
         obstacle: builtins.str = ...,
         is_masked: builtins.bool = ...,
+        opened_at: builtins.str = ...,
+        may_reject: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["approvers", b"approvers", "digest", b"digest", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_masked", b"is_masked", "objection", b"objection", "obstacle", b"obstacle", "quorum", b"quorum", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "version", b"version", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["approvers", b"approvers", "digest", b"digest", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_masked", b"is_masked", "may_reject", b"may_reject", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "quorum", b"quorum", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "version", b"version", "workflow", b"workflow"]) -> None: ...
 
 Global___Gate: typing_extensions.TypeAlias = Gate
 
@@ -589,19 +596,43 @@ class ListGatesRequest(google.protobuf.message.Message):
     TENANT_FIELD_NUMBER: builtins.int
     AFTER_FIELD_NUMBER: builtins.int
     RUN_ID_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     after: builtins.str
     run_id: builtins.str
+    page_size: builtins.int
     def __init__(
         self,
         *,
         tenant: builtins.str = ...,
         after: builtins.str = ...,
         run_id: builtins.str = ...,
+        page_size: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "page_size", b"page_size", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
 
 Global___ListGatesRequest: typing_extensions.TypeAlias = ListGatesRequest
+
+@typing.final
+class ListInboxRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    AFTER_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    after: builtins.str
+    page_size: builtins.int
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        after: builtins.str = ...,
+        page_size: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "page_size", b"page_size", "tenant", b"tenant"]) -> None: ...
+
+Global___ListInboxRequest: typing_extensions.TypeAlias = ListInboxRequest
 
 @typing.final
 class ListGatesResponse(google.protobuf.message.Message):

@@ -463,6 +463,11 @@ class GatesStub(object):
                 request_serializer=foureyes__protos_dot_runs__pb2.ListGatesRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_runs__pb2.ListGatesResponse.FromString,
                 _registered_method=True)
+        self.ListInbox = channel.unary_unary(
+                '/foureyes.v1.Gates/ListInbox',
+                request_serializer=foureyes__protos_dot_runs__pb2.ListInboxRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.ListGatesResponse.FromString,
+                _registered_method=True)
         self.Vote = channel.unary_unary(
                 '/foureyes.v1.Gates/Vote',
                 request_serializer=foureyes__protos_dot_runs__pb2.VoteRequest.SerializeToString,
@@ -480,6 +485,13 @@ class GatesServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListInbox(self, request, context):
+        """The open gates at which the caller may vote: the soonest to escalate or expire, then the oldest.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Vote(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -492,6 +504,11 @@ def add_GatesServicer_to_server(servicer, server):
             'ListGates': grpc.unary_unary_rpc_method_handler(
                     servicer.ListGates,
                     request_deserializer=foureyes__protos_dot_runs__pb2.ListGatesRequest.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.ListGatesResponse.SerializeToString,
+            ),
+            'ListInbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListInbox,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.ListInboxRequest.FromString,
                     response_serializer=foureyes__protos_dot_runs__pb2.ListGatesResponse.SerializeToString,
             ),
             'Vote': grpc.unary_unary_rpc_method_handler(
@@ -526,6 +543,33 @@ class Gates(object):
             target,
             '/foureyes.v1.Gates/ListGates',
             foureyes__protos_dot_runs__pb2.ListGatesRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.ListGatesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListInbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Gates/ListInbox',
+            foureyes__protos_dot_runs__pb2.ListInboxRequest.SerializeToString,
             foureyes__protos_dot_runs__pb2.ListGatesResponse.FromString,
             options,
             channel_credentials,

@@ -409,6 +409,22 @@ _GatesListGatesType = typing_extensions.TypeVar(
     ],
 )
 
+_GatesListInboxType = typing_extensions.TypeVar(
+    '_GatesListInboxType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListInboxRequest,
+        foureyes_protos.runs_pb2.ListGatesResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListInboxRequest,
+        foureyes_protos.runs_pb2.ListGatesResponse,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListInboxRequest,
+        foureyes_protos.runs_pb2.ListGatesResponse,
+    ],
+)
+
 _GatesVoteType = typing_extensions.TypeVar(
     '_GatesVoteType',
     grpc.UnaryUnaryMultiCallable[
@@ -425,11 +441,15 @@ _GatesVoteType = typing_extensions.TypeVar(
     ],
 )
 
-class GatesStub(typing.Generic[_GatesListGatesType, _GatesVoteType]):
+class GatesStub(typing.Generic[_GatesListGatesType, _GatesListInboxType, _GatesVoteType]):
     @typing.overload
     def __init__(self: GatesStub[
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.runs_pb2.ListGatesRequest,
+            foureyes_protos.runs_pb2.ListGatesResponse,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.ListInboxRequest,
             foureyes_protos.runs_pb2.ListGatesResponse,
         ],
         grpc.UnaryUnaryMultiCallable[
@@ -445,6 +465,10 @@ class GatesStub(typing.Generic[_GatesListGatesType, _GatesVoteType]):
             foureyes_protos.runs_pb2.ListGatesResponse,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.ListInboxRequest,
+            foureyes_protos.runs_pb2.ListGatesResponse,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.runs_pb2.VoteRequest,
             foureyes_protos.runs_pb2.Run,
         ],
@@ -453,11 +477,18 @@ class GatesStub(typing.Generic[_GatesListGatesType, _GatesVoteType]):
     ListGates: _GatesListGatesType
     """The open gates, oldest run first."""
 
+    ListInbox: _GatesListInboxType
+    """The open gates at which the caller may vote: the soonest to escalate or expire, then the oldest."""
+
     Vote: _GatesVoteType
 
 GatesAsyncStub: typing_extensions.TypeAlias = GatesStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.runs_pb2.ListGatesRequest,
+        foureyes_protos.runs_pb2.ListGatesResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListInboxRequest,
         foureyes_protos.runs_pb2.ListGatesResponse,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
@@ -474,6 +505,14 @@ class GatesServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.runs_pb2.ListGatesResponse, collections.abc.Awaitable[foureyes_protos.runs_pb2.ListGatesResponse]]:
         """The open gates, oldest run first."""
+
+    @abc.abstractmethod
+    def ListInbox(
+        self,
+        request: foureyes_protos.runs_pb2.ListInboxRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.ListGatesResponse, collections.abc.Awaitable[foureyes_protos.runs_pb2.ListGatesResponse]]:
+        """The open gates at which the caller may vote: the soonest to escalate or expire, then the oldest."""
 
     @abc.abstractmethod
     def Vote(

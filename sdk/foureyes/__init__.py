@@ -33,12 +33,18 @@ if TYPE_CHECKING:
     from foureyes.outputs import Review as Review
     from foureyes.outputs import Triage as Triage
     from foureyes.records import Record as Record
+    from foureyes.values import Activity as Activity
+    from foureyes.values import Backlog as Backlog
     from foureyes.values import Change as Change
     from foureyes.values import DeadLetter as DeadLetter
     from foureyes.values import Gate as Gate
+    from foureyes.values import PublishedWorkflow as PublishedWorkflow
     from foureyes.values import Receipt as Receipt
     from foureyes.values import Request as Request
     from foureyes.values import Run as Run
+    from foureyes.values import StepDetail as StepDetail
+    from foureyes.values import StepInput as StepInput
+    from foureyes.values import Worker as Worker
     from foureyes.workflow.builder import Tiers as Tiers
     from foureyes.workflow.builder import Workflow as Workflow
     from foureyes.workflow.definition import Bounds as Bounds
@@ -71,7 +77,20 @@ _MODULES = {
     "money": ["Money", "usd"],
     "outputs": ["Decision", "Feedback", "Plan", "Review", "Triage"],
     "records": ["Record"],
-    "values": ["Change", "DeadLetter", "Gate", "Receipt", "Request", "Run"],
+    "values": [
+        "Activity",
+        "Backlog",
+        "Change",
+        "DeadLetter",
+        "Gate",
+        "PublishedWorkflow",
+        "Receipt",
+        "Request",
+        "Run",
+        "StepDetail",
+        "StepInput",
+        "Worker",
+    ],
     "workflow.builder": ["Tiers", "Workflow"],
     "workflow.definition": ["Bounds", "Definition", "Escalation", "Quota", "Retry"],
     "workflow.files": ["load_workflow"],

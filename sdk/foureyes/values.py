@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from foureyes.records import Record
+
 
 @dataclass(frozen=True)
 class Request:
@@ -26,6 +28,27 @@ class RunStep:
     attempts: int
     parent: str | None
     """The id of the step that spawned it."""
+
+
+@dataclass(frozen=True, slots=True)
+class StepInput:
+    source: str
+    """`request`, the name of a step, or `feedback` on the round before."""
+    value: Any
+    """A list, for a view. `None` if its source did not run, or it is erased, altered or cut."""
+    is_masked: bool
+    is_cut: bool
+    """Whether the value, or the end of its list, is left out for its size."""
+
+
+@dataclass(frozen=True, slots=True)
+class StepDetail:
+    """A step or a gate. A gate's one input is its subject."""
+
+    id: str
+    run_id: str
+    inputs: tuple[StepInput, ...]
+    records: tuple[Record, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +106,9 @@ class Gate:
     """Why nobody can pass it."""
     is_masked: bool
     """Whether personal data in `request` or `subject` is hidden."""
+    opened_at: str
+    may_reject: bool
+    """Whether the caller may reject, or ask for changes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,7 +181,8 @@ class PublishedWorkflow:
     published_at: str
     responsible: dict[str, str]
     definition: Any
-    """`None` in a list."""
+    """`None` from `list_workflows`."""
+    seconded_by: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -206,3 +233,48 @@ class Hold:
     reason: str
     placed_by: str
     placed_at: str
+
+
+@dataclass(frozen=True, slots=True)
+class Worker:
+    """A runtime that is connected to a host."""
+
+    name: str
+    principal: str
+    skills: tuple[str, ...]
+    """Such as `execute/propose@1`."""
+    agent_types: tuple[str, ...]
+    """Those that take messages, not steps. The audit agent's is `audit`."""
+    running: int
+    """Its leases in this tenant."""
+    connected_at: str
+    seen_at: str
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    """The deliveries of a stage or an agent type. Counting stops at 100,000."""
+
+    topic: str
+    ready: int
+    """With those that wait out a backoff, or their turn at a stateful agent."""
+    running: int
+    parked: int
+    """By a halt or a pause."""
+    dead: int
+    oldest_at: str | None
+    """Since when the oldest that is due has waited."""
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    """What a tenant did in one hour."""
+
+    start: str
+    submitted: int
+    finished: int
+    steps: int
+    """How many completed."""
+    tokens: int
+    cost: dict[str, str]
+    """A decimal for each currency."""

@@ -125,7 +125,7 @@ class NewWorkflow(Change):
         graph, connection = self.graph, batch.connection
         current = await connection.fetchrow(SQL["list_workflows"], self.tenant, graph.name)
         stored = graph.name, graph.version, consent.by, batch.now, graph.definition.canonical(), graph.roles
-        await connection.execute(SQL["publish_workflow"], self.tenant, *stored)
+        await connection.execute(SQL["publish_workflow"], self.tenant, *stored, consent.seconded_by)
         for skill, it in self._own_guards(await load_guards(connection, self.tenant)).items():
             await connection.execute(
                 SQL["put_guard"], self.tenant, skill, graph.name, it.guard.model_dump_json().encode()

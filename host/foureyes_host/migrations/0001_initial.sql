@@ -63,7 +63,15 @@ CREATE TABLE workflows (
     version text COLLATE "C" NOT NULL,
     published_by text NOT NULL,
     published_at timestamptz NOT NULL,
+    seconded_by text[] NOT NULL,
+    number integer NOT NULL,  -- how often it has been published
     PRIMARY KEY (tenant, name)
+);
+
+-- Every row that `workflows` has had.
+CREATE TABLE publications (
+    LIKE workflows,
+    PRIMARY KEY (tenant, name, number)
 );
 
 -- It changes only under the tenant's chain of controls.
@@ -170,10 +178,24 @@ CREATE TABLE open_gates (
     run_id text COLLATE "C" NOT NULL,
     name text COLLATE "C" NOT NULL,
     round integer NOT NULL,
-    due_at timestamptz  -- when it next escalates or expires
+    due_at timestamptz,  -- when it next escalates or expires
+    opened_at timestamptz NOT NULL
 );
 CREATE INDEX open_gates_by_tenant ON open_gates (tenant, id);
 CREATE INDEX open_gates_by_time ON open_gates (due_at) WHERE due_at IS NOT NULL;
+
+-- The inboxes: a row for each group that may decide an open gate.
+CREATE TABLE gate_groups (
+    gate_id text COLLATE "C",
+    name text COLLATE "C",
+    tenant text COLLATE "C" NOT NULL,
+    due_at timestamptz NOT NULL,  -- in the year 9999, if it neither escalates nor expires
+    opened_at timestamptz NOT NULL,
+    barred text[] NOT NULL,       -- its requester, and those who have voted
+    PRIMARY KEY (gate_id, name)
+);
+-- Only for inboxes, which repeat its predicate, so that no lookup by key takes it.
+CREATE INDEX gates_by_urgency ON gate_groups (tenant, name, due_at, opened_at, gate_id) WHERE name <> '';
 
 CREATE TABLE deliveries (
     id text COLLATE "C" PRIMARY KEY,
@@ -216,6 +238,15 @@ CREATE INDEX messages_by_expiry ON deliveries (expires_at) WHERE expires_at IS N
 CREATE INDEX messages_by_queue ON deliveries (tenant, queue) WHERE expires_at IS NOT NULL;
 CREATE INDEX messages_in_order ON deliveries (mailbox, position) WHERE mailbox IS NOT NULL AND state <> 'dead';
 CREATE INDEX messages_awaited ON deliveries (tenant) WHERE waiter IS NOT NULL;
+
+-- The runtimes that each host has connected. It is only shown to people, and lapses unless its host renews it.
+CREATE TABLE rosters (
+    tenant text COLLATE "C",
+    host text COLLATE "C",  -- new each time that a host starts
+    workers text NOT NULL,  -- JSON
+    seen_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant, host)
+) WITH (fillfactor = 50);
 
 CREATE TABLE agent_types (
     tenant text COLLATE "C",
@@ -298,13 +329,23 @@ CREATE TABLE unsequenced (
     ts timestamptz NOT NULL,
     tags text[] NOT NULL,
     chains text[] NOT NULL,
-    seqs bigint[] NOT NULL
+    seqs bigint[] NOT NULL,
+    counts jsonb NOT NULL DEFAULT '{}'  -- what it adds to `activity`
 ) WITH (
     autovacuum_vacuum_scale_factor = 0,
     autovacuum_vacuum_threshold = 5000,
     autovacuum_vacuum_cost_delay = 0,
     vacuum_truncate = false
 );
+
+-- What each hour's records add up to. Only the sequencer writes it, so commits do not contend for it.
+CREATE TABLE activity (
+    tenant text COLLATE "C",
+    hour timestamptz,
+    measure text COLLATE "C",  -- store/activity.py names them
+    amount numeric NOT NULL,
+    PRIMARY KEY (tenant, hour, measure)
+) WITH (fillfactor = 70);
 
 CREATE TABLE logs (
     tenant text COLLATE "C" PRIMARY KEY,

@@ -18,7 +18,7 @@ from foureyes_host.core import Core
 from foureyes_host.database import SQL
 from foureyes_host.services.call import Call
 from foureyes_host.services.masks import Carrier, Held, Names
-from foureyes_protos import records_pb2, runs_pb2
+from foureyes_protos import records_pb2, runs_pb2, steps_pb2
 
 _CARRIERS = frozenset(it.DESCRIPTOR for it in get_args(Carrier))
 _INLINE_BYTES = 32_768
@@ -54,7 +54,7 @@ def _hide(message: Carrier, shown: dict[str, bytes | str]) -> None:
         setattr(message, field, value)
     if isinstance(message, records_pb2.Record):
         message.salt = b""  # with it, a guess at what is hidden could be confirmed
-    if isinstance(message, records_pb2.Record | runs_pb2.Run | runs_pb2.Gate):
+    if isinstance(message, records_pb2.Record | runs_pb2.Run | runs_pb2.Gate | steps_pb2.StepInput):
         message.is_masked = True
 
 

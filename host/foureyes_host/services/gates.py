@@ -1,5 +1,6 @@
 """Open gates, and votes on them."""
 
+from datetime import UTC, datetime
 from typing import cast, get_args
 
 import orjson
@@ -14,7 +15,7 @@ from foureyes.workflow.definition import GateNode
 from foureyes_host.access import Caller
 from foureyes_host.commands.runs import Vote
 from foureyes_host.core import Core
-from foureyes_host.database import SQL, Row
+from foureyes_host.database import SQL, Connection, Row
 from foureyes_host.interventions.runs import no_such_run
 from foureyes_host.services.call import Call
 from foureyes_host.services.runs import check_reason, describe_live
@@ -24,6 +25,10 @@ from foureyes_host.store.people import as_voter, load_people, voter_at
 from foureyes_host.store.steps import gate_from_json
 from foureyes_host.store.tenants import Tenant
 from foureyes_protos import runs_pb2
+
+_PAGE = 500
+_EXAMINED = 50_000
+"""How many of a group's gates an inbox looks through for those that are not barred to its reader."""
 
 
 class Gates:
@@ -36,22 +41,50 @@ class Gates:
         after, before = (
             (max(request.after, f"{run_id}."), f"{run_id}.{LAST_ID}") if run_id else (request.after, LAST_ID)
         )
-        response = runs_pb2.ListGatesResponse()
+        size = min(request.page_size or _PAGE, _PAGE)
         async with self._core.database.transaction() as connection:
             found = await connection.fetch(SQL["existing_runs"], tenant, [run_id]) if run_id else []
             if run_id and not any(call.caller.may_see(tenant, workflow) for _, workflow in found):
                 raise no_such_run(run_id)
-            rows = await connection.fetch(SQL["list_gates"], tenant, after, before, limits.FRAME_BYTES)
-            controls, now = await self._core.tenant(connection, tenant)
-            people = await load_people(connection, tenant, now) if rows else {}
-            voters = [as_voter(controls, principal, grant) for principal, grant in people.items()]
-            for row in rows:
-                response.next = row["id"]
-                if call.caller.may_see(tenant, row["workflow"]):
-                    node = (await self._core.catalog.graph(connection, row["version"])).nodes[row["name"]]
-                    assert isinstance(node, GateNode)
-                    response.gates.append(_describe(row, node, controls, call.caller, voters))
+            rows = await connection.fetch(SQL["list_gates"], tenant, after, before, _PAGE)
+            ids = [id for id, workflow in rows if call.caller.may_see(tenant, workflow)]
+            gates, reached = await self._read(connection, call.caller, tenant, ids[:size])
+        last = ids[reached - 1] if reached < len(ids) else rows[-1]["id"] if len(rows) == _PAGE else ""
+        return runs_pb2.ListGatesResponse(gates=gates, next=last)
+
+    async def ListInbox(self, request: runs_pb2.ListInboxRequest, call: Call) -> runs_pb2.ListGatesResponse:
+        tenant, caller = call.tenant(request.tenant), call.caller
+        size, after = min(request.page_size or _PAGE, _PAGE), _place(request.after)
+        async with self._core.database.transaction() as connection:
+            controls, _ = await self._core.tenant(connection, tenant)
+            groups = as_voter(controls, caller.principal, caller.grant_in(tenant)).groups
+            rows = await connection.fetch(
+                SQL["list_inbox"], tenant, groups, caller.principal, *after, size, _EXAMINED
+            )
+            gates, reached = await self._read(connection, caller, tenant, [row["gate_id"] for row in rows])
+        response = runs_pb2.ListGatesResponse(gates=[it for it in gates if it.may_reject])
+        if reached < len(rows) or len(rows) == size:
+            due_at, opened_at, id = rows[reached - 1]
+            response.next = f"{timestamp(due_at)} {timestamp(opened_at)} {id}"
         return response
+
+    async def _read(
+        self, connection: Connection, caller: Caller, tenant: str, ids: list[str]
+    ) -> tuple[list[runs_pb2.Gate], int]:
+        """Those that are open and the caller may see, up to a frame, and how many of `ids` that took."""
+        rows = await connection.fetch(SQL["get_gates"], ids, limits.FRAME_BYTES) if ids else []
+        if not rows:
+            return [], len(ids)
+        controls, now = await self._core.tenant(connection, tenant)
+        people = await load_people(connection, tenant, now)
+        voters = [as_voter(controls, principal, grant) for principal, grant in people.items()]
+        gates = []
+        for row in rows:
+            if caller.may_see(tenant, row["workflow"]):
+                node = (await self._core.catalog.graph(connection, row["version"])).nodes[row["name"]]
+                assert isinstance(node, GateNode)
+                gates.append(_describe(row, node, controls, caller, voters))
+        return gates, rows[-1]["place"]
 
     async def Vote(self, request: runs_pb2.VoteRequest, call: Call) -> runs_pb2.Run:
         tenant, gate = call.tenant(request.tenant), StepId.parse(request.gate_id)
@@ -68,13 +101,29 @@ class Gates:
         return describe_live(await self._core.commits.submit(vote))
 
 
+def _place(after: str) -> tuple[datetime, datetime, str]:
+    """Where an inbox goes on from."""
+    if not after:
+        return (start := datetime.fromtimestamp(0, UTC)), start, ""
+    try:
+        due_at, opened_at, id = after.split(" ")
+        return (
+            datetime.fromisoformat(due_at).astimezone(UTC),
+            datetime.fromisoformat(opened_at).astimezone(UTC),
+            id,
+        )
+    except (ValueError, OverflowError):
+        raise InvalidInput("`after` must be the `next` of an earlier page.") from None
+
+
 def _describe(row: Row, node: GateNode, tenant: Tenant, caller: Caller, people: list[Voter]) -> runs_pb2.Gate:
     gate = gate_from_json(row["gate"])
     subject = row["subject"] if _is_intact(row, "subject", gate.digest) else b""
     value = orjson.loads(subject) if subject else None
     authors = orjson.loads(row["progress"])["authors"]
     panel = Panel(node, gate, row["requester"], authors, amounts_in(value, node.amount_field) or [])
-    objection = panel.objection(voter_at(caller, tenant, row["workflow"], value), "approve")
+    voter = voter_at(caller, tenant, row["workflow"], value)
+    objection = panel.objection(voter, "approve")
     return runs_pb2.Gate(
         gate_id=row["id"],
         run_id=row["run_id"],
@@ -93,6 +142,8 @@ def _describe(row: Row, node: GateNode, tenant: Tenant, caller: Caller, people: 
         escalates_at=timestamp(gate.escalates_at),
         escalated_to=node.escalate.to if node.escalate and gate.is_escalated else "",
         objection=str(objection.error) if objection else "",
+        may_reject=not panel.objection(voter, "reject"),
+        opened_at=timestamp(row["opened_at"]),
         obstacle="" if panel.can_pass(people) else _obstacle(panel),
     )
 

@@ -8,7 +8,7 @@ import orjson
 from foureyes.detectors import mask_text
 from foureyes.masking import EVERYTHING, MASKED, MASKED_JSON, mask
 from foureyes.records import MALFORMED, EventType
-from foureyes_protos import admin_pb2, records_pb2, runs_pb2
+from foureyes_protos import admin_pb2, records_pb2, runs_pb2, steps_pb2
 
 Carrier = (
     runs_pb2.Run
@@ -17,6 +17,7 @@ Carrier = (
     | runs_pb2.HaltList.Halt
     | admin_pb2.Hold
     | records_pb2.Record
+    | steps_pb2.StepInput
 )
 
 Names = frozenset[str] | None
@@ -64,6 +65,8 @@ class Held(NamedTuple):
             case runs_pb2.Gate():
                 yield "subject", _payload(it.subject, names)
                 yield "request", _payload(it.request, names)
+            case steps_pb2.StepInput():
+                yield "value", _payload(it.value, names)
             case runs_pb2.DeadLetter() if it.error:
                 shown = mask_text(f"{it.error.partition(':')[0]}: {MASKED}" if names else it.error)
                 yield "error", None if shown == it.error else shown

@@ -5,7 +5,7 @@ import itertools
 
 from foureyes import limits, payloads
 from foureyes.errors import InvalidInput
-from foureyes.records import EventType, Record
+from foureyes.records import EventType
 from foureyes_host.access import RULES
 from foureyes_host.commands.runs import Summarize
 from foureyes_host.core import Core
@@ -16,25 +16,39 @@ from foureyes_host.services.search import find_records
 from foureyes_host.store.ledger import chain_id
 from foureyes_protos import common_pb2, records_pb2
 
-_PAGE = 5_000
-_LAST_POSITION = 2**62
-_STORY = frozenset(
-    [
-        EventType.RUN_SUBMITTED,
-        EventType.AGENT_MESSAGE,
-        EventType.STEP_COMPLETED,
-        EventType.STEP_OVERRIDDEN,
-        EventType.GATE_OPENED,
-        EventType.VOTE_CAST,
-        EventType.RUN_FINISHED,
-    ]
-)
+PAGE = 5_000
+LAST_POSITION = 2**62
+_STORY = [
+    EventType.RUN_SUBMITTED,
+    EventType.RUN_PAUSED,
+    EventType.RUN_RESUMED,
+    EventType.RUN_CANCELLED,
+    EventType.RUN_FINISHED,
+    EventType.ROLLBACK_STARTED,
+    EventType.AGENT_MESSAGE,
+    EventType.EFFECT_STARTED,
+    EventType.STEP_COMPLETED,
+    EventType.STEP_OVERRIDDEN,
+    EventType.STEP_DEAD,
+    EventType.STEP_REDRIVEN,
+    EventType.STEP_STALE,
+    EventType.GATE_OPENED,
+    EventType.GATE_ESCALATED,
+    EventType.GATE_CLOSED,
+    EventType.VOTE_CAST,
+]
+
+
+def is_full(rows: list[Row]) -> bool:
+    """Whether more records may follow this page."""
+    size = sum(len(row["line"]) + len(row["body"] or b"") for row in rows)
+    return len(rows) == PAGE or size >= limits.FRAME_BYTES
 
 
 def _page(rows: list[Row]) -> records_pb2.RecordPage:
     page = records_pb2.RecordPage()
     add = page.records.add
-    for line, salt, body in rows:
+    for *_, line, salt, body in rows:
         add(line=line, salt=salt, body=body)
     return page
 
@@ -47,7 +61,7 @@ class Records:
         tenant, run_ids = call.tenant(request.tenant), list(request.run_ids)
         if len(run_ids) > limits.BATCH_ITEMS:
             raise InvalidInput(f"One call may read at most {limits.BATCH_ITEMS:,} runs.")
-        after = min(request.after_seq, _LAST_POSITION)
+        after = min(request.after_seq, LAST_POSITION)
         async with self._core.database.transaction() as connection:
             found = await connection.fetch(SQL["existing_runs"], tenant, run_ids)
             existing = {id for id, workflow in found if call.caller.may_see(tenant, workflow)}
@@ -55,32 +69,34 @@ class Records:
                 raise no_such_run(min(missing))
             chains = [chain_id("controls", tenant)] if request.controls else run_ids
             rows = await connection.fetch(
-                SQL["read_runs"], chains, after, request.payloads, _PAGE, limits.FRAME_BYTES
+                SQL["read_runs"], chains, after, request.payloads, PAGE, limits.FRAME_BYTES
             )
         page = _page(rows)
-        size = sum(len(line) + len(body or b"") for line, _, body in rows)
-        page.more = len(rows) == _PAGE or size >= limits.FRAME_BYTES
+        page.more = is_full(rows)
         return page
 
     async def ReadStory(self, request: records_pb2.ReadStoryRequest, call: Call) -> records_pb2.RecordPage:
-        whole = await self.ReadRuns(
-            records_pb2.ReadRunsRequest(
-                tenant=request.tenant, run_ids=[request.run_id], after_seq=request.after_seq, payloads=True
-            ),
-            call,
-        )
-        story = [each for each in whole.records if Record(each.line).event_type in _STORY]
-        return records_pb2.RecordPage(
-            records=story, more=whole.more, last_seq=request.after_seq + len(whole.records)
-        )
+        tenant, run_id = call.tenant(request.tenant), request.run_id
+        async with self._core.database.transaction() as connection:
+            run = await connection.fetchrow(SQL["run_to_read"], tenant, run_id)
+            if run is None or not call.caller.may_see(tenant, run["workflow"]):
+                raise no_such_run(run_id)
+            span = run_id, min(request.after_seq, LAST_POSITION), run["seq"]
+            rows = await connection.fetch(
+                SQL["read_story"], *span, _STORY, request.without_spawned, PAGE, limits.FRAME_BYTES
+            )
+        page = _page(rows)
+        page.more = is_full(rows)
+        page.last_seq = rows[-1]["seq"] if page.more else max(run["seq"], request.after_seq)
+        return page
 
     async def ReadLog(self, request: records_pb2.ReadLogRequest, call: Call) -> records_pb2.RecordPage:
-        tenant, start = call.tenant(request.tenant), min(request.start, _LAST_POSITION)
+        tenant, start = call.tenant(request.tenant), min(request.start, LAST_POSITION)
         if request.payloads:
             call.caller.for_call(RULES["ReadRuns"], "ReadLog with payloads").tenant(tenant)
         async with self._core.database.transaction() as connection:
             size = await connection.fetchval(SQL["log_size"], tenant) or 0
-            end = min(start + min(request.limit, _PAGE), size)
+            end = min(start + min(request.limit, PAGE), size)
             rows = await connection.fetch(
                 SQL["read_log"], tenant, start, end, request.payloads, limits.FRAME_BYTES
             )

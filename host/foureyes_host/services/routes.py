@@ -13,17 +13,21 @@ from foureyes_host.services.gates import Gates
 from foureyes_host.services.guard import Route
 from foureyes_host.services.halts import Halts
 from foureyes_host.services.keys import Keys
+from foureyes_host.services.overview import Overview
 from foureyes_host.services.records import Records
 from foureyes_host.services.runs import Runs
 from foureyes_host.services.seals import Seals
+from foureyes_host.services.steps import Steps
 from foureyes_host.services.subscriptions import Subscriptions
 from foureyes_host.services.workers import Workers
 from foureyes_host.services.workflows import Workflows
 from foureyes_host.stock.service import AgentRpc
-from foureyes_protos import admin_pb2, files_pb2, records_pb2, runs_pb2, workers_pb2
+from foureyes_protos import admin_pb2, files_pb2, overview_pb2, records_pb2, runs_pb2, steps_pb2, workers_pb2
 
 _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
     runs_pb2: (Runs, Gates, DeadLetters, Halts),
+    steps_pb2: (Steps,),
+    overview_pb2: (Overview,),
     files_pb2: (Files,),
     records_pb2: (Records, Seals),
     admin_pb2: (Workflows, Keys, Retention, Subscriptions),

@@ -56,6 +56,7 @@ class _Stream:
         self._refusals: set[asyncio.Task[None]] = set()
         self._outage: Unavailable | None = None
         self.wake = asyncio.Event()
+        core.roster.note(self._session)
 
     async def receive(self, requests: AsyncIterator[workers_pb2.WorkerFrame]) -> None:
         async for frame in requests:
@@ -82,6 +83,7 @@ class _Stream:
 
     def close(self) -> None:
         self._core.dispatcher.close(self._session)
+        self._core.roster.note(self._session)
         for watch in self._replies:
             self._core.reply_watches.remove(watch)
 
@@ -170,6 +172,7 @@ class _Stream:
             match kind:
                 case "offer":
                     self._core.dispatcher.offer(self._session, result)
+                    self._core.roster.note(self._session)
                     self._core.poll.hurry()
                 case "is_idle":
                     ack.is_idle = result

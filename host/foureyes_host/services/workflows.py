@@ -1,6 +1,6 @@
 """Workflows, skills and rules."""
 
-from foureyes import payloads
+from foureyes import limits, payloads
 from foureyes.errors import NotFound
 from foureyes.workflow.definition import Definition
 from foureyes.workflow.graph import Graph
@@ -15,6 +15,10 @@ from foureyes_host.services.changes import describe_change
 from foureyes_host.store.ledger import timestamp
 from foureyes_host.store.tenants import Tenant, load_skills
 from foureyes_protos import admin_pb2, common_pb2
+
+
+def _no_such_workflow(name: str) -> NotFound:
+    return NotFound(f"There is no workflow {name[:70]!r}. `foureyes workflows list` shows them.")
 
 
 class Workflows:
@@ -34,9 +38,7 @@ class Workflows:
             tenant, _ = await self._core.tenant(connection, call.tenant(request.tenant))
             row = await connection.fetchrow(SQL["list_workflows"], tenant.name, request.name)
             if row is None or not request.name:
-                raise NotFound(
-                    f"There is no workflow {request.name[:70]!r}. `foureyes workflows list` shows them."
-                )
+                raise _no_such_workflow(request.name)
             workflow = await self._describe(connection, tenant, row)
             workflow.definition = await connection.fetchval(SQL["get_definition"], row["version"])
         return workflow
@@ -49,6 +51,26 @@ class Workflows:
             rows = await connection.fetch(SQL["list_workflows"], tenant.name, "")
             workflows = [await self._describe(connection, tenant, row) for row in rows]
         return admin_pb2.ListWorkflowsResponse(workflows=workflows)
+
+    async def ListVersions(
+        self, request: admin_pb2.ListVersionsRequest, call: Call
+    ) -> admin_pb2.ListVersionsResponse:
+        response, size = admin_pb2.ListVersionsResponse(), 0
+        async with self._core.database.transaction() as connection:
+            tenant, _ = await self._core.tenant(connection, call.tenant(request.tenant))
+            rows = await connection.fetch(
+                SQL["list_publications"], tenant.name, request.name, request.after or 2**32
+            )
+            if not rows:
+                raise _no_such_workflow(request.name)
+            for row in rows:
+                workflow = await self._describe(connection, tenant, row)
+                workflow.definition = await connection.fetchval(SQL["get_definition"], row["version"])
+                response.workflows.append(workflow)
+                response.next = row["number"] if row["number"] > 1 else 0
+                if (size := size + len(workflow.definition)) >= limits.FRAME_BYTES:
+                    break
+        return response
 
     async def ListSkills(self, request: admin_pb2.TenantRequest, call: Call) -> admin_pb2.ListSkillsResponse:
         async with self._core.database.transaction() as connection:
@@ -75,5 +97,6 @@ class Workflows:
             topic=f"{graph.topic}/{tenant.name}",
             published_by=row["published_by"],
             published_at=timestamp(row["published_at"]),
+            seconded_by=row["seconded_by"],
             responsible={duty: tenant.person(owner) for duty, owner in graph.duties.items()},
         )

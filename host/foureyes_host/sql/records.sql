@@ -22,9 +22,10 @@ INSERT INTO payloads (chain, digest, salt, body)
 SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[], $4::bytea[]);
 
 -- name: insert_unsequenced
-INSERT INTO unsequenced (tenant, ts, tags, chains, seqs)
-SELECT tenant, $5::text::timestamptz, string_to_array(tags, ' '), string_to_array(chains, ','), string_to_array(seqs, ',')::bigint[]
-FROM unnest($1::text[], $2::text[], $3::text[], $4::text[]) AS new (tenant, tags, chains, seqs);
+INSERT INTO unsequenced (tenant, ts, tags, chains, seqs, counts)
+SELECT tenant, $6::text::timestamptz, string_to_array(tags, ' '), string_to_array(chains, ','),
+    string_to_array(seqs, ',')::bigint[], counts::jsonb
+FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[]) AS new (tenant, tags, chains, seqs, counts);
 
 -- name: get_payloads
 SELECT payloads.* FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest)
@@ -44,6 +45,11 @@ WITH taken AS (
     INSERT INTO logs (tenant, size) SELECT tenant, max(from_end) FROM placed GROUP BY tenant
     ON CONFLICT (tenant) DO UPDATE SET size = logs.size + excluded.size
     RETURNING tenant, size
+), counted AS (
+    INSERT INTO activity (tenant, hour, measure, amount)
+    SELECT tenant, date_trunc('hour', ts, 'UTC'), key, sum(value::numeric)
+    FROM taken CROSS JOIN LATERAL jsonb_each_text(counts) GROUP BY 1, 2, 3
+    ON CONFLICT (tenant, hour, measure) DO UPDATE SET amount = activity.amount + excluded.amount
 ), tagged AS (
     INSERT INTO log_tags (tenant, tag, start)
     SELECT tenant, unnest(tags), size - from_end FROM placed JOIN grown USING (tenant) ON CONFLICT DO NOTHING

@@ -62,12 +62,23 @@ DELETE FROM alarms WHERE run_id = ANY($1::text[]);
 SELECT run_id FROM alarms WHERE due_at <= (SELECT clock_timestamp() + $1::interval) ORDER BY due_at LIMIT 100;
 
 -- name: insert_gates
-INSERT INTO open_gates (id, tenant, run_id, name, round, due_at)
-SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::int[], $6::timestamptz[])
+INSERT INTO open_gates (id, tenant, run_id, name, round, due_at, opened_at)
+SELECT *, $7 FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::int[], $6::timestamptz[])
 ON CONFLICT (id) DO UPDATE SET due_at = excluded.due_at;
 
 -- name: close_gates
 DELETE FROM open_gates WHERE id = ANY($1::text[]);
+
+-- name: put_gate_groups
+-- A gate's groups only grow, when it escalates.
+INSERT INTO gate_groups (gate_id, name, tenant, due_at, opened_at, barred)
+SELECT gate_id, name, tenant, coalesce(due_at, '9999-01-01Z'),
+    coalesce((SELECT opened_at FROM open_gates WHERE id = new.gate_id), $6), string_to_array(barred, ' ')
+FROM unnest($1::text[], $2::text[], $3::text[], $4::timestamptz[], $5::text[]) AS new (gate_id, name, tenant, due_at, barred)
+ON CONFLICT (gate_id, name) DO UPDATE SET due_at = excluded.due_at, barred = excluded.barred;
+
+-- name: delete_gate_groups
+DELETE FROM gate_groups WHERE gate_id = ANY($1::text[]);
 
 -- name: expired_gates
 SELECT run_id, name, round FROM open_gates

@@ -40,20 +40,38 @@ WHERE id <> '' AND tenant = $1 AND id < $2 AND id >= $3
 ORDER BY id DESC LIMIT $8;
 
 -- name: list_gates
+SELECT id, (SELECT workflow FROM runs WHERE runs.id = run_id) FROM open_gates
+WHERE tenant = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT $4;
+
+-- name: list_inbox
+-- It looks at no more than $8 gates of each group.
+SELECT DISTINCT due_at, opened_at, gate_id FROM unnest($2::text[]) AS own (name)
+CROSS JOIN LATERAL (
+    SELECT * FROM (
+        SELECT due_at, opened_at, gate_id, barred FROM gate_groups
+        WHERE name <> '' AND tenant = $1 AND name = own.name AND (due_at, opened_at, gate_id) > ($4, $5, $6)
+        ORDER BY due_at, opened_at, gate_id LIMIT $8
+    ) AS examined
+    WHERE $3 <> ALL(barred) ORDER BY due_at, opened_at, gate_id LIMIT $7
+) AS urgent
+ORDER BY due_at, opened_at, gate_id LIMIT $7;
+
+-- name: get_gates
 SELECT * FROM (
-    SELECT gate.*, runs.workflow, runs.version, runs.requester, runs.progress, steps.gate,
+    SELECT place, gate.*, runs.workflow, runs.version, runs.requester, runs.progress, steps.gate,
         subject.body AS subject, subject.salt AS subject_salt, request.body AS request,
         request.salt AS request_salt, runs.request AS request_digest,
         sum(octet_length(subject.body) + octet_length(request.body))
-            OVER (ORDER BY gate.id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
-    FROM (SELECT * FROM open_gates WHERE tenant = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT 500) AS gate
+            OVER (ORDER BY place ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+    FROM unnest($1::text[]) WITH ORDINALITY AS wanted (id, place)
+    CROSS JOIN LATERAL (SELECT * FROM open_gates WHERE id = wanted.id LIMIT 1) AS gate
     JOIN runs ON runs.id = ANY(ARRAY[gate.run_id])
     JOIN steps ON steps.run_id = ANY(ARRAY[gate.run_id]) AND steps.name = gate.name AND steps.round = gate.round
     LEFT JOIN payloads subject ON subject.chain = ANY(ARRAY[gate.run_id])
         AND subject.digest = steps.gate ->> 'digest'
     LEFT JOIN payloads request ON request.chain = ANY(ARRAY[gate.run_id]) AND request.digest = runs.request
 ) AS page
-WHERE coalesce(bytes_before, 0) < $4 ORDER BY id;
+WHERE coalesce(bytes_before, 0) < $2 ORDER BY place;
 
 -- name: list_dead_letters
 SELECT dead.*, payloads.body AS error_body

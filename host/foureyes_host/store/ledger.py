@@ -5,12 +5,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from typing import Literal, NamedTuple
+
+import orjson
 
 from foureyes import records
 from foureyes.errors import FoureyesError
 from foureyes_host.database import SQL, Connection, columns
-from foureyes_host.store import tags
+from foureyes_host.store import activity, tags
 from foureyes_host.store.writes import Writes
 
 ChainKind = Literal["controls", "access", "messages"]
@@ -61,6 +64,7 @@ class Ledger:
         self.appended: set[str] = set()
         self._records: defaultdict[str, list[tuple[str, int, bytes, str | None]]] = defaultdict(list)
         self._kinds: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+        self._counts: defaultdict[str, dict[str, int | Decimal]] = defaultdict(dict)
         self._payloads: list[tuple[str, str, bytes, bytes]] = []
         self._bodies: dict[str, bytes] = {}
 
@@ -94,6 +98,9 @@ class Ledger:
         self._records[chain.tenant].append((chain.id, chain.seq, line, entry.payload))
         self._kinds[chain.tenant].add((entry.principal, entry.event_type))
         self.appended.add(chain.id)
+        for measure, amount in activity.measures(entry):
+            counts = self._counts[chain.tenant]
+            counts[measure] = counts.get(measure, 0) + amount
 
     def _tags_of(self, tenant: str) -> str:
         return " ".join(
@@ -128,6 +135,7 @@ class Ledger:
                     self._tags_of(tenant),
                     ",".join([row[0] for row in rows]),
                     ",".join([str(row[1]) for row in rows]),
+                    orjson.dumps(self._counts[tenant], default=str).decode(),
                 )
                 for tenant, rows in self._records.items()
             ],

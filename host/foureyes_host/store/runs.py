@@ -8,9 +8,10 @@ from typing import Any
 
 import orjson
 
-from foureyes.engine.state import Known, Missing, Progress, RunState, StepState
+from foureyes.engine.eligibility import Panel
+from foureyes.engine.state import GateState, Known, Missing, Progress, RunState, StepState
 from foureyes.ids import StepId
-from foureyes.workflow.definition import REQUEST, EffectNode
+from foureyes.workflow.definition import REQUEST, EffectNode, GateNode
 from foureyes.workflow.graph import Graph
 from foureyes_host.catalog import Catalog
 from foureyes_host.database import SQL, Connection, Row, columns
@@ -180,7 +181,7 @@ class Runs:
         writes.add("update_runs", changed)
         writes.add("set_alarms", [(id, datetime.fromisoformat(due)) for id, due in alarms.items() if due])
         writes.add("clear_alarms", [(id,) for id, due in alarms.items() if not due])
-        self._write_steps(writes)
+        self._write_steps(writes, now)
         self._write_tags(writes)
 
     def _write_tags(self, writes: Writes) -> None:
@@ -199,15 +200,28 @@ class Runs:
         writes.add("insert_run_tags", added)
         writes.add("delete_run_tags", removed)
 
-    def _write_steps(self, writes: Writes) -> None:
+    def _write_steps(self, writes: Writes, now: datetime) -> None:
         steps = self._changed.items()
         writes.add("put_steps", [step_to_row(run_id, step) for (run_id, _), step in steps])
         gates = [(StepId(run_id, it.name, it.round), it.gate) for (run_id, _), it in steps if it.gate]
         writes.add(
             "insert_gates",
             [(str(id), self.live[id.run_id].tenant, *id, it.due_at) for id, it in gates if not it.outcome],
+            now,
         )
-        writes.add("close_gates", [(str(id),) for id, gate in gates if gate.outcome and gate.quorum])
+        groups = [row for id, it in gates if not it.outcome for row in self._groups(id, it)]
+        writes.add("put_gate_groups", groups, now)
+        closed = [(str(id),) for id, gate in gates if gate.outcome and gate.quorum]
+        writes.add("close_gates", closed)
+        writes.add("delete_gate_groups", closed)
+
+    def _groups(self, id: StepId, gate: GateState) -> list[tuple[Any, ...]]:
+        run = self.live[id.run_id]
+        node, requester = run.graph.nodes[id.name], run.state.requester
+        assert isinstance(node, GateNode)
+        barred = " ".join([requester, *(vote.principal for vote in gate.votes)])
+        groups = Panel(node, gate, requester, (), ()).groups
+        return [(str(id), group, run.tenant, gate.due_at, barred) for group in groups]
 
 
 def _id(run_id: str, key: str) -> tuple[str, str, int]:

@@ -41,6 +41,12 @@ class Administration(Calls):
         response = await self._connection.call(self._connection.workflows.ListWorkflows, request)
         return [decode.workflow(each) for each in response.workflows]
 
+    async def list_versions(self, name: str) -> list[PublishedWorkflow]:
+        """Each publication of a workflow, newest first, with its definition."""
+        request = self._message(admin_pb2.ListVersionsRequest, name=name)
+        versions = await self._list(self._connection.workflows.ListVersions, request, "workflows", None)
+        return [decode.workflow(each) for each in versions]
+
     async def list_skills(self) -> list[dict[str, Any]]:
         """What the tenant's workers have advertised."""
         request = self._message(admin_pb2.TenantRequest)

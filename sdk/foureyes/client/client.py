@@ -181,22 +181,28 @@ class Client(Search, Operations, Administration):
         request = self._message(runs_pb2.PlanRequest, goal=goal, input=body, key=key or new_id())
         return RunHandle((await self._connection.call(self._connection.runs.Plan, request)).run_id, self)
 
-    async def upload(self, path: str | PathLike[str]) -> File:
-        """Store a file, to be passed in a request within a day."""
+    async def upload(self, path: str | PathLike[str], name: str | None = None) -> File:
+        """Store a file, to be passed in a request within a day. `name` defaults to the path's last part."""
         with open(path, "rb") as source:
             if os.fstat(source.fileno()).st_size > limits.FILE_BYTES:
                 raise InvalidInput(f"{path} is over the limit of {limits.FILE_BYTES // limits.MIB:,} MiB.")
             parts = iter(partial(source.read, limits.FILE_PART_BYTES), b"")
-            return await transfer.upload(self._connection, self._tenant, Path(path).name, parts)
+            name = Path(path).name if name is None else name
+            return await transfer.upload(self._connection, self._tenant, name, parts)
+
+    def read_file(self, file: File | Mapping[str, Any]) -> AsyncIterator[bytes]:
+        """A run's file, in parts. Raises `Conflict` in place of the last, unless the whole has its hash."""
+        return transfer.download(
+            self._connection, self._tenant, file if isinstance(file, File) else File(**file)
+        )
 
     async def download(self, file: File | Mapping[str, Any], path: str | PathLike[str]) -> None:
         """Write a run's file to `path`, which is left as it was unless the whole file has its hash."""
-        file = file if isinstance(file, File) else File(**file)
         if Path(path).is_dir() or not Path(path).parent.is_dir():
             raise InvalidInput(f"{path} cannot be written. Name a file, in a folder that exists.")
         with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
             with open(whole := Path(folder, "part"), "wb") as target:
-                async for part in transfer.download(self._connection, self._tenant, file):
+                async for part in self.read_file(file):
                     target.write(part)
             whole.replace(path)
 
@@ -209,10 +215,16 @@ class Client(Search, Operations, Administration):
             raise Conflict(f"The change was not applied. {output.get('message', run.detail)}")
         return run
 
-    async def list_gates(self, run_id: str = "", *, limit: int | None = None) -> list[Gate]:
-        """The open gates, of one run or of all."""
-        request = self._message(runs_pb2.ListGatesRequest, run_id=run_id)
+    async def list_gates(self, run_id: str = "", *, limit: int | None = None, after: str = "") -> list[Gate]:
+        """The open gates, of one run or of all, by id, from the one that follows `after`."""
+        request = self._message(runs_pb2.ListGatesRequest, run_id=run_id, after=after, page_size=limit)
         gates = await self._list(self._connection.gates.ListGates, request, "gates", limit)
+        return [decode.gate(gate) for gate in gates]
+
+    async def inbox(self, limit: int = 50) -> list[Gate]:
+        """The open gates at which the caller may vote: the soonest to escalate or expire, then the oldest."""
+        request = self._message(runs_pb2.ListInboxRequest, page_size=limit)
+        gates = await self._list(self._connection.gates.ListInbox, request, "gates", limit)
         return [decode.gate(gate) for gate in gates]
 
     async def vote(self, gate_id: str, choice: Choice, *, digest: str, reason: str) -> Run:

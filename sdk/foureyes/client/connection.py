@@ -10,7 +10,14 @@ import grpc
 
 from foureyes import wire
 from foureyes.errors import FoureyesError, Unauthenticated, Unavailable
-from foureyes_protos import admin_pb2_grpc, files_pb2_grpc, records_pb2_grpc, runs_pb2_grpc
+from foureyes_protos import (
+    admin_pb2_grpc,
+    files_pb2_grpc,
+    overview_pb2_grpc,
+    records_pb2_grpc,
+    runs_pb2_grpc,
+    steps_pb2_grpc,
+)
 
 _Response = TypeVar("_Response")
 
@@ -50,6 +57,14 @@ class Connection:
     @cached_property
     def runs(self) -> "runs_pb2_grpc.RunsAsyncStub":
         return runs_pb2_grpc.RunsStub(self.channel)
+
+    @cached_property
+    def steps(self) -> "steps_pb2_grpc.StepsAsyncStub":
+        return steps_pb2_grpc.StepsStub(self.channel)
+
+    @cached_property
+    def overview(self) -> "overview_pb2_grpc.OverviewAsyncStub":
+        return overview_pb2_grpc.OverviewStub(self.channel)
 
     @cached_property
     def gates(self) -> "runs_pb2_grpc.GatesAsyncStub":

@@ -6,7 +6,7 @@ import orjson
 
 from foureyes import values
 from foureyes.records import Record
-from foureyes_protos import admin_pb2, common_pb2, records_pb2, runs_pb2
+from foureyes_protos import admin_pb2, common_pb2, overview_pb2, records_pb2, runs_pb2, steps_pb2
 
 
 def _json(body: bytes) -> Any:
@@ -71,6 +71,8 @@ def gate(it: runs_pb2.Gate) -> values.Gate:
         version=it.version,
         objection=it.objection or None,
         obstacle=it.obstacle or None,
+        opened_at=it.opened_at,
+        may_reject=it.may_reject,
         is_masked=it.is_masked,
     )
 
@@ -113,6 +115,7 @@ def workflow(it: admin_pb2.Workflow) -> values.PublishedWorkflow:
         it.published_at,
         dict(sorted(it.responsible.items())),
         _json(it.definition),
+        tuple(it.seconded_by),
     )
 
 
@@ -143,4 +146,30 @@ def subscription(it: admin_pb2.StoredSubscription) -> values.StoredSubscription:
         stateful=it.stateful,
         backlog=it.backlog,
         dead_letters=it.dead_letters,
+    )
+
+
+def step_input(it: steps_pb2.StepInput) -> values.StepInput:
+    return values.StepInput(it.source, _json(it.value), it.is_masked, it.is_cut)
+
+
+def worker(it: overview_pb2.WorkerList.Worker) -> values.Worker:
+    return values.Worker(
+        it.name,
+        it.principal,
+        tuple(it.skills),
+        tuple(it.agent_types),
+        it.running,
+        it.connected_at,
+        it.seen_at,
+    )
+
+
+def backlog(it: overview_pb2.BacklogList.Backlog) -> values.Backlog:
+    return values.Backlog(it.topic, it.ready, it.running, it.parked, it.dead, it.oldest_at or None)
+
+
+def activity(it: overview_pb2.ActivityList.Activity) -> values.Activity:
+    return values.Activity(
+        it.start, it.submitted, it.finished, it.steps, it.tokens, dict(sorted(it.cost.items()))
     )

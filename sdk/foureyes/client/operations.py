@@ -6,14 +6,17 @@ from foureyes import payloads
 from foureyes.client import decode
 from foureyes.client.calls import Calls
 from foureyes.values import (
+    Activity,
+    Backlog,
     Change,
     DeadLetter,
     Halt,
     Receipt,
     Run,
     StoredSubscription,
+    Worker,
 )
-from foureyes_protos import admin_pb2, runs_pb2
+from foureyes_protos import admin_pb2, overview_pb2, runs_pb2
 
 
 class Operations(Calls):
@@ -65,10 +68,11 @@ class Operations(Calls):
         method = self._connection.dead_letters.OverrideStep
         return decode.change(await self._connection.call(method, request, idempotent=False))
 
-    async def list_dead_letters(self, *, limit: int | None = None) -> list[DeadLetter]:
+    async def list_dead_letters(self, *, limit: int | None = None, after: str = "") -> list[DeadLetter]:
+        """In the order of their ids, from the one that follows `after`."""
         method, request = (
             self._connection.dead_letters.ListDeadLetters,
-            self._message(runs_pb2.ListDeadLettersRequest),
+            self._message(runs_pb2.ListDeadLettersRequest, after=after),
         )
         return [decode.dead_letter(each) for each in await self._list(method, request, "dead_letters", limit)]
 
@@ -88,3 +92,21 @@ class Operations(Calls):
         method = self._connection.subscriptions.DeleteSubscription
         request = self._message(admin_pb2.DeleteSubscriptionRequest, id=subscription_id)
         return (await self._connection.call(method, request, idempotent=False)).abandoned
+
+    async def list_workers(self) -> list[Worker]:
+        """The runtimes that serve the tenant, on any host."""
+        request = self._message(overview_pb2.OverviewRequest)
+        response = await self._connection.call(self._connection.overview.ListWorkers, request)
+        return [decode.worker(each) for each in response.workers]
+
+    async def list_backlogs(self) -> list[Backlog]:
+        """One for each stage and agent type, and for the audit agent."""
+        request = self._message(overview_pb2.OverviewRequest)
+        response = await self._connection.call(self._connection.overview.ListBacklogs, request)
+        return [decode.backlog(each) for each in response.backlogs]
+
+    async def get_activity(self, hours: int = 24) -> list[Activity]:
+        """One for each hour up to the present one, oldest first, for at most 31 days."""
+        request = self._message(overview_pb2.GetActivityRequest, hours=hours)
+        response = await self._connection.call(self._connection.overview.GetActivity, request)
+        return [decode.activity(each) for each in response.hours]

@@ -16,9 +16,11 @@ from foureyes.errors import NotFound
 from foureyes.records import EventType, Record
 from foureyes.values import (
     Log,
+    StepDetail,
+    StepInput,
     Summary,
 )
-from foureyes_protos import records_pb2, runs_pb2
+from foureyes_protos import records_pb2, runs_pb2, steps_pb2
 
 if TYPE_CHECKING:
     from foureyes.evidence.explain import Sentence
@@ -28,9 +30,12 @@ _TAIL_POLL_SECONDS = 0.25
 
 
 class Records(Calls):
-    async def story(self, run_id: str, *, follow: bool = True) -> AsyncIterator[Record]:
-        """The run's request, its agents' messages, its outputs, gates and votes, up to its ending."""
-        request = self._message(records_pb2.ReadStoryRequest, run_id=run_id)
+    async def story(self, run_id: str, *, follow: bool = True, spawned: bool = True) -> AsyncIterator[Record]:
+        """The run's request, its agents' messages, its outputs, effects, setbacks, gates and ending.
+
+        Unless `spawned`, the records of spawned steps are left out.
+        """
+        request = self._message(records_pb2.ReadStoryRequest, run_id=run_id, without_spawned=not spawned)
         while True:
             page = await self._connection.call(self._connection.records.ReadStory, request)
             for each in page.records:
@@ -43,6 +48,19 @@ class Records(Calls):
             if not page.more:
                 changed = {"until": runs_pb2.Wait.UNTIL_CHANGED, "seq": page.last_seq}
                 await self._waiter.wait(self._message(runs_pb2.Wait, run_id=run_id, **changed))
+
+    async def get_step(self, step_id: str) -> StepDetail:
+        """What a step or a gate saw, and its records. Only auditors get model and tool payloads."""
+        request = self._message(steps_pb2.GetStepRequest, step_id=step_id)
+        inputs: list[StepInput] = []
+        records: list[Record] = []
+        while True:
+            page = await self._connection.call(self._connection.steps.GetStep, request)
+            inputs += map(decode.step_input, page.inputs)
+            records += map(decode.record, page.records)
+            if not page.next_seq:
+                return StepDetail(step_id, page.run_id, tuple(inputs), tuple(records))
+            request.after_seq = page.next_seq
 
     async def records(self, *run_ids: str, payloads: bool = True) -> AsyncIterator[Record]:
         """The chain of each run in turn, with its business data unless `payloads` is false."""
@@ -142,12 +160,15 @@ class Records(Calls):
         definition = await self.get_definition(run_id)
         return replay(definition, [record async for record in self.records(run_id)], until=until)
 
-    async def explain(self, run_id: str, *, brief: bool = False) -> list["Sentence"]:
-        """The run in plain sentences. With `brief`, from its story, which needs no auditor's role."""
+    async def explain(self, run_id: str, *, brief: bool = False, spawned: bool = True) -> list["Sentence"]:
+        """The run in plain sentences. With `brief`, from its story, which needs no auditor's role.
+
+        `spawned` is as for `story`, and has no effect unless `brief`.
+        """
         from foureyes.evidence.explain import explain
 
         definition = await self.get_definition(run_id)
-        records = self.story(run_id, follow=False) if brief else self.records(run_id)
+        records = self.story(run_id, follow=False, spawned=spawned) if brief else self.records(run_id)
         return explain(definition, [record async for record in records])
 
     async def summarize(self, summaries: Sequence[Summary], *, worker: str) -> None:

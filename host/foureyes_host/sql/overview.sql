@@ -1,0 +1,46 @@
+-- name: put_rosters
+-- Replaces all that the host $1 has said, and clears up after hosts that have died.
+WITH gone AS (
+    DELETE FROM rosters
+    WHERE CASE WHEN host = $1 THEN tenant <> ALL($2::text[]) ELSE seen_at < clock_timestamp() - interval '1 hour' END
+)
+INSERT INTO rosters (tenant, host, workers, seen_at)
+SELECT tenant, $1, workers, clock_timestamp() FROM unnest($2::text[], $3::text[]) AS new (tenant, workers)
+ON CONFLICT (tenant, host) DO UPDATE SET workers = excluded.workers, seen_at = excluded.seen_at;
+
+-- name: list_rosters
+SELECT workers, seen_at FROM rosters WHERE tenant = $1 AND seen_at > clock_timestamp() - $2::interval ORDER BY seen_at;
+
+-- name: count_leases
+SELECT principal, worker, count(*) FROM deliveries WHERE state = 'leased' AND tenant || '' = $1 GROUP BY 1, 2;
+
+-- name: list_topics
+SELECT name FROM stages WHERE tenant = $1 UNION SELECT name FROM agent_types WHERE tenant = $1;
+
+-- name: count_backlogs
+-- Hops from each queue that has a ready row to the next. A message held behind another counts as ready.
+WITH RECURSIVE queues (name) AS (
+    SELECT min(queue) FROM deliveries WHERE state = 'ready' AND queue > ''
+    UNION ALL
+    SELECT (SELECT min(queue) FROM deliveries WHERE state = 'ready' AND queue > name) FROM queues WHERE name IS NOT NULL
+)
+SELECT name AS queue, 'ready' AS state, count(*), min(due_at) FROM queues
+CROSS JOIN LATERAL (
+    SELECT due_at FROM deliveries WHERE state = 'ready' AND queue = name AND tenant = $1 ORDER BY due_at LIMIT $2
+) AS lane
+GROUP BY name
+UNION ALL
+SELECT queue, state, count(*), NULL FROM (
+    (SELECT queue, 'running' AS state FROM deliveries WHERE state = 'leased' AND tenant || '' = $1 LIMIT $2)
+    UNION ALL (SELECT queue, state FROM deliveries WHERE state = 'parked' AND tenant = $1 LIMIT $2)
+    UNION ALL (SELECT queue, state FROM deliveries WHERE state = 'dead' AND tenant = $1 LIMIT $2)
+    UNION ALL (
+        SELECT queue, 'ready' FROM deliveries
+        WHERE expires_at IS NOT NULL AND tenant = $1 AND queue >= 'stateful:' AND queue < 'stateful;' AND state = 'held'
+        LIMIT $2
+    )
+) AS others
+GROUP BY queue, state;
+
+-- name: list_activity
+SELECT hour, measure, amount FROM activity WHERE tenant = $1 AND hour >= $2;
