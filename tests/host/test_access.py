@@ -10,12 +10,21 @@ from google.protobuf.message_factory import GetMessageClass
 
 from foureyes import Conflict, InvalidInput, NotFound, Refused, Unauthenticated, wire
 from foureyes_host.access import RULES
-from foureyes_protos import admin_pb2, files_pb2, records_pb2, runs_pb2, workers_pb2
+from foureyes_protos import admin_pb2, files_pb2, overview_pb2, records_pb2, runs_pb2, steps_pb2, workers_pb2
 from tests.support.payments import gate_of, gated, one_step, vote
 
 METHODS = [
     method
-    for module in (admin_pb2, files_pb2, records_pb2, runs_pb2, workers_pb2, agent_worker_pb2)
+    for module in (
+        admin_pb2,
+        files_pb2,
+        overview_pb2,
+        records_pb2,
+        runs_pb2,
+        steps_pb2,
+        workers_pb2,
+        agent_worker_pb2,
+    )
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 ]
@@ -72,10 +81,11 @@ async def test_no_call_is_served_without_a_good_key(system):
 
 
 async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(system):
-    catalogue = {"GetWorkflow", "ListWorkflows", "ListSkills", "GetRules", "ListHalts"}
+    catalogue = {"GetWorkflow", "ListVersions", "ListWorkflows", "ListSkills", "GetRules", "ListHalts"}
     follow = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "ReadDefinition"}
+    follow |= {"GetStep", "ListInbox"}
     read, submit = {*follow, "ReadFile"}, {"Submit", "Plan", "Upload"}
-    queues = {"ListDeadLetters", "ListSubscriptions", "GetLog"}
+    queues = {"ListDeadLetters", "ListSubscriptions", "GetLog", "ListWorkers", "ListBacklogs", "GetActivity"}
     intervene = {
         "CancelRun",
         "PauseRun",
@@ -117,6 +127,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
             "Erase",
         },
         "acme/runtime": {*read, *stock, *submit, "Connect"},
+        "acme/notifier": {"ReadLog"},
         "worker/apply": work,
         "worker/audit": {*work, "ReadRuns", "ReadLog", "HashSpans", "Summarize"},
     }
@@ -127,6 +138,19 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
         expected += [(who, call) for call in refused]
         system.forget(who)
     assert sorted(await refused_calls(system)) == sorted(expected)
+
+
+async def test_a_notifier_reads_the_logs_lines_and_is_refused_its_payloads(system):
+    await system.publish(one_step())
+    await (await system.client("acme/maker")).submit("job", "text")
+    notifier = await system.client("acme/notifier")
+    log = await system.log(payloads=True)
+    assert any(it.body for it in log)
+
+    assert [(it.line, it.body) async for it in notifier.tail()] == [(it.line, b"") for it in log]
+    with pytest.raises(Refused, match="with payloads"):
+        await anext(notifier.tail(payloads=True))
+    assert await refused_calls(system) == [("acme/notifier", "ReadLog")]
 
 
 NAMED_ELSEWHERE = {
@@ -216,6 +240,8 @@ async def test_another_tenants_things_are_not_found(system):
         lambda: eve.get_run(key="k"),
         lambda: eve.wait(waiting.run_id),
         lambda: eve.list_gates(waiting.run_id),
+        lambda: eve.get_step(gate.gate_id),
+        lambda: anext(eve.story(waiting.run_id)),
         lambda: vote(system, None, gate, token=token),
         lambda: anext(eve.records(waiting.run_id)),
         lambda: eve.redrive(dead.delivery_id),
@@ -229,6 +255,7 @@ async def test_another_tenants_things_are_not_found(system):
         with pytest.raises(NotFound):
             await call()
     assert [await eve.list_runs(), await eve.list_gates(), await eve.list_dead_letters()] == [[], [], []]
+    assert await eve.inbox() == []
     assert {it.fields["tenant"] for it in await system.log("globex")} == {"globex"}
 
     inside = eve.for_tenant("acme")
