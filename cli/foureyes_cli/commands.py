@@ -19,6 +19,7 @@ from foureyes_cli import (
     interventions,
     keys,
     login,
+    notifier,
     planning,
     responsibility,
     runs,
@@ -58,6 +59,8 @@ app.command(rich_help_panel="Evidence")(erasure.erase)
 for service in (
     services.host,
     services.worker,
+    services.console,
+    notifier.notifier,
     services.migrate,
     services.bootstrap,
     services.rotate_witness_key,

@@ -38,7 +38,7 @@ def dev(
         from foureyes_local.dev_stack import DevStack
 
         terminal.line(("Starting Postgres, the host and the workers...", "dim"))
-        with DevStack(folder, app, port, database_url, report=_report) as stack:
+        with DevStack(folder, app, port, database_url, console=True, report=_report) as stack:
             _welcome(stack, [] if folder == dev_file.DEFAULT_FOLDER else ["--dir", str(folder)])
             while True:
                 # A signal that another thread receives is handled only when this one wakes.
@@ -53,6 +53,7 @@ def _report(sentence: str) -> None:
 def _welcome(stack: "DevStack", where: list[str]) -> None:
     terminal.line(("The dev stack is ready.", "bold green"), " Ctrl-C stops it.")
     facts = {
+        "console": stack.console_url,
         "host": stack.address,
         "bank": stack.bank_url,
         "workers": ", ".join(stack.worker_tokens),

@@ -1,4 +1,4 @@
-"""The commands that a deployment runs: host, worker, migrate and bootstrap."""
+"""The commands that a deployment runs: host, worker, console, migrate and bootstrap."""
 
 import asyncio
 import gc
@@ -84,6 +84,25 @@ def worker(
             witness_folder=witness_dir if role == AUDIT else None,
         )
     )
+
+
+def console(
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="The host. Default: FOUREYES_ADDRESS.")
+    ] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Default: FOUREYES_CONSOLE_LISTEN, or 127.0.0.1:8080."),
+    ] = None,
+) -> None:
+    """Serve the web console, until SIGTERM. It holds no key, and acts as whoever signs in."""
+    from foureyes import logs
+    from foureyes_console.server import serve
+    from foureyes_console.settings import ConsoleSettings
+
+    settings = ConsoleSettings.load(address=address, console_listen=listen)
+    logs.configure("console")
+    _run_service(serve(settings))
 
 
 def rotate_witness_key(witness_dir: WitnessFolder = None, json: Json = False) -> None:

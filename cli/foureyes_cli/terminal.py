@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from foureyes_cli.escaping import escape
+from foureyes.escaping import escape
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -15,6 +15,7 @@ DEFAULT_FOLDER = Path(".foureyes")
 @dataclass(frozen=True)
 class DevFile:
     address: str
+    console_url: str | None
     bank_url: str | None
     database_url: str
     witness_key: str

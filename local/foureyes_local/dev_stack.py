@@ -1,5 +1,6 @@
 """The whole system on this machine, as separate processes."""
 
+import json
 import os
 import secrets
 import tempfile
@@ -23,6 +24,7 @@ from foureyes_local.dev_database import SupervisedPostgres
 from foureyes_local.dev_keys import DevKeys
 from foureyes_local.identities import TENANTS
 from foureyes_local.postgres import PrivatePostgres
+from foureyes_local.private_files import replacing
 from foureyes_local.publishing import publish_all
 from foureyes_local.supervisor import Service, Supervisor
 
@@ -30,7 +32,7 @@ SAMPLES = "foureyes_examples.samples"
 LIMIT_CHANGE = "foureyes_examples.limit_change"
 
 _NEED_THE_BANK = (SAMPLES, LIMIT_CHANGE, "foureyes_examples.reconcile")
-_USUAL_BANK_PORT = 8081
+_USUAL_CONSOLE_PORT, _USUAL_BANK_PORT = 8080, 8081
 _DRAIN_SECONDS = 5
 
 
@@ -40,10 +42,12 @@ class DevStack:
     The same `folder` keeps its data and keys, and `None` is a temporary one. `env` is added to this
     process's environment, from which each child inherits its share. `report` hears of deaths and restarts.
     Where a model is configured, a `plan` worker starts too, unless `planner` is false.
+    The `console` offers the sample identities to any visitor on this machine.
     """
 
     address: str
     database_url: str
+    console_url: str | None
     bank_url: str | None
     folder: Path
     witness_key: Path
@@ -64,6 +68,7 @@ class DevStack:
         env: Mapping[str, str] | None = None,
         *,
         planner: bool = True,
+        console: bool = False,
         report: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._kept = None if folder is None else folder.absolute()
@@ -71,6 +76,7 @@ class DevStack:
         self._module = self._app.partition(":")[0]
         self._samples = self._module in _NEED_THE_BANK
         self._planner = planner
+        self._console = console
         self._port = port
         self._outside_database = database_url
         self._environment = {**os.environ, **(env or {})}
@@ -100,7 +106,8 @@ class DevStack:
         self.witness_key = self.folder / "witness.pub"
         if not self.witness_key.is_symlink():
             self.witness_key.symlink_to(Path("witness", self.witness_key.name))
-        host_port, bank_port = self._choose_ports()
+        host_port, console_port, bank_port = self._choose_ports()
+        self.console_url = f"http://{ports.LOOPBACK}:{console_port}" if self._console else None
         self.address = f"{ports.LOOPBACK}:{host_port}"
         self.bank_url = f"http://{ports.LOOPBACK}:{bank_port}" if self._samples else None
         self._bank_token = (
@@ -128,6 +135,8 @@ class DevStack:
         self.tokens = keys.samples
         self.worker_tokens = {role: keys.worker(role) for role in roles}
         workers.extend(self._start_worker(app, role) for role in roles)
+        if self._console:
+            workers.append(self._start_console(console_port))
         for tenant in TENANTS:
             admin, second = (BlockingClient(self.address, self.tokens[f"{tenant}/admin{n}"]) for n in ("", 2))
             with admin, second:
@@ -149,15 +158,17 @@ class DevStack:
         leftover = self.folder / dev_file.NAME if self._kept else self.folder
         self._group = undo.enter_context(children.guarded_group(leftover, lock))
 
-    def _choose_ports(self) -> tuple[int, int]:
-        with ports.reserve(self._port) as host:
-            usual = f"{ports.LOOPBACK}:{self._port}" == wire.DEFAULT_ADDRESS
-            try:
-                bank = ports.reserve(_USUAL_BANK_PORT if usual else 0)
-            except Unavailable:
-                bank = ports.reserve(0)
-            with bank:
-                return host.getsockname()[1], bank.getsockname()[1]
+    def _choose_ports(self) -> list[int]:
+        """The host's, the console's and the bank's."""
+        is_usual = f"{ports.LOOPBACK}:{self._port}" == wire.DEFAULT_ADDRESS
+        with ExitStack() as held:
+            chosen = [held.enter_context(ports.reserve(self._port))]
+            for usual in (_USUAL_CONSOLE_PORT, _USUAL_BANK_PORT):
+                try:
+                    chosen.append(held.enter_context(ports.reserve(usual if is_usual else 0)))
+                except Unavailable:
+                    chosen.append(held.enter_context(ports.reserve(0)))
+            return [it.getsockname()[1] for it in chosen]
 
     def _start_database(self, undo: ExitStack) -> list[Service]:
         if self._outside_database:
@@ -177,6 +188,17 @@ class DevStack:
         settings = dev_environment.database_settings(self._environment)
         settings |= {"FOUREYES_DATABASE_URL": self._host_database, "FOUREYES_LISTEN": self.address}
         return self._spawn("host", ["foureyes_cli", "host"], settings, partial(ports.grpc_is_serving, port))
+
+    def _start_console(self, port: int) -> Child:
+        people = {name: token for name, token in self.tokens.items() if not name.endswith("/runtime")}
+        settings = {"FOUREYES_ADDRESS": self.address, "FOUREYES_CONSOLE_LISTEN": f"{ports.LOOPBACK}:{port}"}
+        for name, content in (("samples", json.dumps(people)), ("secret", secrets.token_urlsafe(32))):
+            with replacing(path := self.folder / f"console.{name}") as file:
+                file.write(content)
+            settings[f"FOUREYES_CONSOLE_{name.upper()}_FILE"] = str(path)
+        return self._spawn(
+            "console", ["foureyes_cli", "console"], settings, partial(ports.http_is_serving, port)
+        )
 
     def _start_worker(self, app: App, role: str) -> Child:
         ready = self.folder / "ready" / role
@@ -217,6 +239,12 @@ class DevStack:
 
     def _write_dev_file(self) -> None:
         content = dev_file.DevFile(
-            self.address, self.bank_url, self.database_url, str(self.witness_key), self.tokens, self.pids
+            self.address,
+            self.console_url,
+            self.bank_url,
+            self.database_url,
+            str(self.witness_key),
+            self.tokens,
+            self.pids,
         )
         content.write(self.folder)

@@ -52,7 +52,7 @@ async def test_a_record_that_commits_late_is_placed_late_and_not_skipped(system)
     connection = await asyncpg.connect(system.url)
     async with connection.transaction():
         await connection.execute(SQL["insert_records"], ["late"], [1], [line], [None])
-        await connection.execute(SQL["insert_unsequenced"], ["acme"], ["late"], ["1"])
+        await connection.execute(SQL["insert_unsequenced"], ["acme"], [""], ["late"], ["1"], ["{}"], "now")
         run = await maker.submit("job", "text")
         before = await system.log()
     await connection.close()

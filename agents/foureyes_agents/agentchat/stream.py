@@ -14,6 +14,16 @@ from foureyes_agents.agentchat.graphflow.turn import GraphFlowTurn
 from foureyes_agents.agentchat.skill import as_message
 
 _Message = BaseAgentEvent | BaseChatMessage
+_TOLD = frozenset(
+    [
+        EventType.RUN_SUBMITTED,
+        EventType.AGENT_MESSAGE,
+        EventType.STEP_COMPLETED,
+        EventType.STEP_OVERRIDDEN,
+        EventType.GATE_OPENED,
+        EventType.VOTE_CAST,
+    ]
+)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -27,7 +37,9 @@ async def stream_run(run: RunHandle) -> AsyncGenerator[_Message | TaskResult, No
     async for record in run.client.story(run.run_id):
         if record.event_type == EventType.RUN_FINISHED:
             yield TaskResult(messages=messages, stop_reason=record.data["stop_reason"])
-        elif record.event_type != EventType.STEP_COMPLETED or not _is_repeat(record, has_spoken):
+        elif record.event_type in _TOLD and (
+            record.event_type != EventType.STEP_COMPLETED or not _is_repeat(record, has_spoken)
+        ):
             if record.event_type == EventType.AGENT_MESSAGE:
                 has_spoken.add(record.data["step"])
             messages.append(_inert(_message(record)))

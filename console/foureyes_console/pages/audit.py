@@ -1,0 +1,82 @@
+"""The log: how far it is sealed, searching it, replay and export."""
+
+from functools import partial
+
+from starlette.responses import Response
+
+from foureyes.records import EventType, Record
+from foureyes_console.downloads import attachment
+from foureyes_console.visit import Visit, action, page
+
+_PAGE = 100
+_OF_ONE_RUN = 200
+_FILTERS = ("principal", "event_type", "workflow", "stop_reason", "reference", "since", "until")
+
+
+@page("/audit")
+async def search(visit: Visit) -> Response:
+    log, is_search = await visit.client.get_log(), any(map(visit.text, _FILTERS))
+    if is_search:
+        records, more = await _found(visit)
+    else:
+        end = min(visit.number("end") or log.size, log.size)
+        start = max(end - _PAGE, 0)
+        records = [it async for it in visit.client.tail(start, end)][::-1]
+        more = visit.here(end=start) if start else None
+    return visit.show(
+        "audit", log=log, records=records, more=more, is_search=is_search, event_types=sorted(EventType)
+    )
+
+
+async def _found(visit: Visit) -> tuple[list[Record], str | None]:
+    """A page, and the address of the next. Those that come run by run are paged between runs."""
+    records: list[Record] = []
+    async for record in visit.client.search(
+        principal=visit.text("principal").lower(),
+        event_type=visit.text("event_type"),
+        workflow=visit.text("workflow"),
+        stop_reason=visit.text("stop_reason"),
+        reference=visit.text("reference"),
+        since=visit.moment("since"),
+        until=visit.moment("until"),
+        start=visit.number("position"),
+        before=visit.text("before"),
+    ):
+        if len(records) >= _PAGE and record.position is not None:
+            return records, visit.here(position=record.position)
+        if len(records) >= _PAGE and record.run_id != records[-1].run_id:
+            return records, visit.here(before=records[-1].run_id)
+        records.append(record)
+    return records, None
+
+
+@page("/runs/{run}/records")
+async def of_run(visit: Visit) -> Response:
+    after, run = visit.number("after"), await visit.client.get_run(visit.part("run"))
+    records: list[Record] = []
+    async for record in visit.client.records(run.run_id):
+        if record.seq > after + _OF_ONE_RUN:
+            break
+        records += [record] * (record.seq > after)
+    return visit.show("records", run=run, records=records)
+
+
+@page("/runs/{run}/replay")
+async def replay(visit: Visit) -> Response:
+    return visit.show(
+        "replay", replay=await visit.client.replay(visit.part("run"), until=visit.number("at") or None)
+    )
+
+
+@action("/export")
+async def export(visit: Visit) -> Response:
+    run_id = visit.text("run")
+    write = partial(
+        visit.client.export,
+        run_id=run_id or None,
+        since=visit.moment("since"),
+        until=visit.moment("until"),
+        payloads=not visit.text("no_payloads"),
+        patience=20,
+    )
+    return await attachment(f"foureyes-{visit.tenant}-{run_id or 'log'}.zip", write)

@@ -1,0 +1,119 @@
+"""The inbox, a gate, and voting."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, cast
+
+from starlette.responses import Response
+
+from foureyes.citations import clause_texts
+from foureyes.client.client import Choice
+from foureyes.errors import FoureyesError, NotFound
+from foureyes.ids import StepId
+from foureyes.records import CHANGE, EventType, Record
+from foureyes.values import Gate
+from foureyes.workflow.definition import REQUEST
+from foureyes_console.differences import Line, differences
+from foureyes_console.visit import Visit, action, page
+
+_PAGE = 50
+_RECEIPTS = {
+    "approve": "Your approval is recorded.",
+    "reject": "Your rejection is recorded.",
+    "request_changes": "Your request for changes is recorded.",
+}
+
+
+class Reasoning(NamedTuple):
+    """An agent's decision that led to the gate."""
+
+    step: StepId
+    principal: str
+    output: dict[str, Any]
+    citations: dict[str, Any]
+    """What each points at."""
+
+
+@page("/inbox")
+async def inbox(visit: Visit) -> Response:
+    gates = await visit.client.inbox(limit=_PAGE + 1)
+    return visit.show("inbox", gates=gates[:_PAGE], has_more=len(gates) > _PAGE, is_mine=True)
+
+
+@page("/gates")
+async def open_gates(visit: Visit) -> Response:
+    gates = await visit.client.list_gates(limit=_PAGE + 1, after=visit.text("after"))
+    return visit.show("inbox", gates=gates[:_PAGE], has_more=len(gates) > _PAGE, is_mine=False)
+
+
+@page("/gates/{gate}")
+async def gate(visit: Visit) -> Response:
+    return await _show(visit)
+
+
+@action("/gates/{gate}/vote")
+async def vote(visit: Visit) -> Response:
+    choice = cast(Choice, visit.text("choice"))  # the host checks it
+    try:
+        run = await visit.client.vote(
+            visit.part("gate"), choice, digest=visit.text("digest"), reason=visit.text("reason")
+        )
+    except FoureyesError as error:
+        return await _show(visit, error)
+    return visit.go(visit.url("runs", run.run_id), _RECEIPTS[choice])
+
+
+async def _show(visit: Visit, problem: FoureyesError | None = None) -> Response:
+    if (id := StepId.parse(visit.part("gate"))) is None or not id.run_id:
+        raise NotFound("There is no such gate.")
+    found = next((it for it in await visit.client.list_gates(id.run_id) if it.gate_id == str(id)), None)
+    if found is None:
+        if problem:
+            raise problem
+        return visit.go(visit.url("runs", id.run_id), "That gate is no longer open. This is its run.")
+    story = [it async for it in visit.client.story(id.run_id, follow=False, spawned=False)]
+    definition = await visit.client.get_definition(id.run_id)
+    return visit.show(
+        "gate",
+        problem,
+        gate=found,
+        votes=[it for it in story if it.event_type == EventType.VOTE_CAST and it.data["gate"] == str(id)],
+        reasonings=list(_reasonings(story, definition, found)),
+        differences=await _differences(visit, found),
+    )
+
+
+def _reasonings(story: Sequence[Record], definition: Any, gate: Gate) -> Iterator[Reasoning]:
+    """The last round of each step that cites something, latest first."""
+    policies = {node["name"]: node.get("policy", "") for node in definition["nodes"]}
+    outputs: dict[str, Any] = {REQUEST: gate.request}
+    latest: dict[str, Reasoning] = {}
+    for record in story:
+        is_result = record.event_type in (EventType.STEP_COMPLETED, EventType.STEP_OVERRIDDEN)
+        if is_result and (step := StepId.parse(record.data["step"])):
+            output = record.payload
+            if isinstance(output, dict) and isinstance(cited := output.get("citations"), list):
+                clauses = clause_texts(policies.get(step.name, ""))
+                citations = {it: clauses.get(it) or _cited(outputs, it) for it in map(str, cited)}
+                said = {name: value for name, value in output.items() if name != "citations"}
+                latest[step.name] = Reasoning(step, record.principal, said, citations)
+            outputs[step.name] = output
+    return reversed(latest.values())
+
+
+def _cited(outputs: Mapping[str, Any], citation: str) -> Any:
+    """`None` for a step's whole output, which has a page of its own."""
+    value: Any = outputs if "." in citation or citation == REQUEST else None
+    for key in citation.split("."):
+        if isinstance(value, list):
+            value = {str(number): it for number, it in enumerate(value)}
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+async def _differences(visit: Visit, gate: Gate) -> list[Line]:
+    match gate.subject:
+        case {"change": "workflow", "workflow": name, "replaces": str(old)} if gate.workflow == CHANGE:
+            for version in await visit.client.list_versions(name):
+                if version.version == old:
+                    return differences(version.definition, gate.subject["definition"])
+    return []

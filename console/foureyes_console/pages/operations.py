@@ -1,0 +1,92 @@
+"""Workers, queues, dead letters and the kill switch."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from starlette.responses import Response
+
+from foureyes.errors import FoureyesError, InvalidInput
+from foureyes.values import Activity
+from foureyes_console.visit import Visit, action, page
+
+_PAGE = 50
+
+
+class Chart(NamedTuple):
+    title: str
+    bars: list[tuple[str, Decimal | int]]
+    """By the start of each hour."""
+
+
+@page("/operations")
+async def overview(visit: Visit) -> Response:
+    client = visit.client
+    backlogs = await client.list_backlogs()  # first, so that someone without the role is refused once
+    workers, activity, dead = await asyncio.gather(
+        client.list_workers(),
+        client.get_activity(hours=24),
+        client.list_dead_letters(limit=_PAGE + 1, after=visit.text("after")),
+    )
+    return visit.show(
+        "operations",
+        backlogs=backlogs,
+        workers=workers,
+        charts=list(_charts(activity)),
+        dead=dead[:_PAGE],
+        has_more=len(dead) > _PAGE,
+    )
+
+
+@action("/redrive")
+async def redrive(visit: Visit) -> Response:
+    await visit.client.redrive(visit.text("id"))
+    return visit.go(visit.url("operations"), "It is queued again, with a fresh allowance of attempts.")
+
+
+@page("/operations/halt")
+async def confirm_halt(visit: Visit) -> Response:
+    return await _confirmation(visit)
+
+
+@action("/halt")
+async def halt(visit: Visit) -> Response:
+    try:
+        if not visit.text("confirmed"):
+            raise InvalidInput("Tick the box to confirm the halt.")
+        kind, _, name = visit.text("scope").partition(":")
+        scope: dict[str, Any] = {"everything": kind == "everything"}
+        scope |= {it: name for it in ("workflow", "skill") if it == kind}
+        receipt = await visit.client.halt(reason=visit.text("reason"), **scope)
+    except FoureyesError as error:
+        return await _confirmation(visit, error)
+    visit.halts = await visit.client.list_halts()
+    return visit.show("receipt", title="The halt is on", receipt=receipt, back=visit.url("operations"))
+
+
+@action("/unhalt")
+async def unhalt(visit: Visit) -> Response:
+    left = await visit.client.unhalt(
+        reason=visit.text("reason"), workflow=visit.text("workflow"), skill=visit.text("skill")
+    )
+    return visit.go(
+        visit.url("operations"), "That halt is lifted." if left else "The halt is lifted. Work goes on."
+    )
+
+
+async def _confirmation(visit: Visit, problem: FoureyesError | None = None) -> Response:
+    workflows, skills = await visit.client.list_workflows(), await visit.client.list_skills()
+    return visit.show("halt", problem, workflows=workflows, skills=sorted({it["name"] for it in skills}))
+
+
+def _charts(hours: Sequence[Activity]) -> Iterator[Chart]:
+    def chart(title: str, measure: Callable[[Activity], Decimal | int]) -> Chart:
+        return Chart(title, [(it.start, measure(it)) for it in hours])
+
+    yield chart("Runs finished", lambda it: it.finished)
+    yield chart("Steps completed", lambda it: it.steps)
+    yield chart("Tokens", lambda it: it.tokens)
+    for currency in sorted({currency for it in hours for currency in it.cost}):
+        spent = [(it.start, round(Decimal(it.cost.get(currency, 0)), 4)) for it in hours]
+        yield Chart(f"Spend in {currency}", list(spent))

@@ -1,0 +1,108 @@
+"""Finding runs, following one, and an operator's actions on it."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from starlette.responses import Response
+
+from foureyes import File
+from foureyes.errors import NotFound
+from foureyes.workflow.definition import Definition
+from foureyes_console.downloads import attachment
+from foureyes_console.drawing import draw, node_of
+from foureyes_console.visit import Visit, action, page
+
+_PAGE = 50
+_WAIT_SECONDS = 20
+_TOLD_IN_FULL = 1_000
+"""Of a run with more records, the timeline is brief and leaves out spawned steps."""
+
+
+@page("/runs")
+async def search(visit: Visit) -> Response:
+    runs = await visit.client.list_runs(
+        workflow=visit.text("workflow"),
+        state=visit.text("state"),
+        stop_reason=visit.text("stop_reason"),
+        principal=visit.text("principal").lower(),
+        reference=visit.text("reference"),
+        since=visit.moment("since"),
+        until=visit.moment("until"),
+        before=visit.text("before"),
+        limit=_PAGE + 1,
+    )
+    workflows = await visit.client.list_workflows()
+    return visit.show("runs", runs=runs[:_PAGE], has_more=len(runs) > _PAGE, workflows=workflows)
+
+
+@page("/find")
+async def find(visit: Visit) -> Response:
+    """By a run's id or its request's key."""
+    try:
+        run = await visit.client.get_run(visit.text("run"))
+    except NotFound:
+        run = await visit.client.get_run(key=visit.text("run"))
+    return visit.go(visit.url("runs", run.run_id))
+
+
+@page("/runs/{run}")
+async def show(visit: Visit) -> Response:
+    client, run = visit.client, await visit.client.get_run(visit.part("run"))
+    is_small = run.seq <= _TOLD_IN_FULL
+    definition, gates, timeline = await asyncio.gather(
+        client.get_definition(run.run_id),
+        client.list_gates(run.run_id),
+        client.explain(run.run_id, brief=not (is_small and visit.has("auditor")), spawned=is_small),
+    )
+    node, state, first = visit.text("node"), visit.text("state"), visit.number("first")
+    steps = [it for it in run.steps if node in ("", node_of(it)) and state in ("", it.state)]
+    return visit.show(
+        "run",
+        run=run,
+        gates=gates,
+        drawing=draw(Definition.from_data(definition), run.steps),
+        timeline=timeline,
+        is_small=is_small,
+        dead=[it for it in run.steps if it.state == "dead"],
+        steps=steps[first : first + _PAGE],
+        first=first,
+        step_count=len(steps),
+    )
+
+
+@page("/runs/{run}/change")
+async def change(visit: Visit) -> Response:
+    """Answers once the run has more records than `seq`, or with 204 after a while."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_WAIT_SECONDS):
+            async for run in visit.client.watch(visit.part("run")):
+                if run.seq > visit.number("seq") or run.state == "finished":
+                    return Response()
+    return Response(status_code=204)
+
+
+@action("/runs/{run}/act")
+async def act(visit: Visit) -> Response:
+    client, run_id, reason = visit.client, visit.part("run"), visit.text("reason")
+    back = visit.url("runs", run_id)
+    match visit.text("action"):
+        case "pause":
+            await client.pause(run_id, reason=reason)
+            return visit.go(back, "Paused. Steps that are running may finish, and no other starts.")
+        case "resume":
+            await client.resume(run_id, reason=reason)
+            return visit.go(back, "Resumed.")
+        case "cancel":
+            receipt = await client.cancel(run_id, reason=reason)
+            return visit.show("receipt", title="The run is cancelled", receipt=receipt, back=back)
+        case "rollback":
+            rollback = await client.roll_back(run_id, reason=reason)
+            return visit.go(visit.url("runs", rollback.run_id), "This rollback runs once people approve it.")
+    raise NotFound("There is no such action.")
+
+
+@page("/files/{sha256}")
+async def download(visit: Visit) -> Response:
+    file = File(visit.part("sha256"), visit.text("name") or "file", 0)
+    return await attachment(file.name, partial(visit.client.download, file))

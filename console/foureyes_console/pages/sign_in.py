@@ -1,0 +1,110 @@
+"""Signing in and out."""
+
+import re
+import secrets
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from foureyes.errors import FoureyesError, NotFound, Refused, Unauthenticated
+from foureyes_console.problems import status_of
+from foureyes_console.provider import CALLBACK, Tokens
+from foureyes_console.site import Site, open_page, read_form
+from foureyes_console.visit import identify
+
+_HOMES = {"checker": "inbox", "admin": "inbox", "operator": "operations", "auditor": "audit", "maker": "runs"}
+_SIGN_IN_BYTES = 2**20
+
+
+@open_page("/")
+async def home(site: Site, request: Request) -> Response:
+    try:
+        session, me = await identify(site, site.session(request))
+    except Unauthenticated:
+        return RedirectResponse("/sign-in", 303)
+    first = next((page for role, page in _HOMES.items() if role in me.roles), "runs")
+    response = RedirectResponse(f"/t/{me.tenants[0]}/{first}", 303)
+    site.keep(request, response, session)
+    return response
+
+
+@open_page("/sign-in")
+async def choices(site: Site, request: Request) -> Response:
+    return _form(site, request, request.query_params.get("next"))
+
+
+@open_page("/sign-in", "POST")
+async def with_key(site: Site, request: Request) -> Response:
+    form = await read_form(request, _SIGN_IN_BYTES)
+    token = site.samples.get(str(form.get("sample"))) or str(form.get("key", "")).strip()
+    try:
+        return await _enter(site, request, Tokens(token), form.get("next"))
+    except FoureyesError as error:
+        return _form(site, request, form.get("next"), error)
+
+
+@open_page("/sign-in/provider")
+async def to_provider(site: Site, request: Request) -> Response:
+    if site.provider is None:
+        raise NotFound("This console has no identity provider.")
+    state, verifier = secrets.token_urlsafe(), secrets.token_urlsafe(48)
+    response = RedirectResponse(await site.provider.sign_in_url(state, verifier), 303)
+    site.attempt.write(request, response, [state, verifier, _inside(request.query_params.get("next"))])
+    return response
+
+
+@open_page(CALLBACK)
+async def from_provider(site: Site, request: Request) -> Response:
+    (state, verifier, back), answer = site.attempt.read(request) or (None, "", ""), request.query_params
+    try:
+        if site.provider is None or answer.get("state", "") != state:
+            raise Unauthenticated("That sign-in was not begun in this browser, or took over ten minutes.")
+        if "code" not in answer:
+            raise Unauthenticated(f"The identity provider refused ({answer.get('error', '')[:100]}).")
+        response = await _enter(site, request, await site.provider.redeem(answer["code"], verifier), back)
+    except FoureyesError as error:
+        response = _form(site, request, back, error)
+    site.attempt.write(request, response, None)
+    return response
+
+
+@open_page("/sign-out", "POST")
+async def sign_out(site: Site, request: Request) -> Response:
+    response = RedirectResponse("/sign-in", 303)
+    site.keep(request, response, None)
+    return response
+
+
+async def _enter(site: Site, request: Request, tokens: Tokens, back: object) -> Response:
+    if not tokens.access:  # the SDK would look for one in this process's environment
+        raise Unauthenticated("Enter a key.")
+    async with site.client(tokens.access) as client:
+        me = await client.whoami()
+    if _HOMES.keys().isdisjoint(me.roles):
+        raise Refused(f"The console is for people, and the key of {me.principal} is a program's.")
+    response = RedirectResponse(_inside(back), 303)
+    site.begin(request, response, tokens)
+    return response
+
+
+def _form(site: Site, request: Request, back: object, problem: FoureyesError | None = None) -> Response:
+    samples: dict[str, list[str]] = {}
+    for principal in site.samples:
+        samples.setdefault(principal.partition("/")[0], []).append(principal)
+    response = site.render(
+        "sign_in",
+        status_of(problem) if problem else 200,
+        visit=None,
+        notice=site.notice.read(request),
+        problem=problem,
+        back=_inside(back),
+        samples=samples,
+        has_provider=site.provider is not None,
+    )
+    site.notice.write(request, response, None)
+    return response
+
+
+def _inside(url: object) -> str:
+    """Only ever a page of this console."""
+    return url if isinstance(url, str) and re.fullmatch(r"/t/[!-~]{1,2000}", url) else "/"

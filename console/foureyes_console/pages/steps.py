@@ -1,0 +1,66 @@
+"""One step: what it saw, did and produced."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from starlette.responses import Response
+
+from foureyes import payloads
+from foureyes.errors import FoureyesError, NotFound
+from foureyes.ids import StepId
+from foureyes.records import EventType, Record
+from foureyes_console.visit import Visit, action, page
+
+_RESULTS = (EventType.STEP_COMPLETED, EventType.STEP_OVERRIDDEN)
+
+
+class Usage(NamedTuple):
+    calls: int
+    tokens: int
+    cost: dict[str, Decimal]
+
+
+@page("/steps/{step}")
+async def show(visit: Visit) -> Response:
+    return await _show(visit)
+
+
+@action("/steps/{step}/override")
+async def override(visit: Visit) -> Response:
+    try:
+        output = payloads.parse(visit.text("output").encode(), "result")
+        change = await visit.client.override(visit.part("step"), output, reason=visit.text("reason"))
+    except FoureyesError as error:
+        return await _show(visit, error)
+    return visit.go(visit.url("gates", change.gate_id), "Proposed. A second operator must agree.")
+
+
+async def _show(visit: Visit, problem: FoureyesError | None = None) -> Response:
+    if (id := StepId.parse(visit.part("step"))) is None:
+        raise NotFound("There is no such step.")
+    run = await visit.client.get_run(id.run_id)
+    if (step := next((it for it in run.steps if it.id == str(id)), None)) is None:
+        raise NotFound("The run has no such step.")
+    detail = await visit.client.get_step(step.id)
+    return visit.show(
+        "step",
+        problem,
+        run=run,
+        step=step,
+        detail=detail,
+        result=next((it for it in detail.records if it.event_type in _RESULTS), None),
+        workers=list(dict.fromkeys(filter(None, (it.fields["worker"] for it in detail.records)))),
+        usage=_usage(detail.records),
+        is_masked=any(it.is_masked for it in detail.inputs) or any(it.is_masked for it in detail.records),
+    )
+
+
+def _usage(records: Sequence[Record]) -> Usage:
+    """The counts are a worker's word, and the cost is the host's."""
+    calls = [it.data for it in records if it.event_type == EventType.MODEL_CALLED]
+    counts = [it.get(name) for it in calls for name in ("prompt_tokens", "completion_tokens")]
+    cost: dict[str, Decimal] = {}
+    for price in filter(None, (it.get("cost") for it in calls)):
+        cost[price["currency"]] = cost.get(price["currency"], 0) + Decimal(price["amount"])
+    return Usage(len(calls), sum(it for it in counts if type(it) is int), cost)

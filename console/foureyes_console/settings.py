@@ -1,0 +1,91 @@
+"""The console's settings, from the environment."""
+
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from foureyes import transport, wire
+from foureyes.discovery import checked_url
+from foureyes.errors import InvalidInput
+
+_SECRET_CHARS = 32
+
+
+class ConsoleSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FOUREYES_", env_ignore_empty=True, frozen=True)
+
+    address: str = wire.DEFAULT_ADDRESS
+    console_listen: str = Field(default="127.0.0.1:8080", pattern=r"^.+:[0-9]{1,5}$")
+    console_url: str = Field(default="", pattern=r"^(https?://[^/?#@\s]+/?)?$")
+    console_secret_file: Path
+    console_samples_file: Path | None = None
+    """Keys by principal, as JSON, that any visitor may use. `foureyes dev` sets it."""
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+
+    oidc_issuer: str = ""
+    console_client_id: str = ""
+    console_client_secret_file: Path | None = None
+    oidc_resource: str = ""
+    oidc_audience: str = ""
+    oidc_scope: str = "openid email offline_access"
+
+    @property
+    def host(self) -> str:
+        return self.console_listen.rpartition(":")[0]
+
+    @property
+    def origin(self) -> str:
+        """As a browser spells it."""
+        url = self.console_url or f"{'https' if self.tls_cert else 'http'}://{self.console_listen}"
+        return url.lower().rstrip("/").removesuffix(":443" if url.startswith("https") else ":80")
+
+    @property
+    def is_secure(self) -> bool:
+        return self.origin.startswith("https:")
+
+    def secret(self) -> bytes:
+        secret = read_secret(self.console_secret_file, "FOUREYES_CONSOLE_SECRET_FILE")
+        if len(secret) < _SECRET_CHARS:
+            raise InvalidInput(
+                f"FOUREYES_CONSOLE_SECRET_FILE needs {_SECRET_CHARS} or more random characters."
+            )
+        return secret
+
+    @classmethod
+    def load(cls, **overrides: Any) -> Self:
+        """An override of `None` leaves a setting to the environment."""
+        try:
+            settings = cls(**{name: value for name, value in overrides.items() if value is not None})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            cause = "is not set" if problem["type"] == "missing" else f"is not valid: {problem['msg']}"
+            raise InvalidInput(f"FOUREYES_{str(problem['loc'][0]).upper()} {cause}.") from None
+        settings._check()
+        return settings
+
+    def _check(self) -> None:
+        if self.tls_cert or self.tls_key:
+            transport.read_identity(self.tls_cert, self.tls_key, "FOUREYES_TLS")
+        elif not transport.may_be_plain(self.host):
+            raise InvalidInput(
+                f"The console will not listen on {self.console_listen} without TLS. Set FOUREYES_TLS_CERT "
+                "and "
+                "FOUREYES_TLS_KEY, or FOUREYES_PLAINTEXT=true behind a proxy that has it."
+            )
+        checked_url(self.origin, "FOUREYES_CONSOLE_URL, the address that browsers use,")
+        names = self.host, urlsplit(self.origin).hostname or ""
+        if self.console_samples_file and not all(map(transport.is_loopback, names)):
+            raise InvalidInput("Sample identities are offered on loopback only.")
+        if self.console_client_id:
+            checked_url(self.oidc_issuer, "With FOUREYES_CONSOLE_CLIENT_ID, FOUREYES_OIDC_ISSUER")
+
+
+def read_secret(path: Path, setting: str) -> bytes:
+    try:
+        return path.read_bytes().strip()
+    except OSError as error:
+        raise InvalidInput(f"{setting} cannot be read: {error.strerror}.") from None

@@ -1,0 +1,63 @@
+"""How a JSON value is laid out for people. Nothing of it is left out, except by `gist`."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from foureyes import Money
+
+_COLUMNS = 12
+_GIST_CHARS = 160
+_PAIRS = (("old", "new"), ("before", "after"), ("replaces", "rules"))
+
+
+class Shape(NamedTuple):
+    kind: str
+    """empty, text, figure, file, table, list or fields."""
+    detail: Any = None
+    """The text, or a table's columns."""
+
+
+def shape_of(value: Any) -> Shape:
+    match value:
+        case None | "":
+            return Shape("empty")
+        case dict() | list() if not value:
+            return Shape("empty")
+        case bool():
+            return Shape("text", "Yes" if value else "No")
+        case str():
+            return Shape("text", value)
+        case {"file_sha256": str(), "name": str(), "size": int(), **more} if not more:
+            return Shape("file")
+        case {"amount": str() | int(), "currency": str(), **more} if not more:
+            with suppress(ValidationError):
+                return Shape("figure", str(Money.model_validate(value)))
+        case int() | float():
+            return Shape("figure", str(value))
+        case list():
+            if all(isinstance(it, dict) and shape_of(it).kind == "fields" for it in value):
+                columns = list(dict.fromkeys(key for row in value for key in row))
+                if len(columns) <= _COLUMNS:
+                    return Shape("table", columns)
+            return Shape("list")
+    return Shape("fields")
+
+
+def change_in(plan: Any) -> tuple[str, str] | None:
+    """The names of the fields that say what is now, and what will be."""
+    return next((pair for pair in _PAIRS if isinstance(plan, dict) and plan.keys() >= set(pair)), None)
+
+
+def gist(value: Any) -> str:
+    """A line for a list."""
+    shape = shape_of(value)
+    if shape.kind == "fields":
+        leaves = ((key, it) for key, it in value.items() if shape_of(it).kind in ("text", "figure", "file"))
+        text = ", ".join(f"{key}: {gist(it)}" for key, it in leaves)
+    elif shape.kind in ("list", "table"):
+        text = f"{len(value):,} item(s)"
+    else:
+        text = value["name"] if shape.kind == "file" else shape.detail or ""
+    return text if len(text) <= _GIST_CHARS else text[:_GIST_CHARS] + "…"

@@ -1,0 +1,73 @@
+"""The templates, and how times, names and other people's text are written in them."""
+
+from datetime import UTC, datetime
+from itertools import pairwise
+from typing import Any
+
+import orjson
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from foureyes.escaping import escape
+from foureyes_console import problems, shapes
+
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
+_TONES = {
+    "good": ("done", "approved", "approve", "completed", "answered", "identical"),
+    "busy": ("running", "queued", "joining"),
+    "wait": ("waiting", "paused", "held", "request_changes", "unresolved", "already_applied"),
+    "bad": ("dead", "blocked", "failed", "rejected", "reject", "stale", "expired", "unknown", "different"),
+}
+_TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}
+
+
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("foureyes_console"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        when=lambda it: f"{datetime.fromisoformat(it):%d %b %Y, %H:%M:%S} UTC",
+        ago=lambda it: f"{_span(-_seconds_to(it))} ago",
+        since=lambda it: _span(-_seconds_to(it)),
+        until=lambda it: _span(_seconds_to(it)),
+        is_soon=lambda it: _seconds_to(it) < 3_600,
+        number=lambda it: f"{it:,}",
+        label=label,
+        tone=lambda it: _TONE_OF.get(it, "calm"),
+        json=lambda it: orjson.dumps(it, default=dict, option=orjson.OPT_INDENT_2).decode(),
+        shape=shapes.shape_of,
+        gist=shapes.gist,
+        change=shapes.change_in,
+        problem_title=problems.title_of,
+    )
+    return environment
+
+
+def label(name: str) -> str:
+    return name[:1].upper() + name[1:].replace("_", " ")
+
+
+def _visible(value: Any) -> Any:
+    """Characters that hide or reorder text are spelt out, so that what is approved is what is read."""
+    if not isinstance(value, str | Exception) or isinstance(value, Markup):
+        return value
+    return "\n".join(map(escape, str(value).replace("\r\n", "\n").replace("\t", "    ").split("\n")))
+
+
+def _seconds_to(moment: str) -> float:
+    return (datetime.fromisoformat(moment) - datetime.now(UTC)).total_seconds()
+
+
+def _span(seconds: float) -> str:
+    """In its two largest units, where the second adds something."""
+    for (unit, size), (smaller, part) in pairwise(_UNITS):
+        if seconds >= size:
+            rest = int(seconds % size // part)
+            return f"{int(seconds // size)} {unit}" + (f" {rest} {smaller}" if rest else "")
+    return f"{int(seconds // 60)} min" if seconds >= 60 else f"{max(int(seconds), 0)} s"

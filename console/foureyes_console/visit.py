@@ -1,0 +1,161 @@
+"""One request by a signed-in person, to one tenant."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from starlette.datastructures import FormData
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from foureyes import Client
+from foureyes.errors import FoureyesError, InvalidInput, NotFound, Refused, Unauthenticated
+from foureyes.values import Halt, Key
+from foureyes_console.problems import status_of
+from foureyes_console.site import FORM_BYTES, Session, Site, read_form
+
+
+@dataclass
+class Visit:
+    site: Site
+    request: Request
+    session: Session
+    me: Key
+    tenant: str
+    client: Client
+    form: FormData = field(default_factory=FormData)
+    halts: Sequence[Halt] = ()
+
+    def has(self, *roles: str) -> bool:
+        """Only for choosing what to offer. The host decides what is allowed."""
+        return any(role in self.me.roles for role in roles)
+
+    @property
+    def is_unmasked(self) -> bool:
+        return "unmask" in self.form
+
+    def part(self, name: str) -> str:
+        return str(self.request.path_params[name])
+
+    def text(self, name: str) -> str:
+        """Of the form, or else of the query."""
+        value = self.form.get(name, self.request.query_params.get(name, ""))
+        return value.replace("\r\n", "\n").strip() if isinstance(value, str) else ""
+
+    def number(self, name: str) -> int:
+        text = self.text(name) or "0"
+        if not (text.isdecimal() and len(text) < 16):
+            raise InvalidInput(f"'{name}' must be a whole number.")
+        return int(text)
+
+    def moment(self, name: str) -> datetime | None:
+        try:
+            parsed = datetime.fromisoformat(text) if (text := self.text(name)) else None
+        except ValueError:
+            raise InvalidInput(f"'{name}' must be a date or a time, such as 2026-01-31T17:00.") from None
+        return parsed and parsed.replace(tzinfo=parsed.tzinfo or UTC)
+
+    def url(self, *parts: str, **query: object) -> str:
+        return _with_query("/".join(["/t", *(quote(it, safe="") for it in (self.tenant, *parts))]), query)
+
+    def here(self, **changes: object) -> str:
+        return _with_query(quote(self.request.scope["path"]), {**self.request.query_params, **changes})
+
+    def show(self, template: str, problem: FoureyesError | None = None, /, **context: Any) -> Response:
+        notice, status = self.site.notice.read(self.request), status_of(problem) if problem else 200
+        response = self.site.render(template, status, visit=self, notice=notice, problem=problem, **context)
+        self.site.notice.write(self.request, response, None)
+        return response
+
+    def go(self, url: str, notice: str | None = None) -> Response:
+        response = RedirectResponse(url, 303)
+        self.site.notice.write(self.request, response, notice)
+        return response
+
+
+Handler = Callable[[Visit], Awaitable[Response]]
+
+
+def page(path: str) -> Callable[[Handler], Route]:
+    """It changes nothing. A POST asks for it unmasked, which is recorded, so no link may do that."""
+    return _route(path, ["GET", "POST"], FORM_BYTES)
+
+
+def action(path: str, *, most_bytes: int = FORM_BYTES) -> Callable[[Handler], Route]:
+    return _route(path, ["POST"], most_bytes)
+
+
+def _route(path: str, methods: list[str], most_bytes: int) -> Callable[[Handler], Route]:
+    def route(handler: Handler) -> Route:
+        async def endpoint(request: Request) -> Response:
+            site: Site = request.app.state.site
+            kept = site.session(request)
+            try:
+                session, me = await identify(site, kept)
+            except Unauthenticated as error:
+                return _to_sign_in(site, request, kept and f"You have been signed out. {error}")
+            try:
+                response = await _answer(handler, site, request, session, me, most_bytes)
+            finally:
+                await request.close()
+            if session != kept:
+                site.keep(request, response, session)
+            return response
+
+        return Route("/t/{tenant}" + path, endpoint, methods=methods)
+
+    return route
+
+
+async def identify(site: Site, session: Session | None) -> tuple[Session, Key]:
+    """Asks the host, at every request. A session whose token has lapsed comes back with a new one."""
+    if session is None:
+        raise Unauthenticated("Sign in first.")
+    try:
+        async with site.client(session.token) as client:
+            return session, await client.whoami()
+    except Unauthenticated:
+        if not (site.provider and session.refresh):
+            raise
+    token, refresh = await site.provider.renew(session.refresh)
+    async with site.client(token) as client:
+        return session._replace(token=token, refresh=refresh), await client.whoami()
+
+
+async def _answer(
+    handler: Handler, site: Site, request: Request, session: Session, me: Key, most_bytes: int
+) -> Response:
+    named = request.path_params["tenant"]
+    tenant = named if named in me.tenants else me.tenants[0]
+    visit = Visit(site, request, session, me, tenant, site.client(session.token, tenant))
+    try:
+        if request.method == "POST":
+            form = await read_form(request, most_bytes)
+            if not hmac.compare_digest(str(form.get("csrf")).encode(), session.csrf.encode()):
+                raise Refused("This form belongs to an earlier sign-in. Go back, reload it and try again.")
+            visit.form = form
+            visit.client = site.client(session.token, tenant, unmask=visit.is_unmasked)
+        visit.halts = await visit.client.list_halts()
+        if named != tenant:
+            raise NotFound("There is no such page.")
+        return await handler(visit)
+    except FoureyesError as error:
+        return visit.show("problem", error)
+    finally:
+        await visit.client.close()
+
+
+def _to_sign_in(site: Site, request: Request, notice: str | None) -> Response:
+    back = _with_query(quote(request.scope["path"]), dict(request.query_params))
+    response = RedirectResponse(_with_query("/sign-in", {"next": back * (request.method == "GET")}), 303)
+    site.notice.write(request, response, notice)
+    return response
+
+
+def _with_query(path: str, query: dict[str, Any]) -> str:
+    given = urlencode({name: value for name, value in query.items() if value})
+    return f"{path}?{given}" if given else path
