@@ -277,3 +277,14 @@ def test_text_in_a_flowchart_cannot_leave_its_label():
     )
     shown = re.sub(r"#(\d+);", lambda it: chr(int(it[1])), label[1])
     assert shown == r'"] click a href <img src=x> `*b*` %%{init} $$ #35; \x1b\u202e'
+
+
+@pytest.mark.parametrize("key", ["k" * 1100, "\x1f" * 200, '": "'], ids=["long", "escaped", "quotes"])
+@pytest.mark.parametrize("colon", [":", "\n:\n"])
+def test_a_key_of_any_length_reads_back_wherever_json_puts_its_colon(tmp_path, key, colon):
+    node = {"kind": "step", "name": "a", "role": "r", "skill": "s", "output_schema": {"const": {key: None}}}
+    definition = Definition.from_data({"name": "y", "owner": "o", "nodes": [node]})
+    as_json = json.dumps(definition.model_dump(mode="json"), separators=(",", colon))
+    for name, content in [("a.json", as_json), ("a.yaml", as_yaml(definition))]:
+        (tmp_path / name).write_text(content)
+        assert load_workflow(tmp_path / name).canonical() == definition.canonical()

@@ -32,6 +32,7 @@ _WORDS = {
 # YAML forbids most of these, and takes U+0085, U+2028 and U+2029 for line breaks.
 _UNWRITTEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _JSON_ESCAPE = re.compile(r"(\\ud[89ab]..\\ud...)|\\.", re.IGNORECASE)
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"(\s*:)?')
 
 Place = tuple[str | int, ...]
 """Keys and indexes, from the top of the data."""
@@ -70,6 +71,8 @@ def _json_as_yaml(file: str, text: str) -> str:
         orjson.loads(text)
     except orjson.JSONDecodeError as error:
         raise InvalidInput(f"{file}:{error.lineno}: this is not valid JSON: {error.msg}.") from None
+    # Without its `?`, a key must have its colon on the same line and within 1,024 characters.
+    text = _JSON_STRING.sub(lambda it: f"? {it[0]}" if it[1] else it[0], text)
     text = _JSON_ESCAPE.sub(lambda it: orjson.loads(f'"{it[0]}"') if it[1] else it[0], text)
     return _UNWRITTEN.sub(lambda it: f"\\u{ord(it[0]):04x}", text.replace("\t", " "))
 
