@@ -333,7 +333,7 @@ async def test_r14_registering_works_before_and_after_starting_with_a_backlog_wa
     if not starts_first:
         runtime.start()
     await runtime.stop_when_idle()
-    assert texts(seen) == numbers(10)
+    assert sorted(texts(seen)) == numbers(10)  # each once. Only a stateful type is promised an order
 
 
 async def test_r14_a_stock_registration_that_overtakes_its_stream_is_kept_for_it(system):
