@@ -37,6 +37,11 @@ async def place(call: Call, reason: _Reason, reference: _Reference = "", run: _R
         print_json(hold)
     else:
         _print_table([hold])
+    if hold.matches_no_run:
+        terminal.note(
+            "Warning: no run has that reference, so check its spelling. "
+            "The hold is placed, and covers any run that comes to have it."
+        )
 
 
 @group.command("list")

@@ -473,6 +473,7 @@ class Hold(google.protobuf.message.Message):
     PLACED_BY_FIELD_NUMBER: builtins.int
     PLACED_AT_FIELD_NUMBER: builtins.int
     TENANT_FIELD_NUMBER: builtins.int
+    MATCHES_NO_RUN_FIELD_NUMBER: builtins.int
     hold_id: builtins.str
     reference: builtins.str
     run_id: builtins.str
@@ -480,6 +481,8 @@ class Hold(google.protobuf.message.Message):
     placed_by: builtins.str
     placed_at: builtins.str
     tenant: builtins.str
+    matches_no_run: builtins.bool
+    """No run has its reference at present."""
     def __init__(
         self,
         *,
@@ -490,8 +493,9 @@ class Hold(google.protobuf.message.Message):
         placed_by: builtins.str = ...,
         placed_at: builtins.str = ...,
         tenant: builtins.str = ...,
+        matches_no_run: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["hold_id", b"hold_id", "placed_at", b"placed_at", "placed_by", b"placed_by", "reason", b"reason", "reference", b"reference", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["hold_id", b"hold_id", "matches_no_run", b"matches_no_run", "placed_at", b"placed_at", "placed_by", b"placed_by", "reason", b"reason", "reference", b"reference", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
 
 Global___Hold: typing_extensions.TypeAlias = Hold
 

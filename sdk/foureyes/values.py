@@ -206,3 +206,5 @@ class Hold:
     reason: str
     placed_by: str
     placed_at: str
+    matches_no_run: bool = False
+    """No run has its reference at present. It covers any that comes to have it."""

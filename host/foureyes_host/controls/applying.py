@@ -28,6 +28,7 @@ _KINDS: dict[str, type[Change]] = {
 
 async def apply_change(batch: Batch, run: LiveRun, step: StepId, subject: Subject) -> Any:
     change, wants = _KINDS[subject["change"]].from_subject(subject), Wants()
+    change.proposer = run.state.requester
     change.want(wants)
     await batch.load(wants)
     try:

@@ -36,6 +36,8 @@ class Change(ABC):
     """The host's workflow in which it is decided."""
     role: str
     """That of whoever may agree to it."""
+    proposer: str = HOST
+    """Set before a proposal is described, for the record of a refusal."""
 
     @property
     def parent(self) -> str | None:
@@ -78,6 +80,7 @@ class Propose(Command[LiveRun | None]):
         self.change.want(wants)
 
     async def apply(self, batch: Batch) -> LiveRun | None:
+        self.change.proposer = self.principal
         if (subject := await self.change.describe(batch)) is None:
             return None
         graph = _workflow(self.change.workflow, self.change.role, self.change.sensitive(batch))

@@ -99,12 +99,13 @@ class Erasure(Change):
     async def describe(self, batch: Batch) -> Subject:
         if not (runs := await self._runs(batch)):
             raise NotFound("No run has that reference or id, or its data has been erased already.")
+        listed = [run.state.id for run in runs]
         if obstacle := await self._obstacle(batch, runs):
-            entry = Entry(EventType.ERASURE_REFUSED, {"rule": obstacle[0], "why": obstacle[1]})
+            data = {"rule": obstacle[0], "why": obstacle[1], "runs": listed}
+            entry = Entry(EventType.ERASURE_REFUSED, data, self.proposer)
             batch.ledger.record("controls", self.tenant, entry)
             raise Conflict(f"Nothing is erased. {obstacle[1]}")
         about = {"reference": self.about.reference or None, "run": self.about.run_id or None}
-        listed = [run.state.id for run in runs]
         return {"change": "erasure", "tenants": [self.tenant], **about, "reason": self.reason, "runs": listed}
 
     async def apply(self, batch: Batch, consent: Consent) -> None:

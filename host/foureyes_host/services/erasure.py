@@ -48,6 +48,7 @@ class Retention:
                 hold_id=it["id"],
                 placed_by=it["placed_by"],
                 placed_at=timestamp(it["placed_at"]),
+                matches_no_run=it["matches_no_run"],
                 **orjson.loads(it["body"] or b"{}"),
             )
             for it in await self._core.database.fetch("list_holds", tenant)

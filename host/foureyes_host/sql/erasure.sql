@@ -29,7 +29,10 @@ SELECT id FROM files WHERE sha256 = ANY($2::text[]) AND tenant = $1
 INSERT INTO holds (tenant, id, tag, placed_by, placed_at, payload) VALUES ($1, $2, $3, $4, $5, $6);
 
 -- name: list_holds
-SELECT *, (SELECT body FROM payloads WHERE chain = 'controls/' || $1 AND digest = payload) AS body
+SELECT *, (SELECT body FROM payloads WHERE chain = 'controls/' || $1 AND digest = payload) AS body,
+    left(tag, 4) = 'ref:' AND (
+        SELECT run_id FROM run_tags WHERE tenant = $1 AND tag = holds.tag ORDER BY run_id LIMIT 1
+    ) IS NULL AS matches_no_run
 FROM holds WHERE tenant = $1 ORDER BY id;
 
 -- name: delete_hold

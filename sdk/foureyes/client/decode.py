@@ -81,7 +81,13 @@ def change(it: common_pb2.Change) -> values.Change:
 
 def hold(it: admin_pb2.Hold) -> values.Hold:
     return values.Hold(
-        it.hold_id, it.reference or None, it.run_id or None, it.reason, it.placed_by, it.placed_at
+        it.hold_id,
+        it.reference or None,
+        it.run_id or None,
+        it.reason,
+        it.placed_by,
+        it.placed_at,
+        it.matches_no_run,
     )
 
 
