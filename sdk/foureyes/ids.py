@@ -1,6 +1,7 @@
 """Identifiers. They sort by time, which keeps the ends of indexes hot and lists in order."""
 
 import os
+import re
 import time
 from datetime import datetime
 from typing import NamedTuple
@@ -8,6 +9,10 @@ from typing import NamedTuple
 
 def new_id(at: datetime | None = None) -> str:
     return id_prefix(at) + os.urandom(6).hex()
+
+
+def is_id(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{25}", text) is not None
 
 
 def id_prefix(at: datetime | None) -> str:

@@ -3,11 +3,14 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
 import orjson
+
+from foureyes.errors import InvalidInput
 
 FORMAT = 1
 GENESIS = "0" * 64
@@ -248,3 +251,10 @@ class ChainCheck:
         if has_payload and payload_digest(record.salt, record.body) != record.fields["payload_digest"]:
             return f"the payload of record {record.seq} does not match its digest"
         return None
+
+
+def check_event_type(name: str) -> None:
+    if name not in list(EventType):
+        near = get_close_matches(name[:70].lower(), [it.value for it in EventType], 1)
+        hint = f"The nearest is {near[0]}." if near else f"One is {EventType.VOTE_CAST}."
+        raise InvalidInput(f"There is no event type {name[:70]!r}. {hint}")

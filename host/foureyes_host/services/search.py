@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from foureyes import limits
 from foureyes.errors import InvalidInput
-from foureyes.ids import id_prefix
-from foureyes.records import CHANGE, MALFORMED, EventType, Record
+from foureyes.ids import id_prefix, is_id
+from foureyes.records import CHANGE, MALFORMED, Record, check_event_type
 from foureyes_host.access import Caller
 from foureyes_host.database import SQL, Connection, Database, Row
 from foureyes_host.store import tags
@@ -33,6 +33,8 @@ async def find_runs(
     tenant = caller.tenant(request.tenant)
     if request.state and request.state not in _STATES:
         raise InvalidInput(f"A run's state is one of: {', '.join(_STATES)}.")
+    if request.after and not is_id(request.after):
+        raise InvalidInput(f"{request.after[:70]!r} is not a run's id. Give the last one of the page before.")
     # Changes to the controls are listed only when they are asked for, or are all that the caller may see.
     workflow = request.workflow or ("" if caller.may_see(tenant, "") else CHANGE)
     if not caller.may_see(tenant, workflow):
@@ -77,10 +79,8 @@ async def find_records(
     connection: Connection, tenant: str, request: records_pb2.SearchLogRequest
 ) -> records_pb2.SearchLogResponse:
     """It looks at a bounded part of the log, so a page may be empty and still have a next."""
-    if request.event_type and request.event_type not in list(EventType):
-        raise InvalidInput(
-            f"There is no event type {request.event_type[:70]!r}. One is {EventType.VOTE_CAST}."
-        )
+    if request.event_type:
+        check_event_type(request.event_type)
     since, until = parse_time(request.since), parse_time(request.until)
     start, end = await positions(
         connection, tenant, since, until, await connection.fetchval(SQL["log_size"], tenant) or 0

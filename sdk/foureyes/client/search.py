@@ -7,7 +7,8 @@ from foureyes import limits
 from foureyes.client import decode
 from foureyes.client.records import Records
 from foureyes.errors import InvalidInput
-from foureyes.records import Record
+from foureyes.evidence.period import Period
+from foureyes.records import Record, check_event_type
 from foureyes.values import Run
 from foureyes_protos import records_pb2, runs_pb2
 
@@ -15,9 +16,7 @@ _RUNS_AT_ONCE = 100
 
 
 def _period(since: datetime | None, until: datetime | None) -> dict[str, str]:
-    if any(it and not it.tzinfo for it in (since, until)):
-        raise InvalidInput("`since` and `until` need a time zone.")
-    return {name: it.isoformat() for name, it in (("since", since), ("until", until)) if it}
+    return {name: it.isoformat() for name, it in Period.of(since, until)._asdict().items() if it}
 
 
 class Search(Records):
@@ -59,9 +58,22 @@ class Search(Records):
 
         With a workflow, a stop reason or a reference, they come run by run, newest first, from `before`.
         """
+        is_by_run = bool(workflow or stop_reason or reference)
+        if is_by_run and start:
+            raise InvalidInput(
+                "With a workflow, a stop reason or a reference, records come run by run and not from a "
+                "position. Go on from a run instead (--before, or `before`)."
+            )
+        if before and not is_by_run:
+            raise InvalidInput(
+                "Without a workflow, a stop reason or a reference, records come in log order and not from "
+                "a run. Go on from a position instead (--position, or `start`)."
+            )
+        if is_by_run and event_type:  # the host does not see it
+            check_event_type(event_type)
         filters = {"principal": principal, "event_type": event_type, **_period(since, until)}
         request = self._message(records_pb2.SearchLogRequest, start=start, **filters)
-        while workflow or stop_reason or reference:
+        while is_by_run:
             runs = await self.list_runs(
                 workflow=workflow,
                 stop_reason=stop_reason,
