@@ -41,6 +41,8 @@ async def export(
     payloads: Annotated[bool, typer.Option(help="Include the business data that you may see.")] = True,
 ) -> None:
     """Write a bundle of the tenant's log, a period or a run, once its records are sealed."""
+    from foureyes.evidence.findings import counted
+
     period = moment(start, "--from"), moment(end, "--to")
     count = await call.client.export(
         output, run_id=run, since=period[0], until=period[1], payloads=payloads, extending=_text(since)
@@ -48,7 +50,7 @@ async def export(
     if call.json:
         print_json({"path": str(output), "records": count})
     else:
-        terminal.line(f"Wrote {count:,} records to {output}. Check it with `foureyes verify`.")
+        terminal.line(f"Wrote {counted(count, 'record')} to {output}. Check it with `foureyes verify`.")
 
 
 @audit.group.command()
@@ -80,6 +82,7 @@ def verify(
     run_list: Annotated[
         Path | None, typer.Option("--runs", metavar="FILE.csv", help="Write the list of runs.")
     ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if anything is not checkable.")] = False,
     json: Json = False,
 ) -> None:
     """Check a bundle's integrity, completeness and controls. It needs no host and no network."""
@@ -98,14 +101,18 @@ def verify(
         )
         covers = verdict.manifest.model_dump(include={"scope", "run_id", "since", "until"})
         sealed = {"tenant": checkpoint and checkpoint.tenant, "tree_size": checkpoint and checkpoint.size}
-        print_json({"ok": verdict.ok, **sealed, **covers, **facts})
+        print_json({"ok": verdict.ok, **sealed, **covers, **facts, "failed": verdict.failed})
     elif verdict.ok:
         print_verdict(verdict)
     else:
         for finding in verdict.failures[1:_SHOWN]:
             terminal.line(("Also: ", "red"), str(finding))
+        if verdict.is_sound:
+            terminal.line(f"Controls: {verdict.approvals}.")
     if not verdict.ok:
         raise FoureyesError(f"The bundle does not verify. {verdict.failures[0]}")
+    if strict and not verdict.is_fully_checked:
+        raise FoureyesError("Nothing fails, but not everything is checkable, which --strict demands.")
 
 
 def _verify(bundle: Path, keys: str, since: str | None, html: Path | None, csv: Path | None) -> "Verdict":
@@ -129,6 +136,8 @@ def _verify(bundle: Path, keys: str, since: str | None, html: Path | None, csv: 
 
 
 def print_verdict(verdict: "Verdict") -> None:
+    from foureyes.evidence.findings import counted
+
     checkpoint = verdict.checkpoint
     assert checkpoint is not None
     terminal.line(
@@ -138,13 +147,10 @@ def print_verdict(verdict: "Verdict") -> None:
     terminal.line(
         f"  integrity:    each record is under the signed checkpoint of {checkpoint.size:,} records.{extends}"
     )
-    terminal.line(
-        f"  completeness: {verdict.records:,} records of {verdict.runs:,} run(s), with none missing."
-    )
-    terminal.line(
-        f"  controls:     {verdict.approved:,} of {verdict.effects:,} start(s) of an effect had their "
-        "approvals."
-    )
+    read = f"{counted(verdict.records, 'record')} of {counted(verdict.runs, 'run')}"
+    limit = f" up to {verdict.covered_until}. Nothing later is covered" if verdict.covered_until else ""
+    terminal.line(f"  completeness: {read}, with none missing{limit}.")
+    terminal.line(f"  controls:     {verdict.approvals}.")
     for how, count in verdict.hidden.items():
         if count:
             terminal.line(("  Not checkable: ", "yellow"), f"{count:,} payload(s) are {how}.")

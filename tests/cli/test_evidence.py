@@ -174,3 +174,13 @@ def test_the_cursor_moves_only_past_what_an_otlp_receiver_has_accepted(bundle, r
     assert 0 < records[7].observed_time_unix_nano - records[7].time_unix_nano < 3600e9
     assert b"transfer limit" in member(bundle, "payloads.jsonl")
     assert b"transfer limit" not in request.SerializeToString()
+
+
+def test_strict_fails_what_is_not_checkable_and_a_hold_of_nothing_warns(stack, run_id, tmp_path):
+    said(f"audit export -o {tmp_path / 'bare.zip'} --run {run_id} --no-payloads {AUDITOR}")
+    line = f"verify {tmp_path / 'bare.zip'} --key {stack.witness_key}"
+    assert "0 checked in full, 1 not checkable, 0 failed" in " ".join(said(line).split())
+    done = run(f"{line} --strict")
+    assert (done.returncode, "--strict" in done.stderr) == (1, True)
+    done = run(f"holds place acount=12345 --reason Dispute {AUDITOR}")
+    assert (done.returncode, "no run has that reference" in done.stderr) == (0, True)

@@ -117,7 +117,9 @@ async def test_nothing_else_in_a_bundle_can_be_altered_either(desk, tmp_path_fac
     assert failure(verify(whole, (other / "witness.pub").read_text())) == ("integrity", "signature")
     with pytest.raises(InvalidInput, match="Line 1 of the key file"):
         verify(whole, "a key")
-    with pytest.raises(InvalidInput, match="zip"):
+    with pytest.raises(InvalidInput, match="earlier checkpoint is not a checkpoint"):
+        desk.verify(whole, since="a note\n")
+    with pytest.raises(InvalidInput, match=r"pub is not a zip file, or is damaged\.$"):
         desk.verify(other / "witness.pub")
 
 
@@ -127,6 +129,7 @@ async def test_what_is_left_out_is_not_checkable_and_has_not_passed(desk):
     verdict = desk.verify(await desk.export(payloads=False), on_run=rows.append)
     assert (verdict.ok, len(verdict.unchecked), verdict.hidden["left out"] > 0) == (True, 1, True)
     assert [it.controls for it in rows] == ["not checkable"]
+    assert verdict.approvals.endswith(" checked in full, 1 not checkable, 0 failed")
 
 
 async def test_the_key_can_be_rotated_and_old_bundles_still_verify(desk):

@@ -82,8 +82,9 @@ async def test_erasing_a_subject_removes_its_payloads_and_files_and_the_log_stil
 
     verdict = desk.verify(await desk.export(), since=earlier)
     assert (verdict.failures, list(+verdict.hidden)) == ([], ["erased"])
+    assert not verdict.is_fully_checked
     assert desk.verify(await desk.export(run_id=erased.run_id)).ok
-    assert "masked or erased" in (await desk.auditor.replay(erased.run_id)).difference
+    assert "that is erased" in (await desk.auditor.replay(erased.run_id)).difference
     [done] = [it async for it in desk.auditor.search(event_type="erasure.done")]
     assert (done.principal, done.data["seconded_by"], len(done.data["runs"])) == (
         "acme/admin",
@@ -109,6 +110,11 @@ async def test_retention_and_an_unfinished_run_refuse_an_erasure_with_the_reason
     with pytest.raises(Conflict, match="has yet to finish"):
         await agree(system, change)
     assert (await desk.auditor.get_run(run.run_id)).input["customers"] == ["Zebedee"]
+    refusals = [it async for it in desk.auditor.search(event_type="erasure.refused")]
+    assert [(it.principal, it.data["runs"][0], len(it.data["runs"])) for it in refusals] == [
+        ("acme/admin", run.run_id, 1),
+        ("acme/admin", run.run_id, 2),
+    ]
 
 
 @pytest.mark.parametrize("held", ["the subject", "another subject of the run", "the run", "the tenant"])
@@ -120,6 +126,7 @@ async def test_a_legal_hold_refuses_an_erasure_until_two_administrators_release_
         "the run": {"run_id": run.run_id},
     }
     hold = await desk.auditor.place_hold(reason="A dispute.", **about.get(held, {}))
+    assert not hold.matches_no_run
     release = await admin.release_hold(hold.hold_id, reason="It is settled.")
     with pytest.raises(Conflict, match=f"under the legal hold {hold.hold_id}, which acme/auditor placed"):
         await admin.erase(reference="customer=zebedee", reason="Asked for.")
@@ -131,5 +138,6 @@ async def test_a_legal_hold_refuses_an_erasure_until_two_administrators_release_
 async def test_a_hold_is_masked_like_any_other_answer(desk, admin):
     await admin.place_hold(reference="mail=zebedee@example.com", reason="Card 4111 1111 1111 1111.")
     [hold] = await admin.list_holds()
+    assert hold.matches_no_run
     assert "zebedee" not in hold.reference
     assert hold.reason == "Card [card ending 1111]."

@@ -60,7 +60,7 @@ def test_the_model_the_prompt_and_each_cited_clause_are_quoted():
 def test_a_payload_that_is_masked_erased_or_altered_is_said_to_be():
     paused = record("run.paused", {"reason": "Call 555"})
     masked = replace(paused, salt=b"", body=b'{"reason":"Call ***"}', is_masked=True)
-    assert text(explain(DEFINITION, [masked])) == 'ann paused the run: "Call ***" (masked)'
+    assert text(explain(DEFINITION, [masked])) == 'ann paused the run: "Call ***" (masked, unverified)'
     assert "(erased)" in text(explain(DEFINITION, [Record(paused.line), record("payloads.erased")]))
     assert "(erased, or left out" in text(explain(DEFINITION, [Record(paused.line)]))
     assert "(altered" in text(explain(DEFINITION, [replace(paused, body=b'"Other"')]))

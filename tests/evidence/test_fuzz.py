@@ -129,8 +129,10 @@ async def test_no_mutation_crashes_the_verifier_or_gets_past_it(desk, tmp_path_f
         other_keys, other_note = (garbled(rng, it).decode(errors="replace") for it in (keys.encode(), note))
         with suppress(InvalidInput):
             assert not verify(paths[1], other_keys).ok or read_keys(other_keys) == read_keys(keys)
-        if verify(paths[0], keys, since=other_note).ok:
-            assert text_of(other_note) == text_of(note.decode())
+        with suppress(InvalidInput):
+            assert not verify(paths[0], keys, since=other_note).ok or text_of(other_note) == text_of(
+                note.decode()
+            )
 
     failed = 0
     for rng in map(random.Random, range(cases)):  # a host that wrote nonsense, and had it sealed

@@ -33,7 +33,11 @@ async def test_a_replay_names_the_first_difference_or_says_what_it_cannot_check(
     one_vote = [it for it in records if it.principal != "acme/checker2"]
     assert "gate.closed, follows from nothing" in replay(definition, one_vote).difference
     hidden = replay(definition, [Record(it.line) for it in records])
-    assert (hidden.identical, "masked or erased" in hidden.difference) == (None, True)
+    assert (hidden.identical, "left out" in hidden.difference) == (None, True)
+    masked = replay(definition, [Record(it.line, b"", it.body, None, True) for it in records])
+    assert (masked.identical, masked.difference.endswith("is masked.")) == (None, True)
+    edited = replay(definition, [Record(it.line, it.salt, it.body.replace(b"5000", b"50")) for it in records])
+    assert (edited.identical, "does not match its digest" in edited.difference) == (False, True)
 
 
 @pytest.mark.parametrize("path", HISTORIES, ids=lambda it: it.stem)

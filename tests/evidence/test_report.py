@@ -45,11 +45,20 @@ async def test_a_report_says_what_passed_and_never_calls_anything_else_passed(de
         ("acme/checker1, acme/checker2", "pay", "passed")
     ]
     key = (desk.system.witness / "witness.pub").read_text().strip()
-    for part in ("The bundle verifies|", key, "Passed: 2 of 2", "workflow.published", runs[0]["approvers"]):
+    for part in (
+        "The bundle verifies|",
+        key,
+        "Passed: of 2 starts of an effect, 2 checked in full",
+        "workflow.published",
+        runs[0]["approvers"],
+    ):
         assert part in page.text
 
     page, runs = reported(desk, await desk.export(payloads=False))
-    assert "as far as it can be checked" in page.text and "Not checkable in part: 0 of 2" in page.text
+    assert (
+        "as far as it can be checked" in page.text
+        and "Not checkable in part: of 2 starts of an effect, 0 checked in full" in page.text
+    )
     assert {it["controls"] for it in runs} == {"not checkable"}
 
     def one_vote_each(records):

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.evidence import bundle, merkle, notes
 from foureyes.evidence.notes import Checkpoint, Statement
+from foureyes.evidence.period import Edges, Period
 from foureyes.records import MALFORMED, EventType, Record
 from foureyes_protos import records_pb2
 
@@ -31,6 +32,8 @@ class Exporter:
         payloads: bool,
     ) -> None:
         self._client, self._run_id, self._payloads = client, run_id, payloads
+        self._times = Period.of(since, until)
+        self._edges: Edges | None = None
         self._period = {"since": since and since.isoformat(), "until": until and until.isoformat()}
         self._scope = "run" if run_id else "period" if since or until else "tenant"
         self._runs_by_version: dict[str, str] = {}
@@ -100,20 +103,35 @@ class Exporter:
                 for old in earlier
                 if 0 < old < size
             }
+        start, end = export.start, export.end
+        if self._scope == "period":
+            start, end = await self._narrow(start, end)
         if self._run_id:
             records = _up_to(client.records(self._run_id, payloads=self._payloads), lengths)
         else:
-            records = client.tail(export.start, export.end, payloads=self._payloads)
+            records = client.tail(start, end, payloads=self._payloads)
         count = await self._write(bundle.RECORDS, records)
         if self._scope == "period":
             lengths = {run_id: seq - 1 for run_id, seq in self._first_seqs.items() if seq > 1}
             await self._write(
                 bundle.EARLIER, _up_to(client.records(*lengths, payloads=self._payloads), lengths)
             )
-            claims |= {**self._period, "start": export.start}
-            claims["before"] = await self._hashes(merkle.subtrees(0, export.start))
-            claims["after"] = await self._hashes(merkle.subtrees(export.end, size))
+            claims |= {**self._period, "start": start}
+            claims["before"] = await self._hashes(merkle.subtrees(0, start))
+            claims["after"] = await self._hashes(merkle.subtrees(end, size))
         return count, bundle.Manifest(**claims)
+
+    async def _narrow(self, start: int, end: int) -> merkle.Span:
+        """The host's range has whole commits, where one record on either side is proof enough."""
+        self._edges, first, last = Edges(self._times), end, start - 1
+        async for record in self._client.tail(start, end):
+            assert record.position is not None
+            self._edges.add(record)
+            if not self._times.is_after(record):
+                first = min(first, record.position)
+            if not self._times.is_before(record):
+                last = record.position
+        return max(start, first - 1), min(end, last + 2)
 
     async def _hashes(self, spans: Iterable[merkle.Span]) -> list[str]:
         return list(map(notes.as_base64, await self._client._hash_spans(list(spans))))
@@ -135,8 +153,13 @@ class Exporter:
                 count += 1
                 line_file.write(record.line + b"\n")
                 hint_file.write(merkle.leaf_hash(record.line)[: bundle.HINT_BYTES])
+                is_edge = self._edges is not None and record in self._edges
                 if bundle.names_payload(record.line):
-                    payload_file.write(bundle.payload_line(record) + b"\n")
+                    payload_file.write(
+                        bundle.payload_line(Record(record.line) if is_edge else record) + b"\n"
+                    )
+                if is_edge:
+                    continue
                 with suppress(*MALFORMED):  # it is exported as it is, for the verifier to find
                     self._notice(record)
         return count

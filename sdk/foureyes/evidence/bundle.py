@@ -4,15 +4,17 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from os import PathLike
 from typing import Any, Literal, Self
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from foureyes import limits
 from foureyes.errors import InvalidInput, NotFound
+from foureyes.evidence.period import Period
 from foureyes.records import MALFORMED, Record
 from foureyes.workflow.definition import explain, version_of
 
@@ -47,6 +49,21 @@ class Manifest(BaseModel):
     consistency: dict[int, list[str]] = {}
     """From earlier checkpoints, by their size."""
 
+    @property
+    def period(self) -> Period:
+        since, until = (None if it is None else datetime.fromisoformat(it) for it in (self.since, self.until))
+        return Period(since, until)
+
+    @model_validator(mode="after")
+    def _check_period(self) -> Self:
+        try:
+            Period.of(*self.period)
+        except (InvalidInput, ValueError):
+            raise ValueError(
+                "`since` and `until` must be times with an offset, and `since` the earlier"
+            ) from None
+        return self
+
 
 def definition_name(version: str) -> str:
     return f"definitions/{version}.json"
@@ -69,7 +86,7 @@ class Bundle:
     """Whatever is wrong with its form is an `InvalidInput`."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
-        with _readable(str(path)):
+        with _readable(f"{path} is not a zip file, or is damaged"):
             self._zip = zipfile.ZipFile(path)
         names = self._zip.namelist()
         try:
@@ -106,7 +123,10 @@ class Bundle:
         return info
 
     def read(self, name: str, most: int | None = None) -> bytes:
-        with _readable(name), self._zip.open(info := self._info(name, most)) as file:
+        with (
+            _readable(f"The bundle's {name} is damaged"),
+            self._zip.open(info := self._info(name, most)) as file,
+        ):
             return file.read(info.file_size)
 
     def text(self, name: str, most: int) -> str:
@@ -114,7 +134,7 @@ class Bundle:
 
     def lines(self, name: str) -> Iterator[bytes]:
         """Without their newlines."""
-        with _readable(name), self._zip.open(self._info(name)) as file:
+        with _readable(f"The bundle's {name} is damaged"), self._zip.open(self._info(name)) as file:
             rest = b""
             for block in iter(partial(file.read, limits.MIB), b""):
                 *whole, rest = (rest + block).split(b"\n")
@@ -148,7 +168,9 @@ class Bundle:
             for it in self.records(name)
             if mark in it.line
         ]
-        if not records:
+        if not records or (
+            self.manifest.scope == "period" and not any(map(self.manifest.period.holds, records))
+        ):
             raise NotFound(f"The bundle has no run {run_id[:70]!r}.")
         try:
             version = str(records[0].data["version"])
@@ -164,7 +186,7 @@ class Bundle:
 
 
 @contextmanager
-def _readable(name: str) -> Iterator[None]:
+def _readable(otherwise: str) -> Iterator[None]:
     try:
         yield
     except InvalidInput:
@@ -181,4 +203,5 @@ def _readable(name: str) -> Iterator[None]:
     ) as error:
         if isinstance(error, OSError) and error.filename:  # not a seek to an offset that the zip made up
             raise
-        raise InvalidInput(f"{name} cannot be read as part of a zip file: {error}.") from None
+        cause = "" if str(error) in ("", "File is not a zip file") else f": {error}"
+        raise InvalidInput(f"{otherwise}{cause}.") from None

@@ -2,12 +2,17 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal
 
 from foureyes.evidence.bundle import Manifest
 from foureyes.evidence.notes import Checkpoint
 
 Check = Literal["integrity", "completeness", "controls"]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 class Breach(Exception):
@@ -59,11 +64,15 @@ class Verdict:
     """The keys, of those given, that signed the checkpoint."""
     extends: int | None = None
     """The size of the earlier checkpoint that the log was shown to extend."""
+    covered_until: str | None = None
+    """The time of the log's last record, if that is before the period's end. Nothing later is covered."""
     records: int = 0
     runs: int = 0
     effects: int = 0
     approved: int = 0
     """Of those starts of an effect, how many were shown to have had their approvals."""
+    not_checkable: int = 0
+    """And how many could be checked only in part, since a plan is hidden."""
     failures: list[Finding] = field(default_factory=list)
     """The first of integrity or completeness ends the check. Of controls, each run's first is here."""
     unchecked: list[Finding] = field(default_factory=list)
@@ -81,11 +90,41 @@ class Verdict:
     @property
     def covers(self) -> str:
         it = self.manifest
+        if self.covered_until:
+            period = f"the period from {it.since or 'the start'} to {it.until}"
+            last = f"{self.covered_until}, the time of the last sealed record"
+            if self._ends_before_period():
+                return f"none of {period}, which starts after {last}"
+            return f"{period} only up to {last}"
         return {
             "tenant": "the whole log",
             "run": f"the run {it.run_id}",
             "period": f"the period from {it.since or 'the start'} to {it.until or 'the checkpoint'}",
         }[it.scope]
+
+    def _ends_before_period(self) -> bool:
+        since = self.manifest.period.since
+        try:
+            return bool(since and datetime.fromisoformat(self.covered_until or "") < since)
+        except (ValueError, TypeError):
+            return False
+
+    @property
+    def failed(self) -> int:
+        """How many starts of an effect broke a rule."""
+        return self.effects - self.approved - self.not_checkable
+
+    @property
+    def approvals(self) -> str:
+        return (
+            f"of {counted(self.effects, 'start')} of an effect, {self.approved:,} checked in full, "
+            f"{self.not_checkable:,} not checkable, {self.failed:,} failed"
+        )
+
+    @property
+    def is_fully_checked(self) -> bool:
+        """Whether no payload, no control and no part of the period was beyond checking."""
+        return not (self.unchecked or self.hidden.total() or self.covered_until)
 
     @property
     def ok(self) -> bool:

@@ -149,7 +149,7 @@ class Narrator:
             return "(altered: it does not match its digest)"
         value = _value(record)
         is_reason = isinstance(value, dict) and list(value) == ["reason"]
-        return _quoted(value["reason"] if is_reason else value) + " (masked)" * record.is_masked
+        return _quoted(value["reason"] if is_reason else value) + " (masked, unverified)" * record.is_masked
 
     def _model_call(self, record: Record, step: str) -> Iterator[str]:
         data, name = record.data, node_name(step)

@@ -37,7 +37,7 @@ _ENGINE = frozenset(
 class Replay:
     run_id: str
     identical: bool | None
-    """`None` where a payload that is masked or erased keeps the rest from being replayed."""
+    """`None` where a payload that is masked, erased or left out keeps the rest from being replayed."""
     seq: int
     """The last record that was found to be the same."""
     difference: str | None
@@ -73,6 +73,8 @@ class _Replayer:
             for it in records
             if it.salt and (digest := payload_digest(it.salt, it.body)) == it.fields["payload_digest"]
         }
+        self._unread = [it for it in records if it.fields["payload_digest"] not in self._bodies]
+        self._is_erased = any(it.event_type == EventType.PAYLOADS_ERASED for it in records)
         self._run = RunState(first.run_id or "", first.principal, first.fields["payload_digest"], Progress())
         self._steps: dict[str, StepState] = {}
         self._values: dict[str, Any] = {}
@@ -85,16 +87,23 @@ class _Replayer:
             try:
                 difference = self._advance()
                 identical = difference is None
-            except Missing:
-                identical = None
-                difference = (
-                    f"From record {self._records[self._at].seq} on, it cannot be checked: that transition "
-                    "reads a "
-                    "payload that is masked or erased."
-                )
+            except Missing as missing:
+                identical, difference = self._stopped_by(missing)
         steps = {it.key: it.state for it in sorted(self._steps.values(), key=lambda it: it.position)}
         seq = self._records[self._at - 1].seq if self._at else 0
         return Replay(self._run.id, identical, seq, difference, self._run.state, self._run.stop_reason, steps)
+
+    def _stopped_by(self, missing: Missing) -> tuple[bool | None, str]:
+        """An altered payload is a difference. One that is hidden shows nothing either way."""
+        needed = [it for it in self._unread if it.fields["payload_digest"] in missing.values]
+        stop = f"From record {self._records[self._at].seq} on, it cannot be checked: that transition reads"
+        if altered := next((it for it in needed if it.body and not it.is_masked), None):
+            return False, f"The payload of record {altered.seq} is altered: it does not match its digest."
+        if any(it.is_masked for it in needed):
+            return None, f"{stop} a payload that is masked."
+        if self._is_erased:
+            return None, f"{stop} a payload that is erased."
+        return None, f"{stop} a payload that is left out of this copy, which has no record of an erasure."
 
     def _advance(self) -> str | None:
         """Gives the difference, unless an event that the next record could follow from makes the same."""

@@ -14,7 +14,7 @@ from typing import Self, TextIO
 
 import orjson
 
-from foureyes.evidence.findings import Check, Finding, RunRow, Verdict
+from foureyes.evidence.findings import Check, Finding, RunRow, Verdict, counted
 from foureyes.evidence.notes import as_base64
 from foureyes.records import EventType, Record
 
@@ -77,7 +77,7 @@ class Report:
     def write_html(self, file: TextIO, verdict: Verdict | str) -> None:
         file.write(_HEAD)
         if isinstance(verdict, str):
-            file.write('<h1 class="bad">The bundle does not verify</h1>' + _text(verdict))
+            file.write('<h1 class="bad">The bundle could not be checked</h1>' + _text(verdict))
             file.writelines(_facts(self._file_facts()))
         else:
             file.writelines(self._sections(verdict))
@@ -93,7 +93,7 @@ class Report:
         hidden = [f"{count:,} payload(s) are {how}." for how, count in verdict.hidden.items() if count]
         if not verdict.ok:
             yield '<h1 class="bad">The bundle does not verify</h1>' + _text(verdict.failures[0])
-        elif hidden or verdict.unchecked:
+        elif not verdict.is_fully_checked:
             yield '<h1 class="partial">The bundle verifies, as far as it can be checked</h1>'
         else:
             yield '<h1 class="good">The bundle verifies</h1>'
@@ -107,7 +107,9 @@ class Report:
         if verdict.is_sound:
             yield "<h2>Not checkable, and so not passed</h2>"
             yield from (_text(f"{it} They were not checked against their records.") for it in hidden)
-            yield from _findings(verdict.unchecked) if verdict.unchecked or not hidden else ()
+            if verdict.covered_until:
+                yield _text(f"Whatever happened in the period after {verdict.covered_until}.")
+            yield from _findings(verdict.unchecked) if verdict.unchecked or verdict.is_fully_checked else ()
             yield "<h2>Changes to the controls</h2>"
             yield _text("Newest first, back to the tenant's start. Sign-ins are left out.")
             yield from _changes(verdict.changes)
@@ -125,7 +127,10 @@ class Report:
 
 
 def _coverage(verdict: Verdict) -> dict[str, object]:
-    checkpoint, facts = verdict.checkpoint, dict[str, object]({"Claims to cover": verdict.covers})
+    checkpoint, facts = (
+        verdict.checkpoint,
+        dict[str, object]({"Covers" if verdict.is_sound else "Claims to cover": verdict.covers}),
+    )
     if checkpoint is None:
         return facts | {"Checkpoint": "none that a key in the key file has signed"}
     return facts | {
@@ -135,18 +140,20 @@ def _coverage(verdict: Verdict) -> dict[str, object]:
         "Earlier checkpoint": "the log was not shown to extend one"
         if verdict.extends is None
         else f"the log extends that of {verdict.extends:,} records",
-        "Read": f"{verdict.records:,} records, of {verdict.runs:,} run(s)",
+        "Read": f"{counted(verdict.records, 'record')}, of {counted(verdict.runs, 'run')}",
     }
 
 
 def _result(verdict: Verdict, check: Check) -> str:
     if any(it.check == check for it in verdict.failures):
-        return "Failed"
+        return f"Failed: {verdict.approvals}" if check == "controls" and verdict.is_sound else "Failed"
     if not verdict.is_sound:
         return "Not established: the check ended at the first fault"
     if check == "controls":
         result = "Not checkable in part" if verdict.unchecked else "Passed"
-        return f"{result}: {verdict.approved:,} of {verdict.effects:,} start(s) of an effect had approvals"
+        return f"{result}: {verdict.approvals}"
+    if check == "completeness" and verdict.covered_until:
+        return f"Passed only up to {verdict.covered_until}. The rest of the period is not covered"
     is_partial = check == "integrity" and verdict.hidden.total()
     return "Passed for the records. Not checkable for some payloads" if is_partial else "Passed"
 

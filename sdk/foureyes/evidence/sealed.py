@@ -1,7 +1,6 @@
 """Checks that a bundle's records are those that the audit agent sealed, and all that it claims to cover."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import TypeVar
 
 from foureyes.errors import InvalidInput
@@ -10,6 +9,7 @@ from foureyes.evidence import merkle, notes
 from foureyes.evidence.bundle import Bundle
 from foureyes.evidence.findings import Breach, Check
 from foureyes.evidence.notes import Checkpoint, Statement, VerifierKey, from_base64
+from foureyes.evidence.period import Edges
 from foureyes.records import MALFORMED, Record, line_hash
 
 _Note = TypeVar("_Note")
@@ -36,6 +36,9 @@ class Sealed:
         self.control_chain = f"controls/{self.checkpoint.tenant}"
         self.controls: list[bytes] = []
         """The lines of that chain."""
+        self.edges = Edges(self._manifest.period) if self._manifest.scope == "period" else None
+        self.covered_until: str | None = None
+        """The time of the log's last record, if that is before the period's end."""
         self._roots: dict[int, bytes] = {}
 
     def check(self, earlier: Checkpoint | None) -> None:
@@ -67,6 +70,8 @@ class Sealed:
         for line in self._bundle.lines(files.RECORDS):
             tree.add(merkle.leaf_hash(line))
             first = first or line
+            if self.edges:
+                self.edges.add(Record(line))
             if tree.size == earlier_size:
                 self._roots[tree.size] = tree.root
             if mark in line and not is_period and _field(line, "chain") == self.control_chain:
@@ -85,12 +90,17 @@ class Sealed:
             "the records are not those that were sealed",
         )
         if is_period:
-            begins, ends = (_time(_field(it, "ts")) for it in (first, line))
-            since, until = _time(manifest.since), _time(manifest.until)
-            is_whole = (start == 0 or (begins and since and begins < since)) and (
-                end == size or (ends and until and ends >= until)
+            period = manifest.period
+            reaches_end = period.is_before(Record(line or b""))
+            is_whole = (start == 0 or period.is_after(Record(first or b""))) and (end == size or reaches_end)
+            _require(
+                is_whole and line,
+                "completeness",
+                "period",
+                "the records do not reach both ends of the period",
             )
-            _require(is_whole, "completeness", "period", "the records do not reach both ends of the period")
+            if period.until and not reaches_end:
+                self.covered_until = _field(line, "ts")
 
     def _check_statement(self) -> None:
         note = self._bundle.text(files.STATEMENT, notes.NOTE_BYTES)
@@ -145,11 +155,3 @@ def _field(line: bytes | None, name: str) -> str | None:
         return str(Record(line or b"").fields[name])
     except MALFORMED:
         return None
-
-
-def _time(text: str | None) -> datetime | None:
-    try:
-        moment = datetime.fromisoformat(text or "")
-    except ValueError:
-        return None
-    return moment if moment.tzinfo else None

@@ -14,7 +14,7 @@ from foureyes.evidence.bundle import Bundle
 from foureyes.evidence.controls import Hidden, RunCheck
 from foureyes.evidence.demands import Demands
 from foureyes.evidence.findings import Breach, Finding, RunRow, Verdict
-from foureyes.evidence.notes import Checkpoint, read_keys
+from foureyes.evidence.notes import Checkpoint, read_keys, text_of
 from foureyes.evidence.sealed import Sealed, signed
 from foureyes.records import FORMAT, GENESIS, MALFORMED, EventType, Record
 
@@ -31,9 +31,17 @@ def verify(
 ) -> Verdict:
     """`keys` and `since` are the text of a public key file and of an earlier checkpoint.
 
-    Raises `InvalidInput` if the keys are not keys or the file is not a bundle.
+    Raises `InvalidInput` if the keys are not keys, `since` is not a checkpoint or the file is not a bundle.
     """
     trusted = read_keys(keys)
+    if since is not None:
+        try:
+            Checkpoint.parse(text_of(since))
+        except InvalidInput:
+            raise InvalidInput(
+                "What was given as the earlier checkpoint is not a checkpoint. Take one from an earlier "
+                "bundle, with `unzip -p FILE.zip checkpoint`."
+            ) from None
     with Bundle(path) as bundle:
         verdict = Verdict(bundle.manifest)
         try:
@@ -48,6 +56,7 @@ def verify(
                 verdict.failures.append(_located(breach, bundle, sealed))
                 return verdict
             verdict.extends, verdict.changes = earlier.size if earlier else None, sealed.controls
+            verdict.covered_until = sealed.covered_until
             _Reading(bundle, sealed, verdict, on_run or (lambda _: None)).read()
             if not verdict.ok and (first := verdict.failures[0]).rule in ("chain", "format"):
                 verdict.failures[0] = (
@@ -132,7 +141,10 @@ class _Reading:
             try:
                 try:
                     fields = orjson.loads(record.line)
-                    self._link(record.line, fields, may_start_late=file == files.RECORDS)
+                    # Only the tree vouches for a chain that starts late, and it covers only this file.
+                    is_in_range = file == files.RECORDS and self._scope == "period"
+                    may_start_late = is_in_range and ("/" in fields["chain"] or self._is_edge(record))
+                    self._link(record.line, fields, may_start_late=may_start_late)
                     verdict.records += file == files.RECORDS
                     take(record, fields)
                 except InvalidInput as error:
@@ -157,8 +169,7 @@ class _Reading:
         if fields["run_id"] != (None if "/" in chain else chain):
             raise Breach("integrity", "chain", "it is filed under another run than its own")
         length, head = self._heads.get(chain) or (0, bytes.fromhex(GENESIS))
-        # A tenant's own chains began before a period, and its range of the tree vouches for them.
-        if length or not (may_start_late and self._scope == "period" and "/" in chain):
+        if length or not may_start_late:
             if seq != length + 1:
                 raise Breach("completeness", "chain", f"record {length + 1} of its chain should be here")
             if fields["prev"] != head.hex():
@@ -170,7 +181,16 @@ class _Reading:
     def _take_control(self, record: Record, fields: Mapping[str, Any]) -> None:
         self._authority.add(fields)
 
+    def _is_edge(self, record: Record) -> bool:
+        return self._sealed.edges is not None and record in self._sealed.edges
+
     def _take(self, record: Record, fields: Mapping[str, Any]) -> None:
+        if self._is_edge(record):
+            if (
+                record.salt or record.body or record.is_masked
+            ):  # none is needed, but one that is there must be right
+                self._body(record, fields)
+            return
         body = self._body(record, fields) if fields["payload_digest"] else b""
         run_id, event_type = fields["run_id"], fields["event_type"]
         if event_type == EventType.PAYLOADS_ERASED:
@@ -179,16 +199,17 @@ class _Reading:
             return
         if fields["seq"] == 1:
             self._begin(fields)
+        is_effect = event_type == EventType.EFFECT_STARTED
+        self._verdict.effects += is_effect
         if (run := self._runs.get(run_id)) is None:
             if event_type in _AFTER_THE_END:
                 raise Breach("controls", "reopened", "the run had ended")
             return
-        is_effect = event_type == EventType.EFFECT_STARTED
-        self._verdict.effects += is_effect
         try:
             run.add(fields, body)
             self._verdict.approved += is_effect
         except Hidden:
+            self._verdict.not_checkable += is_effect
             run.row.controls = "failed" if run.row.controls == "failed" else "not checkable"
             text = (
                 "its plan is hidden, so the quorum and the limits that its amount needed are taken on trust"
