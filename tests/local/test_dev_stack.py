@@ -58,7 +58,7 @@ def no_model():
 
 @pytest.fixture(scope="module")
 def stack(no_model):
-    with DevStack(None, env=SECRETS) as stack:
+    with DevStack(None, env=SECRETS, console=True) as stack:
         yield stack
 
 
@@ -103,8 +103,16 @@ def test_dev_json_is_private_and_describes_the_stack(stack):
     file = stack.folder / "dev.json"
     content = json.loads(file.read_text())
     assert file.stat().st_mode & 0o777 == 0o600
-    assert content.keys() == {"address", "bank_url", "database_url", "tokens", "pids"}
-    assert content["pids"].keys() == ROLES | {"host", "bank"}
+    assert content.keys() == {
+        "address",
+        "console_url",
+        "bank_url",
+        "database_url",
+        "witness_key",
+        "tokens",
+        "pids",
+    }
+    assert content["pids"].keys() == ROLES | {"host", "bank", "console"}
     assert len(set(content["tokens"].values())) == 20
     with BlockingClient(content["address"], content["tokens"]["globex/runtime"]) as client:
         key = client.whoami()
@@ -121,7 +129,8 @@ def test_each_process_gets_only_its_own_secrets(stack):
     def holders(text):
         return {name for name, environment in environments.items() if text in environment}
 
-    assert holders("PGPASSWORD") == holders(stack.database_url) == {"host"}
+    assert holders("PGPASSWORD") == holders("FOUREYES_DATABASE_URL") == {"host"}
+    assert holders(stack.database_url) == set(), "the host has a role of its own, which cannot alter records"
     assert holders("SAMPLE_BANK_TOKEN") == {"bank", "apply"}
     assert holders("FOUREYES_MODEL") == holders("OPENAI_") == {"triage", "execute", "approve"}
     assert holders("FOUREYES_TRIAGE_MODEL") == {"triage"}
