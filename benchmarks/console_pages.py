@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import json
 import os
+import sys
 import time
 from pathlib import Path
 from statistics import median
@@ -77,5 +78,6 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=100_000)
     count = parser.parse_args().runs
     os.chdir(Path(__file__).parent)  # where the workers find this app
+    sys.modules["console_pages"] = sys.modules[__name__]  # or its workflows would be added twice
     with DevStack(None, "console_pages", console=True) as running:
         print(json.dumps(asyncio.run(measure(running, count)), indent=2))

@@ -1,5 +1,7 @@
 """How an error is shown."""
 
+import re
+
 from foureyes.errors import (
     Conflict,
     FoureyesError,
@@ -31,3 +33,8 @@ def status_of(error: FoureyesError) -> int:
 
 def title_of(error: FoureyesError) -> str:
     return _kind(error)[1]
+
+
+def text_of(error: FoureyesError) -> str:
+    """Without a last sentence that sends the reader to the command line."""
+    return re.sub(r"(?<=\.) (See |Run )?`foureyes [^`]*`[^.`]*\.$", "", str(error))

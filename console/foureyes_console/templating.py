@@ -44,6 +44,7 @@ def templates() -> Environment:
         shape=shapes.shape_of,
         gist=shapes.gist,
         change=shapes.change_in,
+        problem_text=problems.text_of,
         problem_title=problems.title_of,
     )
     return environment

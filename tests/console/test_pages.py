@@ -100,6 +100,7 @@ async def test_bad_addresses_and_a_host_that_is_away_are_explained(system, waiti
     ):
         answer = await auditor.get(f"/t/acme/{path}")
         assert answer.status_code in (400, 404) and soup(answer).find(role="alert").text, path
+        assert "`foureyes" not in words(answer)
     await system.host.stop()
     answer = await auditor.get("/t/acme/runs")
     assert (answer.status_code, "Reload the page" in words(answer)) == (503, True)

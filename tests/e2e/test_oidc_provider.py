@@ -1,4 +1,4 @@
-"""Sign-in against npm's oidc-provider, through the real command."""
+"""Sign-in against npm's oidc-provider, through the real command and the console."""
 
 import asyncio
 import json
@@ -13,6 +13,7 @@ import httpx
 import pytest
 
 from tests.cli.shell import COMMAND, answer, assert_one_sentence, run
+from tests.support.console import Visitor, serving, words
 from tests.support.payments import Payments, gate_of, settled, submit
 
 pytestmark = pytest.mark.slow
@@ -53,9 +54,9 @@ def browse(url, name):
 
 
 def log_in(issuer, name):
-    words = ["login", "--issuer", issuer, "--client-id", "foureyes-cli", "--resource", RESOURCE]
+    arguments = ["login", "--issuer", issuer, "--client-id", "foureyes-cli", "--resource", RESOURCE]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*COMMAND, *words], **pipes) as login:
+    with subprocess.Popen([*COMMAND, *arguments], **pipes) as login:
         try:
             prompt = login.stderr.readline()
             assert prompt.startswith("Open "), prompt
@@ -94,3 +95,21 @@ async def test_a_person_signs_in_by_the_device_flow_votes_and_signs_out(
     assert not file.exists()
     file.write_text(json.dumps(refreshed | {"renew_at": 0}))
     assert_one_sentence(await asyncio.to_thread(run, "whoami"), 1, "invalid_grant")
+
+
+async def test_a_person_follows_a_link_signs_in_to_the_console_and_votes(system, issuer, tmp_path):
+    await system.deploy(Payments().app, without=["audit"])
+    rule = {"claim": "groups", "value": "risk", "roles": ["checker"], "groups": ["risk"]}
+    await system.set_rules({"sign_in": [rule]})
+    gate = await gate_of(system, waiting := await submit(system, "500"))
+    settings = {"oidc_issuer": issuer, "console_client_id": "foureyes-console", "oidc_resource": RESOURCE}
+    async with serving(system.host.address, tmp_path, **settings) as url, Visitor(url) as person:
+        page = await person.get("/sign-in/provider", params={"next": f"/t/acme/gates/{gate.gate_id}"})
+        for fields in (
+            {"prompt": "login", "login": "ann@acme.example", "password": "any"},
+            {"prompt": "consent"},
+        ):
+            page = await person.post(page.url, data=fields)
+        assert "You may approve" in words(page)
+        await person.send_form(page.url, "/vote", choice="approve", reason="Checked.")
+    assert [it.principal for it in await system.events(waiting.run_id, "vote.cast")] == ["ann@acme.example"]

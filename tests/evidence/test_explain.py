@@ -78,3 +78,10 @@ def test_a_wide_fan_out_is_folded_but_not_what_a_person_did_in_it():
     assert len(told) == 5 + 5 + 1 + 1
     assert told[-2].text == "ann overrode 'judge-1049', seconded by cy, with: 2"
     assert told[-1].text.startswith("1,045 more 'judge'") and "995 completed, 50 given up on" in told[-1].text
+
+
+def test_a_result_is_told_in_words_and_its_text_stays_quoted():
+    file = {"file_sha256": "0" * 64, "name": "a.csv", "size": 1}
+    output = {"new": {"amount": "5000", "currency": "USD"}, "books": file, "rows": [{}, {}], "x; y": "a; b"}
+    told = explain(DEFINITION, [record("step.completed", output, step="r.judge.1")])[-1].text
+    assert told.endswith(': new 5,000.00 USD; books the file "a.csv"; rows 2 item(s); "x; y" "a; b"')

@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import orjson
+from pydantic import ValidationError
 
 from foureyes import citations
+from foureyes.money import Money
 from foureyes.records import EventType, Record, payload_digest
 
 _QUOTED_CHARS = 600
@@ -64,13 +67,40 @@ def _name(step_id: str) -> str:
 
 
 def _quoted(value: Any) -> str:
-    text = orjson.dumps(value).decode()
+    text = _spoken(value, is_nested=False)
     return text if len(text) <= _QUOTED_CHARS else f"{text[:_QUOTED_CHARS]}... ({len(text):,} characters)"
+
+
+def _spoken(value: Any, *, is_nested: bool = True) -> str:
+    """Text keeps its quotation marks, so that none can pass for the narrator's."""
+    match value:
+        case {"file_sha256": str(), "name": str(name), "size": int(), **more} if not more:
+            return f"the file {_spoken(name)}"
+        case {"amount": str(), "currency": str(), **more} if not more:
+            with suppress(ValidationError):
+                return str(Money.model_validate(value))
+        case list() if is_nested and any(isinstance(it, dict | list) for it in value):
+            return f"{len(value):,} item(s)"
+        case list() if value:
+            return ", ".join(map(_spoken, value))
+    if not (isinstance(value, dict) and value):
+        return orjson.dumps(value).decode()
+    fields = "; ".join(
+        f"{key if key.isidentifier() else _spoken(key)} {_spoken(it)}" for key, it in value.items()
+    )
+    return f"({fields})" if is_nested else fields
 
 
 def _listed(items: Sequence[str]) -> str:
     more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
     return ", ".join(items[:_LISTED]) + more or "nothing"
+
+
+def _source(seen: Any) -> str:
+    name = seen if isinstance(seen, str) else seen["step"]
+    if isinstance(seen, dict) and seen.get("spawned"):
+        return f"the outputs of the steps that '{name}' spawned"
+    return "the request" if name == "request" else f"the output of '{name}'"
 
 
 def _is_altered(record: Record) -> bool:
@@ -166,8 +196,7 @@ class Narrator:
     def _result(self, record: Record, step: str) -> Iterator[str]:
         data, node, value = record.data, self._nodes[node_name(step)], _value(record)
         if step not in self._scheduled and "-" not in step.split(".")[1]:
-            sources = [it if isinstance(it, str) else it["step"] for it in node["sees"]]
-            seen = ["the request" if it == "request" else f"the output of '{it}'" for it in sources]
+            seen = list(dict.fromkeys(map(_source, node["sees"])))
             yield f"{_name(step)} is the skill {node['skill']}, which is defined to see {_listed(seen)}."
         did = (
             f"{_CHOICES[data['choice']]} the plan {data['digest']:.8} in" if "choice" in data else "completed"

@@ -19,6 +19,12 @@ const provider = new Provider(issuer, {
       response_types: [],
       redirect_uris: [],
     },
+    {
+      client_id: "foureyes-console",
+      application_type: "native", // so that any loopback port matches
+      token_endpoint_auth_method: "none",
+      redirect_uris: ["http://127.0.0.1/sign-in/callback"],
+    },
   ],
   claims: { openid: ["sub"], email: ["email", "email_verified"] },
   extraTokenClaims: (_, token) => ({ email: token.accountId, email_verified: true, groups: ["risk"] }),
