@@ -24,7 +24,10 @@ _SHOWN = 10
 
 def _text(path: Path | None) -> str | None:
     """As a key or a checkpoint comes out of a mail or an editor, whatever its line endings."""
-    return None if path is None else path.read_text(encoding="utf-8-sig", errors="replace").rstrip() + "\n"
+    if path is None:
+        return None
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").rstrip().split("\n")
+    return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
 @audit.group.command()

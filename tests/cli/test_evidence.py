@@ -66,7 +66,7 @@ def test_verify_passes_a_bundle_and_fails_a_tampered_copy_with_a_report_of_each(
 def test_a_later_bundle_extends_an_earlier_one_across_a_new_key(stack, bundle, run_id, tmp_path):
     old_key, since, later = tmp_path / "old.pub", tmp_path / "checkpoint", tmp_path / "later.zip"
     old_key.write_text(stack.witness_key.read_text())
-    since.write_bytes(member(bundle, "checkpoint"))
+    since.write_bytes(member(bundle, "checkpoint").replace(b"\n", b" \r\n"))  # as out of a mail
     key = answer(f"rotate-witness-key --witness-dir {stack.folder / 'witness'}")["key"]
     said(f"audit export -o {later} --run {run_id} --since {since} {AUDITOR}")
     verdict = answer(f"verify {later} --key {stack.witness_key} --since {since}")
