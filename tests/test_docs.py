@@ -54,9 +54,8 @@ def start_dev(words, folder, environment, stacks):
         time.sleep(0.05)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", *(pytest.param(f"docs/{it}.md", marks=pytest.mark.slow) for it in RUNNABLE)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{it}.md" for it in RUNNABLE)])
 def test_a_page_works_as_written(page, tmp_path):
     assert follow(ROOT / page, tmp_path)
 

@@ -1,4 +1,4 @@
-"""What changed between two definitions, as lines."""
+"""What changed between two definitions or two sets of rules, as lines."""
 
 import difflib
 from typing import Any, NamedTuple
@@ -14,10 +14,15 @@ class Line(NamedTuple):
     text: str
 
 
-def as_text(definition: Any) -> str:
-    return yaml.safe_dump(Definition.from_data(definition).brief(), sort_keys=False, allow_unicode=True)
+def brief(definition: Any) -> dict[str, Any]:
+    return Definition.from_data(definition).brief()
+
+
+def as_text(value: Any) -> str:
+    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True)
 
 
 def differences(old: Any, new: Any) -> list[Line]:
-    lines = list(difflib.unified_diff(as_text(old).split("\n"), as_text(new).split("\n"), lineterm=""))
+    before, after = (as_text(it).removesuffix("\n").split("\n") for it in (old, new))
+    lines = list(difflib.unified_diff(before, after, lineterm=""))
     return [Line(it[0], "" if it[0] == "@" else it[1:]) for it in lines[3:]]

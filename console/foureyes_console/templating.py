@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from foureyes.escaping import escape
-from foureyes_console import problems, shapes
+from foureyes_console import headlines, problems, shapes
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
 _TONES = {
@@ -42,6 +42,7 @@ def templates() -> Environment:
         tone=lambda it: _TONE_OF.get(it, "calm"),
         json=lambda it: orjson.dumps(it, default=dict, option=orjson.OPT_INDENT_2).decode(),
         shape=shapes.shape_of,
+        headline=headlines.headline,
         gist=shapes.gist,
         change=shapes.change_in,
         problem_text=problems.text_of,
@@ -51,7 +52,8 @@ def templates() -> Environment:
 
 
 def label(name: str) -> str:
-    return name[:1].upper() + name[1:].replace("_", " ")
+    """A key that is no identifier, such as a principal, is data and stays as it is."""
+    return name[:1].upper() + name[1:].replace("_", " ") if name.isidentifier() else name
 
 
 def _visible(value: Any) -> Any:

@@ -14,6 +14,8 @@ import pytest
 
 from tests.cli.shell import COMMAND, answer, assert_one_sentence, run, said, second, waiting_gate
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = "foureyes_examples.limit_change"
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from foureyes import App, File, Money, StepContext, StepFailed
 from tests.support.console import soup, words
-from tests.support.payments import Payments, gate_of, one_step, settled, submit
+from tests.support.payments import Payments, gate_of, one_step, settled, submit, vote
 from tests.support.system import until
 
 
@@ -47,7 +47,7 @@ async def test_a_vote_on_another_digest_is_refused_and_its_reason_is_kept(system
     answer = await checker.send_form(page, "/vote", choice="request_changes", reason="Say which month.")
     assert "Your request for changes is recorded" in words(answer)
     await settled(system, waiting)
-    assert "no longer open" in words(await checker.get(page))
+    assert "is not open" in words(await checker.get(page))
 
 
 async def test_personal_data_is_masked_until_it_is_asked_for_on_record(system, waiting, visitor):
@@ -172,8 +172,58 @@ async def test_an_operator_pauses_resumes_and_cancels_with_a_receipt(system, wai
         answer = await operator.send_form(page, "/act", action=action, reason="A drill.")
         assert soup(answer).h1.text == heading
     assert "No effect was applied" in words(answer)
-    assert "no applied effect" in words(
-        await operator.send_form(page, "/act", action="rollback", reason="Undo.")
+    assert "Roll back" not in words(await operator.get(page)), "it applied nothing"
+
+
+async def test_a_rollback_says_what_goes_back_and_its_run_then_says_so(system, visitor):
+    app, limits = App(), []
+
+    @app.skill(role="execute")
+    async def plan(ctx: StepContext, new: int) -> dict:
+        return {"old": 5, "new": new}
+
+    async def undo(ctx: StepContext, change: dict, _: None) -> None:
+        limits.append(change["old"])
+
+    @app.effect(undo=undo)
+    async def set_limit(ctx: StepContext, change: dict) -> None:
+        limits.append(change["new"])
+
+    flow = app.workflow("limit", owner="tests", input=int)
+    flow.gate("check", subject=flow.step(plan), group="risk")
+    flow.step(set_limit)
+    await system.deploy(app)
+    maker, checker, operator = (
+        await system.client("acme/maker"),
+        await visitor("acme/checker"),
+        await visitor("acme/operator"),
+    )
+    run = await (await maker.submit("limit", 23)).wait()
+    await vote(system, "acme/checker", await gate_of(system, run))
+    await maker.result(run.run_id)
+
+    page = f"/t/acme/runs/{run.run_id}"
+    rollback = await operator.send_form(page, "/act", action="rollback", reason="A mistake.")
+    task = soup(await checker.get("/t/acme/inbox")).select_one(".task")
+    assert task.b.text == "Undo what a run of limit did"
+    assert "It was set to 23 It goes back to 5" in words(await checker.get(task["href"]))
+    await checker.send_form(task["href"], "/vote", choice="approve", reason="It was.")
+    await maker.result(rollback.url.path.rpartition("/")[2])
+    shown = words(await operator.get(page))
+    assert (limits, "It has been rolled back" in shown, "Roll back" in shown) == ([23, 5], True, False)
+
+
+async def test_a_change_to_the_controls_is_named_and_its_names_are_kept(system, waiting, visitor):
+    admin, second = await system.client("acme/admin"), await visitor("acme/admin2")
+    await admin.create_key("ann", ["operator"])
+    change = await admin.set_rules(
+        {"limits": {"people": {"acme/checker1": {"amount": 1, "currency": "USD"}}}}
+    )
+    titles = [it.text for it in soup(await second.get("/t/acme/inbox")).select(".what > b")]
+    assert titles == ["Give ann a key, as operator", "Change the rules on limits"]
+    page = soup(await second.get(f"/t/acme/gates/{change.gate_id}"))
+    assert page.find("dt", string="acme/checker1") and any(
+        "acme/checker1" in it.text for it in page.select("ins")
     )
 
 

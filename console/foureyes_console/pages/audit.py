@@ -4,7 +4,9 @@ from functools import partial
 
 from starlette.responses import Response
 
+from foureyes.errors import InvalidInput
 from foureyes.records import EventType, Record
+from foureyes.values import Log
 from foureyes_console.downloads import attachment
 from foureyes_console.visit import Visit, action, page
 
@@ -15,17 +17,28 @@ _FILTERS = ("principal", "event_type", "workflow", "stop_reason", "reference", "
 
 @page("/audit")
 async def search(visit: Visit) -> Response:
-    log, is_search = await visit.client.get_log(), any(map(visit.text, _FILTERS))
-    if is_search:
-        records, more = await _found(visit)
-    else:
-        end = min(visit.number("end") or log.size, log.size)
-        start = max(end - _PAGE, 0)
-        records = [it async for it in visit.client.tail(start, end)][::-1]
-        more = visit.here(end=start) if start else None
-    return visit.show(
-        "audit", log=log, records=records, more=more, is_search=is_search, event_types=sorted(EventType)
-    )
+    log = await visit.client.get_log()
+    try:
+        return _show(visit, log, *await (_found(visit) if _is_search(visit) else _latest(visit, log)))
+    except InvalidInput as error:
+        return _show(visit, log, [], None, error)
+
+
+def _is_search(visit: Visit) -> bool:
+    return any(map(visit.request.query_params.get, _FILTERS))
+
+
+def _show(
+    visit: Visit, log: Log, records: list[Record], more: str | None, problem: InvalidInput | None = None
+) -> Response:
+    found = {"records": records, "more": more, "is_search": _is_search(visit)}
+    return visit.show("audit", problem, log=log, event_types=sorted(EventType), **found)
+
+
+async def _latest(visit: Visit, log: Log) -> tuple[list[Record], str | None]:
+    end = min(visit.number("end") or log.size, log.size)
+    start = max(end - _PAGE, 0)
+    return [it async for it in visit.client.tail(start, end)][::-1], visit.here(end=start) if start else None
 
 
 async def _found(visit: Visit) -> tuple[list[Record], str | None]:
@@ -35,7 +48,7 @@ async def _found(visit: Visit) -> tuple[list[Record], str | None]:
         principal=visit.text("principal").lower(),
         event_type=visit.text("event_type"),
         workflow=visit.text("workflow"),
-        stop_reason=visit.text("stop_reason"),
+        stop_reason=visit.text("stop_reason").lower().replace(" ", "_"),
         reference=visit.text("reference"),
         since=visit.moment("since"),
         until=visit.moment("until"),
@@ -70,13 +83,14 @@ async def replay(visit: Visit) -> Response:
 
 @action("/export")
 async def export(visit: Visit) -> Response:
-    run_id = visit.text("run")
+    run_id, since, until = visit.text("run"), visit.moment("since"), visit.moment("until")
+    scope = "".join(f"-{word}-{it:%Y%m%dT%H%M}" for word, it in (("from", since), ("before", until)) if it)
     write = partial(
         visit.client.export,
         run_id=run_id or None,
-        since=visit.moment("since"),
-        until=visit.moment("until"),
+        since=since,
+        until=until,
         payloads=not visit.text("no_payloads"),
         patience=20,
     )
-    return await attachment(f"foureyes-{visit.tenant}-{run_id or 'log'}.zip", write)
+    return await attachment(f"foureyes-{visit.tenant}-{run_id or 'log'}{scope}.zip", write)

@@ -9,10 +9,10 @@ from foureyes.citations import clause_texts
 from foureyes.client.client import Choice
 from foureyes.errors import FoureyesError, NotFound
 from foureyes.ids import StepId
-from foureyes.records import CHANGE, EventType, Record
+from foureyes.records import CHANGE, HOST_WORKFLOWS, ROLLBACK, EventType, Record
 from foureyes.values import Gate
 from foureyes.workflow.definition import REQUEST
-from foureyes_console.differences import Line, differences
+from foureyes_console.differences import Line, brief, differences
 from foureyes_console.visit import Visit, action, page
 
 _PAGE = 50
@@ -69,13 +69,15 @@ async def _show(visit: Visit, problem: FoureyesError | None = None) -> Response:
     if found is None:
         if problem:
             raise problem
-        return visit.go(visit.url("runs", id.run_id), "That gate is no longer open. This is its run.")
+        return visit.go(visit.url("runs", id.run_id), "That gate is not open. This is its run.")
     story = [it async for it in visit.client.story(id.run_id, follow=False, spawned=False)]
     definition = await visit.client.get_definition(id.run_id)
     return visit.show(
         "gate",
         problem,
         gate=found,
+        is_own=found.workflow in HOST_WORKFLOWS,
+        is_rollback=found.workflow == ROLLBACK and found.subject is not None,
         votes=[it for it in story if it.event_type == EventType.VOTE_CAST and it.data["gate"] == str(id)],
         reasonings=list(_reasonings(story, definition, found)),
         differences=await _differences(visit, found),
@@ -111,9 +113,11 @@ def _cited(outputs: Mapping[str, Any], citation: str) -> Any:
 
 
 async def _differences(visit: Visit, gate: Gate) -> list[Line]:
-    match gate.subject:
-        case {"change": "workflow", "workflow": name, "replaces": str(old)} if gate.workflow == CHANGE:
+    match gate.subject if gate.workflow == CHANGE else None:
+        case {"change": "rules", "replaces": old, "rules": new}:
+            return differences(old, new)
+        case {"change": "workflow", "workflow": name, "replaces": str(old), "definition": new}:
             for version in await visit.client.list_versions(name):
                 if version.version == old:
-                    return differences(version.definition, gate.subject["definition"])
+                    return differences(brief(version.definition), brief(new))
     return []

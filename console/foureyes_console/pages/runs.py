@@ -7,8 +7,11 @@ from functools import partial
 from starlette.responses import Response
 
 from foureyes import File
-from foureyes.errors import NotFound
-from foureyes.workflow.definition import Definition
+from foureyes.errors import InvalidInput, NotFound
+from foureyes.evidence.explain import explain
+from foureyes.records import EventType
+from foureyes.values import Run
+from foureyes.workflow.definition import Definition, EffectNode
 from foureyes_console.downloads import attachment
 from foureyes_console.drawing import draw, node_of
 from foureyes_console.visit import Visit, action, page
@@ -21,18 +24,21 @@ _TOLD_IN_FULL = 1_000
 
 @page("/runs")
 async def search(visit: Visit) -> Response:
-    runs = await visit.client.list_runs(
-        workflow=visit.text("workflow"),
-        state=visit.text("state"),
-        stop_reason=visit.text("stop_reason"),
-        principal=visit.text("principal").lower(),
-        reference=visit.text("reference"),
-        since=visit.moment("since"),
-        until=visit.moment("until"),
-        before=visit.text("before"),
-        limit=_PAGE + 1,
-    )
     workflows = await visit.client.list_workflows()
+    try:
+        runs = await visit.client.list_runs(
+            workflow=visit.text("workflow"),
+            state=visit.text("state"),
+            stop_reason=visit.text("stop_reason").lower().replace(" ", "_"),
+            principal=visit.text("principal").lower(),
+            reference=visit.text("reference"),
+            since=visit.moment("since"),
+            until=visit.moment("until"),
+            before=visit.text("before"),
+            limit=_PAGE + 1,
+        )
+    except InvalidInput as error:
+        return visit.show("runs", error, runs=[], has_more=False, workflows=workflows)
     return visit.show("runs", runs=runs[:_PAGE], has_more=len(runs) > _PAGE, workflows=workflows)
 
 
@@ -50,25 +56,37 @@ async def find(visit: Visit) -> Response:
 async def show(visit: Visit) -> Response:
     client, run = visit.client, await visit.client.get_run(visit.part("run"))
     is_small = run.seq <= _TOLD_IN_FULL
-    definition, gates, timeline = await asyncio.gather(
-        client.get_definition(run.run_id),
-        client.list_gates(run.run_id),
-        client.explain(run.run_id, brief=not (is_small and visit.has("auditor")), spawned=is_small),
+    data, gates = await asyncio.gather(client.get_definition(run.run_id), client.list_gates(run.run_id))
+    is_whole = is_small and visit.has("auditor")
+    told = (
+        client.records(run.run_id) if is_whole else client.story(run.run_id, follow=False, spawned=is_small)
     )
+    definition, records = Definition.from_data(data), [it async for it in told]
+    started = (it for it in records if it.event_type == EventType.ROLLBACK_STARTED)
+    rollbacks = await asyncio.gather(*(client.get_run(it.data["rollback"]) for it in started))
     node, state, first = visit.text("node"), visit.text("state"), visit.number("first")
     steps = [it for it in run.steps if node in ("", node_of(it)) and state in ("", it.state)]
     return visit.show(
         "run",
         run=run,
         gates=gates,
-        drawing=draw(Definition.from_data(definition), run.steps),
-        timeline=timeline,
+        drawing=draw(definition, run.steps),
+        timeline=explain(data, records),
+        rollbacks=rollbacks,
+        may_roll_back=_has_undo(definition, run)
+        and all(it.stop_reason not in (None, "completed") for it in rollbacks),
         is_small=is_small,
         dead=[it for it in run.steps if it.state == "dead"],
         steps=steps[first : first + _PAGE],
         first=first,
         step_count=len(steps),
     )
+
+
+def _has_undo(definition: Definition, run: Run) -> bool:
+    done = {it.name for it in run.steps if it.state == "done"}
+    applied = [it for it in definition.nodes if isinstance(it, EffectNode) and it.name in done]
+    return bool(applied) and all(it.undo for it in applied)
 
 
 @page("/runs/{run}/change")
@@ -98,7 +116,7 @@ async def act(visit: Visit) -> Response:
             return visit.show("receipt", title="The run is cancelled", receipt=receipt, back=back)
         case "rollback":
             rollback = await client.roll_back(run_id, reason=reason)
-            return visit.go(visit.url("runs", rollback.run_id), "This rollback runs once people approve it.")
+            return visit.go(visit.url("runs", rollback.run_id), "You have asked for this rollback.")
     raise NotFound("There is no such action.")
 
 

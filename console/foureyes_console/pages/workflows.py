@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from foureyes.errors import NotFound
 from foureyes.workflow.definition import Definition
-from foureyes_console.differences import as_text, differences
+from foureyes_console.differences import as_text, brief, differences
 from foureyes_console.drawing import draw
 from foureyes_console.visit import Visit, page
 
@@ -30,7 +30,7 @@ async def show(visit: Visit) -> Response:
         shown=shown,
         versions=versions,
         other=other,
-        differences=differences(other.definition, shown.definition) if other else [],
+        differences=differences(brief(other.definition), brief(shown.definition)) if other else [],
         drawing=draw(Definition.from_data(shown.definition)),
-        text=as_text(shown.definition),
+        text=as_text(brief(shown.definition)),
     )

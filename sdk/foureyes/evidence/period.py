@@ -19,7 +19,7 @@ class Period(NamedTuple):
             raise InvalidInput("`since` and `until` need a time zone.")
         if since and until and since >= until:
             raise InvalidInput(
-                "The period must end after it starts. Its end (--to, or `until`) is exclusive, "
+                "The period must end after it starts. Its end is exclusive, "
                 "so for one day, end it on the next."
             )
         return cls(since, until)

@@ -1,0 +1,25 @@
+"""What a gate is about, in a line."""
+
+from foureyes.records import HOST_WORKFLOWS
+from foureyes.values import Gate
+from foureyes_console.shapes import gist
+
+
+def headline(gate: Gate) -> str:
+    """The host writes the requests of its own workflows, so only those are taken at their word."""
+    match gate.request if gate.workflow in HOST_WORKFLOWS else None:
+        case {"change": "key", "principal": principal, "roles": list(roles)}:
+            return f"Give {principal} a key, as {', '.join(roles)}"
+        case {"change": "rules", "rules": dict(sections)}:
+            return f"Change the rules on {', '.join(sections)}"
+        case {"change": "workflow", "workflow": name, "replaces": old}:
+            return f"Publish {'a new version of' if old else 'the new workflow'} {name}"
+        case {"change": "override", "workflow": name}:
+            return f"Give a step of {name} its result by hand"
+        case {"change": "erasure", "runs": list(runs)}:
+            return f"Erase the business data of {len(runs):,} run(s)"
+        case {"change": "release"}:
+            return "Release a legal hold"
+        case {"rolls_back": _, "workflow": name}:
+            return f"Undo what a run of {name} did"
+    return gist(gate.request) or gate.workflow
