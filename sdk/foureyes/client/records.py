@@ -33,8 +33,8 @@ class Records(Calls):
     async def story(self, run_id: str, *, follow: bool = True, spawned: bool = True) -> AsyncIterator[Record]:
         """The run's request, its agents' messages, its outputs, effects, setbacks, gates and ending.
 
-        Unless `spawned`, the records of spawned steps are left out. Unless `follow`, it gives what is there now,
-        with any rollback that came after the ending.
+        Unless `spawned`, the records of spawned steps are left out. Unless `follow`, it gives what is
+        there now, with any rollback that came after the ending.
         """
         request = self._message(records_pb2.ReadStoryRequest, run_id=run_id, without_spawned=not spawned)
         while True:
