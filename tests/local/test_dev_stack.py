@@ -186,7 +186,7 @@ def test_a_child_that_cannot_start_gives_its_reason(project, monkeypatch):
 @linux_only
 def test_however_dev_ends_no_process_is_left_and_the_folder_keeps_its_data_and_keys(project):
     with dev(project) as (process, first):
-        assert (first["pids"].keys(), first["bank_url"]) == ({"host", "greeter", "audit"}, None)
+        assert (first["pids"].keys(), first["bank_url"]) == ({"host", "greeter", "audit", "console"}, None)
         with BlockingClient(first["address"], first["tokens"]["acme/maker"]) as client:
             run_id = client.result(client.submit("greeting", "Ada")).run_id
         pids = [*first["pids"].values(), postgres_pid(project)]
