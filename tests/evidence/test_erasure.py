@@ -110,6 +110,7 @@ async def test_retention_and_an_unfinished_run_refuse_an_erasure_with_the_reason
     with pytest.raises(Conflict, match="has yet to finish"):
         await agree(system, change)
     assert (await desk.auditor.get_run(run.run_id)).input["customers"] == ["Zebedee"]
+    await desk.auditor.get_log()  # a search finds a record only once it has its place in the log
     refusals = [it async for it in desk.auditor.search(event_type="erasure.refused")]
     assert [(it.principal, it.data["runs"][0], len(it.data["runs"])) for it in refusals] == [
         ("acme/admin", run.run_id, 1),
