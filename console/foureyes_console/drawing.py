@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
+from foureyes.ids import node_name
 from foureyes.values import RunStep
 from foureyes.workflow.definition import Definition, EndNode, StaticNode, WorkNode
 
@@ -57,10 +58,6 @@ class Drawing(NamedTuple):
     height: float
 
 
-def node_of(step: RunStep) -> str:
-    return step.name.partition("-")[0]
-
-
 def draw(definition: Definition, steps: Sequence[RunStep] = ()) -> Drawing:
     nodes = [it for it in definition.nodes if isinstance(it, StaticNode) and not isinstance(it, EndNode)]
     static = {it.name: Box(it.name, it.role if isinstance(it, WorkNode) else "people") for it in nodes}
@@ -86,10 +83,10 @@ def _grow(parents: list[Box], children: dict[str, list[RunStep]], boxes: list[Bo
         is_crowded = len(boxes) + len(parents) > _BOXES
         for parent in parents:
             own = [child for step in parent.steps for child in children.get(step.id, ())]
-            counts = Counter(map(node_of, own))
+            counts = Counter(node_name(it.id) for it in own)
             leaves += [] if own else [parent]
             for step in own:
-                name = node_of(step)
+                name = node_name(step.id)
                 key = name if is_crowded else (parent, name) if counts[name] > _UNFOLDED else step.id
                 box = born.get(key) or born.setdefault(key, Box(name, step.role or "", is_spawned=True))
                 box.steps.append(step)

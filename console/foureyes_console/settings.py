@@ -1,22 +1,20 @@
 """The console's settings, from the environment."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, model_validator
 
 from foureyes import transport, wire
 from foureyes.discovery import checked_url
+from foureyes.environment import Settings
 from foureyes.errors import InvalidInput
 
 _SECRET_CHARS = 32
 
 
-class ConsoleSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="FOUREYES_", env_ignore_empty=True, frozen=True)
-
+class ConsoleSettings(Settings):
     address: str = wire.DEFAULT_ADDRESS
     console_listen: str = Field(default="127.0.0.1:8080", pattern=r"^.+:[0-9]{1,5}$")
     console_url: str = Field(default="", pattern=r"^(https?://[^/?#@\s]+/?)?$")
@@ -55,26 +53,14 @@ class ConsoleSettings(BaseSettings):
             )
         return secret
 
-    @classmethod
-    def load(cls, **overrides: Any) -> Self:
-        """An override of `None` leaves a setting to the environment."""
-        try:
-            settings = cls(**{name: value for name, value in overrides.items() if value is not None})
-        except ValidationError as error:
-            problem = error.errors()[0]
-            cause = "is not set" if problem["type"] == "missing" else f"is not valid: {problem['msg']}"
-            raise InvalidInput(f"FOUREYES_{str(problem['loc'][0]).upper()} {cause}.") from None
-        settings._check()
-        return settings
-
-    def _check(self) -> None:
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
         if self.tls_cert or self.tls_key:
             transport.read_identity(self.tls_cert, self.tls_key, "FOUREYES_TLS")
         elif not transport.may_be_plain(self.host):
             raise InvalidInput(
                 f"The console will not listen on {self.console_listen} without TLS. Set FOUREYES_TLS_CERT "
-                "and "
-                "FOUREYES_TLS_KEY, or FOUREYES_PLAINTEXT=true behind a proxy that has it."
+                "and FOUREYES_TLS_KEY, or FOUREYES_PLAINTEXT=true behind a proxy that has it."
             )
         checked_url(self.origin, "FOUREYES_CONSOLE_URL, the address that browsers use,")
         names = self.host, urlsplit(self.origin).hostname or ""
@@ -82,6 +68,7 @@ class ConsoleSettings(BaseSettings):
             raise InvalidInput("Sample identities are offered on loopback only.")
         if self.console_client_id:
             checked_url(self.oidc_issuer, "With FOUREYES_CONSOLE_CLIENT_ID, FOUREYES_OIDC_ISSUER")
+        return self
 
 
 def read_secret(path: Path, setting: str) -> bytes:

@@ -6,10 +6,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_settings import SettingsError
 
 from foureyes.discovery import checked_url
+from foureyes.environment import Settings
 from foureyes.errors import InvalidInput
 from foureyes.wire import DEFAULT_ADDRESS
 
@@ -28,9 +29,7 @@ class Price(BaseModel):
         return math.ceil((self.input * prompt_tokens + self.output * completion_tokens) * 1000)
 
 
-class HostSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="FOUREYES_", env_ignore_empty=True, frozen=True)
-
+class HostSettings(Settings):
     database_url: str = Field(pattern=r"^postgres(ql)?://", repr=False)
     listen: str = Field(default=DEFAULT_ADDRESS, pattern=r"^.+:[0-9]{1,5}$")
     lease_seconds: float = Field(default=10, ge=0.3, le=3600)
@@ -41,7 +40,7 @@ class HostSettings(BaseSettings):
     message_days: float = Field(default=14, gt=0, le=36_500)
     """How long an event waits to be handled, and how long it is then kept as a dead letter."""
 
-    prices: dict[str, Price] = {}
+    prices: dict[str, Price] = Field(default_factory=dict)
     """By the model's name, as JSON."""
 
     tls_cert: Path | None = None
@@ -78,15 +77,7 @@ class HostSettings(BaseSettings):
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:
-        """An override of `None` leaves a setting to the environment."""
         try:
-            return cls(**{name: value for name, value in overrides.items() if value is not None})
+            return super().load(**overrides)
         except SettingsError:
             raise InvalidInput("FOUREYES_PRICES is not valid JSON.") from None
-        except ValidationError as error:
-            problem = error.errors()[0]
-            if not problem["loc"]:
-                raise problem["ctx"]["error"] from None
-            variable = f"FOUREYES_{str(problem['loc'][0]).upper()}"
-            cause = "is not set" if problem["type"] == "missing" else f"is not valid: {problem['msg']}"
-            raise InvalidInput(f"{variable} {cause}.") from None

@@ -37,3 +37,8 @@ class StepId(NamedTuple):
         if len(parts) != 3 or not (parts[2].isascii() and parts[2].isdigit() and len(parts[2]) < 10):
             return None
         return cls(parts[0], parts[1], int(parts[2]))
+
+
+def node_name(step_id: str) -> str:
+    """A spawned step's name is its node's, then a dash and its number."""
+    return step_id.split(".")[1].partition("-")[0]

@@ -9,11 +9,12 @@ from starlette.responses import Response
 from foureyes import File
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.evidence.explain import explain
+from foureyes.ids import node_name
 from foureyes.records import EventType
 from foureyes.values import Run
 from foureyes.workflow.definition import Definition, EffectNode
 from foureyes_console.downloads import attachment
-from foureyes_console.drawing import draw, node_of
+from foureyes_console.drawing import draw
 from foureyes_console.visit import Visit, action, page
 
 _PAGE = 50
@@ -65,7 +66,7 @@ async def show(visit: Visit) -> Response:
     started = (it for it in records if it.event_type == EventType.ROLLBACK_STARTED)
     rollbacks = await asyncio.gather(*(client.get_run(it.data["rollback"]) for it in started))
     node, state, first = visit.text("node"), visit.text("state"), visit.number("first")
-    steps = [it for it in run.steps if node in ("", node_of(it)) and state in ("", it.state)]
+    steps = [it for it in run.steps if node in ("", node_name(it.id)) and state in ("", it.state)]
     return visit.show(
         "run",
         run=run,

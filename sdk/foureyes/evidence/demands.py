@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from foureyes.evidence.findings import Breach
+from foureyes.ids import node_name
 from foureyes.workflow.conditions import Condition
 
 Amount = Mapping[str, str]
@@ -29,7 +30,7 @@ class Demands:
         self._certain: dict[str, set[str]] = {}
 
     def node_of(self, step_id: str) -> Node:
-        return self.nodes[step_id.split(".")[1].partition("-")[0]]
+        return self.nodes[node_name(step_id)]
 
     def reviews_before(self, effect: Node, subject: str) -> list[str]:
         """Those of its plan that every way to it passes."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from foureyes.errors import InvalidInput
-from foureyes.evidence.narration import Narrator, node_name
+from foureyes.evidence.narration import Narrator
+from foureyes.ids import node_name
 from foureyes.records import MALFORMED, EventType, Record
 
 _UNFOLDED = 5

@@ -9,6 +9,7 @@ import orjson
 from pydantic import ValidationError
 
 from foureyes import citations
+from foureyes.ids import node_name
 from foureyes.money import Money
 from foureyes.records import EventType, Record, payload_digest
 
@@ -55,10 +56,6 @@ _ROUTINE = frozenset(
         EventType.AGENT_SPEAKER,
     ]
 )
-
-
-def node_name(step_id: str) -> str:
-    return step_id.split(".")[1].partition("-")[0]
 
 
 def _name(step_id: str) -> str:
