@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
@@ -15,7 +16,7 @@ from foureyes_host.catalog import Catalog
 from foureyes_host.database import Database, explain
 from foureyes_host.own_steps import run_own_steps
 from foureyes_host.pushback import Pushback
-from foureyes_host.queue.dispatcher import Dispatcher
+from foureyes_host.queue.dispatcher import Backlog, Dispatcher
 from foureyes_host.queue.leases import Handout
 from foureyes_host.recall import RecalledBatch, can_recall
 from foureyes_host.settings import HostSettings
@@ -37,6 +38,9 @@ _RACE_TRIES = 5
 
 _WITHOUT_A_PAUSE = 16
 """After so many commands, the streams and the write that is under way get a turn."""
+
+_AHEAD = 3
+"""So many full batches may be unwritten while the next is made. Postgres pauses for each new WAL file."""
 
 _RECALL_PAUSE_SECONDS = 1
 """After a batch from memory has been wasted, as happens while two hosts work on the same runs."""
@@ -70,6 +74,7 @@ class CommitLoop:
         database: Database,
         catalog: Catalog,
         dispatcher: Dispatcher,
+        backlog: Backlog,
         settings: HostSettings,
         pushback: Pushback,
         after_commit: Callable[[Batch], None],
@@ -77,6 +82,7 @@ class CommitLoop:
         self._database = database
         self._catalog = catalog
         self._dispatcher = dispatcher
+        self._backlog = backlog
         self._settings = settings
         self._pushback = pushback
         self._after_commit = after_commit
@@ -97,38 +103,40 @@ class CommitLoop:
 
     def wake(self) -> None:
         """There may be new credit, or new work to spend it on."""
-        self._wake.set()
+        if self._backlog.has_work():
+            self._wake.set()
 
     async def run(self) -> None:
-        """The next batch is made while the last is written, if it is from memory: they then share no run."""
-        writing: asyncio.Task[None] | None = None
+        """Batches from memory are made while earlier ones are written, since they share no run with those."""
+        unwritten = deque[asyncio.Task[None]]()
         try:
             while True:
                 with self.load.idle():
                     await self._wake.wait()
                 self._wake.clear()
-                while self._waiting.count or self._dispatcher.has_work():
-                    turn = self._waiting.take(self._dispatcher.claimable())
-                    recalled = await self._recall(turn)
-                    if writing:
-                        await writing
-                    if recalled:
-                        writing = asyncio.create_task(self._write_recalled(turn, recalled))
+                while self._waiting.count or self._backlog.has_work():
+                    turn = self._waiting.take(self._backlog.claimable())
+                    if recalled := await self._recall(turn):
+                        after = unwritten[-1] if unwritten else None
+                        unwritten.append(asyncio.create_task(self._write_recalled(turn, recalled, after)))
+                        await _until_left(unwritten, _AHEAD if self._waiting.has_full_turn else 1)
                         await asyncio.sleep(0)
-                    elif not await self._settle(*turn):
-                        await asyncio.sleep(0.2)
+                    else:
+                        await _until_left(unwritten, 0)
+                        if not await self._settle(*turn):
+                            await asyncio.sleep(0.2)
         finally:
-            if writing:
-                writing.cancel()
+            for task in unwritten:
+                task.cancel()
 
     async def _recall(self, turn: Turn) -> _Made | None:
         """`None` if it takes the database to make this batch."""
-        if time.monotonic() < self._recall_from or (turn.claims and self._dispatcher.has_work()):
+        if time.monotonic() < self._recall_from or (turn.claims and self._backlog.has_work()):
             return None
         if not can_recall(self._catalog, wants := _wants(turn.pending)):
             return None
         batch = RecalledBatch(self._database, self._catalog, self._settings)
-        made = _Made(batch, Handout(self._dispatcher, 0), [])
+        made = _Made(batch, Handout(self._dispatcher, self._backlog, 0), [])
         with suppress(Exception):  # a locked batch meets any real fault again, and deals with it
             await batch.recall(wants)
             await made.apply(turn.pending, hand_out=True)
@@ -138,7 +146,9 @@ class CommitLoop:
         self._discard(made)
         return None
 
-    async def _write_recalled(self, turn: Turn, made: _Made) -> None:
+    async def _write_recalled(self, turn: Turn, made: _Made, after: asyncio.Task[None] | None) -> None:
+        if after:
+            await after
         try:
             await made.batch.write()
         except Unavailable as error:
@@ -149,8 +159,7 @@ class CommitLoop:
             await self._settle(*turn)
         else:
             await self._conclude(turn.pending, made)
-        if self._dispatcher.has_work():
-            self._wake.set()
+        self.wake()
 
     def _discard(self, made: _Made) -> None:
         made.handout.refund()
@@ -186,7 +195,7 @@ class CommitLoop:
         return True
 
     async def _commit_locked(self, pending: list[Pending], claims: int | None) -> _Made:
-        wants, handout = _wants(pending), Handout(self._dispatcher, claims or 0)
+        wants, handout = _wants(pending), Handout(self._dispatcher, self._backlog, claims or 0)
         try:
             async with self._database.transaction(_ALONE if wants.is_alone else _TOGETHER) as connection:
                 batch = Batch(connection, self._catalog, self._settings, self._database.clock_offset)
@@ -205,6 +214,11 @@ class CommitLoop:
         await asyncio.sleep(0)  # so that the next steps and the results go out first
         made.batch.remember()
         _answer(pending, made.outcomes)
+
+
+async def _until_left(tasks: deque[asyncio.Task[None]], most: int) -> None:
+    while len(tasks) > most or (tasks and tasks[0].done()):
+        await tasks.popleft()
 
 
 def _wants(pending: list[Pending]) -> Wants:

@@ -18,7 +18,7 @@ from foureyes_host.database import SQL, Connection, Database, Row
 from foureyes_host.keys import Authenticator
 from foureyes_host.migrate import check_schema
 from foureyes_host.pushback import Pushback
-from foureyes_host.queue.dispatcher import Dispatcher
+from foureyes_host.queue.dispatcher import Backlog, Dispatcher
 from foureyes_host.settings import HostSettings
 from foureyes_host.sign_in.admission import SignIn
 from foureyes_host.store.deliveries import Lane
@@ -42,9 +42,9 @@ class Core:
         self.catalog = Catalog()
         self.dispatcher = Dispatcher()
         self.pushback = Pushback(settings, self.database)
-        self.commits = CommitLoop(
-            self.database, self.catalog, self.dispatcher, settings, self.pushback, self._after_commit
-        )
+        self.commits = self._commit_loop(self.dispatcher.work)
+        self.audit_commits = self._commit_loop(self.dispatcher.logs)
+        """Apart, since a seal takes a locked batch, and a summary must not wait behind its tenant's flood."""
         self.observers: list[Callable[[Batch], None]] = []
         """Each is shown every batch that has committed."""
         seldom = min(20 * settings.poll_seconds, 5)
@@ -64,10 +64,15 @@ class Core:
         self._tasks: list[asyncio.Task[None]] = []
         self._spawned: set[asyncio.Task[None]] = set()
 
+    def _commit_loop(self, backlog: Backlog) -> CommitLoop:
+        shared = self.database, self.catalog, self.dispatcher
+        return CommitLoop(*shared, backlog, self.settings, self.pushback, self._after_commit)
+
     async def __aenter__(self) -> Self:
         await check_schema(self.settings.database_url)
         loops = (
             self.commits,
+            self.audit_commits,
             self.run_watches,
             self.reply_watches,
             self.poll,
@@ -98,6 +103,11 @@ class Core:
     def start_run(self, command: Command[_Result], tenant: str) -> asyncio.Future[_Result]:
         """Raises `Overloaded`, unless the tenant's rate and backlog allow one more."""
         return self.pushback.admit_run(tenant, partial(self.commits.submit, command, tenant))
+
+    def hand_out(self) -> None:
+        """There may be new credit, or new work to spend it on."""
+        self.commits.wake()
+        self.audit_commits.wake()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Run something that outlives the call that started it, but not the host."""
@@ -170,8 +180,7 @@ class Core:
 
     def _note_ready(self, lanes: list[Lane]) -> None:
         self.dispatcher.note_ready(lanes)
-        if self.dispatcher.has_work():
-            self.commits.wake()
+        self.hand_out()
 
     async def forget(self) -> None:
         """Delete what is kept only for a day."""

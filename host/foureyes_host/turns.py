@@ -45,6 +45,11 @@ class Waiting:
         self.count += 1
         self.size += pending.size
 
+    @property
+    def has_full_turn(self) -> bool:
+        """And no quiet tenant has lately had to share the host."""
+        return self.count >= _COMMANDS and time.monotonic() >= self._small_until
+
     def take(self, backlogged: Collection[str]) -> Turn:
         """Where there are both kinds, the quiet tenants and all of them have a batch by turns."""
         quiet = [name for name, line in self._lines.items() if len(line) <= _FEW and name not in backlogged]

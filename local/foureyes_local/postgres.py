@@ -32,6 +32,7 @@ _SETTINGS = {
     "shared_buffers": "256MB",
     "max_wal_size": "2GB",
     "autovacuum_naptime": "10s",  # A queue's rows die within seconds.
+    "wal_init_zero": "off",
     "jit": "off",  # Compiling a short statement takes longer than running it.
     "timezone": "UTC",
     "log_timezone": "UTC",

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from foureyes_host.access import Caller
@@ -24,11 +24,61 @@ class Session:
     is_open: bool = True
 
 
+class Backlog:
+    """For each queue, the tenants that may have ready deliveries in it, in the order of their turns."""
+
+    def __init__(self, sessions: Mapping[str, deque[Session]]) -> None:
+        self._sessions = sessions
+        self.lanes: defaultdict[str, dict[str, None]] = defaultdict(dict)
+
+    def has_work(self) -> bool:
+        return any(
+            session.credit > 0 and not session.caller.tenants.isdisjoint(tenants)
+            for queue, tenants in self.lanes.items()
+            for session in self._sessions.get(queue, ())
+        )
+
+    def claimable(self) -> set[str]:
+        """The tenants of the lanes that have a backlog, in queues that have credit."""
+        with_credit = (it for it in self.lanes if any(each.credit > 0 for each in self._sessions.get(it, ())))
+        return set().union(*(self.lanes[queue] for queue in with_credit))
+
+    def take_turns(self, room: int) -> dict[Lane, list[Session]]:
+        """Spend credit on the backlog, evenly over lanes: each entry in a list stands for one delivery.
+
+        The lanes leave the backlog. Those that turn out to have more are noted again, and so go last.
+        """
+        turns: defaultdict[Lane, list[Session]] = defaultdict(list)
+        waiting: defaultdict[Session, list[list[Lane]]] = defaultdict(list)
+        for queue, tenants in self.lanes.items():
+            for session in self._sessions.get(queue, ()) if tenants else ():
+                own = (Lane(queue, tenant) for tenant in tenants if tenant in session.caller.tenants)
+                if lanes := list(itertools.islice(own, max(session.credit, 0))):
+                    waiting[session].append(lanes)
+        rounds = {
+            session: itertools.cycle([lane for row in itertools.zip_longest(*lists) for lane in row if lane])
+            for session, lists in waiting.items()
+        }
+        while rounds and room > 0:
+            for session, lanes_in_turn in list(rounds.items()):
+                turns[next(lanes_in_turn)].append(session)
+                session.credit -= 1
+                room -= 1
+                if session.credit == 0:
+                    del rounds[session]
+        for queue, tenant in turns:
+            del self.lanes[queue][tenant]
+        for queue in {lane.queue for lane in turns}:
+            self.lanes[queue] = self.lanes.pop(queue)
+            self._sessions[queue].rotate()
+        return turns
+
+
 class Dispatcher:
     def __init__(self) -> None:
         self._sessions: dict[str, deque[Session]] = {}
-        self._backlog: defaultdict[str, dict[str, None]] = defaultdict(dict)
-        """For each queue, the tenants that may have ready deliveries in it, in the order of their turns."""
+        self.work, self.logs = Backlog(self._sessions), Backlog(self._sessions)
+        """Each has a commit loop of its own."""
         self._held_back: dict[str, dict[Lane, None]] = {}
         self._is_stopping = False
 
@@ -41,7 +91,7 @@ class Dispatcher:
             self._sessions[queue].remove(session)
             if not self._sessions[queue]:
                 del self._sessions[queue]
-                self._backlog.pop(queue, None)
+                self._tenants(queue).clear()
         session.queues = queues if session.is_open and not self._is_stopping else frozenset()
         for queue in session.queues:
             self._sessions.setdefault(queue, deque()).append(session)
@@ -66,11 +116,11 @@ class Dispatcher:
     def note_ready(self, lanes: Iterable[Lane]) -> None:
         for queue, tenant in lanes:
             if any(tenant in session.caller.tenants for session in self._sessions.get(queue, ())):
-                self._backlog[queue].setdefault(tenant)
+                self._tenants(queue).setdefault(tenant)
 
     def hold_back(self, lane: Lane) -> None:
         """Leave a lane out until a step of its tenant ends here, or the next poll."""
-        self._backlog[lane.queue].pop(lane.tenant, None)
+        self._tenants(lane.queue).pop(lane.tenant, None)
         self._held_back.setdefault(lane.tenant, {})[lane] = None
 
     def release(self, tenants: Iterable[str]) -> None:
@@ -78,57 +128,16 @@ class Dispatcher:
             for tenant in tenants:
                 self.note_ready(self._held_back.pop(tenant, ()))
 
-    def has_work(self) -> bool:
-        return any(
-            session.credit > 0 and not session.caller.tenants.isdisjoint(tenants)
-            for queue, tenants in self._backlog.items()
-            for session in self._sessions.get(queue, ())
-        )
-
-    def claimable(self) -> set[str]:
-        """The tenants of the lanes that have a backlog, in queues that have credit."""
-        with_credit = (
-            it for it in self._backlog if any(each.credit > 0 for each in self._sessions.get(it, ()))
-        )
-        return set().union(*(self._backlog[queue] for queue in with_credit if queue != LOG_QUEUE))
-
-    def take_turns(self, room: int) -> dict[Lane, list[Session]]:
-        """Spend credit on the backlog, evenly over lanes: each entry in a list stands for one delivery.
-
-        The lanes leave the backlog. Those that turn out to have more are noted again, and so go last.
-        """
-        turns: defaultdict[Lane, list[Session]] = defaultdict(list)
-        waiting: defaultdict[Session, list[list[Lane]]] = defaultdict(list)
-        for queue, tenants in self._backlog.items():
-            for session in self._sessions.get(queue, ()) if tenants else ():
-                own = (Lane(queue, tenant) for tenant in tenants if tenant in session.caller.tenants)
-                if lanes := list(itertools.islice(own, max(session.credit, 0))):
-                    waiting[session].append(lanes)
-        rounds = {
-            session: itertools.cycle([lane for row in itertools.zip_longest(*lists) for lane in row if lane])
-            for session, lists in waiting.items()
-        }
-        while rounds and room > 0:
-            for session, lanes_in_turn in list(rounds.items()):
-                turns[next(lanes_in_turn)].append(session)
-                session.credit -= 1
-                room -= 1
-                if session.credit == 0:
-                    del rounds[session]
-        for queue, tenant in turns:
-            del self._backlog[queue][tenant]
-        for queue in {lane.queue for lane in turns}:
-            self._backlog[queue] = self._backlog.pop(queue)
-            self._sessions[queue].rotate()
-        return turns
-
     def take_at_once(self, queue: str, tenant: str) -> Session | None:
         """A session for a delivery that has just been made, unless something older waits in its lane."""
         sessions = self._sessions.get(queue)
-        if sessions and tenant not in self._backlog[queue]:
+        if sessions and tenant not in self._tenants(queue):
             for _ in range(len(sessions)):
                 sessions.rotate()
                 if (session := sessions[0]).credit > 0 and tenant in session.caller.tenants:
                     session.credit -= 1
                     return session
         return None
+
+    def _tenants(self, queue: str) -> dict[str, None]:
+        return (self.logs if queue == LOG_QUEUE else self.work).lanes[queue]

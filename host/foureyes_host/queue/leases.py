@@ -7,7 +7,7 @@ from foureyes.wire import UNREADABLE
 from foureyes.workflow.definition import Retry
 from foureyes_host.batch import Batch, Wants
 from foureyes_host.queue import admission, log, messages, steps
-from foureyes_host.queue.dispatcher import Dispatcher, Session
+from foureyes_host.queue.dispatcher import Backlog, Dispatcher, Session
 from foureyes_host.queue.kind import Fault, Kind
 from foureyes_host.store.deliveries import Delivery, Lane
 from foureyes_host.store.ledger import Unreadable
@@ -59,7 +59,8 @@ def _backoff(retry: Retry, tries: int) -> timedelta:
 class Handout:
     """Leases deliveries within a batch, as far as the sessions' credit allows."""
 
-    def __init__(self, dispatcher: Dispatcher, claims: int) -> None:
+    def __init__(self, dispatcher: Dispatcher, backlog: Backlog, claims: int) -> None:
+        self._backlog = backlog
         self._claims = claims
         self._dispatcher = dispatcher
         self._spent: list[Session] = []
@@ -98,7 +99,7 @@ class Handout:
         return matches
 
     async def _from_backlog(self, batch: Batch) -> list[_Match]:
-        turns = self._dispatcher.take_turns(self._claims) if self._claims else {}
+        turns = self._backlog.take_turns(self._claims) if self._claims else {}
         if not turns:
             return []
         self._spent.extend(session for sessions in turns.values() for session in sessions)

@@ -134,7 +134,7 @@ class Records:
                 )
         await asyncio.gather(
             *(
-                self._core.commits.submit(
+                self._core.audit_commits.submit(
                     Summarize(
                         principal, request.worker, tenant, it.run_id, it.length, it.head, it.fault, it.body
                     ),

@@ -15,6 +15,7 @@ from foureyes_host.batch import Command
 from foureyes_host.commands import attempts, journal, messages, states, subscriptions
 from foureyes_host.core import Core
 from foureyes_host.database import Row
+from foureyes_host.queue import log
 from foureyes_host.queue.dispatcher import Session
 from foureyes_host.services.call import Call
 from foureyes_host.services.heartbeats import Heartbeats
@@ -74,7 +75,7 @@ class _Stream:
             for operation in frame.operations:
                 self._start(operation)
             self._session.credit = min(self._session.credit + frame.credit, limits.WORKER_CONCURRENCY)
-            self._core.commits.wake()
+            self._core.hand_out()
             await until_read(self._acks)
             await self.pacing.until_room()
 
@@ -109,7 +110,10 @@ class _Stream:
         kind = operation.WhichOneof("kind") or ""
         try:
             command = self._command(kind, operation)
-            if isinstance(command, attempts.Report):
+            if isinstance(command, attempts.Report) and command.lease.delivery_id.startswith(log.PREFIX):
+                sealed = self._core.audit_commits.submit(command, command.tenant)
+                sealed.add_done_callback(partial(self._committed, operation.id, kind))
+            elif isinstance(command, attempts.Report):
                 self._submit(operation.id, kind, command, command.tenant)
             elif isinstance(command, messages.Publish) and command.is_request:
                 answer = self._core.start_run(command, command.tenant)
