@@ -10,17 +10,23 @@ import asyncio
 import json
 import sys
 import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import uvloop
 from load_app import gated
-from stacks import IN_FLIGHT, client, peak_mb, stack_for
+from stacks import IN_FLIGHT, peak_mb, stack_for
 
 from foureyes import Client
 from foureyes_host.database import connect
 from foureyes_local.bench import milliseconds, throughput, until_sealed
 from foureyes_local.dev_stack import DevStack
+
+_Result = TypeVar("_Result")
+_Load = Callable[..., Coroutine[Any, Any, _Result]]
 
 _MEASURED_RUNS = 10_000
 _SIZES = """
@@ -28,12 +34,22 @@ SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables ORDER BY 
 """
 
 
-async def _sizes(stack: DevStack) -> dict[str, int]:
-    async with connect(stack.database_url) as connection:
+class _Target(NamedTuple):
+    address: str
+    database_url: str
+    tokens: dict[str, str]
+    host_pid: int
+
+    def client(self, name: str) -> Client:
+        return Client(self.address, self.tokens[f"acme/{name}"])
+
+
+async def _sizes(target: _Target) -> dict[str, int]:
+    async with connect(target.database_url) as connection:
         return dict(await connection.fetch(_SIZES))
 
 
-async def _fill(stack: DevStack, maker: Client, auditor: Client, runs: int) -> list[dict[str, float]]:
+async def _minutes(target: _Target, maker: Client, auditor: Client, runs: int) -> list[dict[str, float]]:
     remaining, finished = iter(range(runs)), 0
 
     async def lane() -> None:
@@ -50,9 +66,9 @@ async def _fill(stack: DevStack, maker: Client, auditor: Client, runs: int) -> l
         minutes.append(
             {
                 "runs_per_s": round(rate),
-                "queue_mb": round((await _sizes(stack))["deliveries"] / 1e6, 1),
+                "queue_mb": round((await _sizes(target))["deliveries"] / 1e6, 1),
                 "sealing_lag_s": round(await until_sealed(auditor, 600), 1),
-                "host_mb": round(peak_mb(stack.pids["host"])),
+                "host_mb": round(peak_mb(target.host_pid)),
             }
         )
         print(f"minute {len(minutes)}: {json.dumps(minutes[-1])}", file=sys.stderr, flush=True)
@@ -60,42 +76,57 @@ async def _fill(stack: DevStack, maker: Client, auditor: Client, runs: int) -> l
     return minutes
 
 
-async def _rate(stack: DevStack) -> float:
-    async with client(stack, "acme/maker") as maker, client(stack, "acme/auditor") as auditor:
+async def _fill(target: _Target, runs: int, gates: int) -> dict[str, Any]:
+    async with target.client("maker") as maker, target.client("auditor") as auditor:
+        minutes = await _minutes(target, maker, auditor, runs)
+        await until_sealed(auditor, 600)
+        sizes = await _sizes(target)
+        for start in range(0, gates, 1_000):
+            opening = await maker.submit_many(gated.name, range(start, min(start + 1_000, gates)))
+            if {it.state for it in await asyncio.gather(*(it.wait() for it in opening))} != {"waiting"}:
+                raise SystemExit("A run did not reach its gate.")
+        await until_sealed(auditor, 600)
+    return {
+        "minutes": minutes,
+        "bytes_per_run": round(sum(sizes.values()) / runs),
+        "bytes_per_run_by_table": {name: round(size / runs) for name, size in sizes.items() if size > runs},
+    }
+
+
+async def _rate(target: _Target) -> float:
+    async with target.client("maker") as maker, target.client("auditor") as auditor:
         await throughput([maker], 500, IN_FLIGHT)
         rate = await throughput([maker], _MEASURED_RUNS, IN_FLIGHT)
         await until_sealed(auditor)
     return rate
 
 
-async def endurance(runs: int = 1_000_000, gates: int = 100_000) -> dict[str, Any]:
+def _run(load: _Load[_Result], *arguments: object) -> _Result:
+    return uvloop.run(load(*arguments))
+
+
+def _apart(load: _Load[_Result], stack: DevStack, *arguments: int) -> _Result:
+    """In a new process. Starting a stack uses gRPC on its own loop, and two such loops slow each other."""
+    target = _Target(stack.address, stack.database_url, stack.tokens, stack.pids["host"])
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_run, load, target, *arguments).result()
+
+
+def endurance(runs: int, gates: int) -> dict[str, Any]:
+    full, empty = [], []
     with stack_for() as stack:
-        async with client(stack, "acme/maker") as maker, client(stack, "acme/auditor") as auditor:
-            minutes = await _fill(stack, maker, auditor, runs)
-            await until_sealed(auditor, 600)
-            sizes = await _sizes(stack)
-            for start in range(0, gates, 1_000):
-                opening = await maker.submit_many(gated.name, range(start, min(start + 1_000, gates)))
-                if {it.state for it in await asyncio.gather(*(it.wait() for it in opening))} != {"waiting"}:
-                    raise SystemExit("A run did not reach its gate.")
-            await until_sealed(auditor, 600)
-        full, empty = [], []
+        filled = _apart(_fill, stack, runs, gates)
+        print(f"bytes for a run: {json.dumps(filled['bytes_per_run_by_table'])}", file=sys.stderr, flush=True)
         for _ in range(3):
-            full.append(await _rate(stack))
+            full.append(_apart(_rate, stack))
             with stack_for() as fresh:
-                empty.append(await _rate(fresh))
-    return {
-        "minutes": minutes,
-        "bytes_per_run": round(sum(sizes.values()) / runs),
-        "bytes_per_run_by_table": {name: round(size / runs) for name, size in sizes.items() if size > runs},
-        "full": median(full),
-        "empty": median(empty),
-        "share": median(full) / median(empty),
-    }
+                empty.append(_apart(_rate, fresh))
+            print(f"runs/s: {full[-1]:.0f} full, {empty[-1]:.0f} empty", file=sys.stderr, flush=True)
+    return filled | {"full": median(full), "empty": median(empty), "share": median(full) / median(empty)}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1_000_000)
     parser.add_argument("--gates", type=int, default=100_000)
-    print(json.dumps({"endurance": uvloop.run(endurance(**vars(parser.parse_args())))}))
+    print(json.dumps({"endurance": endurance(**vars(parser.parse_args()))}))

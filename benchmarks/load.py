@@ -1,11 +1,11 @@
 """The stack under particular loads. Each starts a stack of its own, and gives its figures.
 
-python benchmarks/load.py [in_flight tenants fairness memory idle]
+python benchmarks/load.py in_flight | tenants | fairness | memory | idle
 """
 
+import argparse
 import asyncio
 import json
-import sys
 import time
 from datetime import timedelta
 
@@ -66,8 +66,8 @@ async def tenants(count: int = 1_000, runs: int = 10_000) -> Figures:
             await _all_sealed(stack)
             before = await throughput(makers[:1], runs, IN_FLIGHT)
             await _all_sealed(stack)
-            await throughput(makers, 4 * runs, IN_FLIGHT)
-            many = await throughput(makers, 2 * runs, IN_FLIGHT)
+            await throughput(makers, 3 * runs // 2, IN_FLIGHT)
+            many = await throughput(makers, runs, IN_FLIGHT)
             lag = await _sealing_lag(stack)
             await _all_sealed(stack)
             one = (before + await throughput(makers[:1], runs, IN_FLIGHT)) / 2
@@ -103,7 +103,7 @@ async def _queue_at_once(stack: DevStack, runs: int) -> None:
             await other.second(change, reason="They are queued.")
 
 
-async def fairness(queued: int = 10_000, samples: int = 200) -> Figures:
+async def fairness(queued: int = 10_000, samples: int = 400) -> Figures:
     """globex runs one at a time while the workers go through acme's backlog, which starts at thrice this."""
     with stack_for(None) as stack:
         async with client(stack, "globex/maker") as quiet, client(stack, "acme/operator") as operator:
@@ -144,5 +144,7 @@ async def idle(seconds: float = 30) -> Figures:
 LOADS = {it.__name__: it for it in (in_flight, tenants, fairness, memory, idle)}
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or LOADS:
-        print(json.dumps({name: uvloop.run(LOADS[name]())}), flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("load", choices=LOADS)
+    name = parser.parse_args().load
+    print(json.dumps({name: uvloop.run(LOADS[name]())}))

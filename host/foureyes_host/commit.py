@@ -75,6 +75,7 @@ class CommitLoop:
         catalog: Catalog,
         dispatcher: Dispatcher,
         backlog: Backlog,
+        waiting: Waiting,
         settings: HostSettings,
         pushback: Pushback,
         after_commit: Callable[[Batch], None],
@@ -86,7 +87,7 @@ class CommitLoop:
         self._settings = settings
         self._pushback = pushback
         self._after_commit = after_commit
-        self._waiting = Waiting()
+        self._waiting = waiting
         self._recall_from = 0.0
         self.load = Load()
         self._wake = asyncio.Event()

@@ -30,6 +30,7 @@ from foureyes_host.sweeps.expiry import Expiry
 from foureyes_host.sweeps.hints import Hints
 from foureyes_host.sweeps.roster import Roster
 from foureyes_host.sweeps.sequencer import sequence
+from foureyes_host.turns import Waiting
 from foureyes_host.watches import Watch, Watches
 
 _Result = TypeVar("_Result")
@@ -42,8 +43,8 @@ class Core:
         self.catalog = Catalog()
         self.dispatcher = Dispatcher()
         self.pushback = Pushback(settings, self.database)
-        self.commits = self._commit_loop(self.dispatcher.work)
-        self.audit_commits = self._commit_loop(self.dispatcher.logs)
+        self.commits = self._commit_loop(self.dispatcher.work, Waiting())
+        self.audit_commits = self._commit_loop(self.dispatcher.logs, Waiting(puts_the_quiet_first=False))
         """Apart, since a seal takes a locked batch, and a summary must not wait behind its tenant's flood."""
         self.observers: list[Callable[[Batch], None]] = []
         """Each is shown every batch that has committed."""
@@ -64,9 +65,9 @@ class Core:
         self._tasks: list[asyncio.Task[None]] = []
         self._spawned: set[asyncio.Task[None]] = set()
 
-    def _commit_loop(self, backlog: Backlog) -> CommitLoop:
+    def _commit_loop(self, backlog: Backlog, waiting: Waiting) -> CommitLoop:
         shared = self.database, self.catalog, self.dispatcher
-        return CommitLoop(*shared, backlog, self.settings, self.pushback, self._after_commit)
+        return CommitLoop(*shared, backlog, waiting, self.settings, self.pushback, self._after_commit)
 
     async def __aenter__(self) -> Self:
         await check_schema(self.settings.database_url)
@@ -173,7 +174,7 @@ class Core:
             self._expirer.hurry()
 
     async def _sequence(self) -> None:
-        lanes, is_done = await sequence(self.database, self.commits.load.has_been_high())
+        lanes, is_done = await sequence(self.database, *self.commits.load.read())
         self._note_ready(lanes)
         if not is_done:
             self._sequencer.hurry()

@@ -12,9 +12,13 @@ from foureyes_host.database import Connection, Database
 from foureyes_host.settings import HostSettings
 
 
+class _NotRemembered(Exception):
+    """Of its own kind, so that no handler on the way takes it for a missing key."""
+
+
 class _NoConnection:
     def __getattr__(self, name: str) -> NoReturn:
-        raise LookupError("The batch needs more than the host remembers.")
+        raise _NotRemembered
 
 
 def can_recall(catalog: Catalog, wants: Wants) -> bool:

@@ -13,8 +13,14 @@ from foureyes_host.batch import Command
 _COMMANDS, _BYTES = 128, 16 * limits.MIB
 _FEW = 4
 """A tenant with no more than this waiting, and no deliveries that wait for a commit, is quiet."""
-_BESIDE_THE_QUIET, _BESIDE_SECONDS = 32, 1
+_BESIDE_THE_QUIET, _BESIDE_SECONDS = 12, 1
 """For this long after a quiet tenant has met a busy one, batches are this small, and so are soon over."""
+_FLOOD = 32
+"""Commands waiting, beyond what the quiet tenants account for."""
+_A_HANDFUL = 8
+"""With more quiet tenants than this in a turn, small batches would only make all of them wait longer."""
+_LATELY_SECONDS = 5
+"""A high load is remembered. Otherwise a lull lets in seals, which hold up the runs, and so prolong it."""
 
 
 class Pending(NamedTuple):
@@ -32,7 +38,8 @@ class Turn(NamedTuple):
 class Waiting:
     """One tenant's commands keep their order. Those of no tenant in particular count as one more tenant's."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, puts_the_quiet_first: bool = True) -> None:
+        self._puts_the_quiet_first = puts_the_quiet_first
         self._lines: dict[str, deque[Pending]] = {}
         self.count = self.size = 0
         self._small_until = 0.0
@@ -53,10 +60,10 @@ class Waiting:
     def take(self, backlogged: Collection[str]) -> Turn:
         """Where there are both kinds, the quiet tenants and all of them have a batch by turns."""
         quiet = [name for name, line in self._lines.items() if len(line) <= _FEW and name not in backlogged]
-        is_mixed = bool(quiet) and (bool(backlogged) or self.count > _BESIDE_THE_QUIET + _FEW * len(quiet))
-        self._was_quiet = is_mixed and not self._was_quiet
+        is_mixed = bool(quiet) and (bool(backlogged) or self.count > _FLOOD + _FEW * len(quiet))
+        self._was_quiet = is_mixed and self._puts_the_quiet_first and not self._was_quiet
         if self._was_quiet:
-            if len(quiet) <= _BESIDE_THE_QUIET // _FEW:
+            if len(quiet) <= _A_HANDFUL:
                 self._small_until = time.monotonic() + _BESIDE_SECONDS
             return Turn(self._from(quiet, _COMMANDS), 0)
         most = _BESIDE_THE_QUIET if time.monotonic() < self._small_until else _COMMANDS
@@ -87,6 +94,7 @@ class Load:
     def __init__(self) -> None:
         self._asked_at, self._idle_seconds = time.monotonic(), 0.0
         self._idle_since: float | None = None
+        self._high_until = 0.0
 
     @contextmanager
     def idle(self) -> Iterator[None]:
@@ -97,10 +105,12 @@ class Load:
             self._idle_seconds += time.monotonic() - self._idle_since
             self._idle_since = None
 
-    def has_been_high(self) -> bool:
-        """Since this was last asked."""
+    def read(self) -> tuple[bool, float]:
+        """Whether it has lately been high, and the seconds since it was last read."""
         now = time.monotonic()
+        seconds = now - self._asked_at
         idle = self._idle_seconds + (now - self._idle_since if self._idle_since else 0)
-        is_high = idle < (now - self._asked_at) / 2
+        if idle < seconds / 2:
+            self._high_until = now + _LATELY_SECONDS
         self._asked_at, self._idle_seconds, self._idle_since = now, 0, self._idle_since and now
-        return is_high
+        return now < self._high_until, seconds

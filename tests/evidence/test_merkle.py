@@ -30,7 +30,7 @@ def test_a_frontier_gives_the_root_and_the_large_subtrees():
     for size in range(len(LEAVES)):
         assert (size % 37 and size > 40) or tree.root == tree_hash(LEAVES[:size])
         tree.add(LEAVES[size])
-    spans = [(0, 256), (256, 512), (0, 512)]
+    spans = [(at, at + size) for size in (64, 128, 256, 512) for at in range(0, len(LEAVES) - size + 1, size)]
     assert tree.kept == dict(zip(spans, hashes(spans), strict=True))
 
 

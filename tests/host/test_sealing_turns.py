@@ -5,9 +5,12 @@ from foureyes_host.migrate import migrate
 from foureyes_host.sweeps.sequencer import sequence
 
 
-@pytest.mark.parametrize(("tenants", "is_busy", "short"), [(50, False, 50), (50, True, 4), (1_200, True, 10)])
+@pytest.mark.parametrize(
+    ("tenants", "is_busy", "seconds", "short"),
+    [(50, False, 0.25, 50), (50, True, 0.25, 4), (1_190, True, 0.25, 10), (1_190, True, 1, 40)],
+)
 async def test_long_stretches_are_offered_at_once_and_short_ones_in_turn(
-    empty_database, tenants, is_busy, short
+    empty_database, tenants, is_busy, seconds, short
 ):
     await migrate(empty_database)
     database = Database(empty_database)
@@ -19,6 +22,6 @@ async def test_long_stretches_are_offered_at_once_and_short_ones_in_turn(
             INSERT INTO logs (tenant, size) VALUES ('long', 500);
             INSERT INTO seals (tenant, sealed_at) VALUES ('long', now() + interval '1 hour')"""
         )
-    lanes, _ = await sequence(database, is_busy)
+    lanes, _ = await sequence(database, is_busy, seconds)
     database.close()
     assert {it.tenant for it in lanes} == {"long", *(f"t{n}" for n in range(1, short + 1))}

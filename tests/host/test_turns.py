@@ -1,11 +1,13 @@
 from collections import Counter
+from types import SimpleNamespace
 
 from foureyes import limits
-from foureyes_host.turns import Pending, Waiting
+from foureyes_host.queue.dispatcher import Dispatcher, Session
+from foureyes_host.turns import Load, Pending, Waiting
 
 
-def waiting(size=0, **counts):
-    lines = Waiting()
+def waiting(size=0, puts_the_quiet_first=True, **counts):
+    lines = Waiting(puts_the_quiet_first=puts_the_quiet_first)
     for tenant, count in counts.items():
         for number in range(count):
             lines.add(tenant, Pending((tenant, number), None, size))
@@ -53,3 +55,35 @@ def test_every_command_is_taken_once_and_in_its_tenants_order():
             taken.setdefault(tenant, []).append(number)
     assert taken == {tenant: list(range(count)) for tenant, count in counts.items()}
     assert lines.size == 0
+
+
+def test_where_nobody_is_waiting_on_an_answer_the_quiet_share_a_whole_batch():
+    whole = len(waiting(busy=1_000).take(()).pending)
+    turn = waiting(puts_the_quiet_first=False, busy=1_000, quiet=1).take(())
+    assert tenants_in(turn) == {"quiet": 1, "busy": whole - 1}
+
+
+def test_a_worker_gets_no_more_of_a_tenants_backlog_while_its_results_for_that_tenant_pile_up():
+    dispatcher = Dispatcher()
+    session = Session(SimpleNamespace(tenants=frozenset({"busy", "quiet"})), "w", print, credit=4)
+    dispatcher.offer(session, frozenset({"q"}))
+    dispatcher.note_ready([("q", "busy")])
+    session.uncommitted["busy"] = 5
+    assert not dispatcher.work.has_work()
+    dispatcher.note_ready([("q", "quiet")])
+    assert list(dispatcher.work.take_turns(1)) == [("q", "quiet")]
+    session.uncommitted["busy"] = 3
+    assert list(dispatcher.work.take_turns(1)) == [("q", "busy")]
+
+
+def test_a_high_load_is_remembered_through_a_short_lull(monkeypatch):
+    now = 100.0
+    monkeypatch.setattr("foureyes_host.turns.time", SimpleNamespace(monotonic=lambda: now))
+    load = Load()
+    now += 1
+    assert load.read() == (True, 1)
+    with load.idle():
+        now += 1
+        assert load.read() == (True, 1)
+        now += 10
+        assert load.read() == (False, 10)

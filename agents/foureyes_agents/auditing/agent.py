@@ -1,5 +1,7 @@
 """Follows each tenant's log: it seals each stretch, and closes each finished run with a summary."""
 
+import asyncio
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -18,6 +20,8 @@ from foureyes_agents.auditing.witness import Rewritten, Witness
 
 _log = logs.get_logger()
 _CATCH_UP = 5_000
+_RECORDS_AT_A_TIME, _RUNS_AT_A_TIME, _AT_ONCE = 2_000, 100, 5
+"""A busy host is slow to answer each call, so a long stretch is read in parts, side by side."""
 
 
 class AuditAgent(RoutedAgent):
@@ -33,7 +37,9 @@ class AuditAgent(RoutedAgent):
     async def on_log(self, message: LogGrew, ctx: MessageContext) -> Seal:
         client, tenant = self._client.for_tenant(message.tenant), message.tenant
         lines = await _read(client, tenant, message.start, message.end)
-        await self._summarize(client, _endings(lines))
+        finished = _endings(lines)
+        parts = _parts(0, len(finished), _RUNS_AT_A_TIME)
+        await asyncio.gather(*(self._summarize(client, finished[first:last]) for first, last in parts))
         if gap := self._witness.resume(tenant, lines):
             _log.warning("audit.resumed", tenant=tenant, sealed=gap.sealed, kept=gap.kept, by=gap.by)
         try:
@@ -122,7 +128,18 @@ class AuditAgent(RoutedAgent):
             _log.error("audit.summary_refused", run_id=run_id, exc_info=error)
 
 
+def _parts(start: int, end: int, size: int) -> list[tuple[int, int]]:
+    """Of that size, unless they would be too many."""
+    size = max(size, math.ceil((end - start) / _AT_ONCE))
+    return [(first, min(first + size, end)) for first in range(start, end, size)]
+
+
 async def _read(client: Client, tenant: str, start: int, end: int) -> list[bytes]:
+    parts = (_read_part(client, tenant, *it) for it in _parts(start, end, _RECORDS_AT_A_TIME))
+    return [line for lines in await asyncio.gather(*parts) for line in lines]
+
+
+async def _read_part(client: Client, tenant: str, start: int, end: int) -> list[bytes]:
     """A record that has been removed is reported, and is an empty line."""
     lines: list[bytes] = []
     while (position := start + len(lines)) < end:

@@ -1,7 +1,7 @@
 """Which connected runtime gets which lane's deliveries. All of it is a hint: the database has the truth."""
 
 import itertools
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -22,6 +22,12 @@ class Session:
     credit: int = 0
     queues: frozenset[str] = field(default_factory=frozenset)
     is_open: bool = True
+    uncommitted: Counter[str] = field(default_factory=Counter)
+    """How many of its results for each tenant wait for a commit."""
+
+    def may_claim(self, tenant: str) -> bool:
+        """Or a worker that is quicker than the host would turn a backlog into results that wait in memory."""
+        return self.credit > 0 and tenant in self.caller.tenants and self.uncommitted[tenant] <= self.credit
 
 
 class Backlog:
@@ -33,8 +39,9 @@ class Backlog:
 
     def has_work(self) -> bool:
         return any(
-            session.credit > 0 and not session.caller.tenants.isdisjoint(tenants)
+            session.credit > 0 and any(map(session.may_claim, tenants))
             for queue, tenants in self.lanes.items()
+            if tenants
             for session in self._sessions.get(queue, ())
         )
 
@@ -52,7 +59,7 @@ class Backlog:
         waiting: defaultdict[Session, list[list[Lane]]] = defaultdict(list)
         for queue, tenants in self.lanes.items():
             for session in self._sessions.get(queue, ()) if tenants else ():
-                own = (Lane(queue, tenant) for tenant in tenants if tenant in session.caller.tenants)
+                own = (Lane(queue, tenant) for tenant in tenants if session.may_claim(tenant))
                 if lanes := list(itertools.islice(own, max(session.credit, 0))):
                     waiting[session].append(lanes)
         rounds = {

@@ -46,9 +46,9 @@ class Seals:
             )
         async with self._core.database.connection() as connection:
             size = await connection.fetchval(SQL["log_size"], tenant) or 0
-            if any(end > size for _, end in spans):
+            if (last := max((end for _, end in spans), default=0)) > size:
                 raise Conflict(f"The log has only {size:,} records.")
-            return records_pb2.Hashes(hashes=await Tree(connection, tenant, size).hashes(spans))
+            return records_pb2.Hashes(hashes=await Tree(connection, tenant, last).hashes(spans))
 
     async def BeginExport(self, request: records_pb2.BeginExportRequest, call: Call) -> records_pb2.Export:
         tenant, since, until = (

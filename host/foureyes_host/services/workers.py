@@ -110,11 +110,8 @@ class _Stream:
         kind = operation.WhichOneof("kind") or ""
         try:
             command = self._command(kind, operation)
-            if isinstance(command, attempts.Report) and command.lease.delivery_id.startswith(log.PREFIX):
-                sealed = self._core.audit_commits.submit(command, command.tenant)
-                sealed.add_done_callback(partial(self._committed, operation.id, kind))
-            elif isinstance(command, attempts.Report):
-                self._submit(operation.id, kind, command, command.tenant)
+            if isinstance(command, attempts.Report):
+                self._report(operation.id, kind, command)
             elif isinstance(command, messages.Publish) and command.is_request:
                 answer = self._core.start_run(command, command.tenant)
                 answer.add_done_callback(partial(self._committed, operation.id, kind))
@@ -130,6 +127,19 @@ class _Stream:
 
     def _submit(self, id: int, kind: str, command: Command[Any], tenant: str) -> None:
         self._core.commits.submit(command, tenant).add_done_callback(partial(self._committed, id, kind))
+
+    def _report(self, id: int, kind: str, report: attempts.Report) -> None:
+        core, session, tenant = self._core, self._session, report.tenant
+
+        def committed(answer: asyncio.Future[Any]) -> None:
+            session.uncommitted[tenant] -= 1
+            if session.uncommitted[tenant] == session.credit:
+                core.hand_out()
+            self._committed(id, kind, answer)
+
+        session.uncommitted[tenant] += 1
+        loop = core.audit_commits if report.lease.delivery_id.startswith(log.PREFIX) else core.commits
+        loop.submit(report, tenant).add_done_callback(committed)
 
     def _command(self, kind: str, it: workers_pb2.Operation) -> Command[Any]:
         session, caller = self._session, self._session.caller

@@ -62,14 +62,14 @@ SELECT tenant, start, ts, chains, seqs FROM placed;
 
 -- name: logs_to_offer
 -- One stretch at a time for each tenant, which is what keeps one audit agent active for it.
--- All that have $1 records or more. Of the others, those sealed longest ago: $2, or one in $4 if that is more.
+-- All that have $1 records or more. Of the others, those sealed longest ago: $2, or the share $4 if that is more.
 SELECT tenant, offered, size, coalesce(sealed, 0), clock_timestamp() + $3::interval FROM (
     SELECT *, row_number() OVER (alike ORDER BY sealed_at NULLS FIRST) AS place, count(*) OVER alike AS waiting
     FROM logs LEFT JOIN LATERAL (SELECT sealed, sealed_at FROM seals WHERE tenant = logs.tenant LIMIT 1) AS seal ON true
     WHERE size > offered AND (SELECT id FROM deliveries WHERE id = logs.delivery_id) IS NULL
     WINDOW alike AS (PARTITION BY size - offered >= $1)
 ) AS behind
-WHERE size - offered >= $1 OR place <= $2 OR (place - 1) * $4 < waiting;
+WHERE size - offered >= $1 OR place <= $2 OR place - 1 < waiting * $4::float;
 
 -- name: mark_offered
 UPDATE logs SET offered = new.offered, delivery_id = new.delivery_id

@@ -6,7 +6,7 @@ from hashlib import sha256
 Span = tuple[int, int]
 EMPTY = sha256().digest()
 
-KEPT_LEAVES = 256
+KEPT_LEAVES = 64
 """A host keeps the hash of each whole subtree of this many leaves or more, and computes the rest."""
 
 
