@@ -2,7 +2,7 @@
 
     python benchmarks/table.py [compare in_flight tenants fairness memory idle endurance]
 
-Each part runs in a process of its own. All of them take about 45 minutes, of which `endurance` is most.
+Each part runs in a process of its own. All of them take about 90 minutes, of which `endurance` is most.
 """
 
 import json
