@@ -44,6 +44,7 @@ SILENCE_SECONDS = 15
 #
 # For the same reason, a join on a key is written `key = ANY(ARRAY[other])`. A plain `=` could be merged, so
 # the planner considers reading the whole index, and does so for a table that was empty at its last vacuum.
+# A key that is put together from several places is looked up laterally, or only a part of it may be used.
 _SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
     **dict.fromkeys(["jit", "enable_seqscan", "enable_bitmapscan", "enable_hashjoin"], "off"),

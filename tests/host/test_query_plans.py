@@ -1,6 +1,7 @@
 """A plan is made once for a connection, often while its tables are empty, and must suit them when full."""
 
 import json
+import re
 
 import pytest
 
@@ -51,6 +52,34 @@ async def scans_of(connection, name):
 def is_by_primary_key(scan, keys):
     columns = keys.get(scan.get("Index Name"))
     return bool(columns) and all(f"({column} = " in scan.get("Index Cond", "") for column in columns)
+
+
+@pytest.mark.parametrize("upkeep", ["SELECT", "VACUUM ANALYZE"])
+async def test_no_query_enters_an_index_by_a_later_column(empty_database, upkeep):
+    """That reads the whole index, though the plan shows no filter."""
+    await migrate(empty_database)
+    async with connect(empty_database) as connection:
+        await connection.execute(upkeep)
+        first = await connection.fetch(
+            "SELECT indexrelid::regclass::text, attname::text FROM pg_index"
+            " JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]"
+        )
+        await connection.execute(BEGIN)
+        sideways = {
+            (name, scan["Index Name"])
+            for name in SQL.keys() - ONLY_FOR_A_SCRAPE
+            for scan in await scans_of(connection, name)
+            if (column := dict(first).get(scan.get("Index Name")))
+            and not re.search(rf"\b{column}\b", scan.get("Index Cond", column))
+            and scan["Relation Name"] not in MAY_PASS_OVER_ROWS
+        }
+    assert sorted(sideways) == []
+
+
+def test_the_end_of_a_range_is_found_by_order_and_limit():
+    """A `max` that was planned for a small table reads the whole range."""
+    ends = {name for name, text in SQL.items() if re.search(r"SELECT m(in|ax)\(\w+\) FROM", text)}
+    assert ends == {"unpark_tenant", "last_unsequenced"}
 
 
 @pytest.mark.parametrize("upkeep", ["SELECT", "VACUUM ANALYZE"])

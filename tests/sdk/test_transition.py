@@ -26,6 +26,9 @@ class Watched(Engine):
         self.approvers, self.opened_at, self.used = defaultdict(set), {}, set()
         self.authors = set()
         self.parents, self.waits_for = {}, {}
+        self.without_shortcuts = copy.copy(graph)
+        self.without_shortcuts.shape = copy.copy(graph.shape)
+        self.without_shortcuts.shape.straight_on = {}
         super().__init__(graph, request)
 
     def apply(self, event):
@@ -33,7 +36,7 @@ class Watched(Engine):
         untouched = self.run
         decision = self.decide(event)
         everything = Known(dict(self.steps), self.values, set(self.steps))
-        again = transition(self.graph, self.run, everything, event, self.now)
+        again = transition(self.without_shortcuts, self.run, everything, event, self.now)
         assert again._replace(refusal=None) == decision._replace(refusal=None)
         assert (untouched, everything.steps) == (before, self.steps)
 

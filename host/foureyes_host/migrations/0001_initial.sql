@@ -182,7 +182,8 @@ CREATE TABLE open_gates (
     due_at timestamptz,  -- when it next escalates or expires
     opened_at timestamptz NOT NULL
 );
-CREATE INDEX open_gates_by_tenant ON open_gates (tenant, id);
+-- Only for lists and counts, which repeat its predicate, so that no lookup by key takes it.
+CREATE INDEX open_gates_by_tenant ON open_gates (tenant, id) WHERE tenant <> '';
 CREATE INDEX open_gates_by_time ON open_gates (due_at) WHERE due_at IS NOT NULL;
 
 -- The inboxes: a row for each group that may decide an open gate.

@@ -118,9 +118,10 @@ WHERE state = 'leased' AND run_id IS NOT NULL AND tenant || '' = ANY($1::text[])
 -- name: count_waiting
 -- For each tenant, up to $2 of the steps that no worker has. Hops from each queue with a ready row to the next.
 WITH RECURSIVE queues (name) AS (
-    SELECT min(queue) FROM deliveries WHERE state = 'ready' AND queue > 'step:'
+    (SELECT queue FROM deliveries WHERE state = 'ready' AND queue > 'step:' ORDER BY queue LIMIT 1)
     UNION ALL
-    SELECT (SELECT min(queue) FROM deliveries WHERE state = 'ready' AND queue > name) FROM queues WHERE name IS NOT NULL
+    SELECT queue FROM queues
+    CROSS JOIN LATERAL (SELECT queue FROM deliveries WHERE state = 'ready' AND queue > name ORDER BY queue LIMIT 1) AS next
 )
 SELECT wanted.tenant, (
     SELECT count(*) FROM (

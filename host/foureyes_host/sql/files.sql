@@ -24,24 +24,25 @@ LIMIT 10 FOR UPDATE SKIP LOCKED;
 
 -- name: lock_files
 -- The lock keeps them from being deleted as unused before this transaction has referred to them.
-SELECT sha256, size FROM unnest($2::text[]) AS wanted (sha256) JOIN files USING (sha256)
-WHERE tenant = $1 FOR KEY SHARE OF files;
+SELECT file.* FROM unnest($2::text[]) AS wanted (sha256)
+CROSS JOIN LATERAL (SELECT sha256, size FROM files WHERE sha256 = wanted.sha256 AND tenant = $1 LIMIT 1 FOR KEY SHARE) AS file;
 
 -- name: use_files
 WITH used AS (
-    UPDATE files SET unused_since = NULL FROM unnest($2::text[]) AS wanted (sha256)
-    WHERE files.sha256 = wanted.sha256 AND tenant = $1 AND unused_since + '0'::interval IS NOT NULL
+    UPDATE files SET unused_since = NULL
+    WHERE sha256 = ANY($2::text[]) AND tenant = $1 AND unused_since + '0'::interval IS NOT NULL
 )
 INSERT INTO run_files (run_id, sha256, step, tenant) SELECT $3, unnest($2::text[]), $4, $1 ON CONFLICT DO NOTHING;
 
 -- name: files_of_run
 SELECT sha256, size, step FROM unnest($3::text[]) AS wanted (sha256)
-JOIN run_files USING (sha256) JOIN files USING (sha256) WHERE run_id = $2 AND files.tenant = $1;
+CROSS JOIN LATERAL (SELECT step FROM run_files WHERE run_id = $2 AND sha256 = wanted.sha256 OFFSET 0) AS used
+CROSS JOIN LATERAL (SELECT size FROM files WHERE sha256 = wanted.sha256 AND tenant = $1 LIMIT 1) AS file;
 
 -- name: read_file_part
 SELECT data, part + 1 = parts AS is_last, unused_since IS NULL AS is_used
 FROM (SELECT * FROM files WHERE sha256 = $2 AND tenant = $1 LIMIT 1) AS file
-JOIN file_parts ON file_id = ANY(ARRAY[id]) AND part = $3;
+CROSS JOIN LATERAL (SELECT part, data FROM file_parts WHERE file_id = file.id AND part = $3 LIMIT 1) AS piece;
 
 -- name: get_delivery
 SELECT * FROM deliveries WHERE id = $1;

@@ -13,7 +13,7 @@ SELECT tenant, name FROM stages UNION SELECT tenant, name FROM agent_types;
 
 -- name: tenant_metrics
 SELECT name AS tenant,
-    (SELECT count(*) FROM open_gates WHERE tenant = tenants.name) AS open_gates,
+    (SELECT count(*) FROM open_gates WHERE tenant <> '' AND tenant = tenants.name) AS open_gates,
     coalesce(size - signed, 0) + coalesce(waiting.records, 0) AS unsealed_records,
     coalesce(extract(epoch FROM clock_timestamp() + $1::interval - least(waiting.since, (
         SELECT ts FROM log_segments WHERE tenant = tenants.name AND start <= signed AND signed < size

@@ -20,9 +20,10 @@ SELECT name FROM stages WHERE tenant = $1 UNION SELECT name FROM agent_types WHE
 -- name: count_backlogs
 -- Hops from each queue that has a ready row to the next. A message held behind another counts as ready.
 WITH RECURSIVE queues (name) AS (
-    SELECT min(queue) FROM deliveries WHERE state = 'ready' AND queue > ''
+    (SELECT queue FROM deliveries WHERE state = 'ready' AND queue > '' ORDER BY queue LIMIT 1)
     UNION ALL
-    SELECT (SELECT min(queue) FROM deliveries WHERE state = 'ready' AND queue > name) FROM queues WHERE name IS NOT NULL
+    SELECT queue FROM queues
+    CROSS JOIN LATERAL (SELECT queue FROM deliveries WHERE state = 'ready' AND queue > name ORDER BY queue LIMIT 1) AS next
 )
 SELECT name AS queue, 'ready' AS state, count(*), min(due_at) FROM queues
 CROSS JOIN LATERAL (

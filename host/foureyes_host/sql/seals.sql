@@ -38,11 +38,11 @@ SELECT size FROM exports WHERE tenant = $1 ORDER BY id DESC LIMIT 50;
 -- name: first_position_since
 -- Commits are placed in the order in which they became visible, which their times follow only to within minutes.
 SELECT min(start + 0) FROM log_segments WHERE tenant || '' = $1 AND ts >= $2
-    AND ts <= (SELECT min(ts) FROM log_segments WHERE tenant || '' = $1 AND ts >= $2) + interval '5 minutes';
+    AND ts <= (SELECT ts FROM log_segments WHERE tenant || '' = $1 AND ts >= $2 ORDER BY ts LIMIT 1) + interval '5 minutes';
 
 -- name: last_position_before
 SELECT max(start + cardinality(seqs)) FROM log_segments WHERE tenant || '' = $1 AND ts < $2
-    AND ts >= (SELECT max(ts) FROM log_segments WHERE tenant || '' = $1 AND ts < $2) - interval '5 minutes';
+    AND ts >= (SELECT ts FROM log_segments WHERE tenant || '' = $1 AND ts < $2 ORDER BY ts DESC LIMIT 1) - interval '5 minutes';
 
 -- name: segment_at
 SELECT * FROM log_segments WHERE tenant = $1 AND start = $2;

@@ -13,7 +13,7 @@ ORDER BY found.run_id DESC LIMIT $8;
 SELECT found.start, (SELECT cardinality(seqs) FROM log_segments WHERE tenant = $1 AND start = found.start)
 FROM log_tags found
 WHERE tenant = $1 AND tag = ($2::text[])[1] AND start < $4
-    AND start >= (SELECT max(start) FROM log_segments WHERE tenant = $1 AND start <= $3)
+    AND start >= (SELECT start FROM log_segments WHERE tenant = $1 AND start <= $3 ORDER BY start DESC LIMIT 1)
     AND (
         SELECT count(*) FROM log_tags WHERE tenant = $1 AND tag = ANY($2::text[]) AND start = found.start
     ) = cardinality($2::text[])

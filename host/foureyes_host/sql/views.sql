@@ -41,7 +41,7 @@ ORDER BY id DESC LIMIT $8;
 
 -- name: list_gates
 SELECT id, (SELECT workflow FROM runs WHERE runs.id = run_id) FROM open_gates
-WHERE tenant = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT $4;
+WHERE tenant <> '' AND tenant = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT $4;
 
 -- name: list_inbox
 -- It looks at no more than $8 gates of each group.
@@ -67,9 +67,12 @@ SELECT * FROM (
     CROSS JOIN LATERAL (SELECT * FROM open_gates WHERE id = wanted.id LIMIT 1) AS gate
     JOIN runs ON runs.id = ANY(ARRAY[gate.run_id])
     JOIN steps ON steps.run_id = ANY(ARRAY[gate.run_id]) AND steps.name = gate.name AND steps.round = gate.round
-    LEFT JOIN payloads subject ON subject.chain = ANY(ARRAY[gate.run_id])
-        AND subject.digest = steps.gate ->> 'digest'
-    LEFT JOIN payloads request ON request.chain = ANY(ARRAY[gate.run_id]) AND request.digest = runs.request
+    LEFT JOIN LATERAL (
+        SELECT salt, body FROM payloads WHERE chain = runs.id AND digest = steps.gate ->> 'digest' LIMIT 1
+    ) AS subject ON true
+    LEFT JOIN LATERAL (
+        SELECT salt, body FROM payloads WHERE chain = runs.id AND digest = runs.request LIMIT 1
+    ) AS request ON true
 ) AS page
 WHERE coalesce(bytes_before, 0) < $2 ORDER BY place;
 
@@ -112,7 +115,7 @@ SELECT line, salt, body FROM (
         FROM log_segments
         CROSS JOIN LATERAL unnest(chains, seqs) WITH ORDINALITY AS entry (chain, seq, place)
         WHERE tenant = $1 AND start < $3
-            AND start >= (SELECT max(start) FROM log_segments WHERE tenant = $1 AND start <= $2)
+            AND start >= (SELECT start FROM log_segments WHERE tenant = $1 AND start <= $2 ORDER BY start DESC LIMIT 1)
             AND start + place - 1 >= $2 AND start + place - 1 < $3
         ORDER BY 1 OFFSET 0
     ) AS entry

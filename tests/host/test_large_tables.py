@@ -1,0 +1,137 @@
+"""What the host's statements really read while it works beside large tables, as auto_explain reports it."""
+
+import json
+
+import pytest
+
+from foureyes_host.connections import open_connection
+from foureyes_host.database import SQL
+from foureyes_host.migrate import migrate
+from tests.host.test_query_plans import scans
+from tests.support.payments import Payments, gate_of, settled, submit, vote
+from tests.support.system import System, until
+
+ROWS = 30_000
+MOST_ROWS, MOST_PAGES_A_ROW = 500, 8
+
+# Copies of a real row, of the same tenant and queue, with these columns changed.
+ID = "lpad(n::text, 25, '0')"
+COPIES = {
+    "runs": f"'id', {ID}, 'key', {ID}",
+    "run_tags": f"'run_id', {ID}",
+    "steps": f"'run_id', {ID}",
+    "records": f"'chain', {ID}",
+    "payloads": f"'chain', {ID}",
+    "open_gates": f"'id', {ID}, 'run_id', {ID}",
+    "gate_groups": f"'gate_id', {ID}, 'due_at', now() + interval '1 year'",
+    "log_segments": "'start', -n, 'chains', ARRAY['old'], 'seqs', ARRAY[1]",
+    "log_tags": "'start', -n",
+}
+ALARMS = f"INSERT INTO alarms SELECT {ID}, now() + interval '1 day' FROM generate_series(1, {ROWS}) AS n"
+BACKLOG = f"""
+INSERT INTO deliveries (
+    id, tenant, queue, run_id, envelope, state, due_at, attempt, attempt_base, reported, notes, effect_attempt
+)
+SELECT {ID}, 'a-busy-tenant', 'step:triage/triage@1', {ID}, '{{}}', 'ready', now(), 0, 0, 0, 0, 0
+FROM generate_series(1, {ROWS}) AS n
+"""
+EXPLAIN_TO_THE_CLIENT = "LOAD 'auto_explain'" + "".join(
+    f"; SET auto_explain.log_{it}"
+    for it in (
+        "min_duration = 0",
+        "level = notice",
+        "format = json",
+        "analyze = on",
+        "timing = off",
+        "buffers = on",
+        "nested_statements = on",
+    )
+)
+HOT = {
+    *("claim_deliveries", "due_lanes", "expired", "lock_runs", "lock_deliveries", "get_steps"),
+    *("sequence_records", "logs_to_offer", "read_log", "read_runs", "get_run", "list_runs", "list_inbox"),
+}
+
+
+@pytest.fixture
+def executed(monkeypatch):
+    plans = []
+
+    def hear(_, notice):
+        if notice.message.startswith("duration:"):
+            plans.append(json.loads(notice.message.partition("plan:")[2]))
+
+    async def explaining(url, **options):
+        connection = await open_connection(url, **options)
+        await connection.execute(EXPLAIN_TO_THE_CLIENT)
+        connection.add_log_listener(hear)
+        return connection
+
+    monkeypatch.setattr("foureyes_host.database.open_connection", explaining)
+    return plans
+
+
+async def work(system, payments):
+    """A run that waits for its worker, then for two votes, and is then read and sealed."""
+    maker, auditor = await system.client("acme/maker"), await system.client("acme/auditor")
+    submitted = await maker.submit("pay", {"amount": "5000"})
+    async with system.worker(payments.app, "triage"):
+        run = await submitted.wait()
+    gate = await gate_of(system, run)
+    assert await (await system.client("acme/checker1")).inbox(limit=2)
+    for checker in ("acme/checker1", "acme/checker2"):
+        await vote(system, checker, gate)
+    assert (await settled(system, run)).stop_reason == "approved"
+    assert run.run_id in [it.run_id for it in await maker.list_runs(limit=5)]
+    await maker.get_run(run.run_id)
+
+    async def is_sealed():
+        log = await auditor.get_log()
+        return log.sealed == log.size and await system.events(run.run_id, "run.summarized")
+
+    await until(is_sealed)
+
+
+def pages_of(plan):
+    return plan["Shared Hit Blocks"] + plan["Shared Read Blocks"]
+
+
+def is_wasteful(scan):
+    loops = scan["Actual Loops"]
+    rows = (scan["Actual Rows"] + scan.get("Rows Removed by Filter", 0)) * loops
+    pages = pages_of(scan) - sum(map(pages_of, scan.get("Plans", ())))
+    return rows > MOST_ROWS or pages > MOST_PAGES_A_ROW * (rows + loops + 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("upkeep", ["SELECT", "ANALYZE"])
+async def test_no_statement_of_a_run_reads_more_because_the_tables_are_large(
+    empty_database, executed, upkeep
+):
+    """Without ANALYZE, the host keeps the plans that it made while the tables were small."""
+    await migrate(empty_database)
+    payments = Payments()
+    async with System(empty_database, lease_seconds=600) as system:
+        await system.deploy(payments.app, without=["triage"])
+        async with system.worker(payments.app, "triage"):
+            await submit(system)
+        await work(system, payments)
+        filling = [
+            f"INSERT INTO {table} SELECT copy.* FROM generate_series(1, {ROWS}) AS n, jsonb_populate_record("
+            f"(SELECT it FROM {table} AS it LIMIT 1), jsonb_build_object({changes})) AS copy"
+            for table, changes in COPIES.items()
+        ]
+        for statement in [*filling, ALARMS, BACKLOG, upkeep]:
+            await system.sql(statement)
+        executed.clear()
+        await work(system, payments)
+
+    names = {text: name for name, text in SQL.items()}
+    assert {names.get(it["Query Text"]) for it in executed} >= HOT
+    wasteful = {
+        (names.get(it["Query Text"], it["Query Text"]), scan.get("Index Name", scan["Relation Name"]))
+        for it in executed
+        for scan in scans(it["Plan"])
+        if is_wasteful(scan) and not scan["Relation Name"].startswith("pg_")
+    }
+    assert wasteful == set()
