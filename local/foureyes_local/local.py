@@ -114,13 +114,14 @@ class Local:
         folder = Path(self._exits.enter_context(TemporaryDirectory(prefix="foureyes-witness-")))
         self._witness = self._exits.enter_context(closing(Witness(folder)))
         self.witness_key = folder / signing.PUBLIC
+        # On the way out, deliveries stop first, then handlers, and last the links that handlers write to.
+        leases = {role: self._runtime_of(f"worker/{role}") for role in [*self._app.roles, AUDIT]}
         self.runtime = LocalRuntime(stages, self._start_run)
         self.runtime.start()
         self._exits.push_async_callback(self.runtime.close)
-        await asyncio.gather(*(self._serve(role, stages) for role in [*self._app.roles, AUDIT]))
+        await asyncio.gather(*(self._serve(role, it, stages) for role, it in leases.items()))
 
-    async def _serve(self, role: str, stages: Sequence[str]) -> None:
-        leases = self._runtime_of(f"worker/{role}")
+    async def _serve(self, role: str, leases: RuntimeWithin, stages: Sequence[str]) -> None:
         skills = [skill for skill in self._app.skills if skill.role == role]
         if role == AUDIT:
             await register_audit(
@@ -130,6 +131,7 @@ class Local:
             await register_role(self.runtime, skills, leases.journal, partial(self._models.get, role))
         await leases.relay(role, stages if role == AUDIT else [role], self.runtime)
         await leases.serve(skills)
+        self._exits.push_async_callback(leases.stop, 0)
 
     async def _add_key(self, identity: Identity) -> None:
         key, token = NewKey.make(Scope(*identity))

@@ -1,6 +1,8 @@
 """Joins a host in this process to agents on a `SingleThreadedAgentRuntime`."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from autogen_core import (
@@ -22,6 +24,8 @@ from foureyes.values import Request
 from foureyes_host.channel import connect_within
 from foureyes_host.services.guard import Route
 from foureyes_workers.process import RoleRuntime
+
+_CANCEL_SECONDS = 2
 
 
 class LocalRuntime(SingleThreadedAgentRuntime):
@@ -49,6 +53,16 @@ class LocalRuntime(SingleThreadedAgentRuntime):
             await super().publish_message(
                 message, topic_id, sender=sender, cancellation_token=cancellation_token, message_id=message_id
             )
+
+    async def close(self) -> None:
+        """AutoGen's own leaves its handlers running, and they would go on to call a host that has gone."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CANCEL_SECONDS):
+                while handlers := list(self._background_tasks):
+                    for handler in handlers:
+                        handler.cancel()
+                    await asyncio.wait(handlers)
+        await super().close()
 
 
 class RuntimeWithin(RoleRuntime):

@@ -16,8 +16,12 @@ from autogen_core import (
 
 from foureyes import App, InvalidInput, NotFound, Refused, Request, Retry, StepContext, Triage
 from foureyes_agents.roles import RoleAgent
+from foureyes_host.database import connect
+from foureyes_host.migrate import migrate
 from foureyes_local import Local
+from foureyes_local.clean_database import clean_database
 from tests.support.payments import Payments, one_step
+from tests.support.system import until
 
 ORDER = {"amount": "5000", "note": "rent"}
 
@@ -177,3 +181,44 @@ async def test_a_step_that_runs_past_its_timeout_is_stopped_and_no_database_need
 @pytest.mark.parametrize("foureyes_app", [None, App()])
 async def test_it_runs_with_no_workflow(local):
     assert await local.client("acme/maker").list_workflows() == []
+
+
+async def test_no_handler_outlives_it(_foureyes_database):
+    started = asyncio.Semaphore(0)
+
+    async def hang(ctx: StepContext, text: str) -> str:
+        try:
+            started.release()
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(1)
+
+    class Stuck(RoutedAgent):
+        @message_handler
+        async def add(self, message: Add, ctx: MessageContext) -> None:
+            started.release()
+            await asyncio.Event().wait()
+
+    await clean_database(_foureyes_database)
+    before = asyncio.all_tasks()
+    async with Local(one_step(hang), database_url=_foureyes_database) as local:
+        await Stuck.register(local.runtime, "stuck", lambda: Stuck("Never ends."))
+        await local.runtime.publish_message(Add(1), TopicId("stuck:", "acme"))
+        await local.client("acme/maker").submit("job", "Hello")
+        for _ in range(2):
+            await started.acquire()
+    assert asyncio.all_tasks() == before
+
+
+async def test_the_database_is_cleaned_though_a_last_commit_takes_its_locks_in_another_order(empty_database):
+    await migrate(empty_database)
+    async with connect(empty_database) as late, connect(empty_database) as watcher:
+        await late.execute("BEGIN; LOCK records IN ROW EXCLUSIVE MODE")
+        cleaning = asyncio.create_task(clean_database(empty_database))
+        held = (
+            "SELECT relation::regclass::text FROM pg_locks WHERE granted AND mode = 'ShareLock' AND pid ="
+            " (SELECT pid FROM pg_locks WHERE NOT granted AND relation = 'records'::regclass)"
+        )
+        table = await until(lambda: watcher.fetchval(held))
+        await late.execute(f"SET deadlock_timeout = '1min'; LOCK {table} IN ROW EXCLUSIVE MODE; COMMIT")
+        await cleaning
