@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import io
 import json
@@ -104,6 +105,27 @@ async def test_the_agent_catches_up_after_being_away_and_writes_each_summary_onc
     summaries = [it for it in await system.log() if it.event_type == "run.summarized"]
     assert [(it.run_id, it.data["intact"]) for it in summaries] == [(run.run_id, True) for run in runs]
     assert unfinished.state == "waiting"
+
+
+async def test_an_agent_that_stops_while_a_stretch_is_being_leased_to_it_hands_that_back(
+    system, payments, monkeypatch
+):
+    loop, leased = system.host.core.audit_commits, asyncio.Event()
+    commit = loop._commit_locked
+
+    async def slowly(*arguments):
+        made = await commit(*arguments)
+        if made.handout._ready and not leased.is_set():
+            leased.set()
+            await asyncio.sleep(1)
+        return made
+
+    monkeypatch.setattr(loop, "_commit_locked", slowly)
+    run = await submit(system, "5")
+    async with system.worker(payments.app, "audit"):
+        await leased.wait()
+    await system.add_worker(payments.app, "audit")
+    assert (await summary_of(system, run)).data["intact"]
 
 
 def _edit(old, new):

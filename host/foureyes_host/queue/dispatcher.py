@@ -81,11 +81,36 @@ class Backlog:
         return turns
 
 
+class Unsent:
+    """The batches, of either commit loop, that may have leased deliveries which they have not yet sent."""
+
+    def __init__(self) -> None:
+        self._batches: set[object] = set()
+        self._waiting: deque[tuple[set[object], Callable[[], None]]] = deque()
+
+    def add(self, batch: object) -> None:
+        self._batches.add(batch)
+
+    def discard(self, batch: object) -> None:
+        self._batches.discard(batch)
+        self._call_due()
+
+    def after(self, call: Callable[[], None]) -> None:
+        """Call this once those that there are now have been sent or rolled back."""
+        self._waiting.append((set(self._batches), call))
+        self._call_due()
+
+    def _call_due(self) -> None:
+        while self._waiting and self._waiting[0][0].isdisjoint(self._batches):
+            self._waiting.popleft()[1]()
+
+
 class Dispatcher:
     def __init__(self) -> None:
         self._sessions: dict[str, deque[Session]] = {}
         self.work, self.logs = Backlog(self._sessions), Backlog(self._sessions)
         """Each has a commit loop of its own."""
+        self.unsent = Unsent()
         self._held_back: dict[str, dict[Lane, None]] = {}
         self._is_stopping = False
 

@@ -67,6 +67,7 @@ class Handout:
         self._ready: list[tuple[Session, workers_pb2.Delivery]] = []
 
     async def prepare(self, batch: Batch) -> None:
+        self._dispatcher.unsent.add(self)
         self._dispatcher.release(it.tenant for it in batch.deliveries.released() if it.run_id)
         matches = await self._from_backlog(batch)
         taken = {delivery.id for _, delivery in matches}
@@ -139,8 +140,10 @@ class Handout:
         """After the commit."""
         for session, delivery in self._ready:
             session.deliver(delivery)
+        self._dispatcher.unsent.discard(self)
 
     def refund(self) -> None:
         """After a rollback. The next poll finds the lanes again."""
         for session in self._spent:
             session.credit += 1
+        self._dispatcher.unsent.discard(self)

@@ -191,20 +191,26 @@ class _Stream:
             self._refuse(id, kind, error)
         elif kind == "result" and self._serves_steps:
             self._acknowledge_later(id)
+        elif kind == "offer":
+            self._offer(id, answer.result())
         elif kind == "call":
             self._await_reply(id, answer.result())
         else:
             ack, result = workers_pb2.Ack(id=id), answer.result()
             match kind:
-                case "offer":
-                    self._core.dispatcher.offer(self._session, result)
-                    self._core.roster.note(self._session)
-                    self._core.poll.hurry()
                 case "is_idle":
                     ack.is_idle = result
                 case "get_state":
                     ack.state.version, ack.state.body = result
             self._acknowledge(ack)
+
+    def _offer(self, id: int, queues: frozenset[str]) -> None:
+        """A runtime that is stopping hangs up at the acknowledgement, so that must follow every delivery."""
+        core = self._core
+        core.dispatcher.offer(self._session, queues)
+        core.roster.note(self._session)
+        core.poll.hurry()
+        core.dispatcher.unsent.after(partial(self._acknowledge, workers_pb2.Ack(id=id)))
 
     def _refuse(self, id: int, kind: str, error: FoureyesError) -> None:
         ack = workers_pb2.Ack(id=id, error=wire.to_error(error))
