@@ -7,7 +7,9 @@ import argparse
 import asyncio
 import json
 import time
+from collections import Counter
 from datetime import timedelta
+from typing import Any
 
 import uvloop
 from load_app import MODEL_SECONDS, app, slow
@@ -49,7 +51,24 @@ async def in_flight(steps: int = 5_000, warm_up: float = 10, seconds: float = 16
     return {"steps_per_s": rate, "share_of_best": rate * MODEL_SECONDS / steps}
 
 
-async def tenants(count: int = 1_000, runs: int = 10_000) -> Figures:
+async def _used(stack: DevStack) -> Counter[str]:
+    """So far: the milliseconds of processor time of each part, and the kilobytes of WAL."""
+    parts = {name: [pid] for name, pid in stack.pids.items() if name != "postgres"}
+    parts["postgres"] = await postgres_pids(stack)
+    used = {f"{name}_ms": round(1000 * cpu_seconds(pids)) for name, pids in parts.items()}
+    async with connect(stack.database_url) as connection:
+        wal = await connection.fetchval("SELECT pg_current_wal_lsn() - '0/0'")
+    return Counter(used, client_ms=round(1000 * time.process_time()), wal_kb=int(wal) // 1000)
+
+
+async def _costed(stack: DevStack, makers: list[Client], runs: int) -> tuple[float, Figures]:
+    """Runs a second, and what one run used."""
+    before = await _used(stack)
+    rate = await throughput(makers, runs, IN_FLIGHT)
+    return rate, {name: used / runs for name, used in (await _used(stack) - before).items()}
+
+
+async def tenants(count: int = 1_000, runs: int = 10_000) -> dict[str, Any]:
     """One tenant, then many, then one again. The many are measured once their sealing lag is steady."""
     names = [f"tenant{number}" for number in range(count)]
     with stack_for(more_tenants=names) as stack:
@@ -64,14 +83,21 @@ async def tenants(count: int = 1_000, runs: int = 10_000) -> Figures:
             makers = [maker.for_tenant(name) for name in names]
             await throughput(makers, count, IN_FLIGHT)
             await _all_sealed(stack)
-            before = await throughput(makers[:1], runs, IN_FLIGHT)
+            before, cost_of_one = await _costed(stack, makers[:1], runs)
             await _all_sealed(stack)
             await throughput(makers, 3 * runs // 2, IN_FLIGHT)
-            many = await throughput(makers, runs, IN_FLIGHT)
+            many, cost_of_many = await _costed(stack, makers, runs)
             lag = await _sealing_lag(stack)
             await _all_sealed(stack)
             one = (before + await throughput(makers[:1], runs, IN_FLIGHT)) / 2
-    return {"one_tenant": one, "many_tenants": many, "share": many / one, "sealing_lag_s": lag}
+    return {
+        "one_tenant": one,
+        "many_tenants": many,
+        "share": many / one,
+        "sealing_lag_s": lag,
+        "a_run_of_one": cost_of_one,
+        "a_run_of_many": cost_of_many,
+    }
 
 
 async def _sealing_lag(stack: DevStack) -> float:

@@ -39,7 +39,8 @@ async def open_connection(url: str, **options: Any) -> "asyncpg.Connection[async
         return connection
     except _REFUSALS as error:
         raise Unavailable(
-            f"The database cannot be opened: {_cause(error)}. Check FOUREYES_DATABASE_URL."
+            f"The database cannot be opened: {_cause(error)}. "
+            "Check FOUREYES_DATABASE_URL, or --database-url if you gave that."
         ) from None
 
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from foureyes import Client, FoureyesError, limits
+from foureyes import Client, Conflict, FoureyesError, limits
 from foureyes.evidence.verify import verify
 from foureyes_examples.benchmark import PAYLOAD, flow
+from foureyes_host.database import connect
 from foureyes_local.dev_stack import DevStack
 
 APP = "foureyes_examples.benchmark"
@@ -35,6 +36,16 @@ def worker_settings(concurrency: int) -> dict[str, str]:
     return {"FOUREYES_CONCURRENCY": str(min(concurrency, limits.WORKER_CONCURRENCY))}
 
 
+async def check_empty(database_url: str) -> None:
+    async with connect(database_url) as connection:
+        table = await connection.fetchval("SELECT min(relid::regclass::text) FROM pg_stat_user_tables")
+    if table:
+        raise Conflict(
+            f"The database is not empty: it has the table {table}. The benchmark's records stay where they "
+            "are written, so give it a new database, or leave out --database-url."
+        )
+
+
 async def measure(stack: DevStack, runs: int, concurrency: int, latency_runs: int) -> Figures:
     """Latency is taken one run at a time, and throughput with `concurrency` runs in flight."""
     async with (
@@ -52,7 +63,7 @@ async def measure(stack: DevStack, runs: int, concurrency: int, latency_runs: in
             )
         records = await _verified(auditor, stack.witness_key)
     p50, p99 = (round(percentile(latencies, it), 2) for it in (50, 99))
-    return Figures(runs, concurrency, round(rate, 1), p50, p99, round(lag, 2), records)
+    return Figures(runs, min(concurrency, runs), round(rate, 1), p50, p99, round(lag, 2), records)
 
 
 def percentile(ordered: Sequence[float], percent: int) -> float:

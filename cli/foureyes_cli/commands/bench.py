@@ -19,13 +19,15 @@ def bench(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Measure runs of four no-op steps, on a stack of its own."""
+    """Measure runs of four no-op steps, on a stack of its own, after 200 to warm up."""
     interrupt_once()
     import uvloop
 
-    from foureyes_local.bench import APP, measure, worker_settings
+    from foureyes_local.bench import APP, check_empty, measure, worker_settings
     from foureyes_local.dev_stack import DevStack
 
+    if database_url:
+        uvloop.run(check_empty(database_url))
     settings = worker_settings(concurrency)
     with DevStack(None, APP, database_url=database_url, env=settings, report=terminal.note) as stack:
         figures = uvloop.run(measure(stack, runs, concurrency, latency_runs))
