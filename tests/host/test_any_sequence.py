@@ -176,7 +176,9 @@ class World:
             self.seen["cancel"] += 1
 
 
-@pytest.mark.parametrize(("seed", "acts"), [(1, 400), pytest.param(2, 3000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("seed", "acts"), [(1, 400), pytest.param(2, 3000, marks=[pytest.mark.slow, pytest.mark.timeout(480)])]
+)
 async def test_no_sequence_of_acts_starts_an_effect_without_its_approvals(
     system, monkeypatch, tmp_path, seed, acts
 ):
