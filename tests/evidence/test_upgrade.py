@@ -9,23 +9,31 @@ import pytest
 
 from foureyes import verify
 from foureyes_host.database import connect
+from foureyes_local.host_role import as_host
 from tests.support.payments import gate_of, settled
 from tests.support.system import System, until
 from tests.support.two_effects import TwoEffects, ask_for
 
 SAMPLE = Path(__file__).parents[1] / "surface" / "samples" / "database-1.zip"
+[FIRST_SCHEMA] = (Path(__file__).parents[2] / "host").rglob("0001_initial.sql")
 
 
 @pytest.fixture
-async def upgraded(_emptied_database, _host_database):
-    """The sample holds each table's rows as CSV. Its app is `TwoEffects`."""
-    async with connect(_emptied_database) as connection:
+async def upgraded(empty_database):
+    """The sample holds each table's rows as CSV, in the first schema. Its app is `TwoEffects`."""
+    async with connect(empty_database) as connection:
+        await connection.execute(FIRST_SCHEMA.read_text())
+        await connection.execute(
+            "CREATE TABLE foureyes_migrations"
+            " (name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now());"
+            "INSERT INTO foureyes_migrations (name) VALUES ('0001_initial')"
+        )
         with ZipFile(SAMPLE) as tables:
             for name in tables.namelist():
                 rows = BytesIO(tables.read(name))
                 [columns] = csv.reader([rows.readline().decode()])
                 await connection.copy_to_table(Path(name).stem, source=rows, columns=columns, format="csv")
-    async with System(_emptied_database, _host_database, lease_seconds=600) as system:
+    async with System(empty_database, await as_host(empty_database), lease_seconds=600) as system:
         yield system
 
 

@@ -53,16 +53,17 @@ async def disconnect(stock):
 
 
 class Host:
-    def __init__(self, url, **settings):
+    def __init__(self, url, *, clock_offset=timedelta(), **settings):
+        self._clock_offset = clock_offset
         self._settings = {"database_url": url, "lease_seconds": 1, "poll_seconds": 0.05, **settings}
         self.address = "127.0.0.1:0"
 
     async def start(self):
         """After `stop`, on the same port."""
         self._exits = AsyncExitStack()
-        self.core = await self._exits.enter_async_context(
-            Core(HostSettings(listen=self.address, **self._settings))
-        )
+        self.core = Core(HostSettings(listen=self.address, **self._settings))
+        self.core.database.clock_offset = self._clock_offset
+        await self._exits.enter_async_context(self.core)
         self.address = await self._exits.enter_async_context(listening(self.core, stop_seconds=0))
 
     async def stop(self):
