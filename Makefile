@@ -32,7 +32,7 @@ chaos: setup
 fuzz: setup
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
-# ARGS='compare idle' for some parts only. docs/performance.md has the method.
+# ARGS='dbos hosts tenants' for some parts only. docs/performance.md has the method.
 bench: setup
 	$(BIN)/python benchmarks/table.py $(ARGS)
 

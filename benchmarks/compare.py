@@ -1,14 +1,16 @@
-"""`foureyes bench` and its peers, back to back, three times. Each gets a fresh Postgres of the same kind.
+"""Measures some systems back to back, several times, and gives their medians. Each gets a fresh Postgres.
 
-    python benchmarks/compare.py
+    python benchmarks/compare.py [--rounds 3] steps dbos
 
-The first use installs the peers, in environments of their own under .peers/.
+A peer is installed at its first use, in an environment of its own under .peers/.
 """
 
+import argparse
 import json
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -18,9 +20,18 @@ from foureyes_local.postgres import PrivatePostgres
 
 _PEERS = Path(__file__).parent / "peers"
 _ENVIRONMENTS = Path(__file__).parents[1] / ".peers"
-_ROUNDS = 3
+_OWN = {
+    "steps": "-m foureyes_cli bench",
+    "agent": "-m foureyes_cli bench --work agent --runs 3000",
+    "steps_prose": "-m foureyes_cli bench --prose --latency-runs 1",
+    "agent_prose": "-m foureyes_cli bench --prose --latency-runs 1 --work agent --runs 3000",
+    "one_host": "cost.py",
+    "two_hosts": "cost.py --hosts 2",
+    "many_tenants": "cost.py --tenants 1000 --seconds 20",
+}
 _COMMANDS = {
     "dbos": "peer_dbos.py {url} 1000 --procs 2",
+    "dbos_agent": "peer_dbos_agent.py {url} 400 --procs 2",
     "dbos_queue": "peer_dbos.py {url} 600 --procs 2 --mode chain --concurrency 50 --poll 0.1"
     " --latency-runs 0",
     "langgraph": "peer_langgraph.py {url} 1000 --procs 2",
@@ -38,7 +49,8 @@ def _python(requirements: str) -> Path:
     return folder / "bin" / "python"
 
 
-def _peer(name: str, python: Path) -> Any:
+def _peer(name: str) -> Any:
+    python = _python("autogen" if name == "autogen" else "requirements")
     with ports.reserve(0) as free:
         address = f"{ports.LOOPBACK}:{free.getsockname()[1]}"
     own = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -50,18 +62,18 @@ def _peer(name: str, python: Path) -> Any:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def compare() -> dict[str, dict[str, float]]:
-    """The medians of each system."""
-    pythons = {name: _python("autogen" if name == "autogen" else "requirements") for name in _COMMANDS}
-    rows: dict[str, list[Any]] = {name: [] for name in ("foureyes", *_COMMANDS)}
-    for _ in range(_ROUNDS):
+def _own(name: str) -> Any:
+    command = [sys.executable, *_OWN[name].split(), "--json"]
+    return json.loads(subprocess.check_output(command, cwd=_PEERS.parent))
+
+
+def compare(systems: Sequence[str], rounds: int) -> dict[str, dict[str, float]]:
+    rows: dict[str, list[Any]] = {name: [] for name in systems}
+    for _ in range(rounds):
         for name, each in rows.items():
-            own = [sys.executable, "-m", "foureyes_cli", "bench", "--json"]
-            each.append(
-                _peer(name, pythons[name]) if name in pythons else json.loads(subprocess.check_output(own))
-            )
+            each.append(_own(name) if name in _OWN else _peer(name))
             print(f"{name}: {json.dumps(each[-1])}", file=sys.stderr, flush=True)
-    measures = ("runs_per_s", "p50_ms", "p99_ms")
+    measures = ("runs_per_s", "p50_ms", "p99_ms", "bytes_per_run")
     return {
         name: {it: median(row[it] for row in each) for it in measures if it in each[0]}
         for name, each in rows.items()
@@ -69,4 +81,7 @@ def compare() -> dict[str, dict[str, float]]:
 
 
 if __name__ == "__main__":
-    print(json.dumps({"compare": compare()}))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("systems", nargs="+", choices=[*_OWN, *_COMMANDS])
+    parser.add_argument("--rounds", type=int, default=3)
+    print(json.dumps({"compare": compare(**vars(parser.parse_args()))}))

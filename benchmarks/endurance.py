@@ -12,6 +12,8 @@ import sys
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import repeat
 from multiprocessing import get_context
 from statistics import median
 from typing import Any, NamedTuple, TypeVar
@@ -21,17 +23,14 @@ from load_app import gated
 from stacks import IN_FLIGHT, peak_mb, stack_for
 
 from foureyes import Client
-from foureyes_host.database import connect
-from foureyes_local.bench import milliseconds, throughput, until_sealed
+from foureyes_local.bench import Work, table_bytes, throughput, until_sealed
 from foureyes_local.dev_stack import DevStack
 
 _Result = TypeVar("_Result")
 _Load = Callable[..., Coroutine[Any, Any, _Result]]
 
+_WORK = Work()
 _MEASURED_RUNS = 10_000
-_SIZES = """
-SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables ORDER BY 2 DESC
-"""
 
 
 class _Target(NamedTuple):
@@ -44,18 +43,13 @@ class _Target(NamedTuple):
         return Client(self.address, self.tokens[f"acme/{name}"])
 
 
-async def _sizes(target: _Target) -> dict[str, int]:
-    async with connect(target.database_url) as connection:
-        return dict(await connection.fetch(_SIZES))
-
-
 async def _minutes(target: _Target, maker: Client, auditor: Client, runs: int) -> list[dict[str, float]]:
     remaining, finished = iter(range(runs)), 0
 
     async def lane() -> None:
         nonlocal finished
         for _ in remaining:
-            await milliseconds(maker)
+            await _WORK.run(maker)
             finished += 1
 
     lanes, minutes = asyncio.gather(*(lane() for _ in range(IN_FLIGHT))), list[dict[str, float]]()
@@ -66,7 +60,7 @@ async def _minutes(target: _Target, maker: Client, auditor: Client, runs: int) -
         minutes.append(
             {
                 "runs_per_s": round(rate),
-                "queue_mb": round((await _sizes(target))["deliveries"] / 1e6, 1),
+                "queue_mb": round((await table_bytes(target.database_url))["deliveries"] / 1e6, 1),
                 "sealing_lag_s": round(await until_sealed(auditor, 600), 1),
                 "host_mb": round(peak_mb(target.host_pid)),
             }
@@ -80,7 +74,7 @@ async def _fill(target: _Target, runs: int, gates: int) -> dict[str, Any]:
     async with target.client("maker") as maker, target.client("auditor") as auditor:
         minutes = await _minutes(target, maker, auditor, runs)
         await until_sealed(auditor, 600)
-        sizes = await _sizes(target)
+        sizes = await table_bytes(target.database_url)
         for start in range(0, gates, 1_000):
             opening = await maker.submit_many(gated.name, range(start, min(start + 1_000, gates)))
             if {it.state for it in await asyncio.gather(*(it.wait() for it in opening))} != {"waiting"}:
@@ -88,15 +82,18 @@ async def _fill(target: _Target, runs: int, gates: int) -> dict[str, Any]:
         await until_sealed(auditor, 600)
     return {
         "minutes": minutes,
-        "bytes_per_run": round(sum(sizes.values()) / runs),
-        "bytes_per_run_by_table": {name: round(size / runs) for name, size in sizes.items() if size > runs},
+        "bytes_per_run": round(sizes.total() / runs),
+        "bytes_per_run_by_table": {
+            name: round(size / runs) for name, size in sizes.most_common() if size > runs
+        },
     }
 
 
 async def _rate(target: _Target) -> float:
     async with target.client("maker") as maker, target.client("auditor") as auditor:
-        await throughput([maker], 500, IN_FLIGHT)
-        rate = await throughput([maker], _MEASURED_RUNS, IN_FLIGHT)
+        run = partial(_WORK.run, maker)
+        await throughput(repeat(run, 500), IN_FLIGHT)
+        rate = await throughput(repeat(run, _MEASURED_RUNS), IN_FLIGHT)
         await until_sealed(auditor)
     return rate
 

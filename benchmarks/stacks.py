@@ -1,7 +1,7 @@
 """A dev stack for a benchmark under load, and what its processes use. The readings need Linux."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
@@ -15,12 +15,12 @@ IN_FLIGHT = 512
 
 
 @contextmanager
-def stack_for(concurrency: int | None = IN_FLIGHT, more_tenants: Sequence[str] = ()) -> Iterator[DevStack]:
+def stack_for(concurrency: int | None = IN_FLIGHT) -> Iterator[DevStack]:
     """With no `concurrency`, the workers have their default."""
     settings = worker_settings(concurrency) if concurrency else {}
     with (
         chdir(Path(__file__).parent),
-        DevStack(None, "load_app", env=settings, more_tenants=more_tenants) as stack,
+        DevStack(None, "load_app", env=settings) as stack,
     ):
         yield stack
 

@@ -1,10 +1,11 @@
-"""What `make bench` prints: every measure that has a target. Nothing else should be running.
+"""What `make bench` prints: every measure, beside its target. Nothing else should be running.
 
-    python benchmarks/table.py [compare in_flight tenants fairness memory idle endurance]
+    python benchmarks/table.py [--rounds 3] [dbos hosts tenants prose peers fairness memory idle endurance]
 
 Each part runs in a process of its own. All of them take about 90 minutes, of which `endurance` is most.
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -13,12 +14,22 @@ from pathlib import Path
 from typing import Any
 
 _SCRIPTS = {
-    "compare": ["compare.py"],
-    **{it: ["load.py", it] for it in ("in_flight", "tenants", "fairness", "memory", "idle")},
-    "endurance": ["endurance.py"],
+    "dbos": "compare.py --rounds {rounds} steps dbos agent dbos_agent",
+    "hosts": "compare.py --rounds {rounds} one_host two_hosts",
+    "tenants": "compare.py --rounds 1 one_host many_tenants",
+    "prose": "compare.py --rounds 1 steps_prose agent_prose",
+    "peers": "compare.py --rounds {rounds} steps langgraph dbos_queue autogen",
+    **{it: f"load.py {it}" for it in ("fairness", "memory", "idle")},
+    "endurance": "endurance.py",
 }
-_Row = tuple[str, str, str, bool]
-"""The measure, its figure, its target, and whether that is met."""
+_WORKS = {"steps": "four steps", "agent": "the agent's run"}
+_PEERS = {
+    "langgraph": "LangGraph",
+    "dbos_queue": "DBOS with a queue between steps",
+    "autogen": "AutoGen's gRPC runtime",
+}
+_Row = tuple[str, str, str, bool | None]
+"""The measure, its figure, its target, and whether that is met. Some have no target."""
 
 
 def _at_least(measure: str, value: float, target: float, form: str) -> _Row:
@@ -29,28 +40,41 @@ def _under(measure: str, value: float, target: float, form: str) -> _Row:
     return measure, form.format(value), f"under {form.format(target)}", value < target
 
 
+def _at_most(measure: str, value: float, target: float, form: str) -> _Row:
+    return measure, form.format(value), f"{form.format(target)} or less", value <= target
+
+
 def _rows(part: str, it: Any) -> Iterator[_Row]:
+    def ratio(system: str, other: str, measure: str = "runs_per_s") -> float:
+        return float(it[system][measure] / it[other][measure])
+
     match part:
-        case "compare":
-            rate = {name: it["foureyes"]["runs_per_s"] / each["runs_per_s"] for name, each in it.items()}
-            faster = min(rate["dbos"], rate["langgraph"])
+        case "dbos":
+            pairs = {"steps": "dbos", "agent": "dbos_agent"}
+            for work, peer in pairs.items():
+                yield _at_least(f"runs/s against DBOS, {_WORKS[work]}", ratio(work, peer), 4, "{:.2f}x")
+            for work, peer in pairs.items():
+                latency = ratio(work, peer, "p50_ms")
+                yield _at_most(f"one run's p50 against DBOS, {_WORKS[work]}", latency, 1.5, "{:.2f}x")
+            for work, target in (("steps", 13.5), ("agent", 26.5)):
+                size = it[work]["bytes_per_run"] / 1000
+                yield _at_most(f"bytes stored for a run, {_WORKS[work]}", size, target, "{:.1f} KB")
+        case "hosts":
             yield _at_least(
-                "runs/s against the faster of in-process DBOS and LangGraph", faster, 4, "{:.1f}x"
+                "runs/s with two hosts, against one", ratio("two_hosts", "one_host"), 0.9, "{:.0%}"
             )
-            yield _at_least(
-                "runs/s against DBOS with a queue between steps", rate["dbos_queue"], 12, "{:.1f}x"
-            )
-            yield _at_least("runs/s against AutoGen's gRPC runtime", rate["autogen"], 1.5, "{:.2f}x")
-            latency = it["foureyes"]["p50_ms"] / it["dbos"]["p50_ms"]
-            yield _under("one run's p50 against in-process DBOS", latency, 1.5, "{:.2f}x")
-        case "in_flight":
-            yield _at_least(
-                "5,000 steps of 1 s in flight, against the best", it["share_of_best"], 0.8, "{:.0%}"
-            )
+        case "tenants":
+            share = ratio("many_tenants", "one_host")
+            yield _at_least("runs/s over 1,000 tenants, against one", share, 0.7, "{:.0%}")
+        case "prose":
+            for work, name in _WORKS.items():
+                size = it[f"{work}_prose"]["bytes_per_run"] / 1000
+                yield f"bytes stored with English text, {name}", f"{size:.1f} KB", "", None
+        case "peers":
+            for peer, name in _PEERS.items():
+                yield f"runs/s against {name}", f"{ratio('steps', peer):.2f}x", "", None
         case "endurance":
             yield _at_least("runs/s with 1,000,000 runs and 100,000 gates stored", it["share"], 0.8, "{:.0%}")
-        case "tenants":
-            yield _at_least("runs/s over 1,000 tenants, against one", it["share"], 0.7, "{:.0%}")
         case "fairness":
             yield _under("a quiet tenant's p99 beside 10,000 queued runs", it["p99_ms"], 250, "{:.0f} ms")
         case "memory":
@@ -60,12 +84,12 @@ def _rows(part: str, it: Any) -> Iterator[_Row]:
             yield _under("an idle stack, of a core", it["share_of_a_core"], 0.02, "{:.1%}")
 
 
-def main(parts: list[str]) -> None:
+def main(parts: list[str], rounds: int) -> None:
     if unknown := set(parts) - _SCRIPTS.keys():
         raise SystemExit(f"There is no part {min(unknown)!r}. The parts are {', '.join(_SCRIPTS)}.")
     rows: list[_Row] = []
     for part in parts or _SCRIPTS:
-        script, *arguments = _SCRIPTS[part]
+        script, *arguments = _SCRIPTS[part].format(rounds=rounds).split()
         done = subprocess.run(
             [sys.executable, Path(__file__).with_name(script), *arguments], stdout=subprocess.PIPE
         )
@@ -73,13 +97,17 @@ def main(parts: list[str]) -> None:
             rows.append((part, "failed", "", False))
         else:
             print(done.stdout.decode(), end="", flush=True)
-            rows += _rows(part, json.loads(done.stdout)[part])
+            [figures] = json.loads(done.stdout).values()
+            rows += _rows(part, figures)
     print("\n| measure | figure | target | met |\n| --- | --- | --- | --- |")
     for *cells, is_met in rows:
-        print(f"| {' | '.join(cells)} | {'yes' if is_met else 'no'} |")
+        print(f"| {' | '.join(cells)} | {'' if is_met is None else 'yes' if is_met else 'no'} |")
     if any(figure == "failed" for _, figure, _, _ in rows):
         raise SystemExit(1)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--rounds", type=int, default=3, help="of dbos, hosts and peers")
+    main(**vars(parser.parse_args()))

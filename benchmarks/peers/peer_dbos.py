@@ -19,6 +19,19 @@ from dbos import DBOS, SetWorkflowID, WorkflowHandle
 from harness import PAYLOAD, STAGES, Payload, Run, measure, parser
 
 
+def configure(url: str, name: str) -> None:
+    DBOS(
+        config={
+            "name": "bench",
+            "system_database_url": url,
+            "log_level": "ERROR",
+            "enable_otlp": False,
+            "executor_id": name,
+            "application_version": "1",
+        }
+    )
+
+
 def launch(args: Namespace, name: str) -> Callable[[Payload], Payload | None]:
     """Start DBOS, and return the blocking function that does one run."""
     last = len(STAGES) - 1
@@ -62,16 +75,7 @@ def launch(args: Namespace, name: str) -> Callable[[Payload], Payload | None]:
         handle: WorkflowHandle[Payload] = DBOS.retrieve_workflow(f"{run}-{last}")
         return handle.get_result(polling_interval_sec=args.poll)
 
-    DBOS(
-        config={
-            "name": "bench",
-            "system_database_url": args.target,
-            "log_level": "ERROR",
-            "enable_otlp": False,
-            "executor_id": name,
-            "application_version": "1",
-        }
-    )
+    configure(args.target, name)
     DBOS.listen_queues([name])
     DBOS.launch()
     if args.mode == "inproc":

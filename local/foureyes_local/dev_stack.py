@@ -44,6 +44,7 @@ class DevStack:
     Where a model is configured, a `plan` worker starts too, unless `planner` is false.
     The `console` offers the sample identities to any visitor on this machine.
     The workers also serve `more_tenants`, which have no sample identities and nothing published.
+    With several `hosts`, `address` lists them all, and every worker is given that list.
     """
 
     address: str
@@ -73,6 +74,7 @@ class DevStack:
         planner: bool = True,
         console: bool = False,
         more_tenants: Sequence[str] = (),
+        hosts: int = 1,
         report: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._kept = None if folder is None else folder.absolute()
@@ -83,6 +85,7 @@ class DevStack:
         self._console = console
         self._tenants = (*TENANTS, *more_tenants)
         self._port = port
+        self._hosts = hosts
         self._outside_database = database_url
         self._environment = {**os.environ, **(env or {})}
         self._report = report
@@ -111,9 +114,9 @@ class DevStack:
         self.witness_key = self.folder / "witness.pub"
         if not self.witness_key.is_symlink():
             self.witness_key.symlink_to(Path("witness", self.witness_key.name))
-        host_port, console_port, bank_port = self._choose_ports()
+        console_port, bank_port, *host_ports = self._choose_ports()
         self.console_url = f"http://{ports.LOOPBACK}:{console_port}" if self._console else None
-        self.address = f"{ports.LOOPBACK}:{host_port}"
+        self.address = ",".join(f"{ports.LOOPBACK}:{port}" for port in host_ports)
         self.bank_url = f"http://{ports.LOOPBACK}:{bank_port}" if self._samples else None
         self._bank_token = (
             {"SAMPLE_BANK_TOKEN": secrets.token_urlsafe(32)}
@@ -133,7 +136,7 @@ class DevStack:
         supervised = self._start_database(database)
         keys = DevKeys(self.folder / "keys.json", self._tenants)
         self._host_database = keys.prepare_database(self.database_url, is_private=not self._outside_database)
-        servers.append(self._start_host(host_port))
+        servers.extend(self._start_host(number, port) for number, port in enumerate(host_ports, 1))
         children.wait_until_ready(servers)
 
         keys.issue(self.address, roles)
@@ -164,16 +167,17 @@ class DevStack:
         self._group = undo.enter_context(children.guarded_group(leftover, lock))
 
     def _choose_ports(self) -> list[int]:
-        """The host's, the console's and the bank's."""
+        """The console's, the bank's and each host's."""
         is_usual = f"{ports.LOOPBACK}:{self._port}" == wire.DEFAULT_ADDRESS
         with ExitStack() as held:
-            chosen = [held.enter_context(ports.reserve(self._port))]
+            first, chosen = held.enter_context(ports.reserve(self._port)), []
             for usual in (_USUAL_CONSOLE_PORT, _USUAL_BANK_PORT):
                 try:
                     chosen.append(held.enter_context(ports.reserve(usual if is_usual else 0)))
                 except Unavailable:
                     chosen.append(held.enter_context(ports.reserve(0)))
-            return [it.getsockname()[1] for it in chosen]
+            others = [held.enter_context(ports.reserve(0)) for _ in range(1, self._hosts)]
+            return [it.getsockname()[1] for it in (*chosen, first, *others)]
 
     def _start_database(self, undo: ExitStack) -> list[Service]:
         if self._outside_database:
@@ -189,10 +193,14 @@ class DevStack:
         arguments += ["--database", str(self.folder / "bank.sqlite")]
         return self._spawn("bank", arguments, self._bank_token, partial(ports.http_is_serving, port))
 
-    def _start_host(self, port: int) -> Child:
+    def _start_host(self, number: int, port: int) -> Child:
         settings = dev_environment.database_settings(self._environment)
-        settings |= {"FOUREYES_DATABASE_URL": self._host_database, "FOUREYES_LISTEN": self.address}
-        return self._spawn("host", ["foureyes_cli", "host"], settings, partial(ports.grpc_is_serving, port))
+        settings |= {
+            "FOUREYES_DATABASE_URL": self._host_database,
+            "FOUREYES_LISTEN": f"{ports.LOOPBACK}:{port}",
+        }
+        name = "host" if number == 1 else f"host{number}"
+        return self._spawn(name, ["foureyes_cli", "host"], settings, partial(ports.grpc_is_serving, port))
 
     def _start_console(self, port: int) -> Child:
         people = {name: token for name, token in self.tokens.items() if not name.endswith("/runtime")}

@@ -15,16 +15,18 @@ TABLES = "SELECT count(*) FROM pg_stat_user_tables"
 
 
 def bench(*options):
-    command = [sys.executable, "-m", "foureyes_cli", "bench", "--runs", "3", "--latency-runs", "2", *options]
+    command = [sys.executable, "-m", "foureyes_cli", "bench", "--runs", "30", "--latency-runs", "2", *options]
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def test_it_verifies_the_records_of_every_run_that_it_made():
-    done = bench("--json")
+@pytest.mark.parametrize(("options", "records"), [([], 15), (["--work", "agent", "--prose"], 30)])
+def test_it_verifies_the_records_of_every_run_that_it_made(options, records):
+    done = bench("--json", *options)
     assert done.returncode == 0, done.stderr
     figures = json.loads(done.stdout)
-    assert (figures["runs"], figures["concurrency"]) == (3, 3)
-    assert figures["verified_records"] >= 14 * (200 + 2 + 3)
+    assert (figures["runs"], figures["concurrency"]) == (30, 30)
+    assert figures["verified_records"] >= records * (200 + 2 + 30)
+    assert 500 < figures["bytes_per_run"] < 200_000
 
 
 async def test_it_leaves_alone_a_database_that_has_a_table(empty_database):

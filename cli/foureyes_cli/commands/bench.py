@@ -1,6 +1,6 @@
 """foureyes bench."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,6 +11,13 @@ from foureyes_cli.stop_signals import interrupt_once
 
 
 def bench(
+    work: Annotated[
+        Literal["steps", "agent"],
+        typer.Option(help="Four no-op steps; or ten tool calls, a person's approval and an effect."),
+    ] = "steps",
+    prose: Annotated[
+        bool, typer.Option("--prose", help="Fill payloads with English, which compresses less than padding.")
+    ] = False,
     runs: Annotated[int, typer.Option(min=1, max=10_000_000, metavar="N", help="For throughput.")] = 5_000,
     concurrency: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="Runs in flight.")] = 512,
     latency_runs: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="One at a time.")] = 200,
@@ -19,18 +26,18 @@ def bench(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Measure runs of four no-op steps, on a stack of its own, after 200 to warm up."""
+    """Measure the speed and size of runs, on a stack of its own, after 200 to warm up."""
     interrupt_once()
     import uvloop
 
-    from foureyes_local.bench import APP, check_empty, measure, worker_settings
+    from foureyes_local.bench import Work, check_empty, measure, worker_settings
     from foureyes_local.dev_stack import DevStack
 
     if database_url:
         uvloop.run(check_empty(database_url))
-    settings = worker_settings(concurrency)
-    with DevStack(None, APP, database_url=database_url, env=settings, report=terminal.note) as stack:
-        figures = uvloop.run(measure(stack, runs, concurrency, latency_runs))
+    chosen, settings = Work(work == "agent", prose), worker_settings(concurrency)
+    with DevStack(None, chosen.app, database_url=database_url, env=settings, report=terminal.note) as stack:
+        figures = uvloop.run(measure(stack, chosen, runs, concurrency, latency_runs))
     if json:
         print_json(figures)
     else:
