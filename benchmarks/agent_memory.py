@@ -106,12 +106,12 @@ async def measure(kind: str, address: str, token: str, sizes: list[int], max_age
 
 async def compare(sizes: list[int], max_agents: int) -> dict[str, Any]:
     # Imported here, so that the worker's memory holds none of the host.
+    from foureyes_host.api.server import listening
     from foureyes_host.controls.change import Impose
     from foureyes_host.controls.keys import NewKey, Scope
     from foureyes_host.core import Core
-    from foureyes_host.migrate import migrate
-    from foureyes_host.server import listening
     from foureyes_host.settings import HostSettings
+    from foureyes_host.store.migrate import migrate
     from foureyes_local.postgres import PrivatePostgres
 
     with PrivatePostgres() as postgres:

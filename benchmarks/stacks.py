@@ -6,7 +6,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from foureyes import Client
-from foureyes_host.database import connect
+from foureyes_host.store.database import connect
 from foureyes_local.bench import worker_settings
 from foureyes_local.dev_stack import DevStack
 

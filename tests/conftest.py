@@ -6,7 +6,7 @@ import asyncpg
 import pytest
 import pytest_asyncio
 
-from foureyes_host.database import connect
+from foureyes_host.store.database import connect
 from foureyes_local.clean_database import clean_database
 from foureyes_local.host_role import as_host
 from foureyes_local.postgres import PrivatePostgres

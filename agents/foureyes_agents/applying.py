@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from foureyes.context import Journal, Step, StepContext
 from foureyes.errors import Stale, UnknownOutcome
-from foureyes.skills import Effect
-from foureyes.threads import seeing_threads_out
+from foureyes.skills.context import Journal, Step, StepContext
+from foureyes.skills.functions import Effect
+from foureyes.skills.threads import seeing_threads_out
 from foureyes_agents.step_values import inputs_of
 
 

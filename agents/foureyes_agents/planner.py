@@ -1,8 +1,8 @@
 """The planning agent. It only drafts: the host checks each draft, and sends back one that breaks a rule."""
 
-from foureyes.app import App
-from foureyes.context import StepContext
 from foureyes.records import PLAN
+from foureyes.skills.context import StepContext
+from foureyes.workflow.app import App
 from foureyes.workflow.drafts import Brief, Draft
 
 app = App()

@@ -14,9 +14,9 @@ from autogen_core import (
     message_handler,
 )
 
-from foureyes.context import Journal, Model, Step, StepContext
 from foureyes.errors import Exited, StepFailed
-from foureyes.skills import AgentSkill, Effect, Skill
+from foureyes.skills.context import Journal, Model, Step, StepContext
+from foureyes.skills.functions import AgentSkill, Effect, Skill
 from foureyes_agents.applying import apply
 from foureyes_agents.step_values import inputs_of, reply_of
 

@@ -8,13 +8,14 @@ from autogen_core import (
 )
 from pydantic import BaseModel, ValidationError
 
-from foureyes import payloads, wire
-from foureyes.citable import Citable
+from foureyes.codec import payloads
 from foureyes.codec.approved import check_approved
 from foureyes.codec.exact_json import Unfaithful
-from foureyes.context import Step, StepContext
 from foureyes.errors import StepFailed
-from foureyes.skills import Effect, Skill
+from foureyes.net import wire
+from foureyes.skills.citable import Citable
+from foureyes.skills.context import Step, StepContext
+from foureyes.skills.functions import Effect, Skill
 from foureyes.workflow.problems import explain
 from foureyes_protos import workers_pb2
 

@@ -67,7 +67,7 @@ class CommonOptions:
 
     def signed_in_token(self) -> str | None:
         """What `foureyes login` got for this host, unless a key has been given."""
-        from foureyes import wire
+        from foureyes.net import wire
 
         if self.identity or os.environ.get("FOUREYES_TOKEN") or os.environ.get("FOUREYES_TOKEN_FILE"):
             return None

@@ -7,11 +7,11 @@ from typing import Any
 from zipfile import ZipFile
 
 from foureyes.client.blocking import BlockingClient
+from foureyes.client.values import Gate, Run
 from foureyes.errors import FoureyesError, Refused
 from foureyes.evidence.verify import verify
 from foureyes.records import ChainCheck, EventType, Record
-from foureyes.values import Gate, Run
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_cli.commands import audit, gates
 from foureyes_cli.commands.verify import print_verdict
 from foureyes_cli.output import terminal

@@ -9,8 +9,8 @@ import httpx
 import jwt
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from foureyes import discovery
 from foureyes.errors import Unauthenticated, Unavailable
+from foureyes.net import discovery
 from foureyes_cli.sign_ins import SignIn
 
 _GRANT = "urn:ietf:params:oauth:grant-type:device_code"

@@ -6,7 +6,7 @@ import sys
 from typing import NoReturn
 
 from foureyes.errors import FoureyesError
-from foureyes.escaping import escape
+from foureyes.text.escaping import escape
 from foureyes_cli.usage import WrongUsage
 
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
-from foureyes.escaping import escape
+from foureyes.text.escaping import escape
 
 
 async def attachment(name: str, write: Callable[[Path], Awaitable[object]]) -> Response:

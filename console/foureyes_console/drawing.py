@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
+from foureyes.client.values import RunStep
 from foureyes.ids import node_name
-from foureyes.values import RunStep
 from foureyes.workflow.definition import Definition, EndNode, StaticNode, WorkNode
 
 WIDTH, HEIGHT = 176, 52

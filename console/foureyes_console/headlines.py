@@ -1,8 +1,8 @@
 """What a gate is about, in a line."""
 
+from foureyes.client.values import Gate
 from foureyes.records import HOST_WORKFLOWS
-from foureyes.values import Gate
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_console.shapes import gist
 
 

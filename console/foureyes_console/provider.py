@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from foureyes import discovery
 from foureyes.errors import Unauthenticated, Unavailable
+from foureyes.net import discovery
 from foureyes_console.settings import ConsoleSettings, read_secret
 
 CALLBACK = "/sign-in/callback"

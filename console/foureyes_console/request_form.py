@@ -10,7 +10,8 @@ from typing import Any
 
 from starlette.datastructures import UploadFile
 
-from foureyes import File, payloads
+from foureyes import File
+from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
 from foureyes_console.visit import Visit
 

@@ -12,8 +12,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from foureyes import logs
 from foureyes.errors import FoureyesError, NotFound, Unavailable
+from foureyes.telemetry import logs
 from foureyes_console.guard import HEALTH, Guard
 from foureyes_console.pages import audit, gates, operations, receipts, runs, sign_in, start, steps, workflows
 from foureyes_console.problems import status_of

@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from foureyes import transport, wire
-from foureyes.discovery import checked_url
-from foureyes.environment import Settings
 from foureyes.errors import InvalidInput
+from foureyes.net import transport, wire
+from foureyes.net.discovery import checked_url
+from foureyes.net.environment import Settings
 
 _SECRET_CHARS = 32
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from foureyes import Money
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 
 _COLUMNS = 12
 _DECIMAL = re.compile(r"-?[1-9][0-9]*(\.[0-9]+)?")

@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from foureyes.codec import exact_json
-from foureyes.escaping import escape
-from foureyes.wording import counted
+from foureyes.text.escaping import escape
+from foureyes.text.wording import counted
 from foureyes_console import headlines, problems, shapes
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))

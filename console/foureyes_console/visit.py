@@ -13,9 +13,9 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from foureyes import Client
+from foureyes.client.values import Halt, Key
 from foureyes.errors import FoureyesError, InvalidInput, NotFound, Refused, Unauthenticated
-from foureyes.times import read_moment
-from foureyes.values import Halt, Key
+from foureyes.text.times import read_moment
 from foureyes_console.problems import status_of
 from foureyes_console.sessions import Session
 from foureyes_console.site import FORM_BYTES, Site, read_form

@@ -10,30 +10,31 @@ import orjson
 
 from foureyes.errors import FoureyesError, RecordedRefusal, Refused
 from foureyes_host.access import Caller
-from foureyes_host.batch import Batch, Command
-from foureyes_host.catalog import Catalog
+from foureyes_host.api.sign_in.admission import SignIn
+from foureyes_host.audit.sequencer import sequence
 from foureyes_host.commands.refusals import RecordRefusal
-from foureyes_host.commit import CommitLoop
-from foureyes_host.database import SQL, Connection, Database
-from foureyes_host.keys import Authenticator
-from foureyes_host.migrate import check_schema
-from foureyes_host.pushback import Pushback
+from foureyes_host.commit.batch import Batch, Command
+from foureyes_host.commit.cache import BODY_BYTES
+from foureyes_host.commit.duty import Duty
+from foureyes_host.commit.fairness import Waiting
+from foureyes_host.commit.loop import CommitLoop
+from foureyes_host.commit.overload import Pushback
+from foureyes_host.commit.watches import Seen, Watch, Watches
+from foureyes_host.controls.tokens import Authenticator
 from foureyes_host.queue.dispatcher import Backlog, Dispatcher
+from foureyes_host.queue.hints import Hints
+from foureyes_host.queue.roster import Roster
+from foureyes_host.queue.timers import Expiry
 from foureyes_host.settings import HostSettings
-from foureyes_host.sign_in.admission import SignIn
+from foureyes_host.store.catalog import Catalog
+from foureyes_host.store.database import Database
 from foureyes_host.store.deliveries import Lane
 from foureyes_host.store.integrity import checked_run
 from foureyes_host.store.live_run import LiveRun
-from foureyes_host.store.recent import BODY_BYTES
+from foureyes_host.store.migrate import check_schema
+from foureyes_host.store.queries import Queries
 from foureyes_host.store.sends import checked_reply
 from foureyes_host.store.tenants import Tenant, Tenants
-from foureyes_host.sweeps.duty import Duty
-from foureyes_host.sweeps.expiry import Expiry
-from foureyes_host.sweeps.hints import Hints
-from foureyes_host.sweeps.roster import Roster
-from foureyes_host.sweeps.sequencer import sequence
-from foureyes_host.turns import Waiting
-from foureyes_host.watches import Seen, Watch, Watches
 
 _Result = TypeVar("_Result")
 
@@ -127,9 +128,9 @@ class Core:
         stopped.cancel()
         done.pop().result()
 
-    async def tenant(self, connection: Connection, name: str) -> tuple[Tenant, datetime]:
+    async def tenant(self, db: Queries, name: str) -> tuple[Tenant, datetime]:
         """As it is now, and the time."""
-        tenants = Tenants(connection, self.catalog.tenants, self.database.clock_offset)
+        tenants = Tenants(db, self.catalog.tenants, self.database.clock_offset)
         now = await tenants.load([name])
         return tenants[name], now
 
@@ -189,10 +190,10 @@ class Core:
 
     async def forget(self) -> None:
         """Delete what is kept only for a day."""
-        async with self.database.transaction() as connection:
-            await connection.execute(SQL["forget_sends"], self.database.clock_offset)
-            unused = await connection.fetch(SQL["unused_files"], self.database.clock_offset)
-            await connection.execute(SQL["delete_files"], [row["id"] for row in unused])
+        async with self.database.transaction() as db:
+            await db.execute("forget_sends", self.database.clock_offset)
+            unused = await db.fetch("unused_files", self.database.clock_offset)
+            await db.execute("delete_files", [row["id"] for row in unused])
 
     async def _read_runs(self, watched: Mapping[str, Collection[Watch]]) -> list[Seen]:
         seen = [min(it.seen for it in watches) for watches in watched.values()]

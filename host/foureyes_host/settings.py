@@ -9,10 +9,10 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_settings import SettingsError
 
-from foureyes.discovery import checked_url
-from foureyes.environment import Settings
 from foureyes.errors import InvalidInput
-from foureyes.wire import DEFAULT_ADDRESS
+from foureyes.net.discovery import checked_url
+from foureyes.net.environment import Settings
+from foureyes.net.wire import DEFAULT_ADDRESS
 
 
 class Price(BaseModel):

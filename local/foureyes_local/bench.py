@@ -15,7 +15,7 @@ from foureyes import Client, Conflict, FoureyesError, limits
 from foureyes.evidence.verify import verify
 from foureyes_examples import benchmark
 from foureyes_examples.benchmark import PAYLOAD, flow, passages
-from foureyes_host.database import connect
+from foureyes_host.store.database import connect
 from foureyes_local.dev_stack import DevStack
 
 SEALING_SECONDS = 2

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import asyncpg
 
-from foureyes_host.database import connect
-from foureyes_host.migrate import migrate
+from foureyes_host.store.database import connect
+from foureyes_host.store.migrate import migrate
 
 
 async def clean_database(url: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from foureyes.client.blocking import BlockingClient
 from foureyes.errors import Conflict, InvalidInput, Unauthenticated
 from foureyes_host.bootstrap import bootstrap
-from foureyes_host.migrate import migrate
+from foureyes_host.store.migrate import migrate
 from foureyes_local.host_role import as_host
 from foureyes_local.identities import TENANTS, samples, workers
 from foureyes_local.private_files import replacing

@@ -11,12 +11,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Self
 
-from foureyes import wire
-from foureyes.app import App, load_app
 from foureyes.client.blocking import BlockingClient
 from foureyes.errors import Unavailable
+from foureyes.net import wire
 from foureyes.records import AUDIT, PLAN
-from foureyes.skills import Effect
+from foureyes.skills.functions import Effect
+from foureyes.workflow.app import App, load_app
 from foureyes_agents.models.settings import read_settings
 from foureyes_local import children, dev_environment, dev_file, dev_folder, ports
 from foureyes_local.children import Child

@@ -1,7 +1,7 @@
 """On a private Postgres, as in a deployment, the host's role cannot alter records."""
 
-from foureyes_host.database import connect
-from foureyes_host.migrate import migrate
+from foureyes_host.store.database import connect
+from foureyes_host.store.migrate import migrate
 
 _ROLE = "foureyes_host"
 

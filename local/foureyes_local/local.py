@@ -15,24 +15,24 @@ from autogen_core.models import ChatCompletionClient, CreateResult, ModelFamily,
 from autogen_ext.models.replay import ReplayChatCompletionClient
 from pydantic import BaseModel
 
-from foureyes.app import App
 from foureyes.client.client import Client
+from foureyes.client.values import Request
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.records import AUDIT, HOST, STAGES
-from foureyes.values import Request
+from foureyes.workflow.app import App
 from foureyes_agents import planner
 from foureyes_agents.auditing import signing
 from foureyes_agents.auditing.agent import register_audit
 from foureyes_agents.auditing.witness import Witness
 from foureyes_agents.models import ChatModel
 from foureyes_agents.roles import register_role
-from foureyes_host.channel import connect_within
+from foureyes_host.api.channel import connect_within
+from foureyes_host.api.routes import routes
 from foureyes_host.controls.change import Impose
 from foureyes_host.controls.keys import Bootstrap, NewKey, Scope
 from foureyes_host.core import Core
-from foureyes_host.migrate import migrate
-from foureyes_host.services.routes import routes
 from foureyes_host.settings import HostSettings
+from foureyes_host.store.migrate import migrate
 from foureyes_local.identities import TENANTS, Identity, samples, workers
 from foureyes_local.postgres import PrivatePostgres
 from foureyes_local.publishing import REASON, publish_all

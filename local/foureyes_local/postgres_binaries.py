@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from foureyes.errors import Unavailable
-from foureyes_host.connections import OLDEST_POSTGRES
+from foureyes_host.store.connections import OLDEST_POSTGRES
 from foureyes_local.postgres_user import ServerUser, shared_folder
 
 _DEBIAN = Path("/usr/lib/postgresql")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from foureyes.client.client import Client
+from foureyes.client.values import Change
 from foureyes.errors import Conflict
-from foureyes.values import Change
 from foureyes.workflow.definition import Definition
 
 REASON = "Set up by a program that holds both administrators' keys."

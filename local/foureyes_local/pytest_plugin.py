@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from foureyes.app import App
+    from foureyes.workflow.app import App
     from foureyes_local.local import Local
 
 
@@ -18,7 +18,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture
 def foureyes_app(pytestconfig: pytest.Config) -> "App | None":
     """The app that `local` runs. Override this, or set `foureyes_app` in pytest's settings."""
-    from foureyes.app import load_app
+    from foureyes.workflow.app import load_app
 
     reference = pytestconfig.getini("foureyes_app")
     return load_app(reference) if reference else None

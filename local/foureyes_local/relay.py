@@ -18,11 +18,11 @@ from autogen_core import (
 )
 
 from foureyes.client.connection import Connection
-from foureyes.context import Step
+from foureyes.client.values import Request
 from foureyes.evidence.messages import Attest, LogGrew, Seal
-from foureyes.values import Request
-from foureyes_host.channel import connect_within
-from foureyes_host.services.guard import Route
+from foureyes.skills.context import Step
+from foureyes_host.api.channel import connect_within
+from foureyes_host.api.guard import Route
 from foureyes_workers.process import RoleRuntime
 
 _CANCEL_SECONDS = 2

@@ -3,12 +3,29 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from foureyes.app import App as App
     from foureyes.client.blocking import BlockingClient as BlockingClient
     from foureyes.client.client import Client as Client
     from foureyes.client.client import RunHandle as RunHandle
-    from foureyes.context import StepContext as StepContext
-    from foureyes.context import Unresolved as Unresolved
+    from foureyes.client.values import Activity as Activity
+    from foureyes.client.values import Backlog as Backlog
+    from foureyes.client.values import Change as Change
+    from foureyes.client.values import DeadLetter as DeadLetter
+    from foureyes.client.values import Gate as Gate
+    from foureyes.client.values import Halt as Halt
+    from foureyes.client.values import Hold as Hold
+    from foureyes.client.values import Key as Key
+    from foureyes.client.values import Log as Log
+    from foureyes.client.values import Pause as Pause
+    from foureyes.client.values import PublishedWorkflow as PublishedWorkflow
+    from foureyes.client.values import Receipt as Receipt
+    from foureyes.client.values import RemainingHalts as RemainingHalts
+    from foureyes.client.values import Request as Request
+    from foureyes.client.values import Run as Run
+    from foureyes.client.values import RunStep as RunStep
+    from foureyes.client.values import StepDetail as StepDetail
+    from foureyes.client.values import StepInput as StepInput
+    from foureyes.client.values import StoredSubscription as StoredSubscription
+    from foureyes.client.values import Worker as Worker
     from foureyes.errors import Conflict as Conflict
     from foureyes.errors import FoureyesError as FoureyesError
     from foureyes.errors import InvalidInput as InvalidInput
@@ -27,7 +44,6 @@ if TYPE_CHECKING:
     from foureyes.evidence.replay import Replay as Replay
     from foureyes.evidence.verify import verify as verify
     from foureyes.files import File as File
-    from foureyes.masking import Sensitive as Sensitive
     from foureyes.money import Money as Money
     from foureyes.money import usd as usd
     from foureyes.outputs import Decision as Decision
@@ -35,28 +51,12 @@ if TYPE_CHECKING:
     from foureyes.outputs import Plan as Plan
     from foureyes.outputs import Review as Review
     from foureyes.outputs import Triage as Triage
+    from foureyes.privacy.masking import Sensitive as Sensitive
     from foureyes.records import EventType as EventType
     from foureyes.records import Record as Record
-    from foureyes.values import Activity as Activity
-    from foureyes.values import Backlog as Backlog
-    from foureyes.values import Change as Change
-    from foureyes.values import DeadLetter as DeadLetter
-    from foureyes.values import Gate as Gate
-    from foureyes.values import Halt as Halt
-    from foureyes.values import Hold as Hold
-    from foureyes.values import Key as Key
-    from foureyes.values import Log as Log
-    from foureyes.values import Pause as Pause
-    from foureyes.values import PublishedWorkflow as PublishedWorkflow
-    from foureyes.values import Receipt as Receipt
-    from foureyes.values import RemainingHalts as RemainingHalts
-    from foureyes.values import Request as Request
-    from foureyes.values import Run as Run
-    from foureyes.values import RunStep as RunStep
-    from foureyes.values import StepDetail as StepDetail
-    from foureyes.values import StepInput as StepInput
-    from foureyes.values import StoredSubscription as StoredSubscription
-    from foureyes.values import Worker as Worker
+    from foureyes.skills.context import StepContext as StepContext
+    from foureyes.skills.context import Unresolved as Unresolved
+    from foureyes.workflow.app import App as App
     from foureyes.workflow.builder import Tiers as Tiers
     from foureyes.workflow.builder import Workflow as Workflow
     from foureyes.workflow.definition import Bounds as Bounds
@@ -72,10 +72,10 @@ else:
     __all__, __getattr__ = _exports(
         __name__,
         {
-            "app": ["App"],
+            "workflow.app": ["App"],
             "client.blocking": ["BlockingClient"],
             "client.client": ["Client", "RunHandle"],
-            "context": ["StepContext", "Unresolved"],
+            "skills.context": ["StepContext", "Unresolved"],
             "errors": [
                 "Conflict",
                 "FoureyesError",
@@ -94,11 +94,11 @@ else:
             "evidence.replay": ["Replay"],
             "evidence.verify": ["verify"],
             "files": ["File"],
-            "masking": ["Sensitive"],
+            "privacy.masking": ["Sensitive"],
             "money": ["Money", "usd"],
             "outputs": ["Decision", "Feedback", "Plan", "Review", "Triage"],
             "records": ["EventType", "Record"],
-            "values": [
+            "client.values": [
                 "Activity",
                 "Backlog",
                 "Change",

@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from foureyes import payloads
+from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
 
 FORMAT = 1

@@ -7,10 +7,11 @@ import logging
 import pytest
 import structlog
 
-from foureyes import Conflict, logs
+from foureyes import Conflict
 from foureyes.client import sealing
+from foureyes.client.values import Summary
 from foureyes.records import line_hash
-from foureyes.values import Summary
+from foureyes.telemetry import logs
 from tests.support.payments import Payments, gate_of, settled, submit, vote
 from tests.support.system import until
 

@@ -11,9 +11,9 @@ from autogen_ext.models.replay import ReplayChatCompletionClient
 from pydantic import BaseModel
 
 from foureyes import Decision, limits
-from foureyes.context import Step, StepContext
 from foureyes.errors import LeaseLost, StepFailed
-from foureyes.skills import Tool
+from foureyes.skills.context import Step, StepContext
+from foureyes.skills.functions import Tool
 from foureyes_agents.models import ChatModel, ModelUnavailable, model_for
 from tests.support.scripted_model import Reply, ScriptedModel, calls, completion, fails, refuses, says
 

@@ -5,8 +5,8 @@ import sys
 from foureyes_cli.main import main
 
 if sys.argv[1] == "host":
-    from foureyes_host.commands.attempts import Report
-    from foureyes_host.services.workers import _Stream
+    from foureyes_host.api.services.workers import _Stream
+    from foureyes_host.queue.reports import Report
 
     fenced = Report.apply
 

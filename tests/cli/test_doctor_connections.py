@@ -8,8 +8,8 @@ import pytest
 import trustme
 
 from foureyes_cli.doctor import sign_in
-from foureyes_host.database import connect
-from foureyes_host.migrate import migrate
+from foureyes_host.store.database import connect
+from foureyes_host.store.migrate import migrate
 from foureyes_local import ports
 from foureyes_local import postgres as private
 from foureyes_local.host_role import as_host

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from foureyes import discovery
 from foureyes.errors import InvalidInput, Unauthenticated
+from foureyes.net import discovery
 from foureyes_cli import device_flow, sign_ins
 from foureyes_cli.client_command import CommonOptions
 from foureyes_cli.commands.login import login

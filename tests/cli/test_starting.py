@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from foureyes import InvalidInput
-from foureyes.environment import check_database_url
+from foureyes.net.environment import check_database_url
 from foureyes_host.settings import HostSettings
 from tests.cli.shell import assert_one_sentence, run
 

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from foureyes.values import RunStep
+from foureyes.client.values import RunStep
 from foureyes_console.drawing import WIDTH, draw
 from foureyes_console.shapes import shape_of
 from foureyes_examples.reconcile.workflow import flow

@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from foureyes import Client
+from foureyes.client.values import Receipt
 from foureyes.errors import Unauthenticated
-from foureyes.values import Receipt
 from tests.support.console import serving, soup, words
 from tests.support.issuer import AUDIENCE, Issuer
 from tests.support.payments import Payments, submit

@@ -6,7 +6,7 @@ import asyncpg
 import pytest
 
 from foureyes_examples.samples import app
-from foureyes_host.database import connect
+from foureyes_host.store.database import connect
 from foureyes_local.deployment.__main__ import main
 
 SECRETS = ("--tls", "host,host.internal", "--tls", "bank", "--token", "bank")

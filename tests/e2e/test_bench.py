@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from foureyes_host.database import connect
+from foureyes_host.store.database import connect
 
 pytestmark = pytest.mark.slow
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from foureyes_host.database import connect
+from foureyes_host.store.database import connect
 from tests.support.pgbouncer import show
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif("not config.getoption('pooler')", reason="needs --pooler")]

@@ -5,8 +5,8 @@ import asyncio
 import httpx
 import pytest
 
-from foureyes import wire
 from foureyes.errors import Unauthenticated, Unavailable
+from foureyes.net import wire
 from foureyes_workers.notifier.endpoints import Endpoint
 from foureyes_workers.notifier.posting import Pace
 from foureyes_workers.notifier.process import notify

@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from foureyes.client.blocking import BlockingClient
 from foureyes.errors import InvalidInput
-from foureyes.telemetry import run_tracer
+from foureyes.telemetry.enabling import run_tracer
 from foureyes_local.dev_stack import DevStack
 from tests.e2e.rig import request_for
 from tests.support.blocking import until

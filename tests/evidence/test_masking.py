@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from foureyes import App, InvalidInput, Refused, Sensitive, StepContext
 from foureyes.records import EventType, payload_digest
-from foureyes_host.commands.reads import RecordRead
+from foureyes_host.audit.access_log import RecordRead
 from tests.support.payments import QUICK, gate_of, one_step, settled, submit, vote
 from tests.support.scripted_model import ScriptedModel, says
 

@@ -23,9 +23,9 @@ from foureyes.evidence.notes import Checkpoint
 from foureyes_agents.auditing import signing
 from foureyes_agents.auditing.acceptance import accept_break
 from foureyes_agents.auditing.witness import Witness
-from foureyes_host.database import connect
-from foureyes_host.interventions.restores import ResumeLog
+from foureyes_host.controls.restores import ResumeLog
 from foureyes_host.restore import declare_restore
+from foureyes_host.store.database import connect
 from foureyes_local.host_role import as_host
 from foureyes_local.postgres import PrivatePostgres
 from foureyes_local.postgres_binaries import find_binaries

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from foureyes import InvalidInput
-from foureyes_host.services import search
+from foureyes_host.api.services import search
 from tests.support.payments import submit
 
 

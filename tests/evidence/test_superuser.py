@@ -7,7 +7,7 @@ import pytest
 
 from foureyes import FoureyesError
 from foureyes.evidence import merkle
-from foureyes_host.database import connect
+from foureyes_host.store.database import connect
 from tests.support.bundles import member, rechained
 from tests.support.system import until
 
@@ -121,5 +121,5 @@ async def test_a_log_that_is_rebuilt_consistently_is_refused_and_a_new_witness_i
 )
 async def test_the_hosts_own_role_cannot_alter_records(system, statement):
     with pytest.raises(asyncpg.InsufficientPrivilegeError):
-        async with system.host.core.database.transaction() as connection:
-            await connection.execute(statement)
+        async with system.host.core.database.transaction() as db:
+            await db.run(statement)

@@ -8,7 +8,7 @@ from zipfile import ZipFile
 import pytest
 
 from foureyes import verify
-from foureyes_host.database import connect
+from foureyes_host.store.database import connect
 from foureyes_local.host_role import as_host
 from tests.support.payments import gate_of, settled
 from tests.support.system import System, until

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from foureyes import load_workflow, payloads
+from foureyes import load_workflow
+from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
 from foureyes.workflow.conditions import Condition
 from foureyes.workflow.definition import Definition
@@ -17,7 +18,7 @@ from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import Planning, Rules
 from foureyes.workflow.schemas import Schema
 from foureyes.workflow.yaml_text import as_data, as_yaml
-from foureyes_host.planning.compile import check_inputs, compile_draft
+from foureyes_host.controls.planning.compile import check_inputs, compile_draft
 from tests.fuzz import mutations
 from tests.fuzz.runner import Target
 

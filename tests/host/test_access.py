@@ -8,7 +8,8 @@ import pytest
 from autogen_ext.runtimes.grpc.protos import agent_worker_pb2
 from google.protobuf.message_factory import GetMessageClass
 
-from foureyes import Conflict, InvalidInput, NotFound, Refused, Unauthenticated, wire
+from foureyes import Conflict, InvalidInput, NotFound, Refused, Unauthenticated
+from foureyes.net import wire
 from foureyes_host.access import RULES
 from foureyes_protos import admin_pb2, files_pb2, overview_pb2, records_pb2, runs_pb2, steps_pb2, workers_pb2
 from tests.support.payments import gate_of, gated, one_step, vote

@@ -45,7 +45,7 @@ async def test_an_act_that_changes_nothing_says_so_and_leaves_no_record(system, 
 
 
 async def test_cancelling_a_run_that_is_stopping_claims_no_stop(system, payments, operators, monkeypatch):
-    monkeypatch.setattr("foureyes_host.services.receipts._WAIT_SECONDS", 0)
+    monkeypatch.setattr("foureyes_host.api.services.receipts._WAIT_SECONDS", 0)
     release = asyncio.Event()
     payments.on_pay = lambda _: release.wait()
     run = await (await system.client("acme/maker")).submit("pay", {"amount": "50"})

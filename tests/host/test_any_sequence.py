@@ -7,7 +7,8 @@ from random import Random
 
 import pytest
 
-from foureyes import App, FoureyesError, Money, Review, StepContext, Tiers, usd, verify, wire
+from foureyes import App, FoureyesError, Money, Review, StepContext, Tiers, usd, verify
+from foureyes.net import wire
 from foureyes_protos import workers_pb2 as pb
 from tests.support.payments import QUICK, echo
 
@@ -182,7 +183,7 @@ class World:
 async def test_no_sequence_of_acts_starts_an_effect_without_its_approvals(
     system, monkeypatch, tmp_path, seed, acts
 ):
-    monkeypatch.setattr("foureyes_host.services.receipts._WAIT_SECONDS", 0)
+    monkeypatch.setattr("foureyes_host.api.services.receipts._WAIT_SECONDS", 0)
     world = World(system, Random(seed))
     await world.start()
     for _ in range(acts):

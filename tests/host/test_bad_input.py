@@ -5,7 +5,7 @@ import pytest
 from autogen_core import TopicId
 
 from foureyes import Conflict, FoureyesError, InvalidInput, NotFound, Refused, Request, StepContext, limits
-from foureyes_host.commands.runs import Submit
+from foureyes_host.runs.submit import Submit
 from foureyes_protos import runs_pb2
 from foureyes_protos import workers_pb2 as pb
 from tests.support.payments import gate_of, gated, one_step, vote

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from foureyes_host.database import connect
+from foureyes_host.store.database import connect
 from tests.support.system import until
 
 CUT = """SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity

@@ -6,8 +6,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from foureyes.errors import Unavailable
-from foureyes_host import database as module
-from foureyes_host.database import Database
+from foureyes_host.store import database as module
+from foureyes_host.store.database import Database
 
 pytestmark = pytest.mark.slow
 
@@ -65,8 +65,8 @@ async def database(hole, monkeypatch):
 
 
 async def ask(database):
-    async with database.transaction() as connection:
-        return await connection.fetchval("SELECT 1 FROM pg_sleep(0.05)")
+    async with database.transaction() as db:
+        return (await db.run("SELECT 1 FROM pg_sleep(0.05)"))[0][0]
 
 
 async def test_one_silent_connection_is_enough_to_replace_them_all(hole, database):

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from foureyes import StepContext, Unavailable
-from foureyes_host import outages
-from foureyes_host.database import Database, connect
+from foureyes_host.store import outages
+from foureyes_host.store.database import Database, connect
 from foureyes_local.deployment.health import check_host
 from foureyes_local.host_role import as_host
 from foureyes_local.postgres import PrivatePostgres
@@ -184,8 +184,8 @@ async def test_an_idle_host_on_a_standby_is_ready_once_that_is_promoted(tmp_path
 async def test_a_probe_that_passes_does_not_end_an_outage_that_writes_still_meet(system):
     database = system.host.core.database
     with pytest.raises(Unavailable, match="is full"):
-        async with database.transaction() as connection:
-            await connection.execute("DO $$ BEGIN RAISE disk_full; END $$")
+        async with database.transaction() as db:
+            await db.run("DO $$ BEGIN RAISE disk_full; END $$")
     await database.probe()
     assert outages.Cause.DISK_FULL in database.outages
     assert not system.host.core.is_ready

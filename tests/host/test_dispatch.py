@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from foureyes import NotFound, StepContext, StepFailed
-from foureyes_host.sweeps.hints import Hints
+from foureyes_host.queue.hints import Hints
 from tests.support.payments import Payments, one_step
 from tests.support.system import until
 

@@ -2,11 +2,13 @@ import asyncio
 import socket
 from types import SimpleNamespace
 
+import asyncpg
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
-from foureyes import Client, InvalidInput, Unavailable, wire
+from foureyes import Client, InvalidInput, Unavailable
+from foureyes.net import wire
 from tests.support.payments import one_step
 from tests.support.system import until
 
@@ -60,15 +62,22 @@ async def test_a_client_and_a_worker_move_on_when_their_host(system, in_order, m
     if fault == "stops":
         await first.stop()
     else:
-        monkeypatch.setattr(first.core.database, "_acquire", cut_off)
+        cut_off(monkeypatch, first)
     later = await maker.submit("job", "y")
     await until(lambda: system.host.core.dispatcher.queues)
     await system.add_worker(app, "triage", host=hosts)
     assert [(await waiting).state, (await later.result()).state] == ["finished"] * 2
 
 
-def cut_off(*_):
-    raise ConnectionRefusedError
+def cut_off(patch, host):
+    pool, acquire = host.core.database._pool, asyncpg.Pool.acquire
+
+    def refusing(self):
+        if self is pool:
+            raise ConnectionRefusedError
+        return acquire(self)
+
+    patch.setattr(asyncpg.Pool, "acquire", refusing)
 
 
 async def test_a_stopping_host_hands_out_nothing_more(system):
@@ -95,7 +104,7 @@ async def test_readiness_follows_the_database_and_liveness_does_not(system, monk
 
         assert await is_serving() and await is_serving("liveness")
         with monkeypatch.context() as patch:
-            patch.setattr(system.host.core.database, "_acquire", cut_off)
+            cut_off(patch, system.host)
             await until(is_not_ready)
             assert await is_serving("liveness")
         await until(is_serving)

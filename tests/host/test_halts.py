@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from foureyes import App, Conflict, NotFound, Receipt, Retry, StepContext
-from foureyes_host.services import receipts
+from foureyes_host.api.services import receipts
 from foureyes_protos import workers_pb2 as pb
 from tests.support.payments import echo, gate_of, gated, one_step, settled, submit, vote
 from tests.support.system import until

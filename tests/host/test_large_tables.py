@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from foureyes_host.connections import open_connection
-from foureyes_host.database import SQL
-from foureyes_host.migrate import migrate
+from foureyes_host.store.connections import open_connection
+from foureyes_host.store.migrate import migrate
+from foureyes_host.store.queries import SQL
 from tests.host.test_query_plans import scans
 from tests.support.payments import Payments, gate_of, settled, submit, vote
 from tests.support.system import System, until
@@ -67,7 +67,7 @@ def executed(monkeypatch):
         connection.add_log_listener(hear)
         return connection
 
-    monkeypatch.setattr("foureyes_host.database.open_connection", explaining)
+    monkeypatch.setattr("foureyes_host.store.database.open_connection", explaining)
     return plans
 
 

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from foureyes_host.database import connect
+from foureyes_host.store.database import connect
 from tests.support.payments import one_step
 from tests.support.system import until
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import asyncpg
 
-from foureyes_host.database import SQL
+from foureyes_host.store.queries import SQL
 from tests.support.payments import one_step
 
 

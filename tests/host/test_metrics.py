@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from foureyes import App, Retry, StepContext
 from foureyes.errors import InvalidInput, StepFailed, Unavailable
 from foureyes.records import EventType
-from foureyes_host.metrics import serving_metrics
+from foureyes_host.api.metrics import serving_metrics
 from tests.support.payments import one_step
 from tests.support.system import until
 

@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from foureyes.errors import Conflict, Refused, Unavailable
-from foureyes_host.database import connect
-from foureyes_host.migrate import MIGRATIONS, check_schema, migrate
+from foureyes_host.store.database import connect
+from foureyes_host.store.migrate import MIGRATIONS, check_schema, migrate
 from tests.support.system import until
 
 
@@ -37,7 +37,7 @@ async def test_a_migration_that_fails_leaves_nothing(empty_database):
 
 
 async def test_migrate_and_the_host_refuse_a_postgres_that_is_too_old(empty_database, monkeypatch):
-    monkeypatch.setattr("foureyes_host.connections.OLDEST_POSTGRES", 99)
+    monkeypatch.setattr("foureyes_host.store.connections.OLDEST_POSTGRES", 99)
     for start in (migrate, check_schema):
         with pytest.raises(Conflict, match=r"runs Postgres \d+, and foureyes needs 99 or later"):
             await start(empty_database)

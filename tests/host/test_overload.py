@@ -5,8 +5,10 @@ import grpc
 import pytest
 from autogen_core import TopicId
 
-from foureyes import Overloaded, Request, limits, wire
-from foureyes_host import commit, pushback
+from foureyes import Overloaded, Request, limits
+from foureyes.net import wire
+from foureyes_host.commit import loop as commit
+from foureyes_host.commit import overload as pushback
 from foureyes_protos import runs_pb2, runs_pb2_grpc
 from tests.support.payments import one_step
 from tests.support.system import until

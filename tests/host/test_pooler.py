@@ -7,8 +7,8 @@ import pytest
 
 from foureyes import Client
 from foureyes_host.bootstrap import bootstrap
-from foureyes_host.database import Database
-from foureyes_host.migrate import MIGRATIONS, migrate
+from foureyes_host.store.database import Database
+from foureyes_host.store.migrate import MIGRATIONS, migrate
 from tests.support.pgbouncer import PgBouncer
 from tests.support.system import System
 
@@ -24,9 +24,9 @@ def pooler(postgres):
 async def kept_statements(url):
     database = Database(url)
     try:
-        async with database.transaction() as connection:
-            assert await connection.fetchval("SELECT $1::int", 7) == 7
-            return await connection.fetchval(PREPARED)
+        async with database.transaction() as db:
+            assert await db.run("SELECT $1::int", 7) == [(7,)]
+            return (await db.run(PREPARED))[0][0]
     finally:
         database.close()
 

@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from foureyes_host.database import BEGIN, SQL, connect
-from foureyes_host.migrate import migrate
+from foureyes_host.store.database import BEGIN, connect
+from foureyes_host.store.migrate import migrate
+from foureyes_host.store.queries import SQL
 
 MAY_PASS_OVER_ROWS = {
     "keys": "a tenant has few",

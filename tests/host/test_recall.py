@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from foureyes import App
-from foureyes_host import commit
-from foureyes_host.recall import RecalledBatch
-from foureyes_host.sweeps.hints import Hints
+from foureyes_host.commit import loop as commit
+from foureyes_host.commit.cached_batch import RecalledBatch
+from foureyes_host.queue.hints import Hints
 from tests.support.payments import echo, one_step
 from tests.support.system import until
 
@@ -70,7 +70,7 @@ async def test_a_halt_that_commits_while_the_batch_waits_for_its_lock_is_seen(sy
     _, worker, lease = held
     other = await system.add_host()
     async with other.core.database.transaction(commit._ALONE) as halting:
-        await halting.execute(
+        await halting.run(
             """UPDATE tenants SET revision = 'new', halts = '[["", "", "acme/operator", "", ""]]'"""
         )
         reporting = asyncio.create_task(worker.succeed(lease))

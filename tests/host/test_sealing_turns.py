@@ -1,8 +1,8 @@
 import pytest
 
-from foureyes_host.database import Database
-from foureyes_host.migrate import migrate
-from foureyes_host.sweeps.sequencer import sequence
+from foureyes_host.audit.sequencer import sequence
+from foureyes_host.store.database import Database, connect
+from foureyes_host.store.migrate import migrate
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ async def test_long_stretches_are_offered_at_once_and_short_ones_in_turn(
 ):
     await migrate(empty_database)
     database = Database(empty_database)
-    async with database.transaction() as connection:
+    async with connect(empty_database) as connection:
         await connection.execute(
             f"""INSERT INTO logs (tenant, size) SELECT 't' || n, 3 FROM generate_series(1, {tenants}) n;
             INSERT INTO seals (tenant, sealed_at) SELECT 't' || n, now() + n * interval '1 ms'

@@ -5,8 +5,8 @@ import pytest
 
 from foureyes import Conflict, InvalidInput, Refused
 from foureyes.errors import Unauthenticated, Unavailable
+from foureyes_host.api.sign_in import provider
 from foureyes_host.settings import HostSettings
-from foureyes_host.sign_in import provider
 from tests.support.issuer import AUDIENCE, Issuer, new_key
 from tests.support.payments import gate_of, settled, submit, vote
 from tests.support.system import until

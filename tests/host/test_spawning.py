@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from foureyes import App, Bounds, StepContext, StepFailed, wire
+from foureyes import App, Bounds, StepContext, StepFailed
+from foureyes.net import wire
 from foureyes_protos import workers_pb2 as pb
 from tests.support.payments import QUICK, echo
 from tests.support.system import until

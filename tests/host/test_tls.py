@@ -5,11 +5,12 @@ import socket
 import pytest
 import trustme
 
-from foureyes import InvalidInput, Refused, transport
+from foureyes import InvalidInput, Refused
 from foureyes.errors import Unavailable
+from foureyes.net import transport
 from foureyes_examples.bank.__main__ import tls_files
 from foureyes_examples.bank.client import Bank
-from foureyes_host.listeners import listeners
+from foureyes_host.api.listeners import listeners
 from foureyes_host.settings import HostSettings
 from tests.support.payments import one_step
 from tests.support.system import Host

@@ -2,8 +2,8 @@ from collections import Counter
 from types import SimpleNamespace
 
 from foureyes import limits
+from foureyes_host.commit.fairness import Load, Pending, Waiting
 from foureyes_host.queue.dispatcher import Dispatcher, Session
-from foureyes_host.turns import Load, Pending, Waiting
 
 
 def waiting(size=0, puts_the_quiet_first=True, **counts):
@@ -78,7 +78,7 @@ def test_a_worker_gets_no_more_of_a_tenants_backlog_while_its_results_for_that_t
 
 def test_a_high_load_is_remembered_through_a_short_lull(monkeypatch):
     now = 100.0
-    monkeypatch.setattr("foureyes_host.turns.time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr("foureyes_host.commit.fairness.time", SimpleNamespace(monotonic=lambda: now))
     load = Load()
     now += 1
     assert load.read() == (True, 1)

@@ -2,7 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from foureyes_host.database import SQL, connect
+from foureyes_host.store.database import Transaction, connect
+from foureyes_host.store.queries import SQL
 from foureyes_host.store.writes import Writes
 
 MOMENT = datetime(2026, 1, 2, 3, 4, 5, 6, UTC)
@@ -23,5 +24,5 @@ async def test_rows_arrive_as_they_were_however_they_are_packed(postgres, monkey
         )
         writes = Writes()
         writes.add("put_sample", rows)
-        await writes.execute(connection)
+        await writes.execute(Transaction(None, connection))
         assert [tuple(it) for it in await connection.fetch("SELECT * FROM sample ORDER BY a")] == rows

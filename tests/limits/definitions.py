@@ -4,9 +4,10 @@ import json
 from functools import partial
 from random import Random
 
-from foureyes import StepFailed, citations, load_workflow
+from foureyes import StepFailed, load_workflow
 from foureyes.engine.events import Completed
 from foureyes.limits import MIB
+from foureyes.skills import citations
 from foureyes.workflow.schemas import Schema
 from tests.limits.case import Cases
 from tests.support.engine import Engine, attempt, child, end, graph_of, money, step

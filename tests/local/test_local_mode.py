@@ -18,8 +18,8 @@ from autogen_core import (
 from foureyes import App, InvalidInput, NotFound, Refused, Request, Retry, StepContext, Triage
 from foureyes.workflow.refs import Ref
 from foureyes_agents.roles import RoleAgent
-from foureyes_host.database import connect
-from foureyes_host.migrate import migrate
+from foureyes_host.store.database import connect
+from foureyes_host.store.migrate import migrate
 from foureyes_local import Local
 from foureyes_local.clean_database import clean_database
 from tests.support.payments import Payments, one_step

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field, HttpUrl, create_model
 
 from foureyes import Money, Review
 from foureyes.codec.typed import of_class
-from foureyes.context import StepContext
-from foureyes.skills import Tool
+from foureyes.skills.context import StepContext
+from foureyes.skills.functions import Tool
 from foureyes_agents.models.schemas import schema_of, sendable
 from tests.providers.mock import Turn, says
 from tests.providers.mock_openai import Azure, OpenAI

@@ -3,8 +3,9 @@ from random import Random
 
 import pytest
 
-from foureyes import InvalidInput, citations
+from foureyes import InvalidInput
 from foureyes.engine.eligibility import are_filled
+from foureyes.skills import citations
 
 POLICY = "Limits\n1. One account.\n  2.1) At most\n   250,000.\n3 Lists its risks."
 SHOWN = [("plan", {"new": {"amount": "1"}, "risks": ["one"]}), ("skipped", None)]

@@ -11,9 +11,9 @@ import pytest
 from pydantic import BaseModel, TypeAdapter
 
 from foureyes import Sensitive
-from foureyes.detectors import mask_text
 from foureyes.ids import new_id
-from foureyes.masking import MARK, marked_names, mask
+from foureyes.privacy.detectors import mask_text
+from foureyes.privacy.masking import MARK, marked_names, mask
 from foureyes_agents.models.schemas import schema_of, sendable
 
 FOUND = {

@@ -5,8 +5,8 @@ from urllib.parse import quote
 import grpc
 import pytest
 
-from foureyes import wire
 from foureyes.errors import FoureyesError, Refused, Unavailable
+from foureyes.net import wire
 
 
 @pytest.mark.parametrize("code", [it for it in grpc.StatusCode if it != grpc.StatusCode.OK])

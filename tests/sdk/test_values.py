@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foureyes import InvalidInput, Money, limits, payloads, usd
+from foureyes import InvalidInput, Money, limits, usd
+from foureyes.codec import payloads
 from foureyes.ids import StepId, new_id
 from foureyes.records import GENESIS, ChainCheck, Entry, EventType, Record, encode, line_hash, payload_digest
 

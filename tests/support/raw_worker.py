@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import grpc
 
-from foureyes import wire
+from foureyes.net import wire
 from foureyes_protos import workers_pb2 as pb
 from foureyes_protos import workers_pb2_grpc
 

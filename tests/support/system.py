@@ -16,12 +16,12 @@ from foureyes import Client
 from foureyes.records import HOST
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import Rules
+from foureyes_host.api.server import listening
 from foureyes_host.controls.change import Impose
 from foureyes_host.controls.keys import NewKey, Scope
 from foureyes_host.controls.rules import NewRules
 from foureyes_host.controls.workflows import NewWorkflow
 from foureyes_host.core import Core
-from foureyes_host.server import listening
 from foureyes_host.settings import HostSettings
 from foureyes_workers import DurableRuntime
 from foureyes_workers.process import serving

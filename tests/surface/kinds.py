@@ -16,12 +16,12 @@ from foureyes_cli import commands as command_line
 from foureyes_cli.inputs import variables
 from foureyes_console import server
 from foureyes_console.settings import ConsoleSettings
-from foureyes_host import measures
+from foureyes_host.api import measures
 from foureyes_host.settings import HostSettings
 from tests.surface import python_names
 from tests.surface.pins import REQUIRED
 
-MIGRATIONS = files("foureyes_host") / "migrations"
+MIGRATIONS = files("foureyes_host.store") / "migrations"
 
 
 def commands():

@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 import foureyes
 from foureyes_cli import commands
 from foureyes_console import server
-from foureyes_host import measures
+from foureyes_host.api import measures
 from foureyes_host.settings import HostSettings
 from foureyes_protos import runs_pb2
 from tests.surface import kinds, pins, python_names

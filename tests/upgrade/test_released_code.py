@@ -15,7 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from foureyes import verify, wire
+from foureyes import verify
+from foureyes.net import wire
 from tests.support.scripted_model import ScriptedModel, calls, says
 from tests.upgrade.desk import app
 

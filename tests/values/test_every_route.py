@@ -6,7 +6,8 @@ import random
 import pytest
 from autogen_core import AgentId, MessageContext, RoutedAgent, message_handler
 
-from foureyes import App, InvalidInput, Retry, RunHandle, StepContext, payloads
+from foureyes import App, InvalidInput, Retry, RunHandle, StepContext
+from foureyes.codec import payloads
 from foureyes.codec.typed import of_class
 from foureyes_local import Local
 from tests.values.generated import Generator

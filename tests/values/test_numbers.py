@@ -7,8 +7,9 @@ from typing import Any
 import pytest
 from pydantic import BaseModel
 
-from foureyes import App, Conflict, InvalidInput, Money, Retry, StepContext, payloads, verify
-from foureyes.masking import mask
+from foureyes import App, Conflict, InvalidInput, Money, Retry, StepContext, verify
+from foureyes.codec import payloads
+from foureyes.privacy.masking import mask
 from foureyes.workflow.conditions import Condition, condition_budget
 from foureyes_cli.inputs.requests import read_json
 from foureyes_cli.output import terminal

@@ -13,7 +13,8 @@ from autogen_core.models import UserMessage
 from PIL import Image as Picture
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr, computed_field, create_model
 
-from foureyes import InvalidInput, Request, payloads
+from foureyes import InvalidInput, Request
+from foureyes.codec import payloads
 from foureyes.codec.exact_json import Unfaithful
 from foureyes.codec.typed import of_class
 from foureyes_workers.codec import Codec

@@ -3,7 +3,7 @@
 import pytest
 
 from foureyes.errors import InvalidInput
-from foureyes.outbound import retry_after
+from foureyes.net.outbound import retry_after
 from foureyes_workers.notifier.endpoints import load_endpoints
 from foureyes_workers.notifier.signing import signed_headers
 

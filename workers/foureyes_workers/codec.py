@@ -14,12 +14,13 @@ from autogen_core import (
 from autogen_core._serialization import DataclassJsonMessageSerializer, PydanticJsonMessageSerializer
 from pydantic import BaseModel
 
-from foureyes import limits, payloads, wire
-from foureyes.codec import untyped
+from foureyes import limits
+from foureyes.client.values import Request
+from foureyes.codec import payloads, untyped
 from foureyes.codec.exact_json import fields_of
 from foureyes.codec.typed import ValueType, of_class
 from foureyes.errors import InvalidInput, StepFailed
-from foureyes.values import Request
+from foureyes.net import wire
 from foureyes_protos import workers_pb2
 
 _PLAIN = (str, int, float, bool, list, dict)

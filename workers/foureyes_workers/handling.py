@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from autogen_core import CancellationToken
 
 from foureyes import limits
+from foureyes.codec.payloads import printable
 from foureyes.errors import FoureyesError, RetryLater, Stale, UnknownOutcome
-from foureyes.payloads import printable
 from foureyes_protos import workers_pb2
 from foureyes_workers.remote_errors import name_of, text_of
 

@@ -7,9 +7,11 @@ from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from foureyes import limits, logs, threads
+from foureyes import limits
 from foureyes.client.link import Link
 from foureyes.errors import Exited, UnknownOutcome
+from foureyes.skills import threads
+from foureyes.telemetry import logs
 from foureyes_protos import workers_pb2
 from foureyes_workers.handling import Handling
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from autogen_core import Agent, AgentId, AgentInstantiationContext, AgentRuntime
 
-from foureyes import logs
+from foureyes.telemetry import logs
 
 _log = logs.get_logger()
 

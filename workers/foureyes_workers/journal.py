@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Iterable
 
 import orjson
 
-from foureyes import wire
 from foureyes.client import transfer
 from foureyes.client.connection import Connection
-from foureyes.context import Facts, Step
 from foureyes.errors import Busy, FoureyesError, LeaseLost
 from foureyes.files import File
+from foureyes.net import wire
 from foureyes.records import EventType
+from foureyes.skills.context import Facts, Step
 from foureyes_protos import workers_pb2
 from foureyes_workers.handling import Handling
 from foureyes_workers.inbox import Inbox

@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from foureyes import limits, logs
-from foureyes.app import App
+from foureyes import limits
 from foureyes.client.client import Client
 from foureyes.errors import FoureyesError, InvalidInput
 from foureyes.ids import StepId, is_id, node_name
 from foureyes.records import AUDIT, PLAN, STAGES
-from foureyes.skills import Effect, Skill
-from foureyes.telemetry import run_tracer
+from foureyes.skills.functions import Effect, Skill
+from foureyes.telemetry import logs
+from foureyes.telemetry.enabling import run_tracer
 from foureyes.workflow import fit
+from foureyes.workflow.app import App
 from foureyes_agents import planner
 from foureyes_agents.auditing.agent import register_audit
 from foureyes_agents.auditing.witness import Witness
@@ -31,7 +32,7 @@ from foureyes_workers.journal import HostJournal
 from foureyes_workers.runtime import DurableRuntime
 
 if TYPE_CHECKING:
-    from foureyes.tracing import RunTracer
+    from foureyes.telemetry.tracing import RunTracer
 
 _log = logs.get_logger()
 

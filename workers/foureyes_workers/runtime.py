@@ -26,11 +26,13 @@ from autogen_core import (
     TopicId,
 )
 
-from foureyes import limits, payloads, wire
+from foureyes import limits
 from foureyes.client.connection import Connection
 from foureyes.client.link import Link
+from foureyes.codec import payloads
 from foureyes.errors import FoureyesError, InvalidInput
 from foureyes.ids import new_id
+from foureyes.net import wire
 from foureyes_protos import workers_pb2
 from foureyes_workers import codec, remote_errors
 from foureyes_workers.handling import Handling

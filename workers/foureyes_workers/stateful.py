@@ -7,8 +7,8 @@ from typing import Any
 
 from autogen_core import Agent, AgentId
 
-from foureyes import payloads
 from foureyes.client.link import Link
+from foureyes.codec import payloads
 from foureyes.ids import new_id
 from foureyes_protos import workers_pb2
 from foureyes_workers.instances import Instances, close_agent

@@ -8,9 +8,11 @@ from collections.abc import Callable
 
 import grpc
 
-from foureyes import limits, logs, wire
+from foureyes import limits
 from foureyes.client.connection import Connection
 from foureyes.errors import Unavailable
+from foureyes.net import wire
+from foureyes.telemetry import logs
 from foureyes_protos import workers_pb2, workers_pb2_grpc
 from foureyes_workers.handling import Handling
 from foureyes_workers.inbox import Inbox

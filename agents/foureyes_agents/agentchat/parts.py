@@ -7,8 +7,8 @@ from autogen_agentchat.base import ChatAgent, Team
 from autogen_agentchat.teams import BaseGroupChat
 from autogen_agentchat.tools import AgentTool, TeamTool
 
-from foureyes.context import StepContext
 from foureyes.errors import StepFailed
+from foureyes.skills.context import StepContext
 from foureyes_agents.models.scope import ScopedClient
 
 

@@ -10,10 +10,10 @@ from autogen_agentchat.base import ChatAgent, TaskResult, Team
 from autogen_agentchat.messages import BaseAgentEvent, BaseChatMessage, StructuredMessage, TextMessage
 from autogen_core import CancellationToken
 
-from foureyes import payloads
-from foureyes.context import Step, StepContext
+from foureyes.codec import payloads
 from foureyes.errors import FoureyesError, StepFailed
-from foureyes.skills import AgentSkill
+from foureyes.skills.context import Step, StepContext
+from foureyes.skills.functions import AgentSkill
 from foureyes.workflow.definition import REQUEST
 from foureyes_agents.agentchat.parts import confine
 from foureyes_agents.agentchat.transcript import Transcript

@@ -13,8 +13,8 @@ from autogen_agentchat.messages import (
 )
 from autogen_core import FunctionCall
 
-from foureyes.context import Facts, StepContext
 from foureyes.records import EventType
+from foureyes.skills.context import Facts, StepContext
 from foureyes_agents.models.recording import fitted
 from foureyes_agents.models.scope import check_calls
 

@@ -7,14 +7,15 @@ from contextlib import suppress
 
 from autogen_core import AgentRuntime, MessageContext, RoutedAgent, TypeSubscription, message_handler
 
-from foureyes import limits, logs
+from foureyes import limits
 from foureyes.client import sealing
 from foureyes.client.client import Client
+from foureyes.client.values import Summary
 from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes.evidence import merkle
 from foureyes.evidence.messages import Attest, LogGrew, Seal
 from foureyes.records import AUDIT, MALFORMED, EventType, records_of
-from foureyes.values import Summary
+from foureyes.telemetry import logs
 from foureyes_agents.auditing.summary import Account
 from foureyes_agents.auditing.witness import Rewritten, Witness
 

@@ -3,9 +3,9 @@
 import copy
 from typing import Any
 
+from foureyes.client.values import Summary
 from foureyes.codec import exact_json
 from foureyes.records import MALFORMED, ChainCheck, EventType, Record
-from foureyes.values import Summary
 
 _UNTOLD = (EventType.STEP_SCHEDULED, EventType.STEP_CLAIMED)
 

@@ -7,10 +7,10 @@ from typing import Any
 from autogen_core.models import ChatCompletionClient
 from pydantic import BaseModel
 
-from foureyes.citable import Citable
-from foureyes.context import Output, StepContext
 from foureyes.errors import StepFailed
 from foureyes.outputs import Decision
+from foureyes.skills.citable import Citable
+from foureyes.skills.context import Output, StepContext
 from foureyes_agents.models.parsing import parse, parse_decision
 from foureyes_agents.models.prompts import citation_rule, opening
 from foureyes_agents.models.recorded import RecordedClient

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from foureyes import payloads
+from foureyes.codec import payloads
 from foureyes.codec.typed import ValueType, of_class
 from foureyes_agents.models.recording import clipped, storable
 

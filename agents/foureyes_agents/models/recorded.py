@@ -9,9 +9,9 @@ from typing import Any
 from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage, RequestUsage, SystemMessage
 from pydantic import BaseModel
 
-from foureyes.context import Output, StepContext
 from foureyes.errors import FoureyesError, StepFailed
 from foureyes.records import EventType
+from foureyes.skills.context import Output, StepContext
 from foureyes_agents.models.calls import ProviderClient, Reply
 from foureyes_agents.models.failures import explain
 from foureyes_agents.models.parsing import bare, complaint

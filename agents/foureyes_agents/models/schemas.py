@@ -11,8 +11,8 @@ from autogen_core.tools import ParametersSchema, ToolSchema
 from pydantic import BaseModel
 
 from foureyes import limits
-from foureyes.masking import MARK
-from foureyes.skills import Tool
+from foureyes.privacy.masking import MARK
+from foureyes.skills.functions import Tool
 from foureyes_agents.models.calls import ProviderClient
 
 Schema = dict[str, Any]

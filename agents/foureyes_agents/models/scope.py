@@ -6,8 +6,8 @@ from typing import Any
 from autogen_core import FunctionCall
 from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage, ModelInfo, RequestUsage
 
-from foureyes.context import StepContext
 from foureyes.errors import StepFailed
+from foureyes.skills.context import StepContext
 from foureyes_agents.models.tool_calls import CALLS_A_REPLY, refuse
 
 

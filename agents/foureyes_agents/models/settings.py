@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from foureyes import payloads
+from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
 
 OPENAI_ADDRESS = "https://api.openai.com/v1"

@@ -11,9 +11,9 @@ from autogen_core.models import (
 )
 from pydantic_core import to_json
 
-from foureyes.context import StepContext
 from foureyes.errors import LeaseLost, StepFailed, Unavailable
 from foureyes.records import EventType
+from foureyes.skills.context import StepContext
 from foureyes_agents.models.parsing import complaint, parse
 from foureyes_agents.models.prompts import inert
 from foureyes_agents.models.recording import clipped, fitted, storable

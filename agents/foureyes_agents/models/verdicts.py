@@ -7,8 +7,8 @@ from typing import Generic
 from autogen_core import FunctionCall
 from autogen_core.models import AssistantMessage, CreateResult, LLMMessage
 
-from foureyes.context import Output
 from foureyes.errors import StepFailed
+from foureyes.skills.context import Output
 from foureyes_agents.models.parsing import complaint
 from foureyes_agents.models.prompts import from_user
 from foureyes_agents.models.recording import clipped, storable

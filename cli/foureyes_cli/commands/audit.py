@@ -14,7 +14,7 @@ import typer
 
 from foureyes.errors import NotFound
 from foureyes.records import Record
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_cli.client_command import Call, client_command
 from foureyes_cli.output import terminal
 from foureyes_cli.output.feed import Cursor, feed

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.values import Change, Hold
+from foureyes.client.values import Change, Hold
 from foureyes_cli.client_command import Call, client_command
 from foureyes_cli.output import terminal
 from foureyes_cli.output.changes import print_pending

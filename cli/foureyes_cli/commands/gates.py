@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from foureyes.values import Gate
+from foureyes.client.values import Gate
 from foureyes_cli.client_command import Call, Limit, client_command
 from foureyes_cli.commands import runs
 from foureyes_cli.output import terminal

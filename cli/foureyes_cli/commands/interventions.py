@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.values import Halt, Receipt
+from foureyes.client.values import Halt, Receipt
 from foureyes_cli.client_command import Call, client_command
 from foureyes_cli.commands import runs
 from foureyes_cli.inputs.requests import read_json

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.values import Key
+from foureyes.client.values import Key
 from foureyes_cli.client_command import Call, client_command, several_tenant_command
 from foureyes_cli.output import terminal
 from foureyes_cli.output.changes import print_pending
@@ -130,7 +130,7 @@ async def whoami(call: Call) -> None:
 @client_command
 async def env(call: Call) -> None:
     """Print the variables that make a program use this host and key."""
-    from foureyes import wire
+    from foureyes.net import wire
 
     address, token = call.options.credentials()
     await call.client.whoami()

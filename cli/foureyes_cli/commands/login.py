@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from foureyes.client.values import Key
 from foureyes.errors import Unavailable
-from foureyes.values import Key
 from foureyes_cli import sign_ins
 from foureyes_cli.client_command import Json
 from foureyes_cli.output import terminal
@@ -33,7 +33,7 @@ def login(
     json: Json = False,
 ) -> None:
     """Sign in through your identity provider, in a browser on any device."""
-    from foureyes import discovery, wire
+    from foureyes.net import discovery, wire
     from foureyes_cli import device_flow
 
     def show(page: str, code: str) -> None:
@@ -63,7 +63,7 @@ async def _whoami(address: str, token: str) -> Key:
 
 def logout(address: _Address = None, json: Json = False) -> None:
     """Delete the tokens kept for a host, and ask the provider to revoke the refresh token."""
-    from foureyes import wire
+    from foureyes.net import wire
     from foureyes_cli import device_flow
 
     address = wire.resolve_address(address)

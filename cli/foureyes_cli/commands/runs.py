@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from foureyes.client.values import Pause, Run, RunStep
 from foureyes.records import PLAN
-from foureyes.values import Pause, Run, RunStep
 from foureyes_cli.client_command import Call, Limit, client_command
 from foureyes_cli.inputs import filters
 from foureyes_cli.output import terminal

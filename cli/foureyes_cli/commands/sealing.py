@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from foureyes.errors import FoureyesError
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_cli.client_command import Call, client_command
 from foureyes_cli.inputs.filters import End, Start, moment
 from foureyes_cli.inputs.note_files import read_note

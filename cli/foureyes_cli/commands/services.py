@@ -36,7 +36,7 @@ def host(
     ] = None,
 ) -> None:
     """Serve clients and workers from a migrated database, until SIGTERM."""
-    from foureyes_host.server import serve
+    from foureyes_host.api.server import serve
     from foureyes_host.settings import HostSettings
 
     begin("host")
@@ -77,7 +77,7 @@ def worker(
             f"The role '{role}' needs --app MODULE. Only '{AUDIT}' and '{PLAN}' run without one."
         )
 
-    from foureyes.app import load_app
+    from foureyes.workflow.app import load_app
     from foureyes_workers.process import run_worker
 
     begin(f"worker/{role}")
@@ -142,7 +142,7 @@ def migrate(
     json: Json = False,
 ) -> None:
     """Bring the database's schema up to date. Safe to repeat."""
-    from foureyes_host.migrate import migrate
+    from foureyes_host.store.migrate import migrate
 
     applied = asyncio.run(migrate(_required(database_url), host_role))
     if json:
@@ -189,7 +189,7 @@ def bootstrap(
 
 def begin(service: str) -> None:
     """Set up its log, before its settings are read: a misspelt name is often why they are refused."""
-    from foureyes import logs
+    from foureyes.telemetry import logs
     from foureyes_cli.inputs.variables import warn_of_unknown
 
     logs.configure(service)
@@ -198,8 +198,8 @@ def begin(service: str) -> None:
 
 def check_client(address: str | None, ready_file: Path | None = None) -> None:
     """A service waits for its hosts, and so would otherwise wait for ever on a setting that cannot work."""
-    from foureyes import transport, wire
-    from foureyes.environment import host_and_port
+    from foureyes.net import transport, wire
+    from foureyes.net.environment import host_and_port
 
     for host in wire.split_address(wire.resolve_address(address)):
         host_and_port(host)
@@ -212,7 +212,7 @@ def check_client(address: str | None, ready_file: Path | None = None) -> None:
 def _required(database_url: str) -> str:
     if not database_url:
         raise WrongUsage("There is no database. Set FOUREYES_DATABASE_URL, or pass --database-url.")
-    from foureyes.environment import check_database_url
+    from foureyes.net.environment import check_database_url
 
     check_database_url(database_url)
     return database_url

@@ -9,10 +9,10 @@ from typing import Annotated, TypeVar
 import typer
 
 from foureyes import limits
+from foureyes.client.values import Run
 from foureyes.errors import FoureyesError, Unavailable
 from foureyes.ids import new_id
-from foureyes.values import Run
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_cli.client_command import Call, client_command
 from foureyes_cli.commands import runs
 from foureyes_cli.inputs.batch_file import Row, read_column

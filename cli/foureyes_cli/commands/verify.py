@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from foureyes.errors import FoureyesError, InvalidInput
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_cli.client_command import Json
 from foureyes_cli.inputs.note_files import read_note
 from foureyes_cli.output import terminal

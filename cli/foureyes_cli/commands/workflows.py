@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from foureyes.client.values import PublishedWorkflow
 from foureyes.errors import InvalidInput, NotFound
-from foureyes.values import PublishedWorkflow
 from foureyes_cli.client_command import (
     Call,
     CommonOptions,
@@ -150,7 +150,7 @@ def _load(files: Sequence[Path], app: str | None, name: str | None) -> list["Def
 
 
 def _of_app(reference: str, name: str | None) -> list["Definition"]:
-    from foureyes.app import load_app
+    from foureyes.workflow.app import load_app
 
     with redirect_stdout(sys.stderr):  # What an app prints on import would spoil --json.
         definitions = load_app(reference).definitions()

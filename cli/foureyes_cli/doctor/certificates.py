@@ -7,8 +7,8 @@ from pathlib import Path
 
 from cryptography import x509
 
-from foureyes import transport
 from foureyes.errors import FoureyesError
+from foureyes.net import transport
 from foureyes_cli.doctor.findings import Check, Finding
 
 _NOTICE = timedelta(days=30)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_cli.client_command import CommonOptions, Json
 from foureyes_cli.doctor.findings import Finding
 from foureyes_cli.output import terminal

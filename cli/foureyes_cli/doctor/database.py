@@ -6,13 +6,14 @@ from collections.abc import AsyncIterator
 
 import asyncpg
 
-from foureyes.environment import check_database_url
 from foureyes.errors import Conflict, Refused
+from foureyes.net.environment import check_database_url
 from foureyes_cli.doctor.findings import Check, Finding
-from foureyes_host.connections import OLDEST_POSTGRES, REFUSALS, is_pooled
-from foureyes_host.database import SQL, Connection, probe_space
-from foureyes_host.migrate import check_schema
-from foureyes_host.outages import Cause, cause_of
+from foureyes_host.store.connections import OLDEST_POSTGRES, REFUSALS, is_pooled
+from foureyes_host.store.database import probe_space
+from foureyes_host.store.migrate import check_schema
+from foureyes_host.store.outages import Cause, cause_of
+from foureyes_host.store.queries import SQL
 
 _DATABASE = Check("database")
 _GRANT = "As the owner, run `foureyes migrate --host-role ROLE`, and give hosts that role."
@@ -98,7 +99,7 @@ def _why_closed(error: Exception) -> tuple[str, str]:
     return "The driver refuses a part of FOUREYES_DATABASE_URL.", "Check its port and its parameters."
 
 
-async def _durability(connection: Connection) -> AsyncIterator[Finding]:
+async def _durability(connection: "asyncpg.Connection[asyncpg.Record]") -> AsyncIterator[Finding]:
     for name, risk in _MUST_BE_ON.items():
         check, value = Check("durability", name), await connection.fetchval(f"SHOW {name}")
         if value == "off":
@@ -107,7 +108,7 @@ async def _durability(connection: Connection) -> AsyncIterator[Finding]:
             yield check.ok(f"It is {value}.")
 
 
-async def _writability(connection: Connection) -> AsyncIterator[Finding]:
+async def _writability(connection: "asyncpg.Connection[asyncpg.Record]") -> AsyncIterator[Finding]:
     if await connection.fetchval("SHOW transaction_read_only") == "on":
         yield _DATABASE.broken(*UNWRITABLE[Cause.READ_ONLY])
     try:
@@ -117,7 +118,7 @@ async def _writability(connection: Connection) -> AsyncIterator[Finding]:
         yield _DATABASE.broken(*UNWRITABLE[Cause.DISK_FULL])
 
 
-async def _schema(connection: Connection, url: str) -> AsyncIterator[Finding]:
+async def _schema(connection: "asyncpg.Connection[asyncpg.Record]", url: str) -> AsyncIterator[Finding]:
     schema, role = Check("schema"), Check("database-role")
     try:
         await check_schema(url)

@@ -4,10 +4,10 @@ import os
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 
-from foureyes import wire
 from foureyes.client.client import Client
+from foureyes.client.values import Key
 from foureyes.errors import FoureyesError, Unauthenticated
-from foureyes.values import Key
+from foureyes.net import wire
 from foureyes_cli.client_command import CommonOptions
 from foureyes_cli.doctor import certificates, database, hosts, models, settings, sign_in, witness
 from foureyes_cli.doctor.findings import Check, Finding, together

@@ -10,14 +10,14 @@ import grpc
 from cryptography import x509
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from foureyes import transport, wire
-from foureyes.environment import host_and_port
 from foureyes.errors import FoureyesError
+from foureyes.net import transport, wire
+from foureyes.net.environment import host_and_port
 from foureyes_cli.doctor import certificates
 from foureyes_cli.doctor.database import UNWRITABLE
 from foureyes_cli.doctor.findings import Check, Finding, together
-from foureyes_host.outages import HEALTH_SERVICES
-from foureyes_host.server import LIVENESS
+from foureyes_host.api.server import LIVENESS
+from foureyes_host.store.outages import HEALTH_SERVICES
 
 _WRONG_NAME = (62, 64)  # OpenSSL's codes, for a DNS name and for an IP address
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from foureyes.errors import FoureyesError
-from foureyes.telemetry import trace_protocol
+from foureyes.telemetry.enabling import trace_protocol
 from foureyes_cli.doctor.findings import Check, Finding
 from foureyes_cli.inputs import variables
 from foureyes_console.settings import ConsoleSettings
-from foureyes_host.listeners import listeners
+from foureyes_host.api.listeners import listeners
 from foureyes_host.settings import HostSettings
 
 

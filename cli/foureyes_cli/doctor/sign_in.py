@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 import httpx
 import orjson
 
-from foureyes import discovery
+from foureyes.net import discovery
 from foureyes_cli.doctor import web
 from foureyes_cli.doctor.findings import Check, Finding
 

@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Callable
 from functools import partial
 
 from foureyes.client.client import Client
+from foureyes.client.values import Key
 from foureyes.records import AUDIT, HOST
-from foureyes.values import Key
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_cli.doctor import workers
 from foureyes_cli.doctor.findings import Check, Finding, together
 from foureyes_host.access import RULES

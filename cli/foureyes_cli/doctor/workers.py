@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from foureyes.client.client import Client
+from foureyes.client.values import Backlog, Worker
 from foureyes.records import AUDIT, HOST_ROLES
-from foureyes.values import Backlog, Worker
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_cli.doctor.findings import Check, Finding
 from foureyes_cli.doctor.waiting import REMEDY, misfits
 

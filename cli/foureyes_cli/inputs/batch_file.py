@@ -13,9 +13,10 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from foureyes import limits, payloads
+from foureyes import limits
+from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 30

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.times import read_moment
+from foureyes.text.times import read_moment
 from foureyes_cli.usage import WrongUsage
 
 Start = Annotated[str | None, typer.Option("--from", metavar="TIME", help="From this date or time, in UTC.")]

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from foureyes import payloads
+from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
 from foureyes_cli.client_command import Call
 from foureyes_cli.usage import WrongUsage

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from foureyes import logs
+from foureyes.telemetry import logs
 from foureyes_console.settings import ConsoleSettings
 from foureyes_host.settings import HostSettings
 

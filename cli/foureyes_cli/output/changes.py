@@ -2,7 +2,7 @@
 
 import shlex
 
-from foureyes.values import Change
+from foureyes.client.values import Change
 from foureyes_cli.client_command import Call
 from foureyes_cli.output import terminal
 

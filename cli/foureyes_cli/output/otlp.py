@@ -17,11 +17,11 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as service
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1 import logs_pb2 as logs
 
-from foureyes import transport
 from foureyes.errors import InvalidInput, Refused, Unavailable
-from foureyes.outbound import receiver_url, retry_after
+from foureyes.net import transport
+from foureyes.net.outbound import receiver_url, retry_after
 from foureyes.records import EventType, Record
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_cli.output import terminal
 
 _PROTOBUF = "application/x-protobuf"

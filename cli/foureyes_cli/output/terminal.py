@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from foureyes.codec.exact_json import formatted
-from foureyes.escaping import escape
+from foureyes.text.escaping import escape
 
 if TYPE_CHECKING:
     from rich.console import Console

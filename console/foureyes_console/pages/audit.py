@@ -4,10 +4,10 @@ from functools import partial
 
 from starlette.responses import Response
 
+from foureyes.client.values import Log
 from foureyes.errors import InvalidInput
 from foureyes.evidence.notes import Checkpoint, text_of
 from foureyes.records import EventType, Record
-from foureyes.values import Log
 from foureyes_console.downloads import attachment
 from foureyes_console.visit import Visit, action, page
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, cast
 
 from starlette.responses import Response
 
-from foureyes.citations import clause_texts
 from foureyes.client.client import Choice
+from foureyes.client.values import Gate
 from foureyes.errors import FoureyesError, NotFound
 from foureyes.ids import StepId
 from foureyes.records import CHANGE, HOST_WORKFLOWS, ROLLBACK, EventType, Record
-from foureyes.values import Gate
+from foureyes.skills.citations import clause_texts
 from foureyes.workflow.definition import REQUEST
 from foureyes_console.differences import Line, brief, differences
 from foureyes_console.visit import Visit, action, page

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
+from foureyes.client.values import Activity
 from foureyes.errors import FoureyesError, InvalidInput
-from foureyes.values import Activity
 from foureyes_console.pages.receipts import go_to_receipt
 from foureyes_console.visit import Visit, action, page
 

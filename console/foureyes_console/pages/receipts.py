@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from starlette.responses import Response
 
+from foureyes.client.values import Receipt
 from foureyes.errors import NotFound
-from foureyes.values import Receipt
 from foureyes_console.visit import Visit, page
 
 _LISTED = 40

@@ -7,11 +7,11 @@ from functools import partial
 from starlette.responses import Response
 
 from foureyes import File
+from foureyes.client.values import Run
 from foureyes.errors import InvalidInput, NotFound, Unauthenticated
 from foureyes.evidence.explain import explain
 from foureyes.ids import node_name
 from foureyes.records import EventType
-from foureyes.values import Run
 from foureyes.workflow.definition import Definition, EffectNode
 from foureyes_console.downloads import attachment
 from foureyes_console.drawing import draw

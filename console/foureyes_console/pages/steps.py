@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from foureyes import payloads
+from foureyes.codec import payloads
 from foureyes.errors import FoureyesError, InvalidInput, NotFound
 from foureyes.ids import StepId
 from foureyes.records import EventType, Record

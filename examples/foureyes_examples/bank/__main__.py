@@ -12,8 +12,8 @@ from pathlib import Path
 
 import uvicorn
 
-from foureyes import transport
 from foureyes.errors import FoureyesError, InvalidInput, Unavailable
+from foureyes.net import transport
 from foureyes_examples.bank.protocol import token_from_environment
 from foureyes_examples.bank.server import create_app
 from foureyes_examples.bank.store import Store

@@ -13,9 +13,9 @@ from urllib.parse import quote
 
 import httpx
 
-from foureyes import transport
 from foureyes.errors import InvalidInput, Stale, StepFailed
 from foureyes.money import Money
+from foureyes.net import transport
 from foureyes_examples.bank.protocol import (
     Account,
     Change,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from foureyes import StepContext
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_examples.bank.client import Entry, Posting, shared_bank
 from foureyes_examples.reconcile import limits
 from foureyes_examples.reconcile.books import Invoice, figure

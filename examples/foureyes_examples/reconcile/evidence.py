@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from statistics import median
 
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_examples.bank.protocol import EXACT
 from foureyes_examples.reconcile.books import Contract, Invoice, Value, figure, key
 from foureyes_examples.reconcile.matching import Mismatch, days_outside, excess, percent

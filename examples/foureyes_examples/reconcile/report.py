@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_examples.bank.protocol import EXACT, Posting
 from foureyes_examples.reconcile.books import Invoice, figure
 from foureyes_examples.reconcile.documents import ContractReading

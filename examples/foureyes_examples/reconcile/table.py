@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import partial
 
 from foureyes import StepFailed
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 from foureyes_examples.reconcile import limits
 from foureyes_examples.reconcile.extraction import Cell
 from foureyes_examples.reconcile.sheets import (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from foureyes.records import Entry, EventType
 from foureyes_host.access import Caller
-from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command, Wants
 from foureyes_host.store.ledger import Payload
 
 

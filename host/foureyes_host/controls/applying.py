@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from foureyes import payloads
+from foureyes.codec import payloads
 from foureyes.errors import FoureyesError, Stale
 from foureyes.ids import StepId
-from foureyes_host.batch import Batch, Wants
+from foureyes_host.commit.batch import Batch, Wants
 from foureyes_host.controls.change import GATE, Change, Consent, Subject
 from foureyes_host.controls.erasure import Erasure, HoldRelease
 from foureyes_host.controls.keys import NewKey
+from foureyes_host.controls.override import Override
 from foureyes_host.controls.rules import NewRules
 from foureyes_host.controls.workflows import NewWorkflow
-from foureyes_host.interventions.override import Override
 from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.people import load_people
 
@@ -36,7 +36,7 @@ async def apply_change(batch: Batch, run: LiveRun, step: StepId, subject: Subjec
         raise Stale(f"It can no longer be made. {error}") from None
     if again is not None and payloads.load(payloads.dump(again, "change")) != subject:
         raise Stale("What it would replace has changed since it was proposed. Propose it again.")
-    proposer = (await load_people(batch.connection, run.tenant, batch.now)).get(run.state.requester)
+    proposer = (await load_people(batch.db, run.tenant, batch.now)).get(run.state.requester)
     if proposer is None or change.role not in proposer.roles:
         raise Stale(f"{run.state.requester}, who proposed it, no longer has the role '{change.role}'.")
     gate = run.steps[run.state.key_of(GATE)].gate

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from foureyes import payloads
+from foureyes.codec import payloads
 from foureyes.records import HOST, HOST_ROLES, Entry, EventType
 from foureyes.workflow.definition import REQUEST, Definition
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import ROLE_GROUP
-from foureyes_host.batch import Batch, Command, Wants
-from foureyes_host.commands.runs import Submit
+from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.runs.submit import Submit
 from foureyes_host.store.live_run import LiveRun
 
 GATE = "second"

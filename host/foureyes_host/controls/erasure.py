@@ -11,12 +11,12 @@ from foureyes import limits
 from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes.ids import new_id
 from foureyes.records import CHANGE, HOST, Entry, EventType
-from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command, Wants
 from foureyes_host.controls.change import Change, Consent, Subject
-from foureyes_host.database import SQL, Row
 from foureyes_host.store import tags
 from foureyes_host.store.ledger import Payload, timestamp
 from foureyes_host.store.live_run import LiveRun
+from foureyes_host.store.queries import Row
 
 
 class About(NamedTuple):
@@ -50,23 +50,19 @@ class Erasure(Change):
 
     async def _runs(self, batch: Batch) -> list[LiveRun]:
         """With those that repeat their data."""
-        fetch, about = batch.connection.fetch, self.about
+        fetch, about = batch.db.fetch, self.about
         if not about.tag:
             raise InvalidInput("Name a reference, such as account=12345, or a run.")
         ids = (
             [about.run_id]
             if about.run_id
-            else [
-                it[0] for it in await fetch(SQL["tagged_runs"], self.tenant, [about.tag], limits.ERASED_RUNS)
-            ]
+            else [it[0] for it in await fetch("tagged_runs", self.tenant, [about.tag], limits.ERASED_RUNS)]
         )
         children = ids
         while children:
             children = [
                 it[0]
-                for it in await fetch(
-                    SQL["tagged_runs"], self.tenant, list(map(tags.child_of, children)), None
-                )
+                for it in await fetch("tagged_runs", self.tenant, list(map(tags.child_of, children)), None)
             ]
             ids = [*ids, *children]
         await batch.runs.lock(ids)
@@ -76,8 +72,8 @@ class Erasure(Change):
     async def _obstacle(self, batch: Batch, runs: Sequence[LiveRun]) -> tuple[str, str] | None:
         """The rule that forbids it, and a sentence on that."""
         ids = [run.state.id for run in runs]
-        theirs = {"", *ids, *(it[0] for it in await batch.connection.fetch(SQL["references_of"], ids))}
-        for hold in await batch.connection.fetch(SQL["list_holds"], self.tenant):
+        theirs = {"", *ids, *(it[0] for it in await batch.db.fetch("references_of", ids))}
+        for hold in await batch.db.fetch("list_holds", self.tenant):
             if hold["tag"] in theirs:
                 placed = f"which {hold['placed_by']} placed on {timestamp(hold['placed_at'])[:10]}"
                 return (
@@ -114,16 +110,14 @@ class Erasure(Change):
         return {"change": "erasure", "tenants": [self.tenant], **about, "reason": self.reason, "runs": listed}
 
     async def apply(self, batch: Batch, consent: Consent) -> None:
-        runs, connection = await self._runs(batch), batch.connection
+        runs, db = await self._runs(batch), batch.db
         ids = [run.state.id for run in runs]
-        await connection.execute(SQL["erase_payloads"], ids)
-        await connection.execute(SQL["erase_references"], ids)
-        hashes = sorted({it[0] for it in await connection.fetch(SQL["release_files"], ids)})
-        await connection.execute(
-            SQL["lock_files_alone"], self.tenant, hashes
-        )  # then the next sees any new use
-        unused = [it[0] for it in await connection.fetch(SQL["files_of_no_run"], self.tenant, hashes)]
-        await connection.execute(SQL["delete_files"], unused)
+        await db.execute("erase_payloads", ids)
+        await db.execute("erase_references", ids)
+        hashes = sorted({it[0] for it in await db.fetch("release_files", ids)})
+        await db.execute("lock_files_alone", self.tenant, hashes)  # then the next sees any new use
+        unused = [it[0] for it in await db.fetch("files_of_no_run", self.tenant, hashes)]
+        await db.execute("delete_files", unused)
         for run in runs:
             run.state.progress.is_erased = True
             batch.ledger.append(run.chain, consent.entry(EventType.PAYLOADS_ERASED, {}))
@@ -131,7 +125,7 @@ class Erasure(Change):
         reason = Payload.of(orjson.dumps({"reason": self.reason}))
         batch.ledger.record("controls", self.tenant, consent.entry(EventType.ERASURE_DONE, data), reason)
         if own := batch.runs.get(self.tenant, consent.run_id or ""):  # its request names the data subject
-            await connection.execute(SQL["erase_payload"], own.state.id, own.state.request)
+            await db.execute("erase_payload", own.state.id, own.state.request)
             batch.ledger.append(own.chain, Entry(EventType.PAYLOADS_ERASED, {}, HOST))
 
 
@@ -149,15 +143,11 @@ class PlaceHold(Command[str]):
 
     async def apply(self, batch: Batch) -> str:
         about, id, tag = self.about, new_id(), self.about.tag
-        if about.run_id and not await batch.connection.fetch(
-            SQL["existing_runs"], self.tenant, [about.run_id]
-        ):
+        if about.run_id and not await batch.db.fetch("existing_runs", self.tenant, [about.run_id]):
             raise NotFound(f"There is no run {about.run_id[:70]!r} to hold.")
         told = {"reference": about.reference or None, "run_id": about.run_id or None, "reason": self.reason}
         payload = Payload.of(orjson.dumps(told))
-        await batch.connection.execute(
-            SQL["insert_hold"], self.tenant, id, tag, self.principal, batch.now, payload.digest
-        )
+        await batch.db.execute("insert_hold", self.tenant, id, tag, self.principal, batch.now, payload.digest)
         batch.ledger.record(
             "controls", self.tenant, Entry(EventType.HOLD_PLACED, {"hold": id}, self.principal), payload
         )
@@ -179,7 +169,7 @@ class HoldRelease(Change):
         wants.chain("controls", self.tenant)
 
     async def describe(self, batch: Batch) -> Subject:
-        holds: list[Row] = await batch.connection.fetch(SQL["list_holds"], self.tenant)
+        holds: list[Row] = await batch.db.fetch("list_holds", self.tenant)
         for hold in holds:
             if hold["id"] == self.hold_id:
                 placed = {"placed_by": hold["placed_by"], "placed_at": timestamp(hold["placed_at"])}
@@ -193,7 +183,7 @@ class HoldRelease(Change):
         raise NotFound(f"There is no hold {self.hold_id[:70]!r}. `foureyes holds list` shows them.")
 
     async def apply(self, batch: Batch, consent: Consent) -> None:
-        await batch.connection.execute(SQL["delete_hold"], self.tenant, self.hold_id)
+        await batch.db.execute("delete_hold", self.tenant, self.hold_id)
         batch.ledger.record(
             "controls", self.tenant, consent.entry(EventType.HOLD_RELEASED, {"hold": self.hold_id})
         )

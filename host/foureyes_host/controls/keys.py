@@ -10,12 +10,12 @@ from foureyes.errors import Conflict, InvalidInput
 from foureyes.records import CHANGE, HOST, Entry, EventType
 from foureyes.workflow.rules import ROLE_GROUP, is_role_group
 from foureyes_host.access import NOTIFIER, PEOPLE, UNMASK, WORKER, Caller, check_name, check_principal
-from foureyes_host.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command, Wants
 from foureyes_host.controls.change import Change, Consent, Propose, Subject
-from foureyes_host.database import SQL, Row
-from foureyes_host.keys import new_token, token_hash
+from foureyes_host.controls.tokens import new_token, token_hash
 from foureyes_host.store.ledger import timestamp
 from foureyes_host.store.live_run import LiveRun
+from foureyes_host.store.queries import Row
 
 _HARMLESS = frozenset(["maker", "auditor", "runtime"])
 """The roles that can approve, apply and change nothing."""
@@ -89,9 +89,7 @@ class NewKey(Change):
             wants.chain("controls", tenant)
 
     async def _held(self, batch: Batch) -> list[str]:
-        rows = await batch.connection.fetch(
-            SQL["roles_of_principal"], self.scope.principal, self.scope.tenants
-        )
+        rows = await batch.db.fetch("roles_of_principal", self.scope.principal, self.scope.tenants)
         return [role for (role,) in rows]
 
     async def needs_second(self, batch: Batch) -> bool:
@@ -106,7 +104,7 @@ class NewKey(Change):
                 "principals."
             )
         name = self.scope.principal
-        if known := await batch.connection.fetchval(SQL["principal_behind_name"], name, self.scope.tenants):
+        if known := await batch.db.value("principal_behind_name", name, self.scope.tenants):
             raise Conflict(
                 f"Whoever signs in as {name} is the principal {known}. Make the key for {known}, so that "
                 "they stay one voter."
@@ -122,8 +120,8 @@ class NewKey(Change):
     async def apply(self, batch: Batch, consent: Consent) -> None:
         scope = self.scope
         sponsor = None if consent.seconded_by or consent.by == HOST else consent.by
-        await batch.connection.execute(
-            SQL["insert_key"], self.key_id, self.secret_hash, *scope, sponsor, batch.now, self.expires_at
+        await batch.db.execute(
+            "insert_key", self.key_id, self.secret_hash, *scope, sponsor, batch.now, self.expires_at
         )
         grant = {
             "roles": scope.roles,
@@ -169,7 +167,7 @@ class Bootstrap(Command[None]):
         names, admins = self.keys[0].scope.tenants, [key.scope.principal for key in self.keys]
         for name in names:
             # Nothing tells the host when someone who signed in has left, so only keys count.
-            if self.recover and await batch.connection.fetchval(SQL["count_admin_keys"], name, batch.now) > 1:
+            if self.recover and await batch.db.value("count_admin_keys", name, batch.now) > 1:
                 raise Conflict(
                     f"The tenant {name} still has two administrators. Revoke a key that is lost first."
                 )
@@ -206,9 +204,7 @@ class RotateKey(Command[tuple[Row, str]]):
 
     async def apply(self, batch: Batch) -> tuple[Row, str]:
         (key_id, token), old, end = new_token(), self.caller.key_id, batch.now + self.grace
-        key = await batch.connection.fetchrow(
-            SQL["rotate_key"], old, key_id, token_hash(token), batch.now, end
-        )
+        key = await batch.db.row("rotate_key", old, key_id, token_hash(token), batch.now, end)
         if key is None:
             raise Conflict(
                 "This key has been rotated or revoked already. If not by you, tell an administrator."
@@ -230,7 +226,7 @@ class RevokeKey(Command[None]):
             wants.chain("controls", tenant)
 
     async def apply(self, batch: Batch) -> None:
-        for key_id, holder in await batch.connection.fetch(SQL["revoke_key"], self.key_id, batch.now):
+        for key_id, holder in await batch.db.fetch("revoke_key", self.key_id, batch.now):
             for tenant in self.tenants:
                 entry = Entry(EventType.KEY_REVOKED, {"key": key_id, "holder": holder}, self.by)
                 batch.ledger.record("controls", tenant, entry)

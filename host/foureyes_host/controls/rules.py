@@ -6,10 +6,10 @@ from typing import Any, Self
 from foureyes.records import CHANGE, EventType
 from foureyes.workflow.rules import Rules
 from foureyes_host.access import check_principal
-from foureyes_host.batch import Batch, Wants
+from foureyes_host.commit.batch import Batch, Wants
 from foureyes_host.controls.change import Change, Consent, Subject
 from foureyes_host.controls.workflows import check_people, published
-from foureyes_host.store.claims import index_rules
+from foureyes_host.store.claim_rules import index_rules
 from foureyes_host.store.tenants import Tenant
 
 
@@ -63,6 +63,6 @@ class NewRules(Change):
     async def apply(self, batch: Batch, consent: Consent) -> None:
         tenant = self._after(batch.tenants[self.tenant])
         await batch.tenants.put(tenant)
-        await index_rules(batch.connection, self.tenant, tenant.rules.sign_in)
+        await index_rules(batch.db, self.tenant, tenant.rules.sign_in)
         data = {"rules": tenant.rules.model_dump(mode="json")}
         batch.ledger.record("controls", self.tenant, consent.entry(EventType.RULES_SET, data))

@@ -9,10 +9,10 @@ from foureyes.records import CHANGE, HOST_ROLES, HOST_WORKFLOWS, PLAN, EventType
 from foureyes.workflow.definition import UNDO, Definition, EffectNode, WorkNode
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.guards import Guard
-from foureyes_host.batch import Batch, Wants
+from foureyes_host.commit.batch import Batch, Wants
 from foureyes_host.controls.change import Change, Consent, Subject
-from foureyes_host.database import SQL, Connection
 from foureyes_host.store.people import load_people
+from foureyes_host.store.queries import Queries
 from foureyes_host.store.tenants import Tenant
 
 
@@ -22,14 +22,14 @@ class Kept(NamedTuple):
     """The one that set it."""
 
 
-async def load_guards(connection: Connection, tenant: str) -> dict[str, Kept]:
-    rows = await connection.fetch(SQL["get_guards"], tenant)
+async def load_guards(db: Queries, tenant: str) -> dict[str, Kept]:
+    rows = await db.fetch("get_guards", tenant)
     return {skill: Kept(Guard.model_validate_json(body), workflow) for skill, workflow, body in rows}
 
 
 async def published(batch: Batch, tenant: str) -> dict[str, Graph]:
-    rows = await batch.connection.fetch(SQL["list_workflows"], tenant, "")
-    return {row["name"]: await batch.catalog.graph(batch.connection, row["version"]) for row in rows}
+    rows = await batch.db.fetch("list_workflows", tenant, "")
+    return {row["name"]: await batch.catalog.graph(batch.db, row["version"]) for row in rows}
 
 
 def _guards_in(graph: Graph) -> Iterator[tuple[EffectNode, Guard]]:
@@ -46,7 +46,7 @@ def check_guards(graph: Graph, guards: Mapping[str, Kept]) -> None:
 
 
 async def check_people(batch: Batch, tenant: Tenant, owners: Iterable[str]) -> None:
-    people = await load_people(batch.connection, tenant.name, batch.now)
+    people = await load_people(batch.db, tenant.name, batch.now)
     for owner in owners:
         if tenant.person(owner) not in people:
             raise Conflict(
@@ -103,7 +103,7 @@ class NewWorkflow(Change):
         if current and current.version == graph.version:
             return None
         await check_people(batch, tenant, graph.duties.values())
-        guards = await load_guards(batch.connection, self.tenant)
+        guards = await load_guards(batch.db, self.tenant)
         own = self._own_guards(guards)
         for each in (graphs | {graph.name: graph}).values():
             check_guards(each, guards | own)
@@ -120,14 +120,12 @@ class NewWorkflow(Change):
         }
 
     async def apply(self, batch: Batch, consent: Consent) -> None:
-        graph, connection = self.graph, batch.connection
-        current = await connection.fetchrow(SQL["list_workflows"], self.tenant, graph.name)
+        graph, db = self.graph, batch.db
+        current = await db.row("list_workflows", self.tenant, graph.name)
         stored = graph.name, graph.version, consent.by, batch.now, graph.definition.canonical(), graph.roles
-        await connection.execute(SQL["publish_workflow"], self.tenant, *stored, consent.seconded_by)
-        for skill, it in self._own_guards(await load_guards(connection, self.tenant)).items():
-            await connection.execute(
-                SQL["put_guard"], self.tenant, skill, graph.name, it.guard.model_dump_json().encode()
-            )
+        await db.execute("publish_workflow", self.tenant, *stored, consent.seconded_by)
+        for skill, it in self._own_guards(await load_guards(db, self.tenant)).items():
+            await db.execute("put_guard", self.tenant, skill, graph.name, it.guard.model_dump_json().encode())
         batch.directories[self.tenant].stages.update(graph.roles)
         data = {
             "workflow": graph.name,

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import orjson
 
-from foureyes.payloads import printable
+from foureyes.codec.payloads import printable
 from foureyes.records import Entry
 from foureyes.workflow.definition import Retry
 from foureyes_host.access import Caller
-from foureyes_host.batch import Batch, Wants
+from foureyes_host.commit.batch import Batch, Wants
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Payload
 from foureyes_protos import workers_pb2

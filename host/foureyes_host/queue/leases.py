@@ -4,12 +4,15 @@ import random
 from datetime import datetime, timedelta
 
 from foureyes import limits
-from foureyes.wire import UNREADABLE
+from foureyes.net.wire import UNREADABLE
 from foureyes.workflow.definition import Retry
-from foureyes_host.batch import Batch, Wants
-from foureyes_host.queue import admission, log, messages, steps, suspects
+from foureyes_host.audit import sealing
+from foureyes_host.commit.batch import Batch, Wants
+from foureyes_host.messages import deliveries
+from foureyes_host.queue import suspects
 from foureyes_host.queue.dispatcher import Backlog, Dispatcher, Session
 from foureyes_host.queue.kind import Fault, Kind
+from foureyes_host.runs import admission, steps
 from foureyes_host.store.deliveries import Delivery, Lane
 from foureyes_host.store.ledger import Unreadable
 from foureyes_protos import workers_pb2
@@ -17,7 +20,7 @@ from foureyes_protos import workers_pb2
 _Match = tuple[Session, Delivery]
 
 _STEPS = steps.Steps()
-_BY_PREFIX: dict[str, Kind] = {log.PREFIX: log.Log(), messages.PREFIX: messages.Messages()}
+_BY_PREFIX: dict[str, Kind] = {sealing.PREFIX: sealing.Log(), deliveries.PREFIX: deliveries.Messages()}
 _FOR_EVER = Retry(max_backoff=timedelta(seconds=30))
 _RATE_LIMITED = Retry(max_backoff=timedelta(minutes=1))
 

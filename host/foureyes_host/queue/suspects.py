@@ -10,8 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 
-from foureyes_host.batch import Batch
-from foureyes_host.database import SQL
+from foureyes_host.commit.batch import Batch
 from foureyes_host.queue.dispatcher import Session
 from foureyes_host.queue.names import LOG_QUEUE
 from foureyes_host.store.deliveries import Delivery
@@ -40,7 +39,7 @@ async def put_off(batch: Batch, matches: Sequence[tuple[Session, Delivery]]) -> 
     released = {it.id for it in batch.deliveries.released()}
     taken: Counter[str] = Counter()
     workers = [worker for worker, _ in suspects]
-    for id, worker, losses in await batch.connection.fetch(SQL["leased_after_losses"], workers):
+    for id, worker, losses in await batch.db.fetch("leased_after_losses", workers):
         if id not in released:
             taken[worker] += _places(losses)
     later: set[str] = set()

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from foureyes_host.database import SQL, Connection, columns
 from foureyes_host.store.deliveries import Deliveries, Delivery
+from foureyes_host.store.queries import Queries, columns
 from foureyes_host.store.writes import Writes
 
 
@@ -24,8 +24,8 @@ def mailbox_of(agent_type: str, key: str) -> str:
 
 
 class Agents:
-    def __init__(self, connection: Connection, deliveries: Deliveries) -> None:
-        self._connection = connection
+    def __init__(self, db: Queries, deliveries: Deliveries) -> None:
+        self._db = db
         self._deliveries = deliveries
         self._states: dict[str, State] = {}
         self._saved: set[str] = set()
@@ -33,7 +33,7 @@ class Agents:
 
     async def load_states(self, mailboxes: Iterable[str]) -> None:
         if missing := [mailbox for mailbox in mailboxes if mailbox not in self._states]:
-            for mailbox, version, body in await self._connection.fetch(SQL["get_states"], missing):
+            for mailbox, version, body in await self._db.fetch("get_states", missing):
                 self._states[mailbox] = State(version, body)
 
     def state(self, mailbox: str) -> State:
@@ -45,12 +45,12 @@ class Agents:
 
     async def has_mail(self, mailbox: str) -> bool:
         unwritten = any(it.mailbox == mailbox for it in self._deliveries.live.values())
-        return unwritten or bool(await self._connection.fetch(SQL["first_in_mailboxes"], [mailbox], [1]))
+        return unwritten or bool(await self._db.fetch("first_in_mailboxes", [mailbox], [1]))
 
     async def waits_for(self, tenant: str, start: str, goal: str) -> bool:
         """Whether `start` is `goal`, or cannot go on until `goal` does. Each is a mailbox or a delivery."""
         if tenant not in self._stored_waits:
-            rows = await self._connection.fetch(SQL["awaited_calls"], tenant)
+            rows = await self._db.fetch("awaited_calls", tenant)
             self._stored_waits[tenant] = [(row["id"], row["waiter"], row["callee"]) for row in rows]
         callees = defaultdict(list)
         for id, waiter, callee in self._stored_waits[tenant]:
@@ -91,7 +91,7 @@ class Agents:
         if not waiting:
             return
         wanted = columns((mailbox, count + 1) for mailbox, count in left.items())
-        for row in await self._connection.fetch(SQL["first_in_mailboxes"], *wanted):
+        for row in await self._db.fetch("first_in_mailboxes", *wanted):
             delivery = self._deliveries.live.get(row["id"]) or Delivery.from_row(row)
             if delivery.id not in self._deliveries.deleted and _is_in_line(delivery.state):
                 waiting[row["mailbox"]].append(delivery)

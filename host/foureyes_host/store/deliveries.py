@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from foureyes_host.database import SQL, Connection, Row, columns
+from foureyes_host.store.queries import Queries, Row, columns
 from foureyes_host.store.writes import Writes
 
 _UNPARKED_AT_ONCE = 20_000
@@ -68,8 +68,8 @@ _changeable = attrgetter("id", *Delivery.__slots__[5:-1])
 
 
 class Deliveries:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, db: Queries) -> None:
+        self._db = db
         self.live: dict[str, Delivery] = {}
         self.new: dict[str, Delivery] = {}
         self.changed: dict[str, Delivery] = {}
@@ -84,13 +84,13 @@ class Deliveries:
 
     async def lock(self, ids: Collection[str]) -> None:
         if missing := [id for id in ids if id not in self.live and id not in self.deleted]:
-            for row in await self._connection.fetch(SQL["lock_deliveries"], missing):
+            for row in await self._db.fetch("lock_deliveries", missing):
                 self.live[row["id"]] = Delivery.from_row(row)
 
     async def claim(self, wanted: Mapping[Lane, int], now: datetime) -> list[Delivery]:
         """Lock up to so many ready deliveries of each lane, but none that this transaction has changed."""
         lanes = columns((*lane, count) for lane, count in wanted.items())
-        rows = await self._connection.fetch(SQL["claim_deliveries"], *lanes, now)
+        rows = await self._db.fetch("claim_deliveries", *lanes, now)
         return [
             self.live.setdefault(row["id"], Delivery.from_row(row))
             for row in rows
@@ -109,11 +109,11 @@ class Deliveries:
     async def unpark(self, tenant: str, run_id: str | None = None) -> None:
         """Whatever is still stopped is parked again when its turn comes."""
         if run_id:
-            await self._connection.execute(SQL["unpark_run"], tenant, run_id)
+            await self._db.execute("unpark_run", tenant, run_id)
         else:
             last: str | None = ""
             while last is not None:  # in parts, as one statement may take only so long
-                last = await self._connection.fetchval(SQL["unpark_tenant"], tenant, last, _UNPARKED_AT_ONCE)
+                last = await self._db.value("unpark_tenant", tenant, last, _UNPARKED_AT_ONCE)
         for it in self.live.values():
             if it.state == "parked" and it.tenant == tenant and run_id in (None, it.run_id):
                 it.state = "ready"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from foureyes.errors import Refused
 from foureyes.records import STAGES
 from foureyes_host.access import Caller
-from foureyes_host.database import SQL, Connection
+from foureyes_host.store.queries import Queries
 
 
 class Subscription(NamedTuple):
@@ -48,15 +48,15 @@ class Directory:
             raise Refused(f"The agent type '{agent_type}' is not registered to {caller.principal}.")
 
 
-async def load_directories(connection: Connection, tenants: Collection[str]) -> dict[str, Directory]:
+async def load_directories(db: Queries, tenants: Collection[str]) -> dict[str, Directory]:
     directories = {tenant: Directory() for tenant in tenants}
     if names := list(tenants):
-        for row in await connection.fetch(SQL["stages_of"], names):
+        for row in await db.fetch("stages_of", names):
             directories[row["tenant"]].stages.add(row["name"])
-        for row in await connection.fetch(SQL["agent_types_of"], names):
+        for row in await db.fetch("agent_types_of", names):
             agent_type = AgentType(row["principal"], row["stateful"], row["backlog"], row["dead"])
             directories[row["tenant"]].types[row["name"]] = agent_type
-        for row in await connection.fetch(SQL["subscriptions_of"], names):
+        for row in await db.fetch("subscriptions_of", names):
             subscription = Subscription(row["agent_type"], row["topic_type"], row["is_prefix"])
             directories[row["tenant"]].subscriptions[subscription] = row["id"]
     return directories

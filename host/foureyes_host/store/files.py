@@ -4,23 +4,21 @@ from collections.abc import Mapping, Sequence
 
 from foureyes.errors import InvalidInput
 from foureyes.files import File
-from foureyes_host.database import SQL, Connection
+from foureyes_host.store.queries import Queries
 
 
-async def check_uploaded(connection: Connection, tenant: str, files: Sequence[File]) -> None:
-    rows = await connection.fetch(SQL["lock_files"], tenant, _hashes(files))
+async def check_uploaded(db: Queries, tenant: str, files: Sequence[File]) -> None:
+    rows = await db.fetch("lock_files", tenant, _hashes(files))
     _check(files, {row["sha256"]: row["size"] for row in rows}, "has not been uploaded to this tenant")
 
 
-async def check_in_run(connection: Connection, tenant: str, run_id: str, files: Sequence[File]) -> None:
-    rows = await connection.fetch(SQL["files_of_run"], tenant, run_id, _hashes(files))
+async def check_in_run(db: Queries, tenant: str, run_id: str, files: Sequence[File]) -> None:
+    rows = await db.fetch("files_of_run", tenant, run_id, _hashes(files))
     _check(files, {sha256: size for sha256, size, _ in rows}, "is not one of this run's")
 
 
-async def use(
-    connection: Connection, tenant: str, run_id: str, files: Sequence[File], step: str = ""
-) -> None:
-    await connection.execute(SQL["use_files"], tenant, _hashes(files), run_id, step)
+async def use(db: Queries, tenant: str, run_id: str, files: Sequence[File], step: str = "") -> None:
+    await db.execute("use_files", tenant, _hashes(files), run_id, step)
 
 
 def _hashes(files: Sequence[File]) -> list[str]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from foureyes.records import payload_digest
-from foureyes_host.database import SQL, Connection, Row
+from foureyes_host.store.queries import Queries, Row
 
 SALT_BYTES = 16
 ALTERED = "is missing from the database or has been altered there"
@@ -29,6 +29,6 @@ def checked_run(row: Row) -> dict[str, Any]:
     }
 
 
-async def was_erased(connection: Connection, run_id: str) -> bool:
+async def was_erased(db: Queries, run_id: str) -> bool:
     """By its records, which also tell of the request that an erasure removes from its own run."""
-    return bool(await connection.fetchval(SQL["has_erasure_record"], run_id))
+    return bool(await db.value("has_erasure_record", run_id))

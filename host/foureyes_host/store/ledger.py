@@ -11,9 +11,9 @@ import orjson
 
 from foureyes import records
 from foureyes.errors import FoureyesError
-from foureyes_host.database import SQL, Connection, columns
 from foureyes_host.store import activity, tags
 from foureyes_host.store.integrity import ALTERED, SALT_BYTES, intact
+from foureyes_host.store.queries import Queries, columns
 from foureyes_host.store.writes import Writes
 
 ChainKind = Literal["controls", "access", "messages"]
@@ -57,8 +57,8 @@ class Payload(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, db: Queries) -> None:
+        self._db = db
         self.ts = ""
         self.chains: dict[str, Chain] = {}
         self.appended: set[str] = set()
@@ -69,7 +69,7 @@ class Ledger:
 
     async def lock(self, ids: Collection[str]) -> None:
         if missing := [id for id in ids if id not in self.chains]:
-            for id, seq, head in await self._connection.fetch(SQL["lock_chains"], missing, records.GENESIS):
+            for id, seq, head in await self._db.fetch("lock_chains", missing, records.GENESIS):
                 self.chains[id] = Chain(id, id.partition("/")[2], None, seq, head)
 
     def keep(self, chain: Chain, payload: Payload) -> None:
@@ -106,7 +106,7 @@ class Ledger:
     async def load(self, wanted: Iterable[tuple[str, str]]) -> None:
         """Make `body` work for these pairs of a chain and a digest."""
         if missing := {pair for pair in wanted if pair[1] not in self.bodies}:
-            for _, digest, salt, body in await self._connection.fetch(SQL["get_payloads"], *columns(missing)):
+            for _, digest, salt, body in await self._db.fetch("get_payloads", *columns(missing)):
                 if intact(digest, salt, body) is not None:
                     self.bodies[digest] = body
 

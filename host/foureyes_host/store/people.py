@@ -7,7 +7,7 @@ from foureyes.engine.state import Voter
 from foureyes.records import CHANGE
 from foureyes.workflow.rules import ROLE_GROUP
 from foureyes_host.access import PEOPLE, Caller, Grant
-from foureyes_host.database import SQL, Connection
+from foureyes_host.store.queries import Queries
 from foureyes_host.store.tenants import Tenant
 
 
@@ -23,10 +23,10 @@ def as_voter(tenant: Tenant, principal: str, grant: Grant) -> Voter:
     )
 
 
-async def load_people(connection: Connection, tenant: str, now: datetime) -> dict[str, Grant]:
+async def load_people(db: Queries, tenant: str, now: datetime) -> dict[str, Grant]:
     """Those who hold a live key or have signed in, each with all that those give."""
     people: dict[str, Grant] = {}
-    for principal, roles, groups in await connection.fetch(SQL["people_of"], tenant, now):
+    for principal, roles, groups in await db.fetch("people_of", tenant, now):
         if PEOPLE.intersection(roles):
             known = people.get(principal, Grant(frozenset(), ()))
             people[principal] = Grant(known.roles.union(roles), tuple(sorted({*known.groups, *groups})))

@@ -9,8 +9,8 @@ import orjson
 
 from foureyes import limits
 from foureyes.records import MALFORMED, EventType
-from foureyes_host.database import SQL, Connection
 from foureyes_host.store.ledger import Ledger, timestamp
+from foureyes_host.store.queries import Queries
 from foureyes_host.store.tenants import Halt
 
 _UNREADABLE = "(The stored reason is missing or has been altered.)"
@@ -47,9 +47,9 @@ async def with_reasons(ledger: Ledger, chain: str, stops: Sequence[_Stop]) -> li
     ]
 
 
-async def load_pauses(connection: Connection, ledger: Ledger, run_id: str) -> list[tuple[Pause, str]]:
+async def load_pauses(db: Queries, ledger: Ledger, run_id: str) -> list[tuple[Pause, str]]:
     """Those since the run was last resumed, counting the records that `ledger` has yet to write."""
-    rows = await connection.fetch(SQL["read_pauses"], run_id, [EventType.RUN_PAUSED, EventType.RUN_RESUMED])
+    rows = await db.fetch("read_pauses", run_id, [EventType.RUN_PAUSED, EventType.RUN_RESUMED])
     events = [(kind, _pause_in(line, reason)) for kind, line, reason in rows]
     events += [
         (it.event_type, Pause(it.principal, ledger.ts, it.payload or ""))

@@ -8,17 +8,17 @@ from operator import attrgetter
 
 import orjson
 
-from foureyes import payloads
+from foureyes.codec import payloads
 from foureyes.engine.state import Missing, Progress, RunState, StepState
 from foureyes.errors import Conflict
 from foureyes.ids import StepId
 from foureyes.workflow.definition import REQUEST, EffectNode
-from foureyes_host.catalog import Catalog
-from foureyes_host.database import SQL, Connection, Row, columns
+from foureyes_host.commit.cache import BODY_BYTES, MOST_STEPS, Kept, Recent
+from foureyes_host.store.catalog import Catalog
 from foureyes_host.store.deliveries import Deliveries, Delivery
 from foureyes_host.store.ledger import Chain, Ledger, Unreadable
 from foureyes_host.store.live_run import LiveRun
-from foureyes_host.store.recent import BODY_BYTES, MOST_STEPS, Kept, Recent
+from foureyes_host.store.queries import Queries, Row, columns
 from foureyes_host.store.run_rows import write_runs, write_steps
 from foureyes_host.store.steps import step_from_row
 from foureyes_host.store.writes import Writes
@@ -28,11 +28,11 @@ _OUTPUT = attrgetter("output")
 
 class Runs:
     def __init__(
-        self, connection: Connection, catalog: Catalog, ledger: Ledger, deliveries: Deliveries, recent: Recent
+        self, db: Queries, catalog: Catalog, ledger: Ledger, deliveries: Deliveries, recent: Recent
     ) -> None:
         self._deliveries = deliveries
         self._recent = recent
-        self._connection = connection
+        self._db = db
         self._catalog = catalog
         self._ledger = ledger
         self.live: dict[str, LiveRun] = {}
@@ -44,7 +44,7 @@ class Runs:
 
     async def lock(self, ids: Collection[str], *, wait: bool = True, afresh: bool = False) -> None:
         if missing := [id for id in ids if id not in self.live]:
-            for row in await self._connection.fetch(SQL["lock_runs" if wait else "lock_free_runs"], missing):
+            for row in await self._db.fetch("lock_runs" if wait else "lock_free_runs", missing):
                 kept = self._recent.take(row["id"])
                 if kept and kept.run.chain.head == row["head"] and not afresh:
                     self.adopt(kept)
@@ -119,7 +119,7 @@ class Runs:
             row["requester"],
             orjson.loads(row["responsible"]),
         )
-        graph = await self._catalog.graph(self._connection, row["version"])
+        graph = await self._catalog.graph(self._db, row["version"])
         times = row["created_at"], row["finished_at"]
         return LiveRun(
             state, graph, chain, row["key"], *times, row["summarized"], progress.alarm, state.state
@@ -141,7 +141,7 @@ class Runs:
                     if f"{it}.{round}" not in run.steps:
                         steps.add((run_id, it, round))
         while steps:
-            loaded = self._keep(await self._connection.fetch(SQL["get_steps"], *columns(steps)))
+            loaded = self._keep(await self._db.fetch("get_steps", *columns(steps)))
             parents = {(run.state.id, it.parent) for run, it in loaded if it.parent}
             steps = {_id(run_id, key) for run_id, key in parents if key not in self.live[run_id].steps}
         digests = [(run_id, digest) for run_id, name in outputs if (digest := self._output(run_id, name))]
@@ -161,11 +161,11 @@ class Runs:
         run_id = run.state.id
         if missing.steps:
             ids = columns(_id(run_id, key) for key in missing.steps)
-            self._keep(await self._connection.fetch(SQL["get_steps"], *ids))
+            self._keep(await self._db.fetch("get_steps", *ids))
             if lost := set(missing.steps) - run.steps.keys():
                 raise Unreadable(f"The stored step {run_id}.{min(lost)} is missing.")
         if missing.family:
-            self._keep(await self._connection.fetch(SQL["descendants"], run_id, missing.family))
+            self._keep(await self._db.fetch("descendants", run_id, missing.family))
             run.families.add(missing.family)
         if missing.values and run.state.progress.is_erased:
             raise Conflict(f"That needs the business data of the run {run_id}, which has been erased.")
@@ -182,9 +182,9 @@ class Runs:
 
     async def open_children(self, run: LiveRun) -> list[str]:
         """The next few that a stopping run has to cancel."""
-        query, run_id = SQL["open_children"], run.state.id
-        rows = await self._connection.fetch(query, run_id, run.state.progress.swept)
-        return [step.name for _, step in self._keep(rows or await self._connection.fetch(query, run_id, ""))]
+        query, run_id = "open_children", run.state.id
+        rows = await self._db.fetch(query, run_id, run.state.progress.swept)
+        return [step.name for _, step in self._keep(rows or await self._db.fetch(query, run_id, ""))]
 
     def _keep(self, rows: Iterable[Row]) -> list[tuple[LiveRun, StepState]]:
         """What this transaction has already is newer than its row."""

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from foureyes_host.database import SQL, Connection, Row
 from foureyes_host.store.integrity import ALTERED, intact
+from foureyes_host.store.queries import Queries, Row
 from foureyes_host.store.writes import Writes
 
 
@@ -42,14 +42,14 @@ class Sent(NamedTuple):
 
 
 class Sends:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, db: Queries) -> None:
+        self._db = db
         self.known: dict[str, Sent] = {}
         self.changed: dict[str, Sent] = {}
 
     async def load(self, ids: Collection[str]) -> None:
         if ids:
-            for row in await self._connection.fetch(SQL["get_sends"], list(ids)):
+            for row in await self._db.fetch("get_sends", list(ids)):
                 reply = row["reply"] and Reply.from_json(row["reply"])
                 self.known[row["id"]] = Sent(row["attempt"], row["delivery_id"], reply)
 

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from foureyes.engine.state import GateState, StepState, Vote
-from foureyes_host.database import Row
+from foureyes_host.store.queries import Row
 
 _COLUMNS = StepState._fields.index("gate")
 _MORE = StepState._fields[_COLUMNS + 1 :]

@@ -11,7 +11,7 @@ from foureyes.records import HOST
 from foureyes.workflow.drafts import OfferedSkill
 from foureyes.workflow.fit import forms_of
 from foureyes.workflow.rules import Rules
-from foureyes_host.database import SQL, Connection
+from foureyes_host.store.queries import Queries
 
 
 class Halt(NamedTuple):
@@ -48,8 +48,8 @@ class Tenant(NamedTuple):
 class Tenants:
     """As one transaction sees them."""
 
-    def __init__(self, connection: Connection, cache: dict[str, Tenant], clock_offset: timedelta) -> None:
-        self._connection = connection
+    def __init__(self, db: Queries, cache: dict[str, Tenant], clock_offset: timedelta) -> None:
+        self._db = db
         self._cache = cache
         self._clock_offset = clock_offset
         self._loaded: dict[str, Tenant] = {}
@@ -59,13 +59,11 @@ class Tenants:
 
     async def load(self, names: Collection[str]) -> datetime:
         """Gives the time."""
-        [(now, found, revisions)] = await self._connection.fetch(SQL["now"], self._clock_offset, list(names))
+        [(now, found, revisions)] = await self._db.fetch("now", self._clock_offset, list(names))
         current = dict(zip(found or (), revisions or (), strict=True))
         loaded = {name: self._cache.get(name) if name in current else Tenant(name) for name in names}
         if changed := [name for name, it in loaded.items() if not it or it.revision != current.get(name, "")]:
-            for name, revision, steward, rules, halts, *rest in await self._connection.fetch(
-                SQL["get_tenants"], changed
-            ):
+            for name, revision, steward, rules, halts, *rest in await self._db.fetch("get_tenants", changed):
                 parsed = Rules.model_validate_json(rules), tuple(Halt(*it) for it in orjson.loads(halts))
                 loaded[name] = self._cache[name] = Tenant(name, revision, steward, *parsed, *rest)
         self._loaded.update((name, it) for name, it in loaded.items() if it)
@@ -84,12 +82,12 @@ class Tenants:
     async def put(self, tenant: Tenant) -> None:
         it = self._loaded[tenant.name] = tenant._replace(revision=new_id())
         stored = it.rules.model_dump_json().encode(), orjson.dumps(list(map(tuple, it.halts))).decode()
-        await self._connection.execute(
-            SQL["put_tenant"], it.name, it.revision, it.steward, *stored, it.halt_epoch, it.restored_at
+        await self._db.execute(
+            "put_tenant", it.name, it.revision, it.steward, *stored, it.halt_epoch, it.restored_at
         )
 
 
-async def load_skills(connection: Connection, tenant: str) -> list[OfferedSkill]:
+async def load_skills(db: Queries, tenant: str) -> list[OfferedSkill]:
     """By role and name, and each in ascending versions."""
     return [
         OfferedSkill(
@@ -104,5 +102,5 @@ async def load_skills(connection: Connection, tenant: str) -> list[OfferedSkill]
             output=orjson.loads(row["output_schema"]),
             **orjson.loads(row["traits"]),
         )
-        for row in await connection.fetch(SQL["list_skills"], tenant)
+        for row in await db.fetch("list_skills", tenant)
     ]

@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from foureyes_host.database import SQL, Connection, columns
+from foureyes_host.store.queries import SQL, Queries, columns
 
 _ARRAY = re.compile(r"\$(\d+)::(\w+)\[\]")
 _BETWEEN, _NULL = "\x1f", "\x1e"
@@ -36,14 +36,14 @@ class Writes:
             self._shape.append((name, len(self._arguments), packed is not None))
             self._arguments += [*(packed or arrays), *shared]
 
-    async def execute(self, connection: Connection) -> None:
+    async def execute(self, db: Queries) -> None:
         if self._shape:
-            await connection.execute(_as_one(tuple(self._shape), "SELECT", 0), *self._arguments)
+            await db.run(_as_one(tuple(self._shape), "SELECT", 0), *self._arguments)
 
-    async def execute_with(self, connection: Connection, query: str, *arguments: Any) -> Any:
+    async def execute_with(self, db: Queries, query: str, *arguments: Any) -> Any:
         """Gives the value of the named query, which runs first, and undoes all if it fails."""
         statement = _as_one(tuple(self._shape), SQL[query], len(self._arguments))
-        return await connection.fetchval(statement, *self._arguments, *arguments)
+        return (await db.run(statement, *self._arguments, *arguments))[0][0]
 
 
 @cache

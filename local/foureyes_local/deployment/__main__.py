@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from foureyes.errors import FoureyesError
-from foureyes.escaping import escape
+from foureyes.text.escaping import escape
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -5,9 +5,9 @@ from pathlib import Path
 import asyncpg
 
 from foureyes.errors import InvalidInput, Refused
-from foureyes_host.database import connect
-from foureyes_host.migrate import migrate
 from foureyes_host.settings import HostSettings
+from foureyes_host.store.database import connect
+from foureyes_host.store.migrate import migrate
 
 _STATEMENT = """
 SELECT format(

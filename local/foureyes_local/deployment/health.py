@@ -3,8 +3,8 @@
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from foureyes import wire
 from foureyes.errors import Unavailable
+from foureyes.net import wire
 
 
 async def check_host(address: str, service: str) -> None:

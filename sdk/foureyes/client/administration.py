@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from foureyes import payloads
 from foureyes.client import decode
 from foureyes.client.calls import Calls, build
+from foureyes.client.values import Change, Hold, Key, PublishedWorkflow
+from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
-from foureyes.values import Change, Hold, Key, PublishedWorkflow
 from foureyes_protos import admin_pb2, common_pb2
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterat
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from foureyes.client.client import Client, Topic
-from foureyes.values import Request
+from foureyes.client.values import Request
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")

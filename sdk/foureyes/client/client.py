@@ -11,18 +11,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
-from foureyes import limits, payloads, wire
+from foureyes import limits
 from foureyes.client import decode, transfer
 from foureyes.client.administration import Administration
 from foureyes.client.connection import Connection
 from foureyes.client.operations import Operations
 from foureyes.client.search import Search
 from foureyes.client.submitter import Submitter
+from foureyes.client.values import Change, Gate, Request, Run
 from foureyes.client.waiter import Waiter
+from foureyes.codec import payloads
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.files import File
 from foureyes.ids import new_id
-from foureyes.values import Change, Gate, Request, Run
+from foureyes.net import wire
 from foureyes_protos import runs_pb2
 
 Choice = Literal["approve", "reject", "request_changes"]

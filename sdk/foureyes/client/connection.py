@@ -9,9 +9,9 @@ from typing import Any, TypeVar, cast
 
 import grpc
 
-from foureyes import wire
 from foureyes.client.hosts import Hosts
 from foureyes.errors import FoureyesError, Overloaded, Unauthenticated, Unavailable
+from foureyes.net import wire
 from foureyes_protos import (
     admin_pb2_grpc,
     common_pb2,

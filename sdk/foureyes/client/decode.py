@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from foureyes import payloads, values
+from foureyes.client import values
+from foureyes.codec import payloads
 from foureyes.records import Record
 from foureyes_protos import admin_pb2, common_pb2, overview_pb2, records_pb2, runs_pb2, steps_pb2
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import grpc
 
-from foureyes import wire
+from foureyes.net import wire
 
 
 class Hosts:

@@ -10,9 +10,10 @@ from typing import Protocol
 
 import grpc
 
-from foureyes import logs, wire
 from foureyes.client.connection import Connection, pause_after
 from foureyes.errors import FoureyesError, Overloaded, Unavailable
+from foureyes.net import wire
+from foureyes.telemetry import logs
 from foureyes_protos import workers_pb2, workers_pb2_grpc
 
 _log = logs.get_logger()

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from foureyes import payloads
 from foureyes.client import decode
 from foureyes.client.calls import Calls
-from foureyes.values import (
+from foureyes.client.values import (
     Activity,
     Backlog,
     Change,
@@ -17,6 +16,7 @@ from foureyes.values import (
     StoredSubscription,
     Worker,
 )
+from foureyes.codec import payloads
 from foureyes_protos import admin_pb2, overview_pb2, runs_pb2, steps_pb2
 
 

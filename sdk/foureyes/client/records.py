@@ -12,9 +12,9 @@ import orjson
 from foureyes import limits
 from foureyes.client import decode
 from foureyes.client.calls import Calls
+from foureyes.client.values import Log, StepDetail, StepInput
 from foureyes.errors import NotFound
 from foureyes.records import EventType, Record
-from foureyes.values import Log, StepDetail, StepInput
 from foureyes_protos import records_pb2, runs_pb2, steps_pb2
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 
 from foureyes.client.records import Records
+from foureyes.client.values import Log, Summary
 from foureyes.errors import Conflict
-from foureyes.values import Log, Summary
 from foureyes_protos import records_pb2
 
 _POLL_SECONDS = 0.25

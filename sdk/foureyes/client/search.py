@@ -6,10 +6,10 @@ from datetime import datetime
 from foureyes import limits
 from foureyes.client import decode
 from foureyes.client.records import Records
+from foureyes.client.values import Run
 from foureyes.errors import InvalidInput
 from foureyes.evidence.period import Period
 from foureyes.records import Record, check_event_type
-from foureyes.values import Run
 from foureyes_protos import records_pb2, runs_pb2
 
 _RUNS_AT_ONCE = 100

@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections import deque
 
-from foureyes import wire
 from foureyes.client.connection import Connection
 from foureyes.errors import FoureyesError, Unavailable
+from foureyes.net import wire
 from foureyes_protos import runs_pb2
 
 

@@ -6,10 +6,11 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 
 import grpc
 
-from foureyes import limits, wire
+from foureyes import limits
 from foureyes.client.connection import Connection
 from foureyes.errors import Conflict, Unavailable
 from foureyes.files import File, check_name
+from foureyes.net import wire
 from foureyes_protos import files_pb2, workers_pb2
 
 

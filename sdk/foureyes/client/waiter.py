@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator
 
 import grpc
 
-from foureyes import wire
 from foureyes.client.connection import Connection
 from foureyes.errors import FoureyesError, Unavailable
+from foureyes.net import wire
 from foureyes_protos import runs_pb2
 
 

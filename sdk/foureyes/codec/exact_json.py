@@ -12,7 +12,7 @@ from typing import Any
 
 import orjson
 
-from foureyes.detectors import mask_text
+from foureyes.privacy.detectors import mask_text
 
 Place = tuple[object, ...]
 """Keys and indexes, from the top of a value."""

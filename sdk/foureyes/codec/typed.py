@@ -16,7 +16,7 @@ from pydantic_core import SchemaSerializer, SchemaValidator, to_json
 from foureyes.codec import exact_json
 from foureyes.codec.exact_json import LongDecimal, Place, Unfaithful, check_finite, fields_of, leaves
 from foureyes.codec.spellings import Spellings
-from foureyes.detectors import mask_text
+from foureyes.privacy.detectors import mask_text
 
 Route = Literal["input", "output", "message"]
 """An output has the keys of its type's serialization schema, and the others those of its validation schema.

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Self
 
 from foureyes.errors import InvalidInput
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 
 REASON_CHARS = 200
 

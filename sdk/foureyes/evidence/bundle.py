@@ -12,7 +12,8 @@ from typing import Any, Literal, Self
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from foureyes import limits, payloads
+from foureyes import limits
+from foureyes.codec import payloads
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.evidence.period import Period
 from foureyes.records import MALFORMED, Record

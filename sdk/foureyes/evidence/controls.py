@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from foureyes import payloads
+from foureyes.codec import payloads
 from foureyes.evidence import demands
 from foureyes.evidence.authority import Authority
 from foureyes.evidence.demands import Demands, Node, duration

@@ -8,7 +8,7 @@ from typing import Literal
 from foureyes.evidence.breaks import Break
 from foureyes.evidence.bundle import Manifest
 from foureyes.evidence.notes import Checkpoint
-from foureyes.wording import counted
+from foureyes.text.wording import counted
 
 Check = Literal["integrity", "completeness", "controls"]
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from foureyes import citations, payloads
+from foureyes.codec import payloads
 from foureyes.ids import node_name
 from foureyes.money import Money
 from foureyes.records import EventType, Record, payload_digest
-from foureyes.wording import counted
+from foureyes.skills import citations
+from foureyes.text.wording import counted
 
 _QUOTED_CHARS = 600
 _LISTED = 12

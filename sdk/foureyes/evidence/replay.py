@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from foureyes import payloads
+from foureyes.codec import payloads
 from foureyes.engine import events
 from foureyes.engine.budget import BILLION
 from foureyes.engine.state import Decision, Known, Missing, Progress, RunState, StepState, Voter

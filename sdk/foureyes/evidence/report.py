@@ -14,12 +14,12 @@ from typing import Self, TextIO
 
 import orjson
 
-from foureyes import payloads
-from foureyes.escaping import escape_strictly
+from foureyes.codec import payloads
 from foureyes.evidence.findings import Check, Finding, RunRow, Verdict
 from foureyes.evidence.notes import as_base64
 from foureyes.records import EventType, Record
-from foureyes.wording import counted
+from foureyes.text.escaping import escape_strictly
+from foureyes.text.wording import counted
 
 _ROWS = 1_000
 _COLUMNS = [it.name for it in fields(RunRow)]

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.outputs import Review
-from foureyes.skills import Effect, Skill
+from foureyes.skills.functions import Effect, Skill
 from foureyes.workflow.definition import REQUEST, Definition, Edge, Escalation, Quota, Retry, View
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.refs import Ref

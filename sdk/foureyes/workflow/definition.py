@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 import rfc8785
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from foureyes import limits, payloads
+from foureyes import limits
+from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.workflow.problems import InvalidDefinition, problem_at

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from foureyes import payloads
+from foureyes.codec import payloads
 from foureyes.money import Money
 from foureyes.workflow.definition import Definition
 from foureyes.workflow.document import Document, Place, read_document

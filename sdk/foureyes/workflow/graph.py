@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from foureyes.errors import InvalidInput
-from foureyes.masking import marked_names
+from foureyes.privacy.masking import marked_names
 from foureyes.records import GATES, WORKFLOW
 from foureyes.workflow import soundness
 from foureyes.workflow.conditions import Condition

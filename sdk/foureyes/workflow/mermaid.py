@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from foureyes.escaping import escape_strictly
+from foureyes.text.escaping import escape_strictly
 from foureyes.workflow.definition import (
     REQUEST,
     Definition,

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from foureyes.detectors import mask_text
 from foureyes.errors import InvalidInput
+from foureyes.privacy.detectors import mask_text
 
 
 class Problem(NamedTuple):

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from foureyes import limits, payloads
+from foureyes import limits
+from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.workflow.definition import Count, Data, Duration, Name, Person, Quorum, SkillName, listed

@@ -9,9 +9,9 @@ import orjson
 
 from foureyes import limits
 from foureyes.codec import exact_json
-from foureyes.detectors import mask_text
 from foureyes.errors import InvalidInput
 from foureyes.money import explain_minor_units, with_minor_units
+from foureyes.privacy.detectors import mask_text
 from foureyes.workflow.cost import Budget
 from foureyes.workflow.schema_cost import Outline
 

@@ -8,7 +8,7 @@ import httpx
 from pydantic import BaseModel, Field, ValidationError
 
 from foureyes.errors import InvalidInput
-from foureyes.outbound import receiver_url
+from foureyes.net.outbound import receiver_url
 from foureyes.workflow.document import read_document
 from foureyes_workers.notifier.notices import NoticeType
 from foureyes_workers.notifier.signing import read_secrets

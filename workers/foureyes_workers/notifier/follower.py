@@ -4,8 +4,8 @@ import asyncio
 
 from foureyes import Client
 from foureyes.errors import Conflict, Unavailable
-from foureyes.logs import get_logger
 from foureyes.records import Record, line_hash
+from foureyes.telemetry.logs import get_logger
 from foureyes_workers.notifier.notices import classify, notice_of
 from foureyes_workers.notifier.posting import Pace, Poster
 from foureyes_workers.notifier.state import Cursor, State

@@ -9,9 +9,9 @@ from http import HTTPStatus
 
 import httpx
 
-from foureyes.logs import get_logger
-from foureyes.outbound import retry_after
-from foureyes.transport import is_loopback
+from foureyes.net.outbound import retry_after
+from foureyes.net.transport import is_loopback
+from foureyes.telemetry.logs import get_logger
 from foureyes_workers.notifier.endpoints import Endpoint
 from foureyes_workers.notifier.notices import Notice
 from foureyes_workers.notifier.signing import signed_headers

@@ -11,8 +11,8 @@ from structlog.contextvars import bound_contextvars
 
 from foureyes import Client
 from foureyes.errors import Conflict, InvalidInput, Refused
-from foureyes.logs import get_logger
-from foureyes.outbound import receiver_url
+from foureyes.net.outbound import receiver_url
+from foureyes.telemetry.logs import get_logger
 from foureyes_workers.notifier.endpoints import Endpoint, load_endpoints
 from foureyes_workers.notifier.follower import Follower
 from foureyes_workers.notifier.posting import Pace, Poster

@@ -9,10 +9,10 @@ from autogen_agentchat.teams import GraphFlow
 from autogen_core.models import ModelFamily, ModelInfo
 from autogen_ext.models.replay import ReplayChatCompletionClient
 
-from foureyes.app import App
-from foureyes.context import Journal, Step, StepContext
 from foureyes.errors import InvalidInput
-from foureyes.skills import Skill, names_of_tools
+from foureyes.skills.context import Journal, Step, StepContext
+from foureyes.skills.functions import Skill, names_of_tools
+from foureyes.workflow.app import App
 from foureyes.workflow.builder import Work, Workflow
 from foureyes.workflow.definition import Bounds, View
 from foureyes.workflow.refs import Ref

@@ -11,8 +11,8 @@ from autogen_agentchat.teams import GraphFlow
 from autogen_core import CancellationToken
 from pydantic import BaseModel, TypeAdapter
 
-from foureyes.context import StepContext
 from foureyes.errors import InvalidInput, StepFailed
+from foureyes.skills.context import StepContext
 from foureyes.workflow.definition import REQUEST
 from foureyes_agents.agentchat.graphflow.outline import Outline, as_graphflow, outline_of
 from foureyes_agents.agentchat.graphflow.participants import is_misrouted, unwrapped

@@ -1,0 +1,1 @@
+"""How a call reaches the host: the server, the guard, sign-in, masking and the services."""

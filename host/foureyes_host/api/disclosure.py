@@ -1,0 +1,118 @@
+"""Every answer passes here on its way out, so that no RPC can forget to check, to mask or to record."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, get_args
+
+from google.protobuf.descriptor import Descriptor
+
+from foureyes.errors import FoureyesError, Refused
+from foureyes.privacy.masking import EVERYTHING
+from foureyes.records import CHANGE, EventType
+from foureyes_host.access import AUDIT_AGENT, UNMASK
+from foureyes_host.api.call import Call
+from foureyes_host.api.masks import Carrier, Held, Names
+from foureyes_host.audit.access_log import RecordRead
+from foureyes_host.core import Core
+from foureyes_host.store.integrity import SALT_BYTES, digest_of
+from foureyes_protos import records_pb2, runs_pb2, steps_pb2
+
+_CARRIERS = frozenset(it.DESCRIPTOR for it in get_args(Carrier))
+_INLINE_BYTES = 32_768
+"""More is searched in a thread, so that the host goes on committing."""
+_UNKNOWN = frozenset([EVERYTHING])
+
+
+async def disclose(core: Core, call: Call, rpc: str, answer: Any) -> None:
+    """Masks the answer in place. Or, for a reader who asked to see it whole, records what that reveals."""
+    carriers = [it for it in _carriers([answer]) if not _withhold_if_altered(it)]
+    if AUDIT_AGENT in call.caller.roles or not (held := [*filter(None, map(Held.of, carriers))]):
+        return
+    names = await _names(core, held)
+
+    def search() -> list[tuple[Held, dict[str, bytes | str]]]:
+        return [(it, shown) for it in held if (shown := it.hidden(names.get(it.run_id, _UNKNOWN)))]
+
+    found = search() if answer.ByteSize() <= _INLINE_BYTES else await asyncio.to_thread(search)
+    revealed = defaultdict[str, set[str]](set)
+    for it, shown in found:
+        if call.unmasks and it.tenant in call.caller.tenants:
+            revealed[it.tenant].add(it.run_id)
+        else:
+            _hide(it.message, shown)
+    for tenant, run_ids in revealed.items():
+        if UNMASK not in call.caller.grant_in(tenant).roles:
+            raise Refused(f"{call.caller.principal} does not have the role {UNMASK} in the tenant {tenant}.")
+        data = {"call": rpc, "runs": sorted(run_ids - {""})}
+        await core.commits.submit(RecordRead(call.caller, tenant, EventType.DATA_UNMASKED, data))
+
+
+def _withhold_if_altered(message: Carrier) -> bool:
+    """A record's altered payload gives way to `null` under a salt of zeros.
+
+    That fails the digest as the stored bytes would, so the audit agent and the verifier still find it, and
+    a client that ignores `is_altered` has nothing to take for genuine.
+    """
+    if not isinstance(message, records_pb2.Record):
+        return False
+    salt, body = message.salt, message.body
+    if not (salt or body) or message.line.endswith(f'"payload_digest":"{digest_of(salt, body)}"}}'.encode()):
+        return False
+    message.salt, message.body, message.is_altered = bytes(SALT_BYTES), b"null", True
+    return True
+
+
+def _hide(message: Carrier, shown: dict[str, bytes | str]) -> None:
+    for field, value in shown.items():
+        setattr(message, field, value)
+    if isinstance(message, records_pb2.Record):
+        message.salt = b""  # with it, a guess at what is hidden could be confirmed
+    if isinstance(message, records_pb2.Record | runs_pb2.Run | runs_pb2.Gate | steps_pb2.StepInput):
+        message.is_masked = True
+
+
+async def _names(core: Core, held: Sequence[Held]) -> dict[str, Names]:
+    """By run. One whose definition cannot be read is left out."""
+    names: dict[str, Names] = {"": frozenset()}
+    for it in held:
+        if isinstance(it.message, runs_pb2.Run | runs_pb2.Gate) and (
+            graph := core.catalog.cached(it.message.version)
+        ):
+            names[it.run_id] = None if graph.name == CHANGE else graph.sensitive
+    if missing := {it.run_id for it in held} - names.keys():
+        for run_id, version in await core.database.fetch("versions_of_runs", list(missing)):
+            with suppress(FoureyesError):
+                graph = await core.catalog.graph(core.database, version)
+                names[run_id] = None if graph.name == CHANGE else graph.sensitive
+    return names
+
+
+def _carriers(messages: Sequence[Any]) -> list[Carrier]:
+    """In these messages, which are of one kind."""
+    if not messages:
+        return []
+    kind = messages[0].DESCRIPTOR
+    found = list(messages) if kind in _CARRIERS else []
+    for name, is_repeated in _ways_in(kind):
+        if is_repeated:
+            found += _carriers([part for it in messages for part in getattr(it, name)[:]])
+        else:
+            found += _carriers([getattr(it, name) for it in messages if it.HasField(name)])
+    return found
+
+
+@cache
+def _ways_in(kind: Descriptor) -> list[tuple[str, bool]]:
+    return [
+        (it.name, it.label == it.LABEL_REPEATED)
+        for it in kind.fields
+        if it.message_type and _leads_to_carrier(it.message_type, frozenset())
+    ]
+
+
+def _leads_to_carrier(kind: Descriptor, above: frozenset[Descriptor]) -> bool:
+    inner = {it.message_type for it in kind.fields if it.message_type} - above
+    return kind in _CARRIERS or any(_leads_to_carrier(it, above | {kind}) for it in inner)

@@ -1,0 +1,58 @@
+"""Erasures and legal holds."""
+
+import orjson
+
+from foureyes_host.api.call import Call
+from foureyes_host.api.services.changes import describe_change
+from foureyes_host.api.services.runs import check_reason
+from foureyes_host.controls.change import Propose
+from foureyes_host.controls.erasure import About, Erasure, HoldRelease, PlaceHold
+from foureyes_host.core import Core
+from foureyes_host.store.integrity import ALTERED, intact
+from foureyes_host.store.ledger import timestamp
+from foureyes_protos import admin_pb2, common_pb2
+
+_UNREADABLE = orjson.dumps({"reason": f"(What this hold covers, and why, {ALTERED}. It still applies.)"})
+
+
+class Retention:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    async def Erase(self, request: admin_pb2.DataRequest, call: Call) -> common_pb2.Change:
+        tenant = call.tenant(request.tenant)
+        check_reason(request.reason, "An erasure")
+        erasure = Erasure(tenant, About(request.reference, request.run_id), request.reason)
+        return describe_change(
+            await self._core.commits.submit(Propose(call.caller.principal, tenant, erasure))
+        )
+
+    async def PlaceHold(self, request: admin_pb2.DataRequest, call: Call) -> admin_pb2.Hold:
+        tenant, about = call.tenant(request.tenant), About(request.reference, request.run_id)
+        check_reason(request.reason, "A hold")
+        id = await self._core.commits.submit(PlaceHold(call.caller.principal, tenant, about, request.reason))
+        return next(it for it in await self._holds(tenant) if it.hold_id == id)
+
+    async def ReleaseHold(self, request: admin_pb2.ReleaseHoldRequest, call: Call) -> common_pb2.Change:
+        tenant = call.tenant(request.tenant)
+        check_reason(request.reason, "Releasing a hold")
+        release = HoldRelease(tenant, request.hold_id, request.reason)
+        return describe_change(
+            await self._core.commits.submit(Propose(call.caller.principal, tenant, release))
+        )
+
+    async def ListHolds(self, request: admin_pb2.TenantRequest, call: Call) -> admin_pb2.ListHoldsResponse:
+        return admin_pb2.ListHoldsResponse(holds=await self._holds(call.tenant(request.tenant)))
+
+    async def _holds(self, tenant: str) -> list[admin_pb2.Hold]:
+        return [
+            admin_pb2.Hold(
+                tenant=tenant,
+                hold_id=it["id"],
+                placed_by=it["placed_by"],
+                placed_at=timestamp(it["placed_at"]),
+                matches_no_run=it["matches_no_run"],
+                **orjson.loads(intact(it["payload"], it["salt"], it["body"]) or _UNREADABLE),
+            )
+            for it in await self._core.database.fetch("list_holds", tenant)
+        ]

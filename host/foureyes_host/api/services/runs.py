@@ -1,0 +1,280 @@
+"""Submitting, reading and waiting for runs."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Iterable, Mapping
+from typing import Any
+
+import orjson
+
+from foureyes import limits
+from foureyes.errors import FoureyesError, InvalidInput, NotFound
+from foureyes.ids import StepId
+from foureyes.net import wire
+from foureyes.workflow.definition import WorkNode
+from foureyes_host.api.call import Call
+from foureyes_host.api.outbox import frames, until_read
+from foureyes_host.api.services.receipts import receipt_for
+from foureyes_host.api.services.search import find_runs
+from foureyes_host.commit.watches import Watch
+from foureyes_host.controls.planning.start import StartPlanning
+from foureyes_host.core import Core
+from foureyes_host.runs.deployed import Deployed
+from foureyes_host.runs.interventions import Cancel, Pause, Resume, Switched, no_such_run
+from foureyes_host.runs.rollback import LOOKUP_WAIT_SECONDS, LookupPending, RollBack
+from foureyes_host.runs.submit import Submit
+from foureyes_host.store import reasons
+from foureyes_host.store.integrity import checked_run, was_erased
+from foureyes_host.store.ledger import Ledger, timestamp
+from foureyes_host.store.live_run import LiveRun
+from foureyes_host.store.queries import Row
+from foureyes_protos import common_pb2, runs_pb2
+
+
+def check_reason(reason: str, what: str) -> None:
+    if not reason.strip() or len(reason) > limits.REASON_CHARS:
+        raise InvalidInput(f"{what} needs a reason, of at most {limits.REASON_CHARS:,} characters.")
+
+
+def _action(request: runs_pb2.RunAction, call: Call, what: str) -> tuple[str, str, str, str]:
+    tenant = call.tenant(request.tenant)
+    check_reason(request.reason, what)
+    return call.caller.principal, tenant, request.run_id, request.reason
+
+
+def describe_live(run: LiveRun) -> runs_pb2.Run:
+    return _describe(run.as_row())
+
+
+def _describe_switch(switched: Switched) -> runs_pb2.Run:
+    run = describe_live(switched.run)
+    run.unchanged = switched.unchanged
+    _add_pauses(run, switched.pauses)
+    return run
+
+
+def _add_pauses(run: runs_pb2.Run, pauses: Iterable[tuple[reasons.Pause, str]]) -> None:
+    for it, reason in pauses:
+        run.pauses.add(tenant=run.tenant, run_id=run.run_id, paused_by=it.by, paused_at=it.at, reason=reason)
+
+
+def _describe(row: Row | Mapping[str, Any]) -> runs_pb2.Run:
+    output = row.get("output_body")
+    return runs_pb2.Run(
+        run_id=row["id"],
+        tenant=row["tenant"],
+        workflow=row["workflow"],
+        version=row["version"],
+        key=row["key"],
+        requester=row["requester"],
+        state=row["state"],
+        stop_reason=row["stop_reason"],
+        detail=row["detail"],
+        created_at=timestamp(row["created_at"]),
+        finished_at=timestamp(row["finished_at"]),
+        seq=row["seq"],
+        input=row.get("input_body") or b"",
+        output=output or b"",
+        output_omitted=row["output"] is not None and output is None,
+    )
+
+
+class Runs:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._db = core.database
+
+    async def Submit(self, request: runs_pb2.SubmitRequest, call: Call) -> runs_pb2.SubmitResponse:
+        if len(request.submissions) > limits.BATCH_ITEMS:
+            raise InvalidInput(f"One call may hold at most {limits.BATCH_ITEMS:,} submissions.")
+        results = []
+        for answer in [self._submit(each, call) for each in request.submissions]:
+            try:
+                results.append(runs_pb2.RunOrError(run=describe_live(await answer)))
+            except FoureyesError as error:
+                await self._core.note_refusal(call.caller, "Submit", error)
+                results.append(runs_pb2.RunOrError(error=wire.to_error(error)))
+        return runs_pb2.SubmitResponse(results=results)
+
+    def _submit(self, it: runs_pb2.Submission, call: Call) -> asyncio.Future[LiveRun]:
+        caller = call.caller
+        try:
+            tenant = caller.outward(it.tenant)[0] if it.topic_type else caller.tenant(it.tenant)
+            return self._core.start_run(
+                Submit(
+                    caller.principal,
+                    tenant,
+                    it.workflow,
+                    it.input,
+                    it.key,
+                    it.topic_type,
+                    caller.sponsor,
+                    it.references,
+                ),
+                tenant,
+            )
+        except FoureyesError as error:
+            refused: asyncio.Future[LiveRun] = asyncio.Future()
+            refused.set_exception(error)
+            return refused
+
+    async def GetRun(self, request: runs_pb2.GetRunRequest, call: Call) -> runs_pb2.Run:
+        tenant, run_id = call.tenant(request.tenant), request.run_id
+        if request.HasField("key"):
+            run_id = await self._db.value("run_id_by_key", tenant, request.key)
+            if run_id is None:
+                raise NotFound(f"No run has the key {request.key[:200]!r}.")
+        row = await self._db.row("get_run", tenant, run_id)
+        if row is None or not call.caller.may_see(tenant, row["workflow"]):
+            raise no_such_run(run_id)
+        graph = await self._core.catalog.graph(self._db, row["version"])
+        run, progress = _describe(checked_run(row)), orjson.loads(row["progress"])
+        if not run.input or run.output_omitted:
+            run.is_erased = await was_erased(self._db, run_id)
+            run.is_altered = not run.is_erased
+        if run.state != "finished":
+            deployed = Deployed(self._db, self._core.catalog, tenant)
+            plans = await deployed.plans_of(run_id, graph, progress)
+            run.warnings.extend(await deployed.warnings(graph, progress, plans))
+        if run.state == "paused":
+            _add_pauses(run, await reasons.load_pauses(self._db, Ledger(self._db), run_id))
+        run.responsible.update(orjson.loads(row["responsible"]))
+        for name, round, state, attempts, parent in orjson.loads(row["steps"] or "[]"):
+            node = graph.node_of(name)
+            run.steps.add(
+                id=str(StepId(run_id, name, round)),
+                name=name,
+                round=round,
+                state=state,
+                attempts=attempts,
+                role=node.role if isinstance(node, WorkNode) else "",
+                parent=parent and f"{run_id}.{parent}",
+            )
+        return run
+
+    async def CancelRun(self, request: runs_pb2.RunAction, call: Call) -> common_pb2.Receipt:
+        stopped = await self._core.commits.submit(Cancel(*_action(request, call, "Cancelling a run")))
+        return await receipt_for(self._db, stopped)
+
+    async def PauseRun(self, request: runs_pb2.RunAction, call: Call) -> runs_pb2.Run:
+        paused = await self._core.commits.submit(Pause(*_action(request, call, "Pausing a run")))
+        return _describe_switch(paused)
+
+    async def ResumeRun(self, request: runs_pb2.RunAction, call: Call) -> runs_pb2.Run:
+        resumed = await self._core.commits.submit(Resume(*_action(request, call, "Resuming a run")))
+        self._core.poll.hurry()
+        return _describe_switch(resumed)
+
+    async def RollBackRun(self, request: runs_pb2.RunAction, call: Call) -> runs_pb2.Run:
+        command = RollBack(*_action(request, call, "A rollback"))
+        deadline = time.monotonic() + LOOKUP_WAIT_SECONDS
+        while True:
+            try:
+                return describe_live(await self._core.commits.submit(command))
+            except LookupPending:
+                if time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.1)
+
+    async def Plan(self, request: runs_pb2.PlanRequest, call: Call) -> runs_pb2.Run:
+        tenant = call.tenant(request.tenant)
+        command = StartPlanning(
+            call.caller.principal, tenant, request.goal, request.input, request.key, call.caller.sponsor
+        )
+        return describe_live(await self._core.start_run(command, tenant))
+
+    async def ListRuns(self, request: runs_pb2.ListRunsRequest, call: Call) -> runs_pb2.ListRunsResponse:
+        size = min(request.page_size or limits.BATCH_ITEMS, limits.BATCH_ITEMS)
+        rows = await find_runs(self._db, call.caller, request, size)
+        return runs_pb2.ListRunsResponse(
+            runs=map(_describe, rows), next=rows[-1]["id"] if len(rows) == size else ""
+        )
+
+    async def WaitRuns(
+        self, requests: AsyncIterator[runs_pb2.WaitRunsRequest], call: Call
+    ) -> AsyncIterator[runs_pb2.WaitRunsResponse]:
+        waits = _Waits(self._core, call)
+        try:
+            yield (empty := runs_pb2.WaitRunsResponse())  # tells the client that the host is up
+            guard = self._core.authenticator.until_revoked(call.token, call.caller)
+            async for frame in frames(waits.wake, waits.take, empty, waits.receive(requests), guard):
+                await self._core.authenticator.confirm(call.token, call.caller)
+                yield frame
+        finally:
+            waits.close()
+
+
+class _Waits:
+    """The waits of one stream."""
+
+    def __init__(self, core: Core, call: Call) -> None:
+        self._core = core
+        self._call = call
+        self._watches: dict[int, Watch] = {}
+        self._answers: deque[runs_pb2.WaitRunsResponse.Answer] = deque()
+        self.wake = asyncio.Event()
+
+    async def receive(self, requests: AsyncIterator[runs_pb2.WaitRunsRequest]) -> None:
+        async for request in requests:
+            for wait in request.waits:
+                self._drop(wait.id)
+                try:
+                    self._add(wait)
+                except FoureyesError as error:
+                    await self._core.note_refusal(self._call.caller, "WaitRuns", error)
+                    self._answer(wait.id, runs_pb2.RunOrError(error=wire.to_error(error)))
+            for id in request.abandoned:
+                self._drop(id)
+            await until_read(self._answers)
+
+    def _add(self, wait: runs_pb2.Wait) -> None:
+        tenant, id, run_id, until, seq = (
+            self._call.tenant(wait.tenant),
+            wait.id,
+            wait.run_id,
+            wait.until,
+            wait.seq,
+        )
+        if not run_id.isalnum():
+            raise no_such_run(run_id)
+        self._core.pushback.begin_wait(self._call.caller)
+
+        def look(row: Row | None) -> bool:
+            if (
+                row is None
+                or row["tenant"] != tenant
+                or not self._call.caller.may_see(tenant, row["workflow"])
+            ):
+                self._answer(id, runs_pb2.RunOrError(error=wire.to_error(no_such_run(run_id))))
+                return True
+            watch.seen = row["seq"]
+            is_over: bool = (
+                row["state"] == "finished"
+                or (until == runs_pb2.Wait.UNTIL_SETTLED and row["state"] != "running")
+                or (until == runs_pb2.Wait.UNTIL_CHANGED and row["seq"] > seq)
+            )
+            if is_over:
+                self._answer(id, runs_pb2.RunOrError(run=_describe(row)))
+            return is_over
+
+        watch = self._watches[id] = Watch(run_id, look, every_change=until == runs_pb2.Wait.UNTIL_CHANGED)
+        kept = self._core.catalog.recent.runs.get(run_id)
+        self._core.run_watches.add(watch, kept.run.as_row() if kept and not kept.run.finished_at else None)
+
+    def _answer(self, id: int, result: runs_pb2.RunOrError) -> None:
+        self._drop(id)
+        self._answers.append(runs_pb2.WaitRunsResponse.Answer(id=id, result=result))
+        self.wake.set()
+
+    def _drop(self, id: int) -> None:
+        if watch := self._watches.pop(id, None):
+            self._core.run_watches.remove(watch)
+            self._core.pushback.end_wait(self._call.caller)
+
+    def take(self) -> runs_pb2.WaitRunsResponse | None:
+        return runs_pb2.WaitRunsResponse(answers=wire.take_frame(self._answers)) if self._answers else None
+
+    def close(self) -> None:
+        for id in list(self._watches):
+            self._drop(id)

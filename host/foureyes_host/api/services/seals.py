@@ -1,0 +1,112 @@
+"""How far a log is sealed, the hashes of proofs, the start of an export, and going on past a break."""
+
+import asyncio
+from contextlib import suppress
+
+from foureyes import limits
+from foureyes.errors import Conflict, InvalidInput, NotFound, Refused
+from foureyes.evidence.notes import NOTE_BYTES, Acceptance, text_of
+from foureyes_host.api.call import Call
+from foureyes_host.api.services.runs import check_reason
+from foureyes_host.api.services.search import parse_time, positions
+from foureyes_host.audit.exports import BeginExport
+from foureyes_host.audit.tree import Tree
+from foureyes_host.controls.restores import ResumeLog
+from foureyes_host.core import Core
+from foureyes_host.runs.interventions import no_such_run
+from foureyes_host.store.ledger import timestamp
+from foureyes_host.store.queries import Row
+from foureyes_protos import common_pb2, records_pb2
+
+_POLL_SECONDS = 0.02
+_ATTEST_SECONDS = 30
+
+
+class Seals:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._db = core.database
+        self._fetch = core.database.fetch
+
+    async def GetLog(self, request: records_pb2.GetLogRequest, call: Call) -> records_pb2.Log:
+        tenant, last = call.tenant(request.tenant), 2**62
+        while last := (await self._fetch("last_unsequenced", tenant, last))[0][0]:
+            await asyncio.sleep(_POLL_SECONDS)
+        for it in await self._fetch("get_log", tenant):
+            facts = {name: it[name] for name in ("size", "sealed", "checkpoint", "alarm")}
+            return records_pb2.Log(**facts, sealed_at=timestamp(it["sealed_at"]))
+        return records_pb2.Log()
+
+    async def HashSpans(self, request: records_pb2.HashSpansRequest, call: Call) -> records_pb2.Hashes:
+        tenant, spans = call.tenant(request.tenant), [(it.start, it.end) for it in request.spans]
+        if len(spans) > limits.BATCH_ITEMS or any(
+            end <= start or 0 < start & -start < end - start for start, end in spans
+        ):
+            raise InvalidInput(
+                f"A call takes up to {limits.BATCH_ITEMS:,} spans, each a node of some size of the tree."
+            )
+        size = await self._db.value("log_size", tenant) or 0
+        if (last := max((end for _, end in spans), default=0)) > size:
+            raise Conflict(f"The log has only {size:,} records.")
+        return records_pb2.Hashes(hashes=await Tree(self._db, tenant, last).hashes(spans))
+
+    async def BeginExport(self, request: records_pb2.BeginExportRequest, call: Call) -> records_pb2.Export:
+        tenant, since, until = (
+            call.tenant(request.tenant),
+            parse_time(request.since),
+            parse_time(request.until),
+        )
+        if (request.run_id and (since or until)) or (since and until and since >= until):
+            raise InvalidInput("An export is of a run or of a period, and a period starts before it ends.")
+        if request.run_id and not await self._fetch("existing_runs", tenant, [request.run_id]):
+            raise no_such_run(request.run_id)
+        scope = {
+            "run": request.run_id or None,
+            "since": timestamp(since) or None,
+            "until": timestamp(until) or None,
+        }
+        id = await self._core.commits.submit(
+            BeginExport(call.caller.principal, tenant, scope, await self._sound(tenant))
+        )
+        notes = await self._notes(tenant, id)
+        size = notes["size"]
+        start, end = await positions(self._db, tenant, since, until, size)
+        start = max(start - 1, 0)
+        return records_pb2.Export(
+            checkpoint=notes["checkpoint"],
+            statement=notes["statement"],
+            start=start,
+            end=min(max(end, start) + 1, size),
+            earlier=sorted({row["size"] for row in await self._fetch("recent_exports", tenant)}),
+        )
+
+    async def ResumeLog(self, request: records_pb2.ResumeLogRequest, call: Call) -> common_pb2.Empty:
+        tenant, principal = call.tenant(request.tenant), call.caller.principal
+        check_reason(request.reason, "Resuming a log")
+        try:
+            acceptance = Acceptance.parse(text_of(request.note) if len(request.note) <= NOTE_BYTES else "")
+        except InvalidInput as error:
+            raise InvalidInput(f"The note {error}. `foureyes audit accept-break` writes one.") from None
+        if (acceptance.tenant, named := acceptance.breaks[-1].by) != (tenant, principal):
+            raise Refused(f"This break was accepted for {named[:70]} to resume, in {acceptance.tenant[:70]}.")
+        if not any(log["alarm"] for log in await self._fetch("get_log", tenant)):
+            raise Conflict("This log has no alarm, so there is nothing to resume.")
+        await self._core.commits.submit(ResumeLog(principal, tenant, request.note, request.reason))
+        return common_pb2.Empty()
+
+    async def _sound(self, tenant: str) -> Row:
+        for log in await self._fetch("get_log", tenant):
+            if log["alarm"]:
+                raise Conflict(f"The audit agent refuses to seal this log: {log['alarm']}.")
+            if log["checkpoint"]:
+                return log
+        raise NotFound("Nothing has been sealed yet. Is the audit agent running?")
+
+    async def _notes(self, tenant: str, id: str) -> Row:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ATTEST_SECONDS):
+                while not (rows := await self._fetch("get_export", tenant, id)):
+                    await self._sound(tenant)
+                    await asyncio.sleep(_POLL_SECONDS)
+                return rows[0]
+        raise Conflict(f"The audit agent has not answered in {_ATTEST_SECONDS} s. Is it running?")

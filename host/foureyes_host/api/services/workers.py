@@ -1,0 +1,277 @@
+"""A runtime's stream: its operations become commands, and their outcomes and its deliveries go back."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Any
+
+import orjson
+
+from foureyes import limits
+from foureyes.errors import FoureyesError, InvalidInput, Overloaded, Refused, RemoteError, Unavailable
+from foureyes.net import wire
+from foureyes_host.access import check_name
+from foureyes_host.api.call import Call
+from foureyes_host.api.outbox import frames, until_read
+from foureyes_host.api.services.heartbeats import Heartbeats, renew_all
+from foureyes_host.api.services.pacing import Pacing
+from foureyes_host.audit import sealing
+from foureyes_host.commit.batch import Command
+from foureyes_host.commit.watches import Watch
+from foureyes_host.core import Core
+from foureyes_host.messages import sending, states, subscriptions
+from foureyes_host.queue import reports
+from foureyes_host.queue.dispatcher import Session
+from foureyes_host.runs import journal
+from foureyes_host.store.directory import Subscription
+from foureyes_host.store.queries import Row
+from foureyes_host.store.sends import Reply
+from foureyes_protos import common_pb2, workers_pb2
+
+_ACK_SECONDS = 0.05
+
+
+class Workers:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    async def Connect(
+        self, requests: AsyncIterator[workers_pb2.WorkerFrame], call: Call
+    ) -> AsyncIterator[workers_pb2.HostFrame]:
+        stream = _Stream(self._core, call)
+        try:
+            yield workers_pb2.HostFrame(lease_ms=int(self._core.settings.lease_seconds * 1000))
+            guard = self._core.authenticator.until_revoked(call.token, call.caller)
+            beside = stream.receive(requests), guard, stream.heartbeats.renew(), stream.pacing.release()
+            async for frame in frames(stream.wake, stream.take, workers_pb2.HostFrame(), *beside):
+                await self._core.authenticator.authenticate(call.token)
+                yield frame
+        finally:
+            stream.close()
+
+    async def RenewLeases(self, stall: workers_pb2.Stall, call: Call) -> common_pb2.Empty:
+        await renew_all(self._core, call.caller, _worker_name(call), stall)
+        return common_pb2.Empty()
+
+
+def _worker_name(call: Call) -> str:
+    worker = str(call.headers.get(wire.WORKER_HEADER, ""))
+    check_name(worker, "worker name", rf"[!-~]{{1,{limits.NAME_CHARS}}}")
+    return worker
+
+
+class _Stream:
+    def __init__(self, core: Core, call: Call) -> None:
+        self._core = core
+        self._call = call
+        self._serves_steps = bool(call.caller.stages)
+        self._session = Session(call.caller, _worker_name(call), self._deliver, self._lose)
+        self.heartbeats = Heartbeats(core, self._session)
+        self.pacing = Pacing(core.pushback)
+        self._deliveries: deque[workers_pb2.Delivery] = deque()
+        self._acks: deque[workers_pb2.Ack] = deque()
+        self._lost: list[workers_pb2.Lease] = []
+        self._replies: set[Watch] = set()
+        self._refusals: set[asyncio.Task[None]] = set()
+        self._outage: Unavailable | None = None
+        self.wake = asyncio.Event()
+        core.roster.note(self._session)
+
+    async def receive(self, requests: AsyncIterator[workers_pb2.WorkerFrame]) -> None:
+        async for frame in requests:
+            await self._core.authenticator.authenticate(self._call.token)
+            if frame.heartbeat:
+                self.heartbeats.hear(frame.heartbeat)
+            for operation in frame.operations:
+                self._start(operation)
+            self._session.credit = min(self._session.credit + frame.credit, limits.WORKER_CONCURRENCY)
+            self._core.hand_out()
+            await until_read(self._acks)
+            await self.pacing.until_room()
+
+    def take(self) -> workers_pb2.HostFrame | None:
+        if self._outage:
+            # Ending the stream makes the runtime send all that is unacknowledged again, in its order.
+            raise self._outage
+        if not (self._deliveries or self._acks or self._lost):
+            return None
+        frame = workers_pb2.HostFrame(deliveries=wire.take_frame(self._deliveries))
+        if not self._deliveries:  # nothing overtakes a delivery
+            frame.acks.extend(wire.take_frame(self._acks))
+            frame.lost.extend(self._lost)
+            self._lost = []
+        return frame
+
+    def close(self) -> None:
+        self._core.dispatcher.close(self._session)
+        self._core.roster.note(self._session)
+        for watch in self._replies:
+            self._core.reply_watches.remove(watch)
+
+    def _deliver(self, delivery: workers_pb2.Delivery) -> None:
+        self._deliveries.append(delivery)
+        self.wake.set()
+
+    def _lose(self, lease: workers_pb2.Lease) -> None:
+        self._lost.append(lease)
+        self.wake.set()
+
+    def _start(self, operation: workers_pb2.Operation) -> None:
+        kind = operation.WhichOneof("kind") or ""
+        try:
+            command = self._command(kind, operation)
+            if isinstance(command, reports.Report):
+                self._report(operation.id, kind, command)
+            elif isinstance(command, sending.Publish) and command.is_request:
+                answer = self._core.start_run(command, command.tenant)
+                answer.add_done_callback(partial(self._committed, operation.id, kind))
+            elif isinstance(command, sending.Publish | sending.Call | sending.CancelCall):
+                submit = partial(self._submit, operation.id, kind, command, command.tenant)
+                self.pacing.in_turn(command.tenant, command.size, submit)
+            else:
+                self._submit(operation.id, kind, command, "")
+        except Overloaded as error:  # the tenant's limit, which must not hold up the stream's results
+            self._acknowledge(workers_pb2.Ack(id=operation.id, error=wire.to_error(error)))
+        except FoureyesError as error:
+            self._refuse(operation.id, kind, error)
+
+    def _submit(self, id: int, kind: str, command: Command[Any], tenant: str) -> None:
+        self._core.commits.submit(command, tenant).add_done_callback(partial(self._committed, id, kind))
+
+    def _report(self, id: int, kind: str, report: reports.Report) -> None:
+        core, session, tenant = self._core, self._session, report.tenant
+
+        def committed(answer: asyncio.Future[Any]) -> None:
+            session.uncommitted[tenant] -= 1
+            if session.uncommitted[tenant] == session.credit:
+                core.hand_out()
+            self._committed(id, kind, answer)
+
+        session.uncommitted[tenant] += 1
+        loop = core.audit_commits if report.lease.delivery_id.startswith(sealing.PREFIX) else core.commits
+        loop.submit(report, tenant).add_done_callback(committed)
+
+    def _command(self, kind: str, it: workers_pb2.Operation) -> Command[Any]:
+        session, caller = self._session, self._session.caller
+        match kind:
+            case "result":
+                self.heartbeats.note_ended(it.result.lease)
+                return reports.Succeed(session, it.result)
+            case "failure":
+                self.heartbeats.note_ended(it.failure.lease)
+                return reports.Fail(session, it.failure.lease, it.failure)
+            case "note":
+                return journal.Note(session, it.note.lease, it.note)
+            case "start_effect":
+                return journal.StartEffect(session, it.start_effect)
+            case "found_effect":
+                return journal.StartEffect(session, it.found_effect, is_found=True)
+            case "return_start":
+                return journal.ReturnStart(session, it.return_start)
+            case "reserve":
+                return journal.Reserve(session, it.reserve.lease, it.reserve)
+            case "publish":
+                return sending.Publish(caller, session.worker, it.publish)
+            case "call":
+                return sending.Call(caller, session.worker, it.call)
+            case "cancel_call":
+                return sending.CancelCall(caller, session.worker, it.cancel_call)
+            case "offer":
+                return subscriptions.Offer(
+                    caller, list(it.offer.agent_types), list(it.offer.stateful_types), list(it.offer.skills)
+                )
+            case "take_siblings":
+                return reports.TakeSiblings(
+                    session, it.take_siblings.lease, list(it.take_siblings.agent_types)
+                )
+            case "get_state":
+                return states.GetState(caller, it.get_state)
+            case "put_state":
+                return states.PutState(caller, it.put_state.agent, it.put_state.state)
+            case "is_idle":
+                return subscriptions.IsIdle(caller, list(it.is_idle.agent_types))
+            case "subscribe":
+                return subscriptions.Subscribe(caller, it.subscribe.id, _subscription(it.subscribe))
+            case "unsubscribe":
+                named = _subscription(it.unsubscribe) if it.unsubscribe.agent_type else None
+                return subscriptions.Unsubscribe(caller, it.unsubscribe.id, named)
+        raise InvalidInput("The host does not know this operation. Upgrade it.")
+
+    def _committed(self, id: int, kind: str, answer: asyncio.Future[Any]) -> None:
+        error = answer.exception()
+        if isinstance(error, FoureyesError):
+            self._refuse(id, kind, error)
+        elif kind == "result" and self._serves_steps:
+            self._acknowledge_later(id)
+        elif kind == "offer":
+            self._offer(id, answer.result())
+        elif kind == "call":
+            self._await_reply(id, answer.result())
+        else:
+            ack, result = workers_pb2.Ack(id=id), answer.result()
+            match kind:
+                case "is_idle":
+                    ack.is_idle = result
+                case "get_state":
+                    ack.state.version, ack.state.body = result
+            self._acknowledge(ack)
+
+    def _offer(self, id: int, queues: frozenset[str]) -> None:
+        """A runtime that is stopping hangs up at the acknowledgement, so that must follow every delivery."""
+        core = self._core
+        core.dispatcher.offer(self._session, queues)
+        core.roster.note(self._session)
+        core.poll.hurry()
+        core.dispatcher.unsent.after(partial(self._acknowledge, workers_pb2.Ack(id=id)))
+
+    def _refuse(self, id: int, kind: str, error: FoureyesError) -> None:
+        ack = workers_pb2.Ack(id=id, error=wire.to_error(error))
+        if isinstance(error, Unavailable):
+            self._outage = error
+            self.wake.set()
+        elif isinstance(error, Refused):
+            task = asyncio.create_task(self._core.note_refusal(self._session.caller, kind, error))
+            self._refusals.add(task)
+            task.add_done_callback(self._refusals.discard)
+            task.add_done_callback(lambda _: self._acknowledge(ack))
+        else:
+            self._acknowledge(ack)
+
+    def _acknowledge(self, ack: workers_pb2.Ack) -> None:
+        self._acks.append(ack)
+        self.wake.set()
+
+    def _acknowledge_later(self, id: int) -> None:
+        """A step's worker does not wait on this, so it may go with the next delivery and save a frame."""
+        if not self._acks:
+            asyncio.get_running_loop().call_later(_ACK_SECONDS, self.wake.set)
+        self._acks.append(workers_pb2.Ack(id=id))
+
+    def _await_reply(self, id: int, send_id: str) -> None:
+        def look(row: Row | None) -> bool:
+            if row is not None:
+                self._replies.discard(watch)
+                self._acknowledge(_reply(id, Reply.from_json(row["reply"]), row["body"]))
+            return row is not None
+
+        watch = Watch(send_id, look)
+        if self._session.is_open:
+            self._replies.add(watch)
+            self._core.reply_watches.add(watch)
+
+
+def _subscription(it: workers_pb2.Subscription) -> Subscription:
+    return Subscription(it.agent_type, it.topic_type, it.is_prefix)
+
+
+def _reply(id: int, reply: Reply, body: bytes) -> workers_pb2.Ack:
+    if reply.failed:
+        error = orjson.loads(body)
+        return workers_pb2.Ack(
+            id=id, error=wire.to_error(RemoteError(error["message"])), error_type=error["type"]
+        )
+    if reply.digest is None:
+        return workers_pb2.Ack(id=id)
+    message = workers_pb2.Message(type_name=reply.type_name, content_type=reply.content_type, body=body)
+    return workers_pb2.Ack(id=id, reply=message)

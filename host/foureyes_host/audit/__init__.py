@@ -1,0 +1,1 @@
+"""The log: ordering it, having it sealed, and reading it."""

@@ -1,0 +1,47 @@
+"""Hashes of spans of a tenant's log, from the subtrees that are kept and the records between them."""
+
+from collections.abc import Sequence
+
+from foureyes.errors import Conflict
+from foureyes.evidence import merkle
+from foureyes.evidence.merkle import KEPT_LEAVES, Span
+from foureyes_host.store.queries import Queries, columns
+
+_ALL_BYTES = 2**62
+
+
+class Tree:
+    def __init__(self, db: Queries, tenant: str, size: int) -> None:
+        self._db, self._tenant, self._size = db, tenant, size
+        self._kept: dict[Span, bytes] = {}
+        self._tiles: dict[int, list[bytes]] = {}
+
+    async def hashes(self, spans: Sequence[Span]) -> list[bytes]:
+        parts = [list(merkle.subtrees(*span)) for span in spans]
+        wanted = {(start, end - start) for each in parts for start, end in each if end - start >= KEPT_LEAVES}
+        if wanted:
+            rows = await self._db.fetch("get_subtrees", self._tenant, *columns(wanted))
+            self._kept.update(((start, start + width), hash) for start, width, hash in rows)
+        return [merkle.fold([await self._subtree(*it) for it in each]) for each in parts]
+
+    async def _subtree(self, start: int, end: int) -> bytes:
+        if (start, end) in self._kept:
+            return self._kept[start, end]
+        if end - start > KEPT_LEAVES:
+            middle = (start + end) // 2
+            return merkle.node_hash(*await self.hashes([(start, middle), (middle, end)]))
+        first, tree = start - start % KEPT_LEAVES, merkle.Frontier()
+        for leaf in (await self._tile(first))[start - first : end - first]:
+            tree.add(leaf)
+        return tree.root
+
+    async def _tile(self, start: int) -> list[bytes]:
+        if start not in self._tiles:
+            end = min(start + KEPT_LEAVES, self._size)
+            rows = await self._db.fetch("read_log", self._tenant, start, end, False, _ALL_BYTES)
+            if len(rows) != end - start or any(row["line"] is None for row in rows):
+                raise Conflict(f"The log has lost a record between the positions {start:,} and {end:,}.")
+            if len(self._tiles) > 200:
+                self._tiles.clear()
+            self._tiles[start] = [merkle.leaf_hash(row["line"]) for row in rows]
+        return self._tiles[start]

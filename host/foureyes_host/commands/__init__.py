@@ -1,1 +1,0 @@
-"""Everything that changes the database, each as a command for the commit loop."""

@@ -1,0 +1,1 @@
+"""The one write path: commands wait their turn, and are committed together in batches."""

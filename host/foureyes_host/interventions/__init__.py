@@ -1,1 +1,0 @@
-"""What operators do: cancel, pause, halt, override and roll back."""

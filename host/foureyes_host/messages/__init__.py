@@ -1,0 +1,1 @@
+"""Messages between agents: publishes, calls, subscriptions and state."""

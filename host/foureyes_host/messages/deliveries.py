@@ -1,0 +1,164 @@
+"""Deliveries that are messages between agents: events on a topic, and calls that await a reply."""
+
+from collections.abc import Iterable
+
+from foureyes import limits
+from foureyes.codec import payloads
+from foureyes.errors import InvalidInput
+from foureyes.records import HOST, Entry, EventType
+from foureyes.workflow.definition import Retry
+from foureyes_host.access import Caller
+from foureyes_host.commit.batch import Batch, Wants
+from foureyes_host.queue.kind import Fault, Kind
+from foureyes_host.store.agents import State, mailbox_of
+from foureyes_host.store.deliveries import Delivery
+from foureyes_host.store.ledger import Payload, chain_id
+from foureyes_host.store.sends import Reply, Sent
+from foureyes_protos import workers_pb2
+
+PREFIX = "msg-"
+_RETRY = Retry()
+
+
+def delivery_id(message: str, agent_type: str) -> str:
+    """`message` is an id that all the deliveries of one publish share."""
+    return f"{PREFIX}{message}-{agent_type}"
+
+
+def sibling_id(id: str, agent_type: str) -> str:
+    return delivery_id(id.removeprefix(PREFIX).partition("-")[0], agent_type)
+
+
+def _record(
+    batch: Batch, delivery: Delivery, event_type: EventType, payload: Payload | None, **facts: object
+) -> None:
+    data = {"delivery": delivery.id, "attempt": delivery.attempt, **facts}
+    entry = Entry(event_type, data, delivery.principal or HOST, worker=delivery.worker)
+    batch.ledger.record("messages", delivery.tenant, entry, payload)
+
+
+def end_call(
+    batch: Batch,
+    delivery: Delivery,
+    outcome: str,
+    payload: Payload | None,
+    type_name: str = "",
+    content_type: str = "",
+) -> None:
+    """Keep the reply for the caller. Any outcome but `replied` is an error, which `payload` describes."""
+    _record(batch, delivery, EventType.MESSAGE_REPLIED, payload, outcome=outcome, type=type_name)
+    chain = chain_id("messages", delivery.tenant)
+    reply = Reply(chain, payload.digest if payload else None, type_name, content_type, outcome != "replied")
+    batch.sends.put(delivery.envelope["call"], Sent(delivery.envelope["call_attempt"], delivery.id, reply))
+    batch.deliveries.delete(delivery)
+
+
+class Messages(Kind):
+    def want(self, wants: Wants, tenant: str, delivery_id: str) -> None:
+        wants.chain("messages", tenant)
+
+    def retry(self, batch: Batch, delivery: Delivery) -> Retry:
+        return _RETRY
+
+    def payloads(self, delivery: Delivery) -> Iterable[tuple[str, str]]:
+        return [(chain_id("messages", delivery.tenant), delivery.envelope["digest"])]
+
+    def fill(self, batch: Batch, delivery: Delivery, caller: Caller, out: workers_pb2.Delivery) -> None:
+        it = delivery.envelope
+        out.recipient.type, out.recipient.key = it["agent_type"], caller.inward(it["key"])
+        if "call" in it:
+            out.wants_reply = True
+        else:
+            out.topic.type, out.topic.key = it["topic"], out.recipient.key
+        if it["sender"]:
+            out.sender.type, out.sender.key = it["sender"][0], caller.inward(it["sender"][1])
+        if delivery.mailbox:
+            out.is_atomic = True
+            out.state.version, out.state.body = batch.agents.state(delivery.mailbox)
+        out.message_id = it["message_id"]
+        out.message.type_name, out.message.content_type = it["type_name"], it["content_type"]
+        out.message.body = batch.ledger.body(it["digest"])
+
+    async def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:
+        reply = result.reply
+        try:
+            check_message(reply, "reply")
+            if delivery.mailbox:
+                check_state(result.state)
+        except InvalidInput as error:
+            return Fault.of("invalid_output", False, "InvalidInput", str(error))
+        if delivery.mailbox:
+            batch.agents.put_state(delivery.mailbox, State(result.state.version, result.state.body))
+        if "call" in delivery.envelope:
+            payload = Payload.of(reply.body) if result.HasField("reply") else None
+            end_call(batch, delivery, "replied", payload, reply.type_name, reply.content_type)
+        else:
+            batch.deliveries.delete(delivery)
+        return None
+
+    async def retried(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
+        _record(batch, delivery, EventType.MESSAGE_RETRIED, fault.error, cause=fault.cause)
+
+    async def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
+        give_up(batch, delivery, fault)
+
+    async def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:
+        entry = Entry(EventType.MESSAGE_REDRIVEN, {"delivery": delivery.id}, principal)
+        batch.ledger.record("messages", delivery.tenant, entry)
+        delivery.expires_at = batch.now + batch.settings.message_life
+        line_up(batch, delivery)
+
+    def refuse(self, batch: Batch, caller: Caller, lease: workers_pb2.Lease, entry: Entry) -> None:
+        if delivery := batch.deliveries.get(lease.tenant, lease.delivery_id):
+            entry.data = {"delivery": delivery.id, **entry.data}
+            batch.ledger.record("messages", delivery.tenant, entry)
+
+
+def line_up(batch: Batch, delivery: Delivery) -> None:
+    """A message for a stateful agent waits behind the others, in the order of their records."""
+    agent_type, key = delivery.envelope["agent_type"], delivery.envelope["key"]
+    if batch.directories[delivery.tenant].types[agent_type].stateful:
+        delivery.state, delivery.mailbox = "held", mailbox_of(agent_type, key)
+        delivery.position = batch.ledger.chains[chain_id("messages", delivery.tenant)].seq
+
+
+def give_up(batch: Batch, delivery: Delivery, fault: Fault) -> None:
+    """A call ends in an error. An event becomes a dead letter, unless its agent type has too many."""
+    if "call" in delivery.envelope:
+        lost = Fault.of(fault.cause, False, "TimeoutError", "The agent did not answer in time.")
+        return end_call(batch, delivery, fault.cause, fault.error or lost.error)
+    delivery.state, delivery.due_at, delivery.lease_expires_at = "dead", batch.now, None
+    delivery.cause, delivery.error = fault.cause, fault.error.digest if fault.error else None
+    delivery.expires_at = batch.now + batch.settings.message_life
+    batch.deliveries.save(delivery)
+    _record(batch, delivery, EventType.MESSAGE_DEAD, fault.error, cause=fault.cause)
+    if directory := batch.directories.get(delivery.tenant):
+        agent_type = directory.types[delivery.envelope["agent_type"]]
+        agent_type.dead += 1
+        if fault.cause == "backlog_full" and agent_type.dead > batch.settings.backlog_limit:
+            discard(batch, delivery)
+    return None
+
+
+def discard(batch: Batch, delivery: Delivery) -> None:
+    _record(batch, delivery, EventType.MESSAGE_DISCARDED, None)
+    batch.deliveries.delete(delivery)
+
+
+def check_text(*texts: str) -> None:
+    if any(len(text) > limits.AGENT_KEY_CHARS or "\0" in text for text in texts):
+        raise InvalidInput(
+            f"A key, source, id or type name has at most {limits.AGENT_KEY_CHARS} characters, and no NUL."
+        )
+
+
+def check_message(message: workers_pb2.Message, what: str) -> None:
+    check_text(message.type_name, message.content_type)
+    payloads.check_size(message.body, what)
+
+
+def check_state(state: workers_pb2.State) -> None:
+    check_text(state.version)
+    payloads.check_size(state.body, "agent's state")
+    if not (state.version and state.body):
+        raise InvalidInput("A stateful agent's state is missing.")

@@ -1,0 +1,1 @@
+"""Runs: starting them, their steps and gates, and what operators do to one."""

@@ -1,0 +1,104 @@
+"""Cancelling and pausing one run."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import orjson
+
+from foureyes.engine.events import Cancelled, Paused
+from foureyes.errors import NotFound
+from foureyes.ids import StepId
+from foureyes.records import CHANGE
+from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.runs.advance import advance
+from foureyes_host.store import reasons
+from foureyes_host.store.ledger import Payload
+from foureyes_host.store.live_run import LiveRun
+
+_Result = TypeVar("_Result")
+
+
+def no_such_run(run_id: str) -> NotFound:
+    return NotFound(f"There is no run {run_id[:70]!r}. `foureyes runs list` shows those of your tenant.")
+
+
+def reason_of(text: str) -> Payload:
+    return Payload.of(orjson.dumps({"reason": text}))
+
+
+class Stopped(NamedTuple):
+    steps: int
+    effects: list[StepId]
+    """Those that had been let start."""
+    unchanged: str = ""
+    """Why the command changed nothing."""
+
+
+class Switched(NamedTuple):
+    """What a pause or a resume did."""
+
+    run: LiveRun
+    pauses: Sequence[tuple[reasons.Pause, str]]
+    unchanged: str = ""
+
+
+@dataclass(slots=True)
+class RunAction(Command[_Result], Generic[_Result]):
+    principal: str
+    tenant: str
+    run_id: str
+    reason: str
+
+    def want(self, wants: Wants) -> None:
+        wants.runs.add(self.run_id)
+
+    async def apply(self, batch: Batch) -> _Result:
+        run = batch.runs.get(self.tenant, self.run_id)
+        if run is None or run.graph.name == CHANGE:
+            raise no_such_run(self.run_id)
+        return await self.act(batch, run, reason_of(self.reason))
+
+    @abstractmethod
+    async def act(self, batch: Batch, run: LiveRun, reason: Payload) -> _Result: ...
+
+
+class Cancel(RunAction[Stopped]):
+    async def act(self, batch: Batch, run: LiveRun, reason: Payload) -> Stopped:
+        started = [it for it in await batch.runs.effects(run) if it.started]
+        effects, state = [StepId(self.run_id, it.name, it.round) for it in started], run.state
+        if state.stop_reason or state.progress.ending:
+            stop_reason, detail, *_ = state.progress.ending or (state.stop_reason, state.detail)
+            had = "had ended" if state.stop_reason else "was stopping"
+            return Stopped(0, effects, f"The run {had} already, as {stop_reason}: {str(detail).rstrip('.')}.")
+        open = sum(state.progress.open.values()) - sum(it.state == "queued" for it in started)
+        await advance(batch, run, Cancelled(self.principal, reason.digest), reason)
+        return Stopped(open, effects)
+
+
+class _Switch(RunAction[Switched]):
+    def want(self, wants: Wants) -> None:
+        super().want(wants)
+        wants.afresh = True  # it reads the run's records
+
+    async def pauses(self, batch: Batch, run: LiveRun) -> list[tuple[reasons.Pause, str]]:
+        is_paused = run.state.progress.is_paused
+        return await reasons.load_pauses(batch.db, batch.ledger, self.run_id) if is_paused else []
+
+
+class Pause(_Switch):
+    async def act(self, batch: Batch, run: LiveRun, reason: Payload) -> Switched:
+        pauses = await self.pauses(batch, run)
+        if any((it.by, why) == (self.principal, self.reason) for it, why in pauses):
+            return Switched(run, pauses, "You had paused the run already, with this reason.")
+        await advance(batch, run, Paused(True, self.principal, reason.digest), reason)
+        own = reasons.Pause(self.principal, batch.ledger.ts, reason.digest)
+        return Switched(run, [*pauses, (own, self.reason)])
+
+
+class Resume(_Switch):
+    async def act(self, batch: Batch, run: LiveRun, reason: Payload) -> Switched:
+        pauses = await self.pauses(batch, run)
+        decision = await advance(batch, run, Paused(False, self.principal, reason.digest), reason)
+        return Switched(run, pauses, "" if decision.entries else "The run was not paused.")

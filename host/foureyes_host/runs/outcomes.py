@@ -1,0 +1,96 @@
+"""Checks what a step gave, and puts it to the engine."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from foureyes.codec import payloads
+from foureyes.engine.events import Attempt, Completed, Spawn
+from foureyes.engine.state import Missing
+from foureyes.errors import InvalidInput
+from foureyes.files import File, referred_to
+from foureyes.net import wire
+from foureyes.skills import citations
+from foureyes.workflow.definition import TYPE_NAME, ReviewNode, is_decision
+from foureyes_host.commit.batch import Batch
+from foureyes_host.runs.advance import advance
+from foureyes_host.store import files, tags
+from foureyes_host.store.ledger import Payload
+from foureyes_host.store.live_run import LiveRun
+from foureyes_protos import workers_pb2
+
+_TYPE_NAME = re.compile(TYPE_NAME)
+_Shown = tuple[str, list[str], bool]
+"""An input's source, the digests in it, and whether it is a list."""
+
+
+def _outcome(reply: workers_pb2.Message) -> tuple[bytes, bytes, list[workers_pb2.Outcome.Spawn]]:
+    """The output, the memory and the spawns."""
+    if reply.content_type != wire.OUTCOME:
+        return reply.body, b"", []
+    try:
+        outcome = workers_pb2.Outcome.FromString(reply.body)
+    except DecodeError:
+        raise InvalidInput("The step's outcome cannot be decoded.") from None
+    return outcome.output, outcome.memory, list(outcome.spawns)
+
+
+def _checked(body: bytes, what: str, referred: list[File]) -> tuple[Payload, Any]:
+    value = payloads.parse(body, what)
+    referred += referred_to(body, value)
+    return Payload.of(body), value
+
+
+async def found(batch: Batch, run: LiveRun, name: str, reply: workers_pb2.Message) -> Payload:
+    """The result that an effect's lookup gave. Raises `InvalidInput` if it cannot be taken."""
+    referred: list[File] = []
+    output, value = _checked(_outcome(reply)[0], "output", referred)
+    run.graph.schemas[name].check(value, "output")
+    if referred:
+        await files.check_in_run(batch.db, run.tenant, run.state.id, referred)
+    return output
+
+
+async def complete(
+    batch: Batch, run: LiveRun, attempt: Attempt, reply: workers_pb2.Message, shown: Sequence[_Shown]
+) -> None:
+    """Raises `InvalidInput` or `Refused`, having changed nothing, if the reply cannot be taken."""
+    body, remembered, asked = _outcome(reply)
+    referred: list[File] = []
+    output, value = _checked(body, "output", referred)
+    node = run.graph.work_of(attempt.name)
+    run.graph.schemas[node.name].check(value, "output")
+    if is_decision(node):
+        cited = value.get("citations") if isinstance(value, dict) else None
+        citations.check(cited, await _values(batch, run, shown), node.policy)
+    memory = _checked(remembered, "memory", referred)[0] if remembered else None
+    inputs: list[Payload] = []
+    spawns: list[Spawn] = []
+    for it in asked:
+        inputs.append(_checked(it.input, "spawned step's input", referred)[0])
+        spawns.append(Spawn(it.role, it.skill, it.version, inputs[-1].digest, it.sees, it.after))
+    if referred:
+        await files.check_in_run(batch.db, run.tenant, run.state.id, referred)
+    references = (
+        list(tags.references_in(run.graph, node.name, value)) if run.graph.definition.references else ()
+    )
+    run.values[output.digest] = value
+    type_name = name if _TYPE_NAME.fullmatch(name := reply.type_name) else ""
+    limit = batch.tenants[run.tenant].rules.limits.roles.get(node.role) if type(node) is ReviewNode else None
+    event = Completed(
+        attempt, output.digest, len(output.body), type_name, memory and memory.digest, spawns, limit
+    )
+    await advance(batch, run, event, output, *inputs)
+    run.tags.update(references)
+    if memory:
+        batch.ledger.keep(run.chain, memory)
+
+
+async def _values(batch: Batch, run: LiveRun, shown: Sequence[_Shown]) -> list[tuple[str, Any]]:
+    await batch.runs.load(
+        run, Missing(values={it for _, digests, _ in shown for it in digests} - run.values.keys())
+    )
+    values = ((source, [run.values[it] for it in digests], is_list) for source, digests, is_list in shown)
+    return [(source, each if is_list else next(iter(each), None)) for source, each, is_list in values]

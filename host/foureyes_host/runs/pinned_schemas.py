@@ -1,0 +1,31 @@
+"""The schemas that an effect's worker is sent, so that it knows which defaults the definition showed."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from foureyes.codec.payloads import as_text
+from foureyes.workflow.definition import REQUEST, EffectNode, GateNode
+from foureyes.workflow.graph import Graph
+
+_UNDONE = "x-undone"
+
+
+def schemas_for(graph: Graph, effect: EffectNode) -> list[str]:
+    """That of its plan. For an undo, those of the plan and of the result that it takes back."""
+    if effect.part is not None:
+        undone = graph.definition.input_schema.get(_UNDONE, [])
+        return undone[effect.part] if 0 <= effect.part < len(undone) else []
+    return [as_text(schema_of_plan(graph, effect))]
+
+
+def schema_of_plan(graph: Graph, effect: EffectNode) -> dict[str, Any]:
+    gate = graph.nodes[effect.gate]
+    assert isinstance(gate, GateNode)
+    return (
+        graph.definition.input_schema if gate.subject == REQUEST else graph.work[gate.subject].output_schema
+    )
+
+
+def rollback_schema(graph: Graph, effects: Iterable[EffectNode]) -> dict[str, Any]:
+    """The `input_schema` of a rollback. It holds the others as text, since each has its own `$defs`."""
+    return {_UNDONE: [[*schemas_for(graph, it), as_text(it.output_schema)] for it in effects]}

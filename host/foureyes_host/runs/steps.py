@@ -1,0 +1,215 @@
+"""Deliveries that are steps of a run."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from functools import lru_cache
+
+import orjson
+
+from foureyes.engine.events import Attempt, Died, Lapsed, Redriven, WentStale
+from foureyes.errors import InvalidInput, Refused, SpawnRefused
+from foureyes.ids import StepId
+from foureyes.records import HOST, Entry, EventType
+from foureyes.workflow.definition import EffectNode, Retry, WorkNode, is_decision
+from foureyes.workflow.graph import Graph
+from foureyes_host.access import Caller
+from foureyes_host.commit.batch import Batch, Wants
+from foureyes_host.queue.kind import JSON, Fault, Kind
+from foureyes_host.runs import lookups
+from foureyes_host.runs.advance import advance
+from foureyes_host.runs.outcomes import complete, found
+from foureyes_host.runs.pinned_schemas import schemas_for
+from foureyes_host.store.deliveries import Delivery
+from foureyes_host.store.ledger import Payload, Unreadable
+from foureyes_host.store.live_run import LiveRun
+from foureyes_protos import workers_pb2
+
+_EXTRAS = ("feedback", "previous", "memory")
+_CAUSES = {SpawnRefused: "spawn_refused", Refused: "refused"}
+
+
+def locate(batch: Batch, delivery: Delivery) -> tuple[LiveRun, WorkNode]:
+    run = batch.runs.live[delivery.run_id or ""]
+    return run, run.graph.work_of(delivery.envelope["name"])
+
+
+def record(
+    batch: Batch,
+    delivery: Delivery,
+    event_type: EventType,
+    payload: Payload | None = None,
+    /,
+    **facts: object,
+) -> None:
+    """Add to the run's chain something that the current attempt did, or that befell it."""
+    run, node = locate(batch, delivery)
+    data = {**facts, "step": delivery.id, "attempt": delivery.attempt}
+    batch.ledger.append(
+        run.chain, Entry(event_type, data, delivery.principal or HOST, node.role, delivery.worker), payload
+    )
+
+
+def attempt_of(delivery: Delivery) -> Attempt:
+    return Attempt(delivery.envelope["name"], delivery.attempt, delivery.principal or HOST, delivery.worker)
+
+
+class Steps(Kind):
+    def want(self, wants: Wants, tenant: str, delivery_id: str) -> None:
+        if step := StepId.parse(delivery_id):
+            wants.step(step)
+
+    def retry(self, batch: Batch, delivery: Delivery) -> Retry:
+        return locate(batch, delivery)[1].retry
+
+    def timeout(self, batch: Batch, delivery: Delivery) -> timedelta:
+        return locate(batch, delivery)[1].timeout
+
+    def payloads(self, delivery: Delivery) -> Iterable[tuple[str, str]]:
+        it = delivery.envelope
+        digests = [digest for _, shown, _, _ in it["inputs"] for digest in shown]
+        for _, _, *kept in it["unresolved"]:
+            digests += kept
+        digests += it["feedback"], it["previous"], it["memory"]
+        return [(delivery.run_id or "", digest) for digest in digests if digest]
+
+    def fill(self, batch: Batch, delivery: Delivery, caller: Caller, out: workers_pb2.Delivery) -> None:
+        run, node = locate(batch, delivery)
+        envelope, body = delivery.envelope, batch.ledger.body
+        step: dict[str, object] = {
+            "id": delivery.id,
+            "tenant": delivery.tenant,
+            "run_id": delivery.run_id,
+            "round": envelope["round"],
+            "attempt": delivery.attempt,
+            "inputs": [
+                (source, _as_json(list(map(body, digests)), is_list), orders)
+                for source, digests, orders, is_list in envelope["inputs"]
+            ],
+            **_described(run.graph, node.name),
+        }
+        if "effect" in step:
+            step.update(
+                effect_started=delivery.effect_attempt > 0, restored=_is_in_doubt(batch, run, delivery)
+            )
+        if run.is_unsettled(delivery.id):
+            step["lookup_only"] = True
+        if envelope["unresolved"]:
+            step["unresolved"] = [
+                (name, run.graph.work_of(name).skill, cause, _message(batch, error), body(input).decode())
+                for name, cause, input, error in envelope["unresolved"]
+            ]
+        for name in _EXTRAS:
+            if envelope[name]:
+                step[name] = body(envelope[name]).decode()
+        recipient, topic, message = out.recipient, out.topic, out.message
+        recipient.type = topic.type = node.role
+        recipient.key = topic.key = delivery.tenant
+        out.message_id = delivery.id
+        message.type_name, message.content_type, message.body = "Step", JSON, orjson.dumps(step)
+        out.wants_reply = out.is_atomic = True
+        data = {"step": delivery.id, "attempt": delivery.attempt}
+        batch.ledger.append(
+            run.chain, Entry(EventType.STEP_CLAIMED, data, caller.principal, node.role, delivery.worker)
+        )
+
+    async def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:
+        run, node = locate(batch, delivery)
+        try:
+            if run.is_unsettled(delivery.id):
+                output = await found(batch, run, node.name, result.reply)
+                await lookups.answer(batch, run, delivery, attempt_of(delivery), output)
+                return None
+            if type(node) is EffectNode and not delivery.effect_attempt:
+                raise InvalidInput("The worker gave a result for an effect that it never started.")
+            shown = [
+                (source, digests, is_list) for source, digests, _, is_list in delivery.envelope["inputs"]
+            ]
+            await complete(batch, run, attempt_of(delivery), result.reply, shown)
+        except (InvalidInput, Refused) as error:
+            cause = _CAUSES.get(type(error), "invalid_output")
+            return Fault.of(cause, False, type(error).__name__, str(error))
+        except Unreadable as error:
+            return Fault.of("error", False, "Unreadable", str(error))
+        batch.deliveries.delete(delivery)
+        return None
+
+    async def retried(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
+        record(
+            batch, delivery, EventType.STEP_RETRIED, fault.error, cause=fault.cause, due_at=delivery.due_at
+        )
+        run, _ = locate(batch, delivery)
+        if run.graph.is_metered:
+            await advance(batch, run, Lapsed(delivery.envelope["name"]))
+
+    async def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
+        (run, node), attempt = locate(batch, delivery), attempt_of(delivery)
+        if run.is_unsettled(delivery.id):
+            await lookups.give_up(batch, run, delivery, attempt, fault)
+        elif fault.cause == "stale" and fault.error and isinstance(node, EffectNode):
+            await advance(batch, run, WentStale(attempt, fault.error.digest), fault.error)
+            batch.deliveries.delete(delivery)
+        else:
+            await advance(
+                batch, run, Died(attempt, fault.cause, delivery.error, fault.retryable), fault.error
+            )
+
+    async def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:
+        run, _ = locate(batch, delivery)
+        if run.is_unsettled(delivery.id):
+            lookups.redriven(batch, run, delivery, principal)
+            return
+        await advance(batch, run, Redriven(delivery.envelope["name"], principal))
+        if delivery.cause == "unknown_outcome":
+            delivery.effect_attempt = 0  # the operator has seen that warning, and says to run it
+
+    def refuse(self, batch: Batch, caller: Caller, lease: workers_pb2.Lease, entry: Entry) -> None:
+        step = StepId.parse(lease.delivery_id)
+        run = batch.runs.get(lease.tenant, step.run_id) if step else None
+        node = run.graph.node_of(step.name) if step and run else None
+        if run and isinstance(node, WorkNode):
+            caller.require_stage(node.role)
+            entry.stage, entry.data = node.role, {"step": str(step)[:120], **entry.data}
+            batch.ledger.append(run.chain, entry)
+
+    def has_succeeded(self, batch: Batch, lease: workers_pb2.Lease) -> bool:
+        id = StepId.parse(lease.delivery_id)
+        run = batch.runs.get(lease.tenant, id.run_id) if id else None
+        step = run.steps.get(f"{id.name}.{id.round}") if id and run else None
+        return bool(step and step.state != "cancelled" and step.attempts == lease.attempt)
+
+
+@lru_cache(maxsize=1024)
+def _described(graph: Graph, name: str) -> dict[str, object]:
+    """What the definition says of a node's steps. A worker takes what is left out to be empty."""
+    node = graph.work[name]
+    optional = {
+        "prompt": node.prompt,
+        "policy": node.policy,
+        "tools": node.tools,
+        "metered": graph.is_metered,
+        "decides": is_decision(node),
+        "schemas": isinstance(node, EffectNode) and schemas_for(graph, node),
+    }
+    return {
+        "workflow": graph.name,
+        "skill": node.skill,
+        "version": node.version,
+        **{name: it for name, it in optional.items() if it},
+        **({"effect": True, "part": node.part} if isinstance(node, EffectNode) else {}),
+    }
+
+
+def _is_in_doubt(batch: Batch, run: LiveRun, delivery: Delivery) -> bool:
+    """Whether a restore may have lost an attempt at this step, and no operator has since said to run it."""
+    restored_at = batch.tenants[run.tenant].restored_at
+    if restored_at is None or run.created_at > restored_at:
+        return False
+    return not (delivery.cause == "unknown_outcome" and delivery.due_at >= restored_at)
+
+
+def _as_json(bodies: list[bytes], is_list: bool) -> str:
+    return (b"[%b]" % b",".join(bodies) if is_list else bodies[0] if bodies else b"null").decode()
+
+
+def _message(batch: Batch, error: str | None) -> str:
+    return str(orjson.loads(batch.ledger.body(error))["message"]) if error else ""

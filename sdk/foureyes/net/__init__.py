@@ -1,0 +1,1 @@
+"""Addresses, TLS, and what both ends of a connection agree on."""

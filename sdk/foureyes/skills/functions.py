@@ -1,0 +1,172 @@
+"""Skills, effects and tools: typed functions, with what a definition pins about them."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Literal, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
+
+from foureyes.codec.typed import ValueType
+from foureyes.errors import InvalidInput
+from foureyes.outputs import Decision
+from foureyes.skills.threads import as_async
+from foureyes.workflow.definition import UNDO
+
+Handler = Callable[..., Any]
+"""An `async def`, or a plain `def`, which is run in a thread."""
+
+
+def _signature(function: Handler) -> tuple[dict[str, Any], Any]:
+    """The annotations of the parameters after the context, and that of the result."""
+    name = function.__name__
+    parameters = list(inspect.signature(function).parameters)
+    if not parameters or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidInput(f"'{name}' must take the StepContext as its first parameter, and return a value.")
+    hints = get_type_hints(function, include_extras=True)
+    if missing := [part for part in [*parameters[1:], "return"] if part not in hints]:
+        raise InvalidInput(f"'{name}' needs a type annotation for: {', '.join(missing)}.")
+    return {parameter: hints[parameter] for parameter in parameters[1:]}, hints["return"]
+
+
+def names_of_tools(tools: Sequence[str], skill: str) -> list[str]:
+    if isinstance(tools, str) or not all(isinstance(it, str) and it for it in tools):
+        raise InvalidInput(f"The `tools` of '{skill}' must be a list of names, such as [\"look_up\"].")
+    return list(dict.fromkeys(tools))
+
+
+class Tool:
+    """A read-only function that a skill or its model may call. Every call is recorded."""
+
+    def __init__(self, function: Handler) -> None:
+        parameters, result = _signature(function)
+        # Every argument is required, because strict tool schemas cannot have defaults.
+        fields: dict[str, Any] = {name: (hint, ...) for name, hint in parameters.items()}
+        self.function = as_async(function)
+        self.name = function.__name__
+        self.description = inspect.getdoc(function) or ""
+        self.arguments: type[BaseModel] = create_model(
+            self.name, __config__=ConfigDict(extra="forbid"), **fields
+        )
+        self.result: TypeAdapter[Any] = TypeAdapter(result)
+
+    @cached_property
+    def takes(self) -> ValueType:
+        return ValueType(TypeAdapter(self.arguments))
+
+
+class Skill:
+    """What one role can do in a step."""
+
+    def __init__(
+        self,
+        function: Handler,
+        *,
+        role: str,
+        name: str | None = None,
+        version: int = 1,
+        prompt: str = "",
+        tools: Sequence[Tool] = (),
+        spawns: Sequence["Skill | Literal['self']"] = (),
+        raw: bool = False,
+    ) -> None:
+        parameters, result = _signature(function)
+        self.function = as_async(function, sees_it_out=isinstance(self, Effect))
+        self.role = role
+        self.name = name or function.__name__
+        self.version = version
+        self.description = inspect.getdoc(function) or ""
+        self.prompt = prompt
+        self.tools = tuple(tools)
+        self.spawns: tuple[Skill, ...] = tuple(self if isinstance(it, str) else it for it in spawns)
+        self.raw = raw
+        """Whether it takes whatever its step sees, from `ctx.inputs`."""
+        self.inputs: dict[str, TypeAdapter[Any]] = {
+            parameter: TypeAdapter(hint) for parameter, hint in parameters.items()
+        }
+        self.output_type = result
+        if not all(isinstance(tool, Tool) for tool in self.tools):
+            raise InvalidInput(f"The tools of '{self.name}' must be functions declared with @app.tool.")
+        self.tool_names = [tool.name for tool in self.tools]
+        if not all(it == "self" or isinstance(it, Skill) for it in spawns):
+            raise InvalidInput(f"What '{self.name}' spawns must be skills, or \"self\".")
+        if raw and self.inputs:
+            raise InvalidInput(f"The raw skill '{self.name}' must take the context only.")
+
+    @cached_property
+    def output(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.output_type)
+
+    @cached_property
+    def takes(self) -> dict[str, ValueType]:
+        return {name: ValueType(it) for name, it in self.inputs.items()}
+
+    @cached_property
+    def gives(self) -> ValueType:
+        return ValueType(self.output)
+
+    @property
+    def decides(self) -> bool:
+        return Decision in getattr(self.output_type, "__mro__", ())
+
+
+class Effect(Skill):
+    """A skill that changes the outside world. It runs only on a plan that has passed a gate."""
+
+    def __init__(
+        self,
+        function: Handler,
+        *,
+        role: str,
+        name: str | None,
+        version: int,
+        lookup: Handler | None,
+        undo: Handler | None = None,
+        undo_lookup: Handler | None = None,
+    ) -> None:
+        super().__init__(function, role=role, name=name, version=version)
+        self.lookup = lookup and as_async(lookup)
+        self.undo: Effect | None = None
+        if isinstance(self, Undo):
+            return
+        if len(self.inputs) != 1:
+            raise InvalidInput(f"The effect '{self.name}' must take the context and the approved plan only.")
+        if undo:
+            self.undo = Undo(undo, role=role, name=self.name + UNDO, version=version, lookup=undo_lookup)
+            if len(self.undo.inputs) != 2:
+                raise InvalidInput(
+                    f"The undo of '{self.name}' must take the context, the plan and its result."
+                )
+
+
+class Undo(Effect):
+    """Takes back an effect, in a rollback."""
+
+
+class AgentSkill(Skill):
+    """An AgentChat agent or team. Whatever its step sees, it is given as messages."""
+
+    def __init__(
+        self,
+        build: Callable[..., Any],
+        *,
+        role: str,
+        name: str,
+        version: int,
+        prompt: str,
+        output: Any,
+        tools: Sequence[str],
+    ) -> None:
+        if not callable(build):
+            raise InvalidInput(
+                f"The `build` of '{name}' must be a function that makes the agent: each step gets its own."
+            )
+
+        async def built(ctx: Any) -> Any:
+            agent = build(ctx)
+            return await agent if inspect.isawaitable(agent) else agent
+
+        super().__init__(built, role=role, name=name, version=version, prompt=prompt, raw=True)
+        self.description = inspect.getdoc(build) or ""
+        self.output_type = output
+        self.tool_names = names_of_tools(tools, name)

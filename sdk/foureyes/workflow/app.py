@@ -1,0 +1,191 @@
+"""An application: the skills that its workers run, and the workflows that use them."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+from foureyes.errors import InvalidInput
+from foureyes.skills.context import StepContext
+from foureyes.skills.functions import AgentSkill, Effect, Handler, Skill, Tool
+from foureyes.workflow.builder import Workflow
+from foureyes.workflow.definition import Bounds, Definition
+from foureyes.workflow.graph import Graph
+
+_Skill = TypeVar("_Skill", bound=Skill)
+
+
+class App:
+    def __init__(self) -> None:
+        self.skills: list[Skill] = []
+        self.workflows: list[Workflow | Definition] = []
+
+    @property
+    def roles(self) -> list[str]:
+        return list(dict.fromkeys(skill.role for skill in self.skills))
+
+    def tool(self, function: Handler) -> Tool:
+        """Declare a read-only function for skills and their models. Its docstring describes it to a model."""
+        return Tool(function)
+
+    def skill(
+        self,
+        *,
+        role: str,
+        name: str | None = None,
+        version: int = 1,
+        prompt: str = "",
+        tools: Sequence[Tool] = (),
+        spawns: Sequence[Skill | Literal["self"]] = (),
+        raw: bool = False,
+    ) -> Callable[[Handler], Skill]:
+        """Declare what a role can do. A step runs only on a worker that has its skill's `version`."""
+        return lambda function: self._add(
+            Skill(
+                function,
+                role=role,
+                name=name,
+                version=version,
+                prompt=prompt,
+                tools=tools,
+                spawns=spawns,
+                raw=raw,
+            )
+        )
+
+    def agent(
+        self,
+        name: str,
+        *,
+        role: str,
+        build: Callable[[StepContext], Any],
+        output: Any = str,
+        version: int = 1,
+        prompt: str = "",
+        tools: Sequence[str] = (),
+    ) -> Skill:
+        """Make a skill of the AgentChat agent or team that `build` gives. Its last message is the output.
+
+        `tools` names all that its agents may call, hand-offs included. Any other call fails the step.
+        """
+        return self._add(
+            AgentSkill(
+                build, role=role, name=name, version=version, prompt=prompt, output=output, tools=tools
+            )
+        )
+
+    def effect(
+        self,
+        *,
+        role: str = "apply",
+        name: str | None = None,
+        version: int = 1,
+        lookup: Handler | None = None,
+        undo: Handler | None = None,
+        undo_lookup: Handler | None = None,
+    ) -> Callable[[Handler], Effect]:
+        """Declare a change to the outside world.
+
+        `lookup` takes the same arguments, and returns the effect's result if the outside system has
+        applied `ctx.idempotency_key`, or else `None`. Without it, an effect that may have run is not retried.
+        `undo` takes the plan and that result, and is an effect too, with `undo_lookup` as its lookup.
+        """
+
+        def declare(function: Handler) -> Effect:
+            effect = Effect(
+                function,
+                role=role,
+                name=name,
+                version=version,
+                lookup=lookup,
+                undo=undo,
+                undo_lookup=undo_lookup,
+            )
+            self._add(effect)
+            if effect.undo:
+                self._add(effect.undo)
+            return effect
+
+        return declare
+
+    def workflow(
+        self,
+        name: str,
+        *,
+        owner: str,
+        input: Any = str,
+        bounds: Bounds | None = None,
+        responsible: Mapping[str, str] | None = None,
+        rollback_on_failure: bool = False,
+        sensitive: Sequence[str] = (),
+        references: Mapping[str, str] | None = None,
+    ) -> Workflow:
+        """Start a workflow whose requests have the type `input`.
+
+        `owner` is responsible for all its decisions, but for the roles, or `gates`, that `responsible` names.
+        Fields with the names in `sensitive` are masked, like those that are marked `Sensitive`.
+        """
+        workflow = Workflow(
+            name,
+            input,
+            owner=owner,
+            bounds=bounds,
+            responsible=responsible,
+            rollback_on_failure=rollback_on_failure,
+            sensitive=sensitive,
+            references=references,
+        )
+        self.add_workflow(workflow)
+        return workflow
+
+    def add_workflow(self, workflow: Workflow | Definition) -> None:
+        """Such as one that `load_workflow` has read."""
+        if any(other.name == workflow.name for other in self.workflows):
+            raise InvalidInput(f"The app has a workflow '{workflow.name}' already.")
+        self.workflows.append(workflow)
+
+    def include(self, other: "App") -> None:
+        """Add another app's skills and workflows, as they are now."""
+        for skill in other.skills:
+            self._add(skill)
+        for workflow in other.workflows:
+            self.add_workflow(workflow)
+
+    def definitions(self) -> list[Definition]:
+        """Its workflows as data, checked as the host will check them."""
+        return [
+            it.definition() if isinstance(it, Workflow) else Graph(it).definition for it in self.workflows
+        ]
+
+    def _add(self, skill: _Skill) -> _Skill:
+        for other in self.skills:
+            if other.role != skill.role:
+                continue
+            if (other.name, other.version) == (skill.name, skill.version):
+                raise InvalidInput(
+                    f"The role '{skill.role}' has a skill '{skill.name}' of that version already."
+                )
+            if isinstance(other, Effect) != isinstance(skill, Effect):
+                raise InvalidInput(f"The role '{skill.role}' cannot hold both effects and other skills.")
+        self.skills.append(skill)
+        return skill
+
+
+def load_app(reference: str) -> App:
+    """Import `module` or `module:attribute`, from the current folder or from what is installed."""
+    module_name, _, attribute = reference.partition(":")
+    if not all(part.isidentifier() for part in module_name.split(".")) or module_name.endswith(".py"):
+        raise InvalidInput(f"'{reference}' is not a module's name. Write it as in `import`, such as my_app.")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        raise InvalidInput(
+            f"The app '{reference}' cannot be imported: {type(error).__name__}: {error}"
+        ) from error
+    app = getattr(module, attribute or "app", None)
+    if not isinstance(app, App):
+        raise InvalidInput(f"The module '{module_name}' has no App named '{attribute or 'app'}'.")
+    return app
