@@ -11,7 +11,7 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from foureyes.errors import Unauthenticated, Unavailable
 from foureyes.net import discovery
-from foureyes_cli.sign_ins import SignIn
+from foureyes_cli.tokens import SignIn
 
 _GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 _EARLY_SECONDS = 30

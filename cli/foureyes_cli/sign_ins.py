@@ -7,23 +7,12 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from foureyes.errors import Unauthenticated
+from foureyes_cli.tokens import SignIn
 from foureyes_local.private_files import replacing
-
-
-@dataclass(frozen=True, repr=False)
-class SignIn:
-    address: str
-    token_endpoint: str
-    revocation_endpoint: str | None
-    client: dict[str, str]
-    """The parameters that every request for a token repeats."""
-    access_token: str = ""
-    refresh_token: str | None = None
-    renew_at: float = 0
 
 
 def _path(address: str) -> Path:
@@ -79,7 +68,7 @@ def token_for(address: str) -> str | None:
     path = _path(address)
     sign_in = _read(path)
     if sign_in and _is_due(sign_in):
-        from foureyes_cli.device_flow import refresh
+        from foureyes_cli.device_flow import refresh  # it loads httpx, which most commands never need
 
         with _locked(path):
             if (sign_in := _read(path)) and _is_due(sign_in):

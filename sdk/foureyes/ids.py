@@ -6,6 +6,9 @@ import time
 from datetime import datetime
 from typing import NamedTuple
 
+UNDO = "-undo"
+"""Ends the name of the skill that undoes an effect."""
+
 
 def new_id(at: datetime | None = None) -> str:
     return id_prefix(at) + os.urandom(6).hex()

@@ -5,8 +5,7 @@ import socket
 import pytest
 
 from foureyes import BlockingClient
-from foureyes_cli import demo_story
-from foureyes_cli.commands import demo
+from foureyes_cli.commands import demo, demo_story
 from foureyes_local.dev_stack import DevStack
 
 pytestmark = pytest.mark.slow

@@ -8,7 +8,7 @@ def demo() -> None:
     """Take one request from submission to its audit summary, on a throwaway stack."""
     interrupt_once()
     terminal.line(("Starting a throwaway Postgres, a host, five workers and the sample bank...", "dim"))
-    from foureyes_cli.demo_story import tell
+    from foureyes_cli.commands.demo_story import tell
     from foureyes_local.dev_stack import LIMIT_CHANGE, DevStack
 
     with DevStack(None, LIMIT_CHANGE, planner=False, report=terminal.note) as stack:

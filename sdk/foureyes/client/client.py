@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -202,6 +203,27 @@ class Client(Search, Operations, Administration):
                 async for part in self.read_file(file):
                     target.write(part)
             whole.replace(path)
+
+    async def export(
+        self,
+        path: str | PathLike[str],
+        *,
+        run_id: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        payloads: bool = True,
+        extending: str | None = None,
+        patience: float = 60,
+    ) -> int:
+        """Write a bundle of a run, a period or the whole log, once sealed. Gives its number of records.
+
+        `extending` is the text of an earlier checkpoint, from which the bundle must hold a proof.
+        """
+        from foureyes.client.export import Exporter  # it loads pydantic, which most clients never need
+
+        exporter = Exporter(self, run_id, since, until, payloads)
+        await exporter.wait_until_sealed(patience)
+        return await exporter.write(Path(path), extending)
 
     async def second(self, change: Change, *, reason: str) -> Run:
         """Agree to a change that someone else has proposed. Raises `Conflict` if it could not be applied."""

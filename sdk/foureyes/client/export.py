@@ -9,8 +9,9 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from foureyes.client.records import Records
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.evidence import bundle, merkle, notes
 from foureyes.evidence.notes import Checkpoint, Statement
@@ -18,14 +19,11 @@ from foureyes.evidence.period import Edges, Period
 from foureyes.records import MALFORMED, EventType, Record
 from foureyes_protos import records_pb2
 
-if TYPE_CHECKING:
-    from foureyes.client.records import Records
-
 
 class Exporter:
     def __init__(
         self,
-        client: "Records",
+        client: Records,
         run_id: str | None,
         since: datetime | None,
         until: datetime | None,

@@ -2,9 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from datetime import datetime
-from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -129,27 +126,6 @@ class Records(Calls):
         asked = [{"start": start, "end": end} for start, end in spans]
         request = self._message(records_pb2.HashSpansRequest, spans=asked)
         return list((await self._connection.call(self._connection.seals.HashSpans, request)).hashes)
-
-    async def export(
-        self,
-        path: str | PathLike[str],
-        *,
-        run_id: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        payloads: bool = True,
-        extending: str | None = None,
-        patience: float = 60,
-    ) -> int:
-        """Write a bundle of a run, a period or the whole log, once sealed. Gives its number of records.
-
-        `extending` is the text of an earlier checkpoint, from which the bundle must hold a proof.
-        """
-        from foureyes.client.export import Exporter
-
-        exporter = Exporter(self, run_id, since, until, payloads)
-        await exporter.wait_until_sealed(patience)
-        return await exporter.write(Path(path), extending)
 
     async def replay(self, run_id: str, *, until: int | None = None) -> "Replay":
         """Put the run's records through the engine again, here, up to the one whose `seq` is `until`."""

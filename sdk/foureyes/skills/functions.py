@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
 
 from foureyes.codec.typed import ValueType
 from foureyes.errors import InvalidInput
+from foureyes.ids import UNDO
 from foureyes.outputs import Decision
 from foureyes.skills.threads import as_async
-from foureyes.workflow.definition import UNDO
 
 Handler = Callable[..., Any]
 """An `async def`, or a plain `def`, which is run in a thread."""

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from foureyes import limits
 from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
+from foureyes.ids import UNDO as UNDO
 from foureyes.money import Money
 from foureyes.workflow.problems import InvalidDefinition, problem_at
 
@@ -18,8 +19,6 @@ REQUEST = "request"
 """How conditions and `sees` name the run's input."""
 SUBJECT = "subject"
 """How a gate's thresholds name what it approves, whichever step made that."""
-UNDO = "-undo"
-"""Ends the name of the skill that undoes an effect."""
 
 _UNITS = {"ms": "milliseconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
