@@ -1,20 +1,29 @@
+import asyncio
+import gc
 import itertools
 import os
+import sys
 from pathlib import Path
 
 import asyncpg
 import pytest
-import pytest_asyncio
+import trustme
 
 from foureyes_host.store.database import connect
 from foureyes_local.clean_database import clean_database
 from foureyes_local.host_role import as_host
 from foureyes_local.postgres import PrivatePostgres
+from tests.support.issuer import Issuer
 from tests.support.pgbouncer import PooledPostgres
 from tests.support.system import System
+from tests.support.warm_connections import WarmConnections
 
 # Here, as tests in several folders import them.
 pytest.register_assert_rewrite("tests.e2e.evidence", "tests.e2e.rig", "tests.runtime.agents")
+
+# Otherwise every process of every run would rewrite the assertions of every test module.
+sys.dont_write_bytecode = False
+gc.set_threshold(50_000, 10, 10)
 
 _databases = itertools.count()
 
@@ -25,6 +34,21 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_collection_finish():
+    gc.freeze()  # What was imported never dies, so the collector need not look at it again.
+
+
+@pytest.fixture(autouse=True)
+async def _no_task_outlives_its_test():
+    """All tests share one event loop, so that they can share connections."""
+    before = asyncio.all_tasks()
+    yield
+    left = asyncio.all_tasks() - before - {asyncio.current_task()}
+    for task in left:
+        task.cancel()
+    await asyncio.gather(*left, return_exceptions=True)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _no_outside_settings(tmp_path_factory):
     """No test may reach the developer's own host or model."""
@@ -33,6 +57,21 @@ def _no_outside_settings(tmp_path_factory):
             if name.startswith(("FOUREYES_", "OPENAI_", "SAMPLE_BANK_")) and name != "FOUREYES_TEST_DATA":
                 patch.delenv(name)
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def _one_authority(tmp_path_factory):
+    trustme.CA().cert_pem.write_to_path(path := tmp_path_factory.mktemp("authority") / "ca.pem")
+    return path
+
+
+@pytest.fixture(autouse=True)
+def _no_public_authorities(request, _one_authority):
+    """Each HTTP client would take 50 ms to load them. Only slow tests reach a package index or a model."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("slow"):
+            patch.setenv("SSL_CERT_FILE", str(_one_authority))
         yield
 
 
@@ -51,9 +90,10 @@ def postgres(_postgres_class):
         yield server
 
 
-@pytest.fixture(scope="session")
-def _foureyes_database(_system_database):
+@pytest.fixture
+def _foureyes_database(_system_database, _warm_connections):
     """The plugin's `local` shares this suite's server."""
+    _warm_connections.pass_on()
     return _system_database
 
 
@@ -67,22 +107,31 @@ async def empty_database(postgres):
     await connection.close()
 
 
-@pytest_asyncio.fixture(scope="session", loop_scope="session")
+@pytest.fixture(scope="session")
 async def _system_database(postgres):
     async with connect(postgres.url) as connection:
         await connection.execute("CREATE DATABASE system")
     return postgres.url_for("system")
 
 
-@pytest_asyncio.fixture(scope="session", loop_scope="session")
+@pytest.fixture(scope="session")
 async def _host_database(_system_database):
     return await as_host(_system_database)
 
 
+@pytest.fixture(scope="session")
+async def _warm_connections(_system_database, _host_database):
+    warm = WarmConnections({_system_database, _host_database})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(asyncpg, "connect", warm.connect)
+        yield warm
+    warm.pass_on(most=0)
+
+
 @pytest.fixture
-async def _emptied_database(_system_database):
-    await clean_database(_system_database)
-    return _system_database
+async def _emptied_database(_foureyes_database):
+    await clean_database(_foureyes_database)
+    return _foureyes_database
 
 
 @pytest.fixture
@@ -95,6 +144,12 @@ def host_settings():
 async def system(_emptied_database, _host_database, host_settings):
     """One host with no data and a lease of one second. To alter the schema, use `empty_database`."""
     async with System(_emptied_database, _host_database, **host_settings) as running:
+        yield running
+
+
+@pytest.fixture
+def issuer():
+    with Issuer() as running:
         yield running
 
 

@@ -8,16 +8,14 @@ from foureyes.net import discovery
 from foureyes_cli import device_flow, sign_ins
 from foureyes_cli.client_command import CommonOptions
 from foureyes_cli.commands.login import login
-from tests.support.issuer import Issuer
 
 ADDRESS = "127.0.0.1:1"
 
 
 @pytest.fixture
-def issuer(tmp_path, monkeypatch):
+def issuer(issuer, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
-    with Issuer() as running:
-        yield running
+    return issuer
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ from foureyes import Client
 from foureyes.client.values import Receipt
 from foureyes.errors import Unauthenticated
 from tests.support.console import serving, soup, words
-from tests.support.issuer import AUDIENCE, Issuer
 from tests.support.payments import Payments, submit
 
 RUNS = "/t/acme/runs"
@@ -21,15 +20,8 @@ def noise(chars):
 
 
 @pytest.fixture
-def issuer():
-    with Issuer() as issuer:
-        issuer.document["authorization_endpoint"] = f"{issuer.url}/authorize"
-        yield issuer
-
-
-@pytest.fixture
 def host_settings(issuer):
-    return {"oidc_issuer": issuer.url, "oidc_audience": AUDIENCE}
+    return issuer.host_settings
 
 
 @pytest.fixture

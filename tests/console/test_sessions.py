@@ -12,7 +12,7 @@ from foureyes import InvalidInput
 from foureyes_console.settings import ConsoleSettings
 from foureyes_console.site import Site
 from tests.support.console import Visitor, serving, soup, words
-from tests.support.issuer import AUDIENCE, Issuer, new_key
+from tests.support.issuer import new_key
 from tests.support.payments import Payments, gate_of, submit
 
 
@@ -133,14 +133,8 @@ def test_a_samples_file_of_another_form_stops_the_console_with_a_sentence(tmp_pa
 
 class TestWithAProvider:
     @pytest.fixture
-    def issuer(self):
-        with Issuer() as issuer:
-            issuer.document["authorization_endpoint"] = f"{issuer.url}/authorize"
-            yield issuer
-
-    @pytest.fixture
     def host_settings(self, issuer):
-        return {"oidc_issuer": issuer.url, "oidc_audience": AUDIENCE, "oidc_keys_seconds": 0.1}
+        return {**issuer.host_settings, "oidc_keys_seconds": 0.1}
 
     @pytest.fixture
     def console_settings(self, issuer):

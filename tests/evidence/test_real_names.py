@@ -8,7 +8,6 @@ import pytest
 from foureyes import Refused
 from foureyes.evidence.report import Report
 from tests.support.console import Visitor, serving, words
-from tests.support.issuer import AUDIENCE, Issuer
 from tests.support.payments import gate_of, settled, vote
 from tests.support.system import until
 
@@ -17,14 +16,8 @@ CHECKERS = ["sean.o'neil@example.com", "name_example.com#ext#@tenant.example", "
 
 
 @pytest.fixture
-def issuer():
-    with Issuer() as running:
-        yield running
-
-
-@pytest.fixture
 def host_settings(issuer):
-    return {"lease_seconds": 600, "oidc_issuer": issuer.url, "oidc_audience": AUDIENCE}
+    return {"lease_seconds": 600, **issuer.host_settings}
 
 
 async def test_real_names_ask_vote_are_found_and_verify(desk, issuer, tmp_path_factory):

@@ -6,7 +6,7 @@ import pytest
 
 from foureyes import Conflict, Refused
 from foureyes.errors import Unauthenticated
-from tests.support.issuer import AUDIENCE, Issuer
+from tests.support.issuer import Issuer
 from tests.support.payments import gate_of, settled, submit, vote
 
 OLD, NEW = "ann.lee@acme.example", "ann.roy@acme.example"
@@ -14,14 +14,8 @@ STAFF = {"claim": "groups", "value": "risk", "roles": ["maker", "checker"], "gro
 
 
 @pytest.fixture
-def issuer():
-    with Issuer() as running:
-        yield running
-
-
-@pytest.fixture
 def host_settings(issuer):
-    return {"lease_seconds": 600, "oidc_issuer": issuer.url, "oidc_audience": AUDIENCE}
+    return {"lease_seconds": 600, **issuer.host_settings}
 
 
 @pytest.fixture

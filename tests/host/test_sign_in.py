@@ -7,7 +7,7 @@ from foureyes import Conflict, InvalidInput, Refused
 from foureyes.errors import Unauthenticated, Unavailable
 from foureyes_host.api.sign_in import provider
 from foureyes_host.settings import HostSettings
-from tests.support.issuer import AUDIENCE, Issuer, new_key
+from tests.support.issuer import new_key
 from tests.support.payments import gate_of, settled, submit, vote
 from tests.support.system import until
 
@@ -17,14 +17,8 @@ AUDITORS = {"claim": "realm.roles", "value": "audit", "roles": ["auditor"]}
 
 
 @pytest.fixture
-def issuer():
-    with Issuer() as running:
-        yield running
-
-
-@pytest.fixture
 def host_settings(issuer):
-    return {"lease_seconds": 600, "oidc_issuer": issuer.url, "oidc_audience": AUDIENCE}
+    return {"lease_seconds": 600, **issuer.host_settings}
 
 
 @pytest.fixture

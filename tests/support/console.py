@@ -6,6 +6,7 @@ import re
 import secrets
 import shutil
 import socket
+import ssl
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -55,7 +56,12 @@ class Visitor(httpx.AsyncClient):
 
     def __init__(self, url):
         super().__init__(
-            base_url=url, headers={"Origin": url}, follow_redirects=True, timeout=60, trust_env=False
+            base_url=url,
+            headers={"Origin": url},
+            follow_redirects=True,
+            timeout=60,
+            trust_env=False,
+            verify=ssl.create_default_context(),
         )
 
     async def send_form(self, page, action, files=None, /, **fields):

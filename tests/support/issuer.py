@@ -29,7 +29,9 @@ class Issuer(ThreadingHTTPServer):
         endpoints = {
             f"{it}_endpoint": f"{self.url}/{it}" for it in ("token", "device_authorization", "revocation")
         }
+        endpoints["authorization_endpoint"] = f"{self.url}/authorize"
         self.document = {"issuer": self.url, "jwks_uri": f"{self.url}/keys", **endpoints}
+        self.host_settings = {"oidc_issuer": self.url, "oidc_audience": AUDIENCE}
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
