@@ -13,6 +13,7 @@ from foureyes.client.values import Summary
 from foureyes.records import line_hash
 from foureyes.telemetry import logs
 from tests.support.payments import Payments, gate_of, settled, submit, vote
+from tests.support.stored import alter_lines, replacing
 from tests.support.system import until
 
 
@@ -129,18 +130,14 @@ async def test_an_agent_that_stops_while_a_stretch_is_being_leased_to_it_hands_t
     assert (await summary_of(system, run)).data["intact"]
 
 
-def _edit(old, new):
-    return f"UPDATE records SET line = convert_to(replace(convert_from(line, 'UTF8'), {old}, {new}), 'UTF8')"
-
-
-_LAST = "chain = $1 AND seq = (SELECT max(seq) FROM records WHERE chain = $1)"
 TAMPERINGS = {
-    "a principal": _edit("'acme/maker'", "'acme/other'") + " WHERE chain = $1",
-    "the ending": _edit("'approved'", "'rejected'") + f" WHERE {_LAST}",
-    "a run's id": _edit("$1", "'other'") + " WHERE chain = $1 AND seq = 3",
-    "a first line that is not JSON": "UPDATE records SET line = 'junk' WHERE chain = $1 AND seq = 1",
-    "a line of the wrong shape": "UPDATE records SET line = '[]' WHERE chain = $1 AND seq = 3",
-    "a removed record": "DELETE FROM records WHERE chain = $1 AND seq = 3",
+    "a principal": replacing("acme/maker", "acme/other"),
+    "the ending": replacing("approved", "rejected", seq=-1),
+    "a run's id": lambda lines: replacing(json.loads(lines[3])["run_id"], "other", seq=3)(lines),
+    "a first line that is not JSON": lambda _: {1: b"junk"},
+    "a line of the wrong shape": lambda _: {3: b"[]"},
+    "a removed record": lambda _: {3: None},
+    "a damaged block": "UPDATE records SET lines = 'junk' WHERE chain = $1 AND seq = count",
     "a payload": "UPDATE payloads SET body = '{}' WHERE chain = $1",
     "a payload and its salt": "UPDATE payloads SET body = '{}', salt = '' WHERE chain = $1",
 }
@@ -148,9 +145,10 @@ TAMPERINGS = {
 
 async def test_tampering_is_reported_and_does_not_stop_the_audit_of_other_runs(system, payments):
     runs = {"before": await submit(system, "5")}
-    for name, statement in TAMPERINGS.items():
+    for name, edit in TAMPERINGS.items():
         runs[name] = await submit(system, "5")
-        await system.sql(statement, runs[name].run_id)
+        run_id = runs[name].run_id
+        await (alter_lines(system, run_id, edit) if callable(edit) else system.sql(edit, run_id))
     runs["after"] = await submit(system, "5")
     await system.add_worker(payments.app, "audit")
 
@@ -164,8 +162,7 @@ async def test_an_ending_is_checked_against_the_record_that_follows_it(system, p
     await vote(system, "acme/checker1", gate, "reject")
     with pytest.raises(Conflict, match="closed"):
         await vote(system, "acme/checker2", gate)
-    forge = _edit("'rejected'", "'approved'") + " WHERE chain = $1 AND position('run.finished' IN line) > 0"
-    await system.sql(forge, run.run_id)
+    await alter_lines(system, run.run_id, replacing("rejected", "approved", holding="run.finished"))
     await system.add_worker(payments.app, "audit")
 
     assert not (await summary_of(system, run)).data["intact"]
@@ -174,7 +171,8 @@ async def test_an_ending_is_checked_against_the_record_that_follows_it(system, p
 async def test_an_ending_that_names_no_finished_run_does_not_stop_the_audit(system, payments, caplog):
     waiting = await submit(system)
     for other in ("nothing", waiting.run_id):
-        await system.sql(_edit("$1", "$2") + f" WHERE {_LAST}", (await submit(system, "5")).run_id, other)
+        run_id = (await submit(system, "5")).run_id
+        await alter_lines(system, run_id, replacing(run_id, other, seq=-1))
     last = await submit(system, "5")
     await system.add_worker(payments.app, "audit")
     assert (await summary_of(system, last)).data["intact"]

@@ -10,6 +10,7 @@ from foureyes import StepFailed
 from tests.cli.doctoring import doctor_of
 from tests.cli.shell import run
 from tests.support.payments import one_step
+from tests.support.stored import alter_lines
 from tests.support.system import until
 
 pytestmark = pytest.mark.slow
@@ -151,7 +152,7 @@ async def test_an_alarm_is_broken(system):
     await system.deploy(app := one_step(), without=["audit"])
     finished = await (await submit(system)).result()
     await system.log()
-    await system.sql("UPDATE records SET line = 'junk' WHERE chain = $1 AND seq = 1", finished.run_id)
+    await alter_lines(system, finished.run_id, lambda _: {1: b"junk"})
     await system.add_worker(app, "audit")
     operator = await system.client("acme/operator")
 

@@ -119,7 +119,7 @@ async def test_the_hosts_role_is_made_with_a_password_and_cannot_alter_records(
     async with connect(empty_database) as owner:
         assert await owner.fetchval("SELECT rolpassword FROM pg_authid WHERE rolname = 'compose_host'")
     async with connect(empty_database.replace("//postgres@", "//compose_host@")) as host:
-        await host.execute("INSERT INTO records VALUES ('run', 1, 'line', NULL)")
+        await host.execute("INSERT INTO records VALUES ('run', 1, 1, 4, 'line')")
         for statement in ("UPDATE records SET seq = 2", "DELETE FROM records", "TRUNCATE records"):
             with pytest.raises(asyncpg.InsufficientPrivilegeError):
                 await host.execute(statement)

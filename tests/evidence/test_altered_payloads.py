@@ -12,6 +12,7 @@ from tests.cli.shell import run as command
 from tests.runtime.agents import ECHO, Say, connect, serve
 from tests.support.console import Visitor, serving, words
 from tests.support.payments import gate_of, one_step, submit, vote
+from tests.support.stored import decompress_payloads
 from tests.support.system import until
 
 EDITS = {
@@ -25,13 +26,14 @@ EDITS = {
 
 
 async def alter(system, run_id, edit=EDITS["another value"], holding="rent"):
-    """Gives the digests of the payloads."""
+    """Gives the starts of the payloads' digests."""
+    await decompress_payloads(system)
     rows = await system.sql(
-        f"UPDATE payloads SET {edit} WHERE chain = $1 AND position($2::bytea IN body) > 0 RETURNING digest",
+        f"UPDATE payloads SET {edit} WHERE chain = $1 AND position($2::bytea IN body) > 0 RETURNING prefix",
         *(run_id, holding.encode()),
     )
     assert rows
-    return {row["digest"] for row in rows}
+    return {row["prefix"] for row in rows}
 
 
 async def test_every_way_to_read_records_withholds_an_altered_payload_and_marks_it(unaudited):
@@ -47,7 +49,9 @@ async def test_every_way_to_read_records_withholds_an_altered_payload_and_marks_
         ]
         for records in readings:
             marked = [it for it in records if it.is_altered]
-            assert marked == [it for it in records if it.fields["payload_digest"] in altered] != [], name
+            assert (
+                marked == [it for it in records if str(it.fields["payload_digest"])[:20] in altered] != []
+            ), name
             assert {it.payload for it in marked} == {None}, name
         for brief in (False, True):
             told = " ".join(it.text for it in await auditor.explain(run.run_id, brief=brief))
@@ -66,7 +70,7 @@ async def test_masking_does_not_hide_an_alteration_from_the_verifier_or_the_summ
     assert any("does not match its digest" in it.text for it in failures)
 
 
-@pytest.mark.parametrize("edit", [EDITS["another value"], EDITS["the same hash"], "digest = digest || '-'"])
+@pytest.mark.parametrize("edit", [EDITS["another value"], EDITS["the same hash"], "prefix = prefix || '-'"])
 async def test_a_runs_altered_or_removed_values_are_withheld_and_not_taken_for_erased(system, edit):
     await system.deploy(one_step(), without=["audit"])
     maker = await system.client("acme/maker")

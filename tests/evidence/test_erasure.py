@@ -9,6 +9,7 @@ from foureyes import App, Conflict, File, NotFound, StepContext
 from foureyes.workflow.rules import Rules
 from tests.support.bundles import member
 from tests.support.payments import gate_of, settled, vote
+from tests.support.stored import decompress_payloads
 from tests.support.system import until
 
 
@@ -74,6 +75,7 @@ async def test_erasing_a_subject_removes_its_payloads_and_files_and_the_log_stil
     earlier = member(await desk.export(), "checkpoint").decode()
 
     await agree(system, await admin.erase(reference="customer = ZEBEDEE", reason="Asked for."))
+    await decompress_payloads(system)
     holding = await system.sql(
         "SELECT DISTINCT chain FROM payloads WHERE position('zebedee' IN lower(encode(body, 'escape'))) > 0"
     )

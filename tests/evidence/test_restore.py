@@ -34,6 +34,7 @@ from foureyes_local.postgres_user import ServerUser
 from tests.evidence.conftest import Desk
 from tests.support.bundles import altered, member, rechained
 from tests.support.payments import Payments, gate_of, settled, submit, vote
+from tests.support.stored import put_lines
 from tests.support.system import Host, System, until
 
 PAGE = (Path(__file__).parents[2] / "docs" / "backup.md").read_text()
@@ -355,15 +356,14 @@ async def test_a_rewrite_that_is_passed_off_as_a_restore_shows_from_where_it_was
     first = next(it.position for it in log if it.event_type == "vote.cast")
     old = [json.loads(it.line) for it in log]
     old[first]["principal"] = "acme/checker2"
-    edit = "UPDATE records SET line = $3 WHERE (chain, seq) = ($1, $2)"
-    await system.sql(edit, old[first]["chain"], old[first]["seq"], rechained(old)[first])
+    forged = [((it["chain"], it["seq"]), line) for it, line in zip(old, rechained(old), strict=True)]
+    await put_lines(system, dict([forged[first]]))
     await declare_restore(system.url, "Just a restore.")
     await site.start()
     with pytest.raises(Conflict, match="damaged"):
         await site.accept()
 
-    for record, line in list(zip(old, rechained(old), strict=True))[first:]:
-        await system.sql(edit, record["chain"], record["seq"], line)
+    await put_lines(system, dict(forged[first:]))
     await site.go_on()
     verdict = site.verify(await site.export(), since=last.checkpoint)
     [gap] = verdict.breaks

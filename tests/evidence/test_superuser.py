@@ -9,21 +9,23 @@ from foureyes import FoureyesError
 from foureyes.evidence import merkle
 from foureyes_host.store.database import connect
 from tests.support.bundles import member, rechained
+from tests.support.stored import alter_lines, put_lines, replacing, stored_lines
 from tests.support.system import until
 
 ATTACKS = {
-    "edit": "UPDATE records SET line = replace(encode(line, 'escape'), 'checker1', 'checker3')::bytea"
-    " WHERE chain = $1 AND position('vote.cast' IN line) > 0",
-    "delete": "DELETE FROM records WHERE chain = $1 AND seq = 5",
-    "reorder": "UPDATE records SET line = other.line FROM records other"
-    " WHERE records.chain = $1 AND other.chain = $1 AND records.seq IN (2, 3) AND other.seq = 5 - "
-    "records.seq",
+    "edit": replacing("checker1", "checker3", holding="vote.cast"),
+    "delete": lambda _: {5: None},
+    "reorder": lambda lines: {2: lines[3], 3: lines[2]},
     "truncate": "WITH cut AS (DELETE FROM log_segments"
     " WHERE tenant = 'acme' AND start > 20 AND $1 <> '' RETURNING start)"
     " , unsealed AS (UPDATE seals SET sealed = 0 WHERE tenant = 'acme')"
     " UPDATE logs SET (size, offered) = (SELECT min(start), min(start) FROM cut) WHERE tenant = 'acme'",
     "drop a run": "WITH gone AS (DELETE FROM runs WHERE id = $1) DELETE FROM records WHERE chain = $1",
 }
+
+
+async def carry_out(system, attack, run_id):
+    await (alter_lines(system, run_id, attack) if callable(attack) else system.sql(attack, run_id))
 
 
 async def sealed(desk):
@@ -56,11 +58,11 @@ async def alarm(desk):
 async def test_the_audit_agent_refuses_to_sign_a_log_whose_end_was_altered(desk, attack):
     run = await desk.pay()
     await sealed(desk)
-    await desk.system.sql(ATTACKS[attack], run.run_id)
+    await carry_out(desk.system, ATTACKS[attack], run.run_id)
     assert "that were sealed" in await alarm(desk)
     with pytest.raises(FoureyesError, match="refuses to seal"):
         await desk.export()
-    assert len(await desk.system.sql("SELECT FROM records WHERE position('audit.alarm' IN line) > 0")) == 1
+    assert sum(b"audit.alarm" in it for it in (await stored_lines(desk.system)).values()) == 1
 
 
 @pytest.mark.parametrize("attack", [it for it in ATTACKS if it != "truncate"])
@@ -68,7 +70,7 @@ async def test_an_old_record_that_was_altered_fails_its_export(desk, attack):
     run = await desk.pay()
     await pad(desk)
     await sealed(desk)
-    await desk.system.sql(ATTACKS[attack], run.run_id)
+    await carry_out(desk.system, ATTACKS[attack], run.run_id)
     if attack in ("delete", "drop a run"):
         with pytest.raises(FoureyesError, match="no record at position"):
             await desk.export()
@@ -87,13 +89,13 @@ async def test_a_log_that_is_rebuilt_consistently_is_refused_and_a_new_witness_i
 
         old = [json.loads(it.line.replace(b"checker1", b"checker3")) for it in await system.log()]
         tree = merkle.Frontier()
+        await put_lines(
+            system, dict(zip([(it["chain"], it["seq"]) for it in old], rechained(old), strict=True))
+        )
         async with connect(system.url) as connection, connection.transaction():
             for record, line in zip(old, rechained(old), strict=True):
                 tree.add(merkle.leaf_hash(line))
                 chain, head = record["chain"], merkle.sha256(line).hexdigest()
-                await connection.execute(
-                    "UPDATE records SET line = $3 WHERE (chain, seq) = ($1, $2)", chain, record["seq"], line
-                )
                 for table in ("runs", "chains"):
                     await connection.execute(f"UPDATE {table} SET head = $2 WHERE id = $1", chain, head)
             for (start, end), hash in tree.kept.items():
@@ -117,7 +119,7 @@ async def test_a_log_that_is_rebuilt_consistently_is_refused_and_a_new_witness_i
 
 @pytest.mark.parametrize(
     "statement",
-    ["UPDATE records SET line = ''", "DELETE FROM records", "TRUNCATE records", "DELETE FROM log_segments"],
+    ["UPDATE records SET lines = ''", "DELETE FROM records", "TRUNCATE records", "DELETE FROM log_segments"],
 )
 async def test_the_hosts_own_role_cannot_alter_records(system, statement):
     with pytest.raises(asyncpg.InsufficientPrivilegeError):

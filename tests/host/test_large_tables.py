@@ -24,7 +24,7 @@ COPIES = {
     "payloads": f"'chain', {ID}",
     "open_gates": f"'id', {ID}, 'run_id', {ID}",
     "gate_groups": f"'gate_id', {ID}, 'due_at', now() + interval '1 year'",
-    "log_segments": "'start', -n, 'chains', ARRAY['old'], 'seqs', ARRAY[1]",
+    "log_segments": "'start', -n, 'entries', 'old:1', 'size', 1",
     "log_tags": "'start', -n",
 }
 ALARMS = f"INSERT INTO alarms SELECT {ID}, now() + interval '1 day' FROM generate_series(1, {ROWS}) AS n"
@@ -49,7 +49,8 @@ EXPLAIN_TO_THE_CLIENT = "LOAD 'auto_explain'" + "".join(
 )
 HOT = {
     *("claim_deliveries", "due_lanes", "expired", "lock_runs", "lock_deliveries", "get_steps"),
-    *("sequence_records", "logs_to_offer", "read_log", "read_runs", "get_run", "list_runs", "list_inbox"),
+    *("sequence_records", "logs_to_offer", "get_run", "list_runs", "list_inbox"),
+    *("read_segments", "read_blocks", "read_payloads"),
 }
 
 

@@ -5,8 +5,10 @@ from collections import defaultdict
 
 import asyncpg
 
-from foureyes_host.store.queries import SQL
+from foureyes_host.store import blocks
+from foureyes_host.store.queries import SQL, columns
 from tests.support.payments import one_step
+from tests.support.stored import stored_lines
 
 
 async def test_appends_from_two_hosts_fork_no_chain_and_the_log_has_each_record_once(system, payments):
@@ -40,7 +42,7 @@ async def test_appends_from_two_hosts_fork_no_chain_and_the_log_has_each_record_
             hashlib.sha256(record.salt + record.body).hexdigest() if record.body else None
         )
         earlier.append(record)
-    stored = [row["line"] for row in await system.sql("SELECT line FROM records")]
+    stored = (await stored_lines(system)).values()
     assert sorted(it.line for it in log) == sorted(it for it in stored if json.loads(it)["tenant"] == "acme")
     assert len(chains["access/acme"]) == len(await system.events(shared.run_id, "vote.refused")) == 30
 
@@ -51,8 +53,8 @@ async def test_a_record_that_commits_late_is_placed_late_and_not_skipped(system)
     maker, line = await system.client("acme/maker"), b'{"late":true}'
     connection = await asyncpg.connect(system.url)
     async with connection.transaction():
-        await connection.execute(SQL["insert_records"], ["late"], [1], [line], [None])
-        await connection.execute(SQL["insert_unsequenced"], ["acme"], [""], ["late"], ["1"], ["{}"], "now")
+        await connection.execute(SQL["insert_records"], *columns(blocks.pack("late", 1, [line])))
+        await connection.execute(SQL["insert_unsequenced"], ["acme"], [""], ["late:1"], [1], ["{}"], "now")
         run = await maker.submit("job", "text")
         before = await system.log()
     await connection.close()

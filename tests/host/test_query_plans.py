@@ -23,7 +23,7 @@ MAY_PASS_OVER_ROWS = {
     "runs_by_tenant": "only for lists",
     "steps_pkey": "only for a join on spawned steps, or to cancel them, and within one run",
     "rosters": "one row for each host and tenant",
-    "records_pkey": "only for a story, a step or an erasure's record, and within one run",
+    "records_pkey": "at most 63 blocks past the end of a range",
     "tenants": "one row a tenant",
     "run_tags_pkey": "only to match a search's other tags",
     "log_tags_pkey": "only to match a search's other tags",
@@ -103,11 +103,7 @@ async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database,
         }
     assert {it for it in sifting if it[1] not in MAY_PASS_OVER_ROWS} == set()
     assert {name for name, index in sifting if index == "runs_by_tenant"} == {"list_runs"}
-    assert {name for name, index in sifting if index == "records_pkey"} == {
-        "read_story",
-        "read_step",
-        "has_erasure_record",
-    }
+    assert {name for name, index in sifting if index == "records_pkey"} == {"read_blocks"}
     by_tag = {name for name, index in sifting if index in ("run_tags_pkey", "log_tags_pkey")}
     assert by_tag == {"search_runs", "search_segments"}
     assert {name for name, index in sifting if index == "steps_pkey"} == {"descendants", "open_children"}

@@ -5,9 +5,11 @@ import pytest
 from foureyes import FoureyesError
 from foureyes.workflow.builder import Ref
 from tests.support.payments import Payments, gate_of, one_step, settled, submit, vote
+from tests.support.stored import decompress_payloads
 
 
 async def alter(system, run_id, old, new):
+    await decompress_payloads(system)
     changed = await system.sql(
         "UPDATE payloads SET body = convert_to(replace(convert_from(body, 'UTF8'), $2, $3), 'UTF8')"
         " WHERE chain = $1 AND position(convert_to($2, 'UTF8') IN body) > 0 RETURNING 1",

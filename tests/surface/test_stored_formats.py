@@ -1,9 +1,11 @@
 """What a release stored, every later one opens. The samples are never made again: a new format adds one."""
 
+import hashlib
 import json
 import shutil
 import sqlite3
 from contextlib import closing
+from importlib.resources import files
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -29,6 +31,14 @@ def test_a_definition_of_a_later_format_is_refused():
     data = json.loads(min((SAMPLES / "definitions-1").iterdir()).read_bytes())
     with pytest.raises(InvalidInput, match="format"):
         Definition.from_data({**data, "format": 2})
+
+
+def test_the_dictionaries_that_stored_rows_need_never_change():
+    folder = files("foureyes_host.store") / "dictionaries"
+    assert {it.name: hashlib.sha256(it.read_bytes()).hexdigest() for it in folder.iterdir()}.items() >= {
+        "lines-1.zdict": "1c4470bc91f29f9aa6f1b1136153ef78549e3eb01c0ed9c1c7094ac91b3f4674",
+        "payloads-1.zdict": "20f3ffb3bdeec354a05bd812611c3a090c66ad6557f87cdfd43dbe6fb377b1aa",
+    }.items()
 
 
 @pytest.fixture

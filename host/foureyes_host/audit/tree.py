@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from foureyes.errors import Conflict
 from foureyes.evidence import merkle
 from foureyes.evidence.merkle import KEPT_LEAVES, Span
+from foureyes_host.audit.reading import scan_log
 from foureyes_host.store.queries import Queries, columns
-
-_ALL_BYTES = 2**62
 
 
 class Tree:
@@ -38,10 +37,11 @@ class Tree:
     async def _tile(self, start: int) -> list[bytes]:
         if start not in self._tiles:
             end = min(start + KEPT_LEAVES, self._size)
-            rows = await self._db.fetch("read_log", self._tenant, start, end, False, _ALL_BYTES)
-            if len(rows) != end - start or any(row["line"] is None for row in rows):
+            lines = scan_log(self._db, self._tenant, start, end)
+            leaves = [merkle.leaf_hash(line) async for line in lines if line is not None]
+            if len(leaves) != end - start:
                 raise Conflict(f"The log has lost a record between the positions {start:,} and {end:,}.")
             if len(self._tiles) > 200:
                 self._tiles.clear()
-            self._tiles[start] = [merkle.leaf_hash(row["line"]) for row in rows]
+            self._tiles[start] = leaves
         return self._tiles[start]

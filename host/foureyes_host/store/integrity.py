@@ -2,7 +2,11 @@
 
 from typing import Any
 
-from foureyes.records import payload_digest
+from zstandard import FRAME_HEADER
+
+from foureyes.records import EventType, payload_digest
+from foureyes_host.store.blocks import event_type_in, find_lines
+from foureyes_host.store.compression import PAYLOADS
 from foureyes_host.store.queries import Queries, Row
 
 SALT_BYTES = 16
@@ -15,9 +19,13 @@ def digest_of(salt: bytes, body: bytes) -> str | None:
     return payload_digest(salt, body) if len(salt) == SALT_BYTES else None
 
 
-def intact(digest: str | None, salt: bytes | None, body: bytes | None) -> bytes | None:
-    """The body, unless it is gone or does not have this digest."""
-    return body if digest and salt and body is not None and digest_of(salt, body) == digest else None
+def intact(digest: str | None, salt: bytes | None, stored: bytes | None) -> bytes | None:
+    """The body, which may be stored compressed. `None` if it is gone or does not have this digest."""
+    if digest and salt and stored is not None:
+        for body in (PAYLOADS.decompress(stored) if stored.startswith(FRAME_HEADER) else None, stored):
+            if body is not None and digest_of(salt, body) == digest:
+                return body
+    return None
 
 
 def checked_run(row: Row) -> dict[str, Any]:
@@ -31,4 +39,5 @@ def checked_run(row: Row) -> dict[str, Any]:
 
 async def was_erased(db: Queries, run_id: str) -> bool:
     """By its records, which also tell of the request that an erasure removes from its own run."""
-    return bool(await db.value("has_erasure_record", run_id))
+    erasures = find_lines(db, run_id, lambda line: event_type_in(line) == EventType.PAYLOADS_ERASED)
+    return bool([it async for it in erasures])

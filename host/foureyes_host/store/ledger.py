@@ -11,13 +11,19 @@ import orjson
 
 from foureyes import records
 from foureyes.errors import FoureyesError
-from foureyes_host.store import activity, tags
+from foureyes_host.store import activity, blocks, segments, tags
+from foureyes_host.store.compression import PAYLOADS
 from foureyes_host.store.integrity import ALTERED, SALT_BYTES, intact
 from foureyes_host.store.queries import Queries, columns
 from foureyes_host.store.writes import Writes
 
 ChainKind = Literal["controls", "access", "messages"]
 """A tenant's own chains: changes to its keys and workflows, refused calls, and traffic between agents."""
+
+_PREFIX = 20
+"""A payload's row has this much of its digest, as the queries that find it know."""
+_WORTH_COMPRESSING = 100
+_ALL_BYTES = 2**62
 
 
 def chain_id(kind: ChainKind, tenant: str) -> str:
@@ -63,8 +69,10 @@ class Ledger:
         self.chains: dict[str, Chain] = {}
         self.appended: set[str] = set()
         self.entries: list[tuple[Chain, records.Entry]] = []
-        self._records: defaultdict[str, list[tuple[str, int, bytes, str | None]]] = defaultdict(list)
-        self._payloads: list[tuple[str, str, bytes, bytes]] = []
+        self._lines = defaultdict[str, list[bytes]](list)
+        self._places = defaultdict[str, list[segments.Place]](list)
+        """By tenant, in the order that its log will have."""
+        self._payloads: list[tuple[str, str, int, bytes, bytes]] = []
         self.bodies: dict[str, bytes] = {}
 
     async def lock(self, ids: Collection[str]) -> None:
@@ -73,8 +81,10 @@ class Ledger:
                 self.chains[id] = Chain(id, id.partition("/")[2], None, seq, head)
 
     def keep(self, chain: Chain, payload: Payload) -> None:
-        self._payloads.append((chain.id, *payload))
-        self.bodies[payload.digest] = payload.body
+        digest, salt, body = payload
+        stored = PAYLOADS.compress(body) if _WORTH_COMPRESSING <= len(body) <= PAYLOADS.most_bytes else body
+        self._payloads.append((chain.id, digest[:_PREFIX], len(body), salt, stored))
+        self.bodies[digest] = body
 
     def append(self, chain: Chain, entry: records.Entry, payload: Payload | None = None) -> None:
         if payload is not None:
@@ -94,7 +104,8 @@ class Ledger:
             or chain.responsible[records.WORKFLOW],
         )
         chain.head = records.line_hash(line)
-        self._records[chain.tenant].append((chain.id, chain.seq, line, entry.payload))
+        self._lines[chain.id].append(line)
+        self._places[chain.tenant].append((chain.id, chain.seq))
         self.appended.add(chain.id)
         self.entries.append((chain, entry))
 
@@ -106,8 +117,8 @@ class Ledger:
     async def load(self, wanted: Iterable[tuple[str, str]]) -> None:
         """Make `body` work for these pairs of a chain and a digest."""
         if missing := {pair for pair in wanted if pair[1] not in self.bodies}:
-            for _, digest, salt, body in await self._db.fetch("get_payloads", *columns(missing)):
-                if intact(digest, salt, body) is not None:
+            for digest, salt, stored in await self._db.fetch("read_payloads", *columns(missing), _ALL_BYTES):
+                if (body := intact(digest, salt, stored)) is not None:
                     self.bodies[digest] = body
 
     def body(self, digest: str) -> bytes:
@@ -116,20 +127,21 @@ class Ledger:
         return self.bodies[digest]
 
     def write(self, writes: Writes) -> None:
-        writes.add("insert_records", [row for rows in self._records.values() for row in rows])
+        last = {id: seq for places in self._places.values() for id, seq in places}
+        packed = [it for id, lines in self._lines.items() for it in blocks.pack(id, last[id], lines)]
+        writes.add("insert_records", packed)
         writes.add("insert_payloads", self._payloads)
         writes.add("insert_unsequenced", self._unsequenced(), self.ts)
         writes.add(
             "update_chains", [(id, it.seq, it.head) for id, it in self.chains.items() if id in self.appended]
         )
 
-    def _unsequenced(self) -> Iterator[tuple[str, ...]]:
+    def _unsequenced(self) -> Iterator[tuple[str, str, str, int, str]]:
         by_tenant = defaultdict[str, list[records.Entry]](list)
         for chain, entry in self.entries:
             by_tenant[chain.tenant].append(entry)
         for tenant, entries in by_tenant.items():
-            chains, seqs, *_ = columns(self._records[tenant])
             kinds = Counter([it.event_type for it in entries])
             found = tags.of_the_log({it.principal for it in entries}, kinds)
             counts = orjson.dumps(activity.measures(kinds, entries), default=str).decode()
-            yield tenant, " ".join(found), ",".join(chains), ",".join(map(str, seqs)), counts
+            yield tenant, " ".join(found), segments.encode(self._places[tenant]), len(entries), counts

@@ -2,12 +2,15 @@
 
 import asyncio
 from importlib.resources import files
+from itertools import groupby
 
 import asyncpg
 
 from foureyes.errors import Conflict, NotFound, Refused, Unavailable
+from foureyes_host.store import blocks
 from foureyes_host.store.connections import Connection
 from foureyes_host.store.database import OUTAGES, SILENCE_SECONDS, connect
+from foureyes_host.store.queries import columns
 
 MIGRATIONS = {
     file.name.removesuffix(".sql"): file.read_text(encoding="utf-8")
@@ -32,6 +35,8 @@ async def migrate(database_url: str, host_role: str | None = None) -> list[str]:
             )
             pending = await _pending(connection)
             for name in pending:
+                if name == "0005_blocks":
+                    await _pack_records(connection)
                 await connection.execute(MIGRATIONS[name])
                 await connection.execute("INSERT INTO foureyes_migrations (name) VALUES ($1)", name)
             if host_role:
@@ -49,6 +54,24 @@ async def migrate(database_url: str, host_role: str | None = None) -> list[str]:
         raise Unavailable("The database's disk is full. Make room, and run the migration again.") from None
     except (*OUTAGES, asyncpg.InterfaceError):  # The latter is from a rollback on a connection that has gone.
         raise Unavailable("The database went away. A migration is all or nothing, so run it again.") from None
+
+
+async def _pack_records(connection: Connection) -> None:
+    """Copies the rows of one line each into blocks, a few at a time. A line's time tells its commit."""
+    await connection.execute(
+        "LOCK records; CREATE UNLOGGED TABLE moved_records"
+        " (chain text, seq bigint, count integer, size integer, lines bytea)"
+    )
+    read = "SELECT chain, seq, line FROM records {} ORDER BY chain, seq LIMIT 5000"
+    rows = await connection.fetch(read.format(""))
+    while rows:
+        packed = []
+        # `seq - index` changes where a record is missing.
+        for _, group in groupby(enumerate(rows), lambda it: (it[1][0], it[1][1] - it[0], it[1][2][:40])):
+            chains, seqs, lines = columns(tuple(row) for _, row in group)
+            packed += blocks.pack(chains[-1], seqs[-1], lines)
+        await connection.copy_records_to_table("moved_records", records=packed)
+        rows = await connection.fetch(read.format("WHERE (chain, seq) > ($1, $2)"), *rows[-1][:2])
 
 
 async def _grant(connection: Connection, name: str) -> None:

@@ -9,6 +9,7 @@ import orjson
 
 from foureyes import limits
 from foureyes.records import MALFORMED, EventType
+from foureyes_host.store.blocks import event_type_in, find_lines
 from foureyes_host.store.ledger import Ledger, timestamp
 from foureyes_host.store.queries import Queries
 from foureyes_host.store.tenants import Halt
@@ -49,8 +50,9 @@ async def with_reasons(ledger: Ledger, chain: str, stops: Sequence[_Stop]) -> li
 
 async def load_pauses(db: Queries, ledger: Ledger, run_id: str) -> list[tuple[Pause, str]]:
     """Those since the run was last resumed, counting the records that `ledger` has yet to write."""
-    rows = await db.fetch("read_pauses", run_id, [EventType.RUN_PAUSED, EventType.RUN_RESUMED])
-    events = [(kind, _pause_in(line, reason)) for kind, line, reason in rows]
+    kinds = EventType.RUN_PAUSED, EventType.RUN_RESUMED
+    stored = find_lines(db, run_id, lambda line: event_type_in(line) in kinds)
+    events = [(event_type_in(line), _pause_in(line)) async for _, _, line in stored]
     events += [
         (it.event_type, Pause(it.principal, ledger.ts, it.payload or ""))
         for chain, it in ledger.entries
@@ -65,10 +67,11 @@ async def load_pauses(db: Queries, ledger: Ledger, run_id: str) -> list[tuple[Pa
     return await with_reasons(ledger, run_id, latest_of_each(pauses))
 
 
-def _pause_in(line: bytes, reason: str) -> Pause:
+def _pause_in(line: bytes) -> Pause:
     """A record that has been altered must not keep the run from being shown or resumed."""
     try:
         fields = orjson.loads(line)
-        return Pause(str(fields["principal"]), timestamp(datetime.fromisoformat(fields["ts"])), reason)
+        at = timestamp(datetime.fromisoformat(fields["ts"]))
+        return Pause(str(fields["principal"]), at, bytes.fromhex(fields["payload_digest"] or "").hex())
     except MALFORMED:
         return Pause("(an altered record)", "", "")

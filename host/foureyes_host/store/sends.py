@@ -25,11 +25,12 @@ class Reply(NamedTuple):
         return cls(**orjson.loads(text))
 
 
-def checked_reply(row: Row) -> Row | dict[str, Any]:
+def checked_reply(row: Row) -> dict[str, Any]:
     """A row of `get_replies`. If its payload fails its digest, the call fails instead."""
     reply = Reply.from_json(row["reply"])
-    if reply.digest is None or intact(reply.digest, row["salt"], row["body"]) is not None:
-        return row
+    body = intact(reply.digest, row["salt"], row["body"])
+    if reply.digest is None or body is not None:
+        return {"id": row["id"], "reply": row["reply"], "body": body}
     error = {"type": "Unreadable", "message": f"The stored reply {ALTERED}."}
     failure = reply._replace(failed=True)._asdict()
     return {"id": row["id"], "reply": orjson.dumps(failure), "body": orjson.dumps(error)}

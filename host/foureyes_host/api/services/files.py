@@ -17,7 +17,8 @@ from foureyes_host.queue.dispatcher import Session
 from foureyes_host.runs.journal import SaveFile
 from foureyes_host.runs.steps import Steps
 from foureyes_host.store.deliveries import Delivery
-from foureyes_host.store.queries import Queries, columns
+from foureyes_host.store.ledger import Ledger
+from foureyes_host.store.queries import Queries
 from foureyes_protos import files_pb2, workers_pb2
 
 
@@ -110,5 +111,6 @@ async def _may_read(db: Queries, step: Delivery, sha256: str) -> bool:
     savers = [row["step"] for row in await db.fetch("files_of_run", step.tenant, step.run_id, [sha256])]
     if step.id in savers:
         return True
-    shown = list(Steps().payloads(step))
-    return bool(savers and shown and await db.value("payloads_hold", *columns(shown), sha256.encode()))
+    shown = Steps().payloads(step) if savers else ()
+    await (ledger := Ledger(db)).load(shown)
+    return any(sha256.encode() in body for body in ledger.bodies.values())

@@ -1,6 +1,9 @@
 """Reading the records, and the audit agent's summaries."""
 
 import asyncio
+from collections.abc import Iterable
+from functools import partial
+from itertools import takewhile
 
 from foureyes import limits
 from foureyes.codec import payloads
@@ -9,18 +12,16 @@ from foureyes.records import EventType
 from foureyes_host.access import RULES
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.search import find_records
+from foureyes_host.audit.reading import PAGE, Stored, first_page, read_log, with_payloads
 from foureyes_host.core import Core
 from foureyes_host.runs.interventions import no_such_run
 from foureyes_host.runs.submit import Summarize
+from foureyes_host.store.blocks import LAST_SEQ, event_type_in, find_lines, read_lines
 from foureyes_host.store.catalog import read_definition
 from foureyes_host.store.ledger import chain_id
-from foureyes_host.store.queries import Row
 from foureyes_protos import common_pb2, records_pb2
 
-PAGE = 2_000
-"""About a frame of usual records. A query reads this many before it can tell how many fit."""
-LAST_POSITION = 2**62
-_STORY = [
+_STORY = {
     EventType.RUN_SUBMITTED,
     EventType.RUN_PAUSED,
     EventType.RUN_RESUMED,
@@ -41,23 +42,24 @@ _STORY = [
     EventType.GATE_ESCALATED,
     EventType.GATE_CLOSED,
     EventType.VOTE_CAST,
-]
+}
 
 
-def is_full(rows: list[Row]) -> bool:
-    """Whether more records may follow this page. Each row ends with a line, a salt and a body."""
-    size = sum([len(row[-3]) + len(row[-1] or b"") for row in rows])
-    return len(rows) == PAGE or size >= limits.FRAME_BYTES
+def _is_told(line: bytes, without_spawned: bool) -> bool:
+    """Only a spawned step has a hyphen in its id."""
+    return event_type_in(line) in _STORY and not (
+        without_spawned and b"-" in line.partition(b'"step":"')[2].partition(b'"')[0]
+    )
 
 
-def _page(rows: list[Row]) -> records_pb2.RecordPage:
+def _page(records: Iterable[Stored]) -> records_pb2.RecordPage:
     page = records_pb2.RecordPage()
     add = page.records.add
-    for row in rows:
-        if row[-1] is None:
-            add().line = row[-3]
+    for line, salt, body in records:
+        if body is None:
+            add().line = line
         else:
-            add(line=row[-3], salt=row[-2], body=row[-1])
+            add(line=line, salt=salt, body=body)
     return page
 
 
@@ -70,15 +72,19 @@ class Records:
         tenant, run_ids = call.tenant(request.tenant), list(request.run_ids)
         if len(run_ids) > limits.BATCH_ITEMS:
             raise InvalidInput(f"One call may read at most {limits.BATCH_ITEMS:,} runs.")
-        after = min(request.after_seq, LAST_POSITION)
+        after = min(request.after_seq, LAST_SEQ)
         found = await self._db.fetch("existing_runs", tenant, run_ids)
         existing = {id for id, workflow in found if call.caller.may_see(tenant, workflow)}
         if missing := set(run_ids) - existing:
             raise no_such_run(min(missing))
         chains = [chain_id("controls", tenant)] if request.controls else run_ids
-        rows = await self._db.fetch("read_runs", chains, after, request.payloads, PAGE, limits.FRAME_BYTES)
-        page = _page(rows)
-        page.more = is_full(rows)
+        ranges = [(chain, 1 if place else after + 1, LAST_SEQ) for place, chain in enumerate(chains)]
+        lines, has_more = await read_lines(self._db, ranges)
+        if request.payloads:
+            page = _page(await with_payloads(self._db, lines[:PAGE]))
+        else:
+            page = _page((line, None, None) for _, _, line in lines[:PAGE])
+        page.more = has_more or len(page.records) < len(lines)
         return page
 
     async def ReadStory(self, request: records_pb2.ReadStoryRequest, call: Call) -> records_pb2.RecordPage:
@@ -86,25 +92,26 @@ class Records:
         run = await self._db.row("run_to_read", tenant, run_id)
         if run is None or not call.caller.may_see(tenant, run["workflow"]):
             raise no_such_run(run_id)
-        span = run_id, min(request.after_seq, LAST_POSITION), run["seq"]
-        rows = await self._db.fetch(
-            "read_story", *span, _STORY, request.without_spawned, PAGE, limits.FRAME_BYTES
-        )
-        page = _page(rows)
-        page.more = is_full(rows)
-        page.last_seq = rows[-1]["seq"] if page.more else max(run["seq"], request.after_seq)
+        is_told = partial(_is_told, without_spawned=request.without_spawned)
+        told = find_lines(self._db, run_id, is_told, min(request.after_seq, LAST_SEQ), run["seq"])
+        lines, has_more = await first_page(told)
+        page = _page(await with_payloads(self._db, lines))
+        page.more = has_more or len(page.records) < len(lines)
+        page.last_seq = lines[len(page.records) - 1][1] if page.more else max(run["seq"], request.after_seq)
         return page
 
     async def ReadLog(self, request: records_pb2.ReadLogRequest, call: Call) -> records_pb2.RecordPage:
-        tenant, start = call.tenant(request.tenant), min(request.start, LAST_POSITION)
+        tenant, start = call.tenant(request.tenant), min(request.start, LAST_SEQ)
         if request.payloads:
             call.caller.for_call(RULES["ReadRuns"], "ReadLog with payloads").tenant(tenant)
         size = await self._db.value("log_size", tenant) or 0
         end = min(start + min(request.limit, PAGE), size)
-        rows = await self._db.fetch("read_log", tenant, start, end, request.payloads, limits.FRAME_BYTES)
-        lines = [row[0] for row in rows]
-        whole = lines.index(None) if None in lines else len(lines)
-        page = _page(rows[:whole]) if request.payloads else records_pb2.RecordPage(lines=lines[:whole])
+        found = await read_log(self._db, tenant, start, end)
+        lines = [*filter(None, takewhile(bool, found))]
+        if request.payloads:
+            page = _page(await with_payloads(self._db, lines))
+        else:
+            page = records_pb2.RecordPage(lines=[line for _, _, line in lines])
         page.log_size = size
         return page
 

@@ -8,6 +8,7 @@ from foureyes.errors import InvalidInput
 from foureyes.ids import id_prefix, is_id
 from foureyes.records import CHANGE, MALFORMED, Record, check_event_type
 from foureyes_host.access import Caller
+from foureyes_host.audit.reading import scan_log
 from foureyes_host.store import tags
 from foureyes_host.store.database import Database
 from foureyes_host.store.queries import Queries, Row
@@ -18,7 +19,6 @@ LAST_ID = "~"
 _STATES = ("running", "waiting", "paused", "blocked", "finished")
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 _LOOKED_AT = 5_000
-_ALL_BYTES = 2**62
 
 
 def parse_time(text: str) -> datetime | None:
@@ -72,7 +72,7 @@ async def positions(
     end = await db.value("last_position_before", tenant, until) if until else size
     # A commit's segment has the time of its last record, which may be just after the period.
     if until and (late := await db.row("segment_at", tenant, end or 0)):
-        end = late["start"] + len(late["seqs"])
+        end = late["start"] + late["size"]
     return min(size if start is None else start, size), min(end or 0, size)
 
 
@@ -93,11 +93,12 @@ async def find_records(
     page, room = records_pb2.SearchLogResponse(), _LOOKED_AT
     for first, last in spans:
         page.next = min(last, first + room)
-        rows = await db.fetch("read_log", tenant, first, page.next, False, _ALL_BYTES)
-        for position, row in enumerate(rows, first):
-            if row["line"] and _matches(Record(row["line"]), request, since or _EARLIEST, until or _LATEST):
-                page.found.add(line=row["line"], position=position)
-        if (room := room - len(rows)) <= 0 or len(page.found) >= limits.BATCH_ITEMS:
+        position = first
+        async for line in scan_log(db, tenant, first, page.next):
+            if line and _matches(Record(line), request, since or _EARLIEST, until or _LATEST):
+                page.found.add(line=line, position=position)
+            position += 1
+        if (room := room - (position - first)) <= 0 or len(page.found) >= limits.BATCH_ITEMS:
             page.more = True
             return page
     page.more = end < 0

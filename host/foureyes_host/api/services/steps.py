@@ -12,8 +12,9 @@ from foureyes.records import EventType, Record
 from foureyes.workflow.definition import REQUEST, GateNode, StaticWork, View
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.dead_letters import propose_override
-from foureyes_host.api.services.records import LAST_POSITION, PAGE, is_full
+from foureyes_host.audit.reading import first_page, with_payloads
 from foureyes_host.core import Core
+from foureyes_host.store.blocks import LAST_SEQ, find_lines
 from foureyes_host.store.integrity import intact, was_erased
 from foureyes_host.store.queries import Queries, columns
 from foureyes_host.store.steps import step_from_row
@@ -50,10 +51,14 @@ class Steps:
             raise NotFound(f"There is no step {request.step_id[:120]!r}.")
         node = (await self._core.catalog.graph(self._db, run["version"])).node_of(id.name)
         field = "gate" if isinstance(node, GateNode) else "step"
-        wanted = id.run_id, min(request.after_seq, LAST_POSITION), f'"{field}":"{id}"'.encode()
-        rows = await self._db.fetch("read_step", *wanted, withheld, PAGE, limits.FRAME_BYTES)
-        page = steps_pb2.StepPage(run_id=id.run_id, next_seq=rows[-1]["seq"] if is_full(rows) else 0)
-        for _, line, salt, body in rows:
+        mark = f'"{field}":"{id}"'.encode()
+        own = find_lines(self._db, id.run_id, lambda line: mark in line, min(request.after_seq, LAST_SEQ))
+        lines, has_more = await first_page(own)
+        records = await with_payloads(self._db, lines, withheld)
+        page = steps_pb2.StepPage(run_id=id.run_id)
+        if has_more or len(records) < len(lines):
+            page.next_seq = lines[len(records) - 1][1]
+        for line, salt, body in records:
             record = Record(line)
             # An effect's records name its gate too.
             if (record.data.get("step") or record.data.get("gate")) != str(id):
@@ -108,7 +113,8 @@ def _viewed(shown: list[StepState], view: View, since: int) -> list[str]:
 async def _inputs(db: Queries, tenant: str, run_id: str, seen: list[_Seen]) -> list[steps_pb2.StepInput]:
     # Single values go first, so that a long list cannot crowd them out of the frame.
     wanted = [digest for it in sorted(seen, key=lambda it: it.is_list) for digest in it.digests]
-    rows = await db.fetch("read_inputs", run_id, list(dict.fromkeys(wanted)), limits.FRAME_BYTES)
+    wanted = list(dict.fromkeys(wanted))
+    rows = await db.fetch("read_payloads", [run_id] * len(wanted), wanted, limits.FRAME_BYTES)
     bodies = {digest: intact(digest, salt, body) for digest, salt, body in rows}
     altered = {digest for digest, body in bodies.items() if digest and body is None}
     if altered and await was_erased(db, run_id):

@@ -74,7 +74,7 @@ ON CONFLICT (id) DO UPDATE SET
 -- name: get_replies
 SELECT sends.id, reply, payloads.salt, payloads.body FROM sends
 LEFT JOIN payloads ON payloads.chain = ANY(ARRAY[reply::json ->> 'chain'])
-    AND payloads.digest = reply::json ->> 'digest'
+    AND payloads.prefix = left(reply::json ->> 'digest', 20)
 WHERE sends.id = ANY($1::text[]) AND reply IS NOT NULL;
 
 -- name: forget_sends

@@ -13,12 +13,7 @@ DELETE FROM run_tags WHERE run_id = ANY($1::text[]) AND left(tag, 4) = 'ref:';
 DELETE FROM payloads WHERE chain = ANY($1::text[]);
 
 -- name: erase_payload
-DELETE FROM payloads WHERE chain = $1 AND digest = $2;
-
--- name: has_erasure_record
--- An erasure comes after the run's ending, so this reads backwards.
-SELECT true FROM records WHERE chain = $1 AND position('"event_type":"payloads.erased"'::bytea IN substring(line FOR 90)) > 0
-ORDER BY seq DESC LIMIT 1;
+DELETE FROM payloads WHERE chain = $1 AND prefix = left($2, 20);
 
 -- name: release_files
 DELETE FROM run_files WHERE run_id = ANY($1::text[]) RETURNING sha256;
@@ -39,7 +34,7 @@ SELECT holds.*, salt, body,
         SELECT run_id FROM run_tags WHERE tenant = $1 AND tag = holds.tag ORDER BY run_id LIMIT 1
     ) IS NULL AS matches_no_run
 FROM holds
-LEFT JOIN LATERAL (SELECT salt, body FROM payloads WHERE chain = 'controls/' || $1 AND digest = payload LIMIT 1) AS kept ON true
+LEFT JOIN LATERAL (SELECT salt, body FROM payloads WHERE chain = 'controls/' || $1 AND prefix = left(payload, 20) LIMIT 1) AS kept ON true
 WHERE tenant = $1 ORDER BY id;
 
 -- name: delete_hold

@@ -46,10 +46,3 @@ CROSS JOIN LATERAL (SELECT part, data FROM file_parts WHERE file_id = file.id AN
 
 -- name: get_delivery
 SELECT * FROM deliveries WHERE id = $1;
-
--- name: payloads_hold
-SELECT EXISTS (
-    SELECT FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest)
-    JOIN payloads ON payloads.chain = ANY(ARRAY[wanted.chain]) AND payloads.digest = wanted.digest
-    WHERE position($3::bytea IN body) > 0
-);

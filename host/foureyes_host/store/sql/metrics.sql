@@ -16,7 +16,7 @@ SELECT name AS tenant,
     (SELECT count(*) FROM open_gates WHERE tenant <> '' AND tenant = tenants.name) AS open_gates,
     coalesce(size - signed, 0) + coalesce(waiting.records, 0) AS unsealed_records,
     coalesce(extract(epoch FROM clock_timestamp() + $1::interval - least(waiting.since, (
-        SELECT ts FROM log_segments WHERE tenant = tenants.name AND start <= signed AND signed < size
+        SELECT ts FROM log_segments WHERE tenant = tenants.name AND start <= signed AND signed < logs.size
         ORDER BY start DESC LIMIT 1
     ))), 0) AS sealing_lag_seconds,
     (alarm IS NOT NULL)::int AS audit_alarm
@@ -25,5 +25,5 @@ LEFT JOIN logs ON logs.tenant = ANY(ARRAY[name])
 LEFT JOIN seals ON seals.tenant = ANY(ARRAY[name])
 CROSS JOIN coalesce(sealed, 0) AS signed
 LEFT JOIN (
-    SELECT tenant, sum(cardinality(seqs)) AS records, min(ts) AS since FROM unsequenced GROUP BY tenant
+    SELECT tenant, sum(size) AS records, min(ts) AS since FROM unsequenced GROUP BY tenant
 ) AS waiting ON waiting.tenant = name;

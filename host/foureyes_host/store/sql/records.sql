@@ -14,24 +14,56 @@ UPDATE chains SET seq = new.seq, head = new.head
 FROM unnest($1::text[], $2::bigint[], $3::text[]) AS new (id, seq, head) WHERE chains.id = ANY(ARRAY[new.id]);
 
 -- name: insert_records
-INSERT INTO records (chain, seq, line, payload)
-SELECT unnest($1::text[]), unnest($2::bigint[]), unnest($3::bytea[]), unnest($4::text[]);
+INSERT INTO records (chain, seq, count, size, lines)
+SELECT unnest($1::text[]), unnest($2::bigint[]), unnest($3::int[]), unnest($4::int[]), unnest($5::bytea[]);
 
 -- name: insert_payloads
-INSERT INTO payloads (chain, digest, salt, body)
-SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::bytea[]), unnest($4::bytea[]);
+INSERT INTO payloads (chain, prefix, size, salt, body)
+SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::int[]), unnest($4::bytea[]), unnest($5::bytea[]);
 
 -- name: insert_unsequenced
-INSERT INTO unsequenced (tenant, ts, tags, chains, seqs, counts)
-SELECT tenant, $6::text::timestamptz, string_to_array(tags, ' '), string_to_array(chains, ','),
-    string_to_array(seqs, ',')::bigint[], counts::jsonb
+INSERT INTO unsequenced (tenant, ts, tags, entries, size, counts)
+SELECT tenant, $6::text::timestamptz, string_to_array(tags, ' '), entries, size, counts::jsonb
 FROM (
-    SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[]), unnest($5::text[])
-) AS new (tenant, tags, chains, seqs, counts);
+    SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::text[]), unnest($4::int[]), unnest($5::text[])
+) AS new (tenant, tags, entries, size, counts);
 
--- name: get_payloads
-SELECT payloads.* FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest)
-JOIN payloads ON payloads.chain = ANY(ARRAY[wanted.chain]) AND payloads.digest = wanted.digest;
+-- name: read_blocks
+-- Those that hold some of each range, up to $4 of them, until they fill $5 bytes.
+SELECT place, seq, count, lines, bytes FROM (
+    SELECT *, sum(size) OVER (ORDER BY place, seq ROWS UNBOUNDED PRECEDING) AS bytes
+    FROM (
+        SELECT place, block.*
+        FROM unnest($1::text[], $2::bigint[], $3::bigint[]) WITH ORDINALITY AS wanted (chain, first, last, place)
+        CROSS JOIN LATERAL (
+            SELECT seq, count, size, lines FROM records
+            WHERE chain = wanted.chain AND seq >= first AND seq < last + 64 AND seq - count < last
+            ORDER BY seq LIMIT $4
+        ) AS block
+        ORDER BY place, seq LIMIT $4
+    ) AS page
+) AS sized
+WHERE bytes - size < $5 ORDER BY place, seq;
+
+-- name: read_payloads
+-- In the order asked, until they fill $3 bytes. One that is gone has a null body.
+SELECT digest, salt, body FROM (
+    SELECT place, digest, salt, body, size, sum(size) OVER (ORDER BY place ROWS UNBOUNDED PRECEDING) AS bytes
+    FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS wanted (chain, digest, place)
+    LEFT JOIN LATERAL (
+        SELECT salt, body, size FROM payloads WHERE chain = wanted.chain AND prefix = left(digest, 20) LIMIT 1
+    ) AS kept ON true
+) AS sized
+WHERE coalesce(bytes, 0) - coalesce(size, 0) < $3 ORDER BY place;
+
+-- name: log_size
+SELECT size FROM logs WHERE tenant = $1;
+
+-- name: read_segments
+SELECT start, size, entries FROM log_segments
+WHERE tenant = $1 AND start < $3 AND start >= coalesce(
+    (SELECT start FROM log_segments WHERE tenant = $1 AND start <= $2 ORDER BY start DESC LIMIT 1), 0
+);
 
 -- name: try_sequencer_lock
 SELECT pg_try_advisory_xact_lock(hashtext('foureyes'), 2);
@@ -42,11 +74,11 @@ WITH taken AS (
     DELETE FROM unsequenced WHERE id = ANY(ARRAY(SELECT id FROM unsequenced ORDER BY id LIMIT $1))
     RETURNING *
 ), placed AS (
-    SELECT *, coalesce((SELECT size FROM logs WHERE logs.tenant = taken.tenant), 0) - cardinality(seqs)
-        + sum(cardinality(seqs)) OVER (PARTITION BY tenant ORDER BY id) AS start
+    SELECT *, coalesce((SELECT logs.size FROM logs WHERE logs.tenant = taken.tenant), 0) - size
+        + sum(size) OVER (PARTITION BY tenant ORDER BY id) AS start
     FROM taken
 ), grown AS (
-    INSERT INTO logs (tenant, size) SELECT tenant, sum(cardinality(seqs)) FROM taken GROUP BY tenant
+    INSERT INTO logs (tenant, size) SELECT tenant, sum(size) FROM taken GROUP BY tenant
     ON CONFLICT (tenant) DO UPDATE SET size = logs.size + excluded.size
 ), counted AS (
     INSERT INTO activity (tenant, hour, measure, amount)
@@ -57,8 +89,8 @@ WITH taken AS (
     INSERT INTO log_tags (tenant, tag, start)
     SELECT tenant, unnest(tags), start FROM placed ON CONFLICT DO NOTHING
 )
-INSERT INTO log_segments (tenant, start, ts, chains, seqs)
-SELECT tenant, start, ts, chains, seqs FROM placed RETURNING true;
+INSERT INTO log_segments (tenant, start, ts, entries, size)
+SELECT tenant, start, ts, entries, size FROM placed RETURNING true;
 
 -- name: logs_to_offer
 -- One stretch at a time for each tenant, which is what keeps one audit agent active for it.

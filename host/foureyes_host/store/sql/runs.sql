@@ -17,7 +17,7 @@ ORDER BY name LIMIT 500;
 SELECT run.*, payloads.salt, payloads.body AS input
 FROM unnest($1::text[], $2::text[]) AS wanted (tenant, key)
 CROSS JOIN LATERAL (SELECT * FROM runs WHERE tenant = wanted.tenant AND key = wanted.key LIMIT 1) AS run
-LEFT JOIN payloads ON payloads.chain = ANY(ARRAY[run.id]) AND payloads.digest = run.request;
+LEFT JOIN payloads ON payloads.chain = ANY(ARRAY[run.id]) AND payloads.prefix = left(run.request, 20);
 
 -- name: insert_runs
 INSERT INTO runs (

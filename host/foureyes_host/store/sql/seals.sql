@@ -41,7 +41,7 @@ SELECT min(start + 0) FROM log_segments WHERE tenant || '' = $1 AND ts >= $2
     AND ts <= (SELECT ts FROM log_segments WHERE tenant || '' = $1 AND ts >= $2 ORDER BY ts LIMIT 1) + interval '5 minutes';
 
 -- name: last_position_before
-SELECT max(start + cardinality(seqs)) FROM log_segments WHERE tenant || '' = $1 AND ts < $2
+SELECT max(start + size) FROM log_segments WHERE tenant || '' = $1 AND ts < $2
     AND ts >= (SELECT ts FROM log_segments WHERE tenant || '' = $1 AND ts < $2 ORDER BY ts DESC LIMIT 1) - interval '5 minutes';
 
 -- name: segment_at

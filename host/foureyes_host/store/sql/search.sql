@@ -10,7 +10,7 @@ WHERE found.tenant = $1 AND found.tag = ($9::text[])[1] AND found.run_id < $2 AN
 ORDER BY found.run_id DESC LIMIT $8;
 
 -- name: search_segments
-SELECT found.start, (SELECT cardinality(seqs) FROM log_segments WHERE tenant = $1 AND start = found.start)
+SELECT found.start, (SELECT size FROM log_segments WHERE tenant = $1 AND start = found.start)
 FROM log_tags found
 WHERE tenant = $1 AND tag = ($2::text[])[1] AND start < $4
     AND start >= (SELECT start FROM log_segments WHERE tenant = $1 AND start <= $3 ORDER BY start DESC LIMIT 1)

@@ -15,8 +15,8 @@ SELECT runs.*, input.salt AS input_salt, input.body AS input_body, result.salt A
         WHERE steps.run_id = runs.id
     ) AS steps
 FROM runs
-LEFT JOIN LATERAL (SELECT salt, body FROM payloads WHERE chain = runs.id AND digest = runs.request LIMIT 1) AS input ON true
-LEFT JOIN LATERAL (SELECT salt, body FROM payloads WHERE chain = runs.id AND digest = runs.output LIMIT 1) AS result ON true
+LEFT JOIN LATERAL (SELECT salt, body FROM payloads WHERE chain = runs.id AND prefix = left(runs.request, 20) LIMIT 1) AS input ON true
+LEFT JOIN LATERAL (SELECT salt, body FROM payloads WHERE chain = runs.id AND prefix = left(runs.output, 20) LIMIT 1) AS result ON true
 WHERE id = $2 AND tenant || '' = $1;
 
 -- name: watched_runs
@@ -25,8 +25,11 @@ SELECT runs.*, result.salt AS output_salt, result.body AS output_body
 FROM unnest($1::text[], $2::bigint[], $3::bool[]) AS watched (id, seen, every_change)
 JOIN runs ON runs.id = ANY(ARRAY[watched.id]) AND runs.seq > watched.seen AND (every_change OR state <> 'running')
 LEFT JOIN LATERAL (
-    SELECT salt, body FROM payloads WHERE chain = runs.id AND digest = runs.output AND octet_length(body) <= 16384 LIMIT 1
+    SELECT salt, body FROM payloads WHERE chain = runs.id AND prefix = left(runs.output, 20) AND size <= 16384 LIMIT 1
 ) AS result ON true;
+
+-- name: run_to_read
+SELECT workflow, version, seq FROM runs WHERE id = $2 AND tenant || '' = $1;
 
 -- name: existing_runs
 SELECT id, workflow FROM runs WHERE id = ANY($2::text[]) AND tenant || '' = $1;
@@ -59,17 +62,17 @@ SELECT * FROM (
     SELECT place, gate.*, runs.workflow, runs.version, runs.requester, runs.progress, steps.gate,
         subject.body AS subject, subject.salt AS subject_salt, request.body AS request,
         request.salt AS request_salt, runs.request AS request_digest,
-        sum(octet_length(subject.body) + octet_length(request.body))
+        sum(subject.size + request.size)
             OVER (ORDER BY place ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
     FROM unnest($1::text[]) WITH ORDINALITY AS wanted (id, place)
     CROSS JOIN LATERAL (SELECT * FROM open_gates WHERE id = wanted.id LIMIT 1) AS gate
     JOIN runs ON runs.id = ANY(ARRAY[gate.run_id])
     JOIN steps ON steps.run_id = ANY(ARRAY[gate.run_id]) AND steps.name = gate.name AND steps.round = gate.round
     LEFT JOIN LATERAL (
-        SELECT salt, body FROM payloads WHERE chain = runs.id AND digest = steps.gate ->> 'digest' LIMIT 1
+        SELECT * FROM payloads WHERE chain = runs.id AND prefix = left(steps.gate ->> 'digest', 20) LIMIT 1
     ) AS subject ON true
     LEFT JOIN LATERAL (
-        SELECT salt, body FROM payloads WHERE chain = runs.id AND digest = runs.request LIMIT 1
+        SELECT * FROM payloads WHERE chain = runs.id AND prefix = left(runs.request, 20) LIMIT 1
     ) AS request ON true
 ) AS page
 WHERE coalesce(bytes_before, 0) < $2 ORDER BY place;
@@ -87,59 +90,11 @@ FROM (
     )
     ORDER BY id LIMIT 200
 ) AS dead
-LEFT JOIN payloads ON payloads.chain = ANY(ARRAY[coalesce(dead.run_id, $3)]) AND payloads.digest = dead.error
+LEFT JOIN payloads ON payloads.chain = ANY(ARRAY[coalesce(dead.run_id, $3)]) AND payloads.prefix = left(dead.error, 20)
 ORDER BY dead.id;
 
 -- name: states_of_deliveries
 SELECT state, effect_attempt FROM deliveries WHERE id = ANY($1::text[]);
-
--- name: read_runs
-SELECT line, salt, body FROM (
-    SELECT place, seq, line, salt, body, size, sum(size) OVER (ORDER BY place, seq ROWS UNBOUNDED PRECEDING) AS bytes
-    FROM (
-        SELECT place, record.*
-        FROM unnest($1::text[]) WITH ORDINALITY AS wanted (id, place)
-        CROSS JOIN LATERAL (
-            SELECT * FROM records
-            WHERE chain = wanted.id AND seq > CASE WHEN place = 1 THEN $2::bigint ELSE 0 END
-            ORDER BY seq LIMIT $4
-        ) AS record
-        ORDER BY place, seq LIMIT $4
-    ) AS page
-    LEFT JOIN LATERAL (
-        SELECT salt, body FROM payloads
-        WHERE $3 AND page.payload IS NOT NULL AND chain = page.chain AND digest = page.payload LIMIT 1
-    ) AS kept ON true
-    CROSS JOIN LATERAL (SELECT octet_length(line) + coalesce(octet_length(body), 0)) AS own (size)
-) AS sized
-WHERE bytes - size < $5 ORDER BY place, seq;
-
--- name: log_size
-SELECT size FROM logs WHERE tenant = $1;
-
--- name: read_log
--- A record that has been removed comes back as a null line. Positions are sorted before lines make them heavy.
-SELECT line, salt, body FROM (
-    SELECT position, line, salt, body, size, sum(size) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) AS bytes
-    FROM (
-        SELECT start + place - 1 AS position, chain, seq
-        FROM log_segments
-        CROSS JOIN LATERAL unnest(chains, seqs) WITH ORDINALITY AS entry (chain, seq, place)
-        WHERE tenant = $1 AND start < $3
-            AND start >= (SELECT start FROM log_segments WHERE tenant = $1 AND start <= $2 ORDER BY start DESC LIMIT 1)
-            AND start + place - 1 >= $2 AND start + place - 1 < $3
-        ORDER BY 1 OFFSET 0
-    ) AS entry
-    LEFT JOIN LATERAL (
-        SELECT line, payload FROM records WHERE chain = entry.chain AND seq = entry.seq LIMIT 1
-    ) AS record ON true
-    LEFT JOIN LATERAL (
-        SELECT salt, body FROM payloads
-        WHERE $4 AND record.payload IS NOT NULL AND chain = entry.chain AND digest = record.payload LIMIT 1
-    ) AS kept ON true
-    CROSS JOIN LATERAL (SELECT coalesce(octet_length(line), 0) + coalesce(octet_length(body), 0)) AS own (size)
-) AS sized
-WHERE bytes - size < $5 ORDER BY position;
 
 -- name: is_busy
 SELECT EXISTS (SELECT FROM deliveries WHERE state = 'leased')
