@@ -654,10 +654,13 @@ class ListGatesRequest(google.protobuf.message.Message):
     AFTER_FIELD_NUMBER: builtins.int
     RUN_ID_FIELD_NUMBER: builtins.int
     PAGE_SIZE_FIELD_NUMBER: builtins.int
+    BRIEF_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     after: builtins.str
     run_id: builtins.str
     page_size: builtins.int
+    brief: builtins.bool
+    """Leave out any subject or request of over 64 KiB, but for those of changes to the controls."""
     def __init__(
         self,
         *,
@@ -665,8 +668,9 @@ class ListGatesRequest(google.protobuf.message.Message):
         after: builtins.str = ...,
         run_id: builtins.str = ...,
         page_size: builtins.int = ...,
+        brief: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "page_size", b"page_size", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "brief", b"brief", "page_size", b"page_size", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
 
 Global___ListGatesRequest: typing_extensions.TypeAlias = ListGatesRequest
 
@@ -677,17 +681,21 @@ class ListInboxRequest(google.protobuf.message.Message):
     TENANT_FIELD_NUMBER: builtins.int
     AFTER_FIELD_NUMBER: builtins.int
     PAGE_SIZE_FIELD_NUMBER: builtins.int
+    BRIEF_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     after: builtins.str
     page_size: builtins.int
+    brief: builtins.bool
+    """As in ListGatesRequest."""
     def __init__(
         self,
         *,
         tenant: builtins.str = ...,
         after: builtins.str = ...,
         page_size: builtins.int = ...,
+        brief: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "page_size", b"page_size", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "brief", b"brief", "page_size", b"page_size", "tenant", b"tenant"]) -> None: ...
 
 Global___ListInboxRequest: typing_extensions.TypeAlias = ListInboxRequest
 

@@ -35,6 +35,12 @@ CONDITION_COST = 20_000_000
 SCHEMA_COST = 50_000_000
 """Of checking one value, in the same units."""
 
+MASK_CANDIDATES = 100_000
+"""How many things in one payload may look like personal data. One with more is masked whole."""
+
+BRIEF_BYTES = 64 * 1024
+"""A brief list of gates leaves out any request or plan that is larger."""
+
 STOP_GRACE_SECONDS = 5
 """How long a handler may go on after it was told to stop, before its place is given to another."""
 

@@ -1,6 +1,7 @@
 """The gates that a person can decide, and lists read a page at a time."""
 
 from foureyes import App, Escalation, limits
+from foureyes_host.api import masks
 from tests.support.payments import echo, gate_of, gated, one_step, submit, vote
 
 
@@ -74,3 +75,18 @@ async def test_gates_and_dead_letters_are_read_a_page_at_a_time(system):
     assert await checker.inbox() == gates
     assert await checker.list_gates(limit=1, after=gates[0].gate_id) == [gates[1]]
     assert await operator.list_dead_letters(limit=1, after=dead[0].id) == [dead[1]]
+
+
+async def test_a_brief_list_neither_masks_nor_sends_a_large_payload(system, monkeypatch):
+    await system.publish(gated())
+    maker, worker = await system.client("acme/maker"), await system.raw_worker()
+    checker, large = await system.client("acme/checker"), "4444 " * (limits.BRIEF_BYTES // 5 + 1)
+    await maker.submit("job", large)
+    await worker.succeed(await worker.take(), b'"for a@example.com"')
+    searched, mask = [], masks.mask
+    monkeypatch.setattr(masks, "mask", lambda body, *rest: searched.append(len(body)) or mask(body, *rest))
+
+    for [gate] in (await checker.inbox(brief=True), await checker.list_gates(brief=True)):
+        assert (gate.request, gate.subject, gate.is_altered) == (None, "for [e-mail]", False)
+    assert max(searched) < 100
+    assert [it.request for it in await checker.inbox()] == [large]

@@ -10,9 +10,10 @@ import orjson
 import pytest
 from pydantic import BaseModel, TypeAdapter
 
-from foureyes import Sensitive
+from foureyes import Sensitive, limits
 from foureyes.ids import new_id
-from foureyes.privacy.detectors import mask_text
+from foureyes.privacy import masking
+from foureyes.privacy.detectors import Detectors, mask_text
 from foureyes.privacy.masking import MARK, marked_names, mask
 from foureyes_agents.models.schemas import schema_of, sendable
 
@@ -140,6 +141,30 @@ def test_the_time_taken_follows_the_length(unit):
     start = time.process_time()
     mask_text("@" + unit * (60_000 // len(unit)))
     assert time.process_time() - start < 1
+
+
+@pytest.mark.parametrize(
+    "unit", ["4444 ", "DE89 ", "a@b.cc ", "415-555-0132 ", "+12 345 678.90, ", "secret=x "]
+)
+@pytest.mark.parametrize("strings", [1, 20])
+def test_a_payload_with_too_many_candidates_is_masked_whole_and_not_searched_on(monkeypatch, unit, strings):
+    monkeypatch.setattr(limits, "MASK_CANDIDATES", 200)
+    monkeypatch.setattr(masking, "_PIECES_AT_ONCE", 2)
+    assert b"rent" in (mask(few := orjson.dumps(["rent", *[unit * (100 // strings)] * strings])) or few)
+    assert mask(orjson.dumps(["rent", *[unit * (400 // strings)] * strings])) == b'"[masked]"'
+    assert mask_text(unit * 400) == "[masked]"
+
+
+def test_short_numbers_and_strings_are_not_searched_one_by_one(monkeypatch):
+    searched = []
+    monkeypatch.setattr(Detectors, "mask", lambda _, text: searched.append(text) or text)
+    assert mask(orjson.dumps([1, "é", [], "2024-01-15"] * 10_000)) is None
+    assert len(searched) == 5
+
+
+def test_a_find_never_runs_on_into_the_next_string():
+    body = orjson.dumps(["-----BEGIN PRIVATE KEY", "4111 1111", "1111 1111", "password:", "visible"])
+    assert orjson.loads(mask(body)) == ["[secret]", "4111 1111", "1111 1111", "password:", "visible"]
 
 
 class Address(BaseModel):

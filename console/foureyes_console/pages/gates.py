@@ -36,13 +36,13 @@ class Reasoning(NamedTuple):
 
 @page("/inbox")
 async def inbox(visit: Visit) -> Response:
-    gates = await visit.client.inbox(limit=_PAGE + 1)
+    gates = await visit.client.inbox(limit=_PAGE + 1, brief=True)
     return visit.show("inbox", gates=gates[:_PAGE], has_more=len(gates) > _PAGE, is_mine=True)
 
 
 @page("/gates")
 async def open_gates(visit: Visit) -> Response:
-    gates = await visit.client.list_gates(limit=_PAGE + 1, after=visit.text("after"))
+    gates = await visit.client.list_gates(limit=_PAGE + 1, after=visit.text("after"), brief=True)
     return visit.show("inbox", gates=gates[:_PAGE], has_more=len(gates) > _PAGE, is_mine=False)
 
 

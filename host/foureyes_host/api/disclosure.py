@@ -3,12 +3,14 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from typing import Any, get_args
 
 from google.protobuf.descriptor import Descriptor
 
+from foureyes import limits
 from foureyes.errors import FoureyesError, Refused
 from foureyes.privacy.masking import EVERYTHING
 from foureyes.records import CHANGE, EventType
@@ -23,6 +25,8 @@ from foureyes_protos import records_pb2, runs_pb2, steps_pb2
 _CARRIERS = frozenset(it.DESCRIPTOR for it in get_args(Carrier))
 _INLINE_BYTES = 32_768
 """More is searched in a thread, so that the host goes on committing."""
+_ONE_AT_A_TIME = ThreadPoolExecutor(1, "masking")
+"""For answers of over 1 MiB, which can take seconds. More threads would starve the event loop."""
 _UNKNOWN = frozenset([EVERYTHING])
 
 
@@ -36,7 +40,11 @@ async def disclose(core: Core, call: Call, rpc: str, answer: Any) -> None:
     def search() -> list[tuple[Held, dict[str, bytes | str]]]:
         return [(it, shown) for it in held if (shown := it.hidden(names.get(it.run_id, _UNKNOWN)))]
 
-    found = search() if answer.ByteSize() <= _INLINE_BYTES else await asyncio.to_thread(search)
+    if (size := answer.ByteSize()) <= _INLINE_BYTES:
+        found = search()
+    else:
+        threads = _ONE_AT_A_TIME if size > limits.MIB else None
+        found = await asyncio.get_running_loop().run_in_executor(threads, search)
     revealed = defaultdict[str, set[str]](set)
     for it, shown in found:
         if call.unmasks and it.tenant in call.caller.tenants:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from foureyes.privacy.detectors import mask_text
-from foureyes.privacy.masking import EVERYTHING, MASKED, MASKED_JSON, mask
+from foureyes.privacy.detectors import MASKED, mask_text
+from foureyes.privacy.masking import EVERYTHING, MASKED_JSON, mask
 from foureyes.records import MALFORMED, EventType
 from foureyes_protos import admin_pb2, records_pb2, runs_pb2, steps_pb2
 
@@ -64,8 +64,8 @@ class Held(NamedTuple):
             case runs_pb2.Run():
                 yield from (("input", _payload(it.input, names)), ("output", _payload(it.output, names)))
             case runs_pb2.Gate():
-                yield "subject", _payload(it.subject, names)
-                yield "request", _payload(it.request, names)
+                yield "subject", (shown_subject := _payload(it.subject, names))
+                yield "request", shown_subject if it.request == it.subject else _payload(it.request, names)
             case steps_pb2.StepInput():
                 yield "value", _payload(it.value, names)
             case runs_pb2.DeadLetter() if it.error:

@@ -235,15 +235,22 @@ class Client(Search, Operations, Administration):
             raise Conflict(f"The change was not applied. {cause or run.detail}")
         return run
 
-    async def list_gates(self, run_id: str = "", *, limit: int | None = None, after: str = "") -> list[Gate]:
-        """The open gates, of one run or of all, by id, from the one that follows `after`."""
-        request = self._message(runs_pb2.ListGatesRequest, run_id=run_id, after=after, page_size=limit)
+    async def list_gates(
+        self, run_id: str = "", *, limit: int | None = None, after: str = "", brief: bool = False
+    ) -> list[Gate]:
+        """The open gates, of one run or of all, by id, from the one that follows `after`.
+
+        With `brief`, which suits a list, a `request` or `subject` of over 64 KiB is `None`.
+        """
+        request = self._message(
+            runs_pb2.ListGatesRequest, run_id=run_id, after=after, page_size=limit, brief=brief
+        )
         gates = await self._list(self._connection.gates.ListGates, request, "gates", limit)
         return [decode.gate(gate) for gate in gates]
 
-    async def inbox(self, *, limit: int = 50) -> list[Gate]:
+    async def inbox(self, *, limit: int = 50, brief: bool = False) -> list[Gate]:
         """The open gates at which the caller may vote: the soonest to escalate or expire, then the oldest."""
-        request = self._message(runs_pb2.ListInboxRequest, page_size=limit)
+        request = self._message(runs_pb2.ListInboxRequest, page_size=limit, brief=brief)
         gates = await self._list(self._connection.gates.ListInbox, request, "gates", limit)
         return [decode.gate(gate) for gate in gates]
 

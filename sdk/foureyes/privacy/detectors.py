@@ -5,7 +5,10 @@ A pattern that can run on starts only where its run of characters does, and neve
 
 import re
 import string
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache
+
+from foureyes import limits
 
 _Find = tuple[int, int, str]
 """Where it starts and ends, and what is shown instead."""
@@ -35,9 +38,9 @@ _IBAN_LENGTHS = {
     for country in countries.split()
 }
 
-_SPACES = str.maketrans("\u00a0\u2007\u2009\u202f\u2010\u2011\u2012\u2013", "    ----")
+_ODD_SPACE, _ODD_DASH = re.compile("[\u00a0\u2007\u2009\u202f]"), re.compile("[\u2010-\u2013]")
 _START, _END = r"(?<![0-9A-Za-z])(?<![0-9]\.)", r"(?![0-9A-Za-z]|\.[0-9])"
-_CARD_START = re.compile(rf"{_START}(?:[3-6][0-9]|2[2-7])[0-9]{{2}}")
+_CARD_START = re.compile(rf"{_START}(?:[3-6][0-9]|2[2-7])[0-9]{{2}}(?=[0-9]{{9}}|[ -][0-9]{{4}}[0-9 -]{{6}})")
 _CARD_RESTS = [
     re.compile(rest + _END, re.ASCII)
     for rest in (
@@ -48,7 +51,9 @@ _CARD_RESTS = [
     )
 ]
 _IBAN_START = re.compile(r"(?<![0-9A-Za-z])([A-Za-z]{2})[0-9]{2}(-?)")
-_EMAIL = re.compile(r"(?<![\w.%+-])(?:[\w.%+-]++')?[\w.%+-]++(?:#(?i:ext)#)?@(?:[\w-]++\.)+[^\W\d_]{2,}+")
+_EMAIL = re.compile(
+    r"(?<![\w.%+-])(?:[\w.%+-]++')?[\w.%+-]++(?:#(?i:ext)#)?@(?:[\w-]++\.){1,126}[^\W\d_]{2,}+"
+)
 _PHONE = re.compile(
     r"(?<![\w+])(?:\+[1-9](?:[ ().-]{0,2}\d){8,14}+(?!\d|\.\d|,\d\d\b)"
     r"|(?<![.-])(?:1-)?(?:\([2-9]\d\d\) ?\d{3}[ -]|[2-9]\d\d([.-])\d{3}\1)\d{4}(?!\w|[.-]\d))"
@@ -68,7 +73,7 @@ _SECRETS = [
         r"(?<![\w-])(?:fe_[0-9A-Za-z]++_[0-9a-f]{32,}+|(?:sk|glpat|xox[abeprs])-[\w-]{20,}+"
         r"|(?:[sr]k_(?:live|test)|gh[opsur]|github_pat)_\w{16,}+|A[KS]IA[0-9A-Z]{16}\b|AIza[\w-]{35}"
         r"|eyJ[\w-]++\.[\w-]++\.[\w-]*+)",
-        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)",
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{0,40}-----|(?=\n\ud800)|\Z)",
         r"\b(?i:bearer) (?P<it>[\w.~+/=-]{20,}+)",
         r"://[^\s:/@]*+:(?P<it>[^\s/@]++)@",
         rf"""{_SECRET_WORD}["']? {{0,3}}[:=] {{0,3}}(?P<it>"[^"\n]{{1,200}}+"|'[^'\n]{{1,200}}+'|\S++)""",
@@ -95,57 +100,109 @@ _SHAPES = bytes(
     ord("0" if it in string.digits else "a" if it in string.ascii_letters else " ")
     for it in map(chr, range(256))
 )
+_DIGITS = bytes.maketrans(string.digits.encode(), bytes(range(10)))
+_DOUBLED = bytes.maketrans(string.digits.encode(), bytes([0, 2, 4, 6, 8, 1, 3, 5, 7, 9]))
+_IBAN_DIGITS = str.maketrans({it: str(int(it, 36)) for it in string.ascii_letters} | dict.fromkeys(" -"))
+_BETWEEN = "\n\ud800\n"
+"""No find crosses this, and no JSON string holds it."""
+
+MASKED = "[masked]"
+
+
+class TooManyCandidates(Exception):
+    """More looks like personal data than may be checked, so none of the text may be shown."""
+
+
+class Detectors:
+    """Masks the texts of one payload, which share one limit on the work.
+
+    `spared` are principals, which may hold what looks like an e-mail address or a number.
+    """
+
+    def __init__(self, spared: Collection[str] = ()) -> None:
+        self._spared = spared
+        self._candidates = 0
+
+    def mask_each(self, strings: Iterable[str]) -> list[str]:
+        """For strings from JSON. One search of them all costs far less than a search of each."""
+        return self.mask(_BETWEEN.join(strings)).split(_BETWEEN)
+
+    def mask(self, text: str) -> str:
+        plain = text if text.isascii() else _ODD_SPACE.sub(" ", _ODD_DASH.sub("-", text))
+        finds = []
+        for detector in _needed(plain.encode(errors="replace")):
+            for find in detector(plain):
+                self._candidates += 1
+                if self._candidates > limits.MASK_CANDIDATES:
+                    raise TooManyCandidates
+                if find and not any(_is_within(name, plain, find) for name in self._spared):
+                    finds.append(find)
+        if not finds:
+            return text
+        parts, done = [], 0
+        for start, end, shown in sorted(finds, key=lambda it: (it[0], -it[1])):
+            if end > done:
+                parts += [text[done:start], shown]
+                done = end
+        return "".join([*parts, text[done:]])
+
+
+def mask_text(text: str, spared: Collection[str] = ()) -> str:
+    try:
+        return Detectors(spared).mask(text)
+    except TooManyCandidates:
+        return MASKED
 
 
 def may_hold(text: bytes) -> bool:
     """A quick look at UTF-8. Where it says no, `mask_text` would change nothing."""
-    return (
-        b"@" in text
-        or not text.isascii()
-        or b"00000000" in text.translate(_SHAPES, b" ()./-")
-        or b" aa00" in b" " + text.translate(_SHAPES)
-        or any(map(text.lower().__contains__, _SECRET_SIGNS))
-    )
+    return not text.isascii() or bool(_needed(text))
 
 
-def mask_text(text: str, spared: Collection[str] = ()) -> str:
-    """`spared` are principals, which may hold what looks like an e-mail address or a number."""
-    if not may_hold(text.encode(errors="replace")):
-        return text
-    plain = text if text.isascii() else text.translate(_SPACES)
-    finds = [*_secrets(plain), *_ibans(plain), *_cards(plain), *_emails(plain), *_phones(plain)]
-    finds = [it for it in finds if not any(_is_within(name, plain, it) for name in spared)]
-    parts, done = [], 0
-    for start, end, shown in sorted(finds, key=lambda it: (it[0], -it[1])):
-        if end > done:
-            parts += [text[done:start], shown]
-            done = end
-    return "".join([*parts, text[done:]])
+def _needed(text: bytes) -> list[Callable[[str], Iterator[_Find | None]]]:
+    """The detectors that could find something here. They yield `None` for a candidate that fails."""
+    needed: list[Callable[[str], Iterator[_Find | None]]] = []
+    if any(map(text.lower().__contains__, _SECRET_SIGNS)):
+        needed.append(_secrets)
+    if b" aa00" in b" " + text.translate(_SHAPES):
+        needed.append(_ibans)
+    if has_number := b"00000000" in text.translate(_SHAPES, b" ()./-"):
+        needed.append(_cards)
+    if b"@" in text:
+        needed.append(_emails)
+    if has_number:
+        needed.append(_phones)
+    return needed
 
 
-def _cards(text: str) -> Iterator[_Find]:
+def _cards(text: str) -> Iterator[_Find | None]:
     for start in _CARD_START.finditer(text):
-        for rest in filter(None, (it.match(text, start.end()) for it in _CARD_RESTS)):
-            digits = re.sub("[ -]", "", start[0] + rest[0])
-            if _passes_luhn(digits):
-                yield start.start(), rest.end(), f"[card ending {digits[-4:]}]"
-                break
+        yield _card_at(text, start)
 
 
-def _passes_luhn(digits: str) -> bool:
-    doubled = (sum(divmod(2 * int(it), 10)) for it in digits[-2::-2])
-    return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
+def _card_at(text: str, start: re.Match[str]) -> _Find | None:
+    for pattern in _CARD_RESTS:
+        if rest := pattern.match(text, start.end()):
+            digits = (start[0] + rest[0]).encode().translate(None, b" -")
+            if sum(digits[::-2].translate(_DIGITS) + digits[-2::-2].translate(_DOUBLED)) % 10 == 0:  # Luhn
+                return start.start(), rest.end(), f"[card ending {digits[-4:].decode()}]"
+    return None
 
 
-def _ibans(text: str) -> Iterator[_Find]:
+def _ibans(text: str) -> Iterator[_Find | None]:
     for start in _IBAN_START.finditer(text):
         if length := _IBAN_LENGTHS.get(start[1].upper()):
-            # Dashes count only where they begin at once, or a UUID could pass.
-            pattern = rf"(?:[ {start[2]}]?[0-9A-Za-z]){{{length - 4}}}(?![0-9A-Za-z])"
-            if rest := re.compile(pattern).match(text, start.end()):
-                account = re.sub("[ -]", "", rest[0])
-                if int("".join(str(int(it, 36)) for it in account + start[0][:4])) % 97 == 1:
-                    yield start.start(), rest.end(), f"[IBAN ending {account[-4:]}]"
+            rest = _iban_rest(length, start[2]).match(text, start.end())
+            if rest and int((rest[0] + start[0]).translate(_IBAN_DIGITS)) % 97 == 1:
+                yield start.start(), rest.end(), f"[IBAN ending {re.sub('[ -]', '', rest[0])[-4:]}]"
+            else:
+                yield None
+
+
+@cache
+def _iban_rest(length: int, dash: str) -> re.Pattern[str]:
+    """Dashes count only where they begin at once, or a UUID could pass."""
+    return re.compile(rf"(?:[ {dash}]?[0-9A-Za-z]){{{length - 4}}}(?![0-9A-Za-z])")
 
 
 def _is_within(name: str, text: str, find: _Find) -> bool:
@@ -155,14 +212,12 @@ def _is_within(name: str, text: str, find: _Find) -> bool:
 
 
 def _emails(text: str) -> Iterator[_Find]:
-    if "@" in text:
-        yield from ((*it.span(), "[e-mail]") for it in _EMAIL.finditer(text))
+    return ((*it.span(), "[e-mail]") for it in _EMAIL.finditer(text))
 
 
-def _phones(text: str) -> Iterator[_Find]:
+def _phones(text: str) -> Iterator[_Find | None]:
     for it in _PHONE.finditer(text):
-        if not _SIGNED_AMOUNT.fullmatch(it[0]):
-            yield *it.span("it" if it["it"] else 0), "[phone]"
+        yield None if _SIGNED_AMOUNT.fullmatch(it[0]) else (*it.span("it" if it["it"] else 0), "[phone]")
 
 
 def _secrets(text: str) -> Iterator[_Find]:

@@ -3,19 +3,25 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import orjson
 
-from foureyes.privacy.detectors import SECRET_NAME, mask_text, may_hold
+from foureyes.privacy.detectors import MASKED, SECRET_NAME, Detectors, TooManyCandidates, mask_text, may_hold
 
 MARK = "x-sensitive"
 EVERYTHING = "*"
 """Among the names of sensitive fields, stands for each payload as a whole."""
-MASKED = "[masked]"
 MASKED_JSON = orjson.dumps(MASKED)
 
-_TOKEN = re.compile(rb'("(?:[^"\\]++|\\.)*+")(\s*+:)?|[\[\]{}]|[^\s,"\[\]{}]++')
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_TOKEN = re.compile(rb"(%s)(\s*+:\s*+)?|(?<![\w.+-])[0-9]{13,19}+(?![\w.])" % _STRING)
+"""A string, which may be a key, or a number as long as a card's. Nothing else can hold a find."""
+_SCALAR = re.compile(rb"[\w.+-]++")
+_STRING_OR_BRACKET = re.compile(rb"%s|[\[\]{}]" % _STRING)
+_SHORTEST_FIND = len("a@b.cc")
+_PIECES_AT_ONCE = 2_000
 _DEPTHS = {b"{": 1, b"[": 1, b"}": -1, b"]": -1}
 _APPLICATORS = ("anyOf", "oneOf", "allOf", "items", "prefixItems", "additionalProperties", "propertyNames")
 
@@ -88,6 +94,7 @@ def mask(body: bytes, names: Collection[str] = (), spared: Collection[str] = ())
     """JSON with the fields of these names and the detectors' finds hidden, or `None` if there are none.
 
     All else keeps its bytes. A body that is not JSON is read as text, and comes back as a JSON string.
+    One with too many candidates to check is hidden whole.
     """
     if EVERYTHING in names:
         return MASKED_JSON
@@ -99,31 +106,53 @@ def mask(body: bytes, names: Collection[str] = (), spared: Collection[str] = ())
         text = body.decode(errors="replace")
         return None if (shown := mask_text(text, spared)) == text else orjson.dumps(shown)
     parts, done = [], 0
-    for start, end, replacement in _edits(body, names, spared):
-        parts += [body[done:start], replacement]
-        done = end
+    try:
+        for start, end, replacement in _edits(body, names, Detectors(spared)):
+            parts += [body[done:start], replacement]
+            done = end
+    except TooManyCandidates:
+        return MASKED_JSON
     return b"".join([*parts, body[done:]]) if parts else None
 
 
-def _edits(body: bytes, names: Collection[str], spared: Collection[str]) -> Iterator[tuple[int, int, bytes]]:
-    """By token, since parsing would round long numbers and overlook the first of two equal keys."""
-    tokens, key, masked_keys = _TOKEN.finditer(body), None, Counter[str]()
-    for token in tokens:
-        field, key = key, None
-        if field is not None and field in names and token[0] != b"null":
-            depth, last = _DEPTHS.get(token[0], 0), token
-            while depth:
-                last = next(tokens)
-                depth += _DEPTHS.get(last[0], 0)
-            yield token.start(), last.end(), MASKED_JSON
-        elif token[1]:
-            text = orjson.loads(token[1])
-            shown = "[secret]" if text and field and SECRET_NAME.search(field) else mask_text(text, spared)
-            key = text if token[2] else None
-            if shown != text:
-                if token[2]:  # two keys must not become one
+def _edits(body: bytes, names: Collection[str], detectors: Detectors) -> Iterator[tuple[int, int, bytes]]:
+    pieces, masked_keys = _pieces(body, names), Counter[str]()
+    while some := list(islice(pieces, _PIECES_AT_ONCE)):
+        searched = detectors.mask_each([text for _, _, text, _, _ in some])
+        for (start, end, text, is_key, instead), shown in zip(some, searched, strict=True):
+            if (shown := instead or shown) != text:
+                if is_key:  # two keys must not become one
                     masked_keys[shown] += 1
                     shown += f" {masked_keys[shown]}" * (masked_keys[shown] > 1)
-                yield *token.span(1), orjson.dumps(shown)
-        elif token[0].isdigit() and (shown := mask_text(token[0].decode())) != token[0].decode():
-            yield *token.span(), orjson.dumps(shown)
+                yield start, end, orjson.dumps(shown)
+
+
+def _pieces(body: bytes, names: Collection[str]) -> Iterator[tuple[int, int, str, bool, str]]:
+    """Each one's start, end and text, whether it is a key, and what replaces it if its field is hidden.
+
+    By token, since parsing would round long numbers and overlook the first of two equal keys.
+    """
+    at, key, value_at = 0, "", -1
+    while token := _TOKEN.search(body, at):
+        start, at = token.span()
+        string, colon = token.groups()
+        text = orjson.loads(string) if string else token[0].decode()
+        if colon:
+            yield start, token.end(1), text, True, ""
+            key, value_at = text, at
+            if key in names and not body.startswith(b"null", at):
+                yield value_at, (at := _end_of_value(body, at)), "", False, MASKED
+        elif start == value_at and string and text and SECRET_NAME.search(key):
+            yield start, at, text, False, "[secret]"
+        elif len(text) >= _SHORTEST_FIND:
+            yield start, at, text, False, ""
+
+
+def _end_of_value(body: bytes, start: int) -> int:
+    if scalar := _SCALAR.match(body, start):
+        return scalar.end()
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(body, start):
+        if not (depth := depth + _DEPTHS.get(token[0], 0)):
+            return token.end()
+    return len(body)

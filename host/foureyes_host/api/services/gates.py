@@ -11,6 +11,7 @@ from foureyes.engine.eligibility import Panel, amounts_in
 from foureyes.engine.state import Choice, Voter
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.ids import StepId
+from foureyes.records import CHANGE
 from foureyes.workflow.definition import GateNode
 from foureyes_host.access import Caller
 from foureyes_host.api.call import Call
@@ -52,7 +53,7 @@ class Gates:
         ids = [id for id, workflow in rows if call.caller.may_see(tenant, workflow)]
         gates, reached = await self._read(self._db, call.caller, tenant, ids[:size])
         last = ids[reached - 1] if reached < len(ids) else rows[-1]["id"] if len(rows) == _PAGE else ""
-        return runs_pb2.ListGatesResponse(gates=gates, next=last)
+        return runs_pb2.ListGatesResponse(gates=map(_brief, gates) if request.brief else gates, next=last)
 
     async def ListInbox(self, request: runs_pb2.ListInboxRequest, call: Call) -> runs_pb2.ListGatesResponse:
         tenant, caller = call.tenant(request.tenant), call.caller
@@ -61,7 +62,8 @@ class Gates:
         groups = as_voter(controls, caller.principal, caller.grant_in(tenant)).groups
         rows = await self._db.fetch("list_inbox", tenant, groups, caller.principal, *after, size, _EXAMINED)
         gates, reached = await self._read(self._db, caller, tenant, [row["gate_id"] for row in rows])
-        response = runs_pb2.ListGatesResponse(gates=[it for it in gates if it.may_reject])
+        gates = [_brief(it) if request.brief else it for it in gates if it.may_reject]
+        response = runs_pb2.ListGatesResponse(gates=gates)
         if reached < len(rows) or len(rows) == size:
             due_at, opened_at, id = rows[reached - 1]
             response.next = f"{timestamp(due_at)} {timestamp(opened_at)} {id}"
@@ -105,6 +107,14 @@ class Gates:
         if is_repeated:
             answer.unchanged = "You had cast this vote already, and its first reason stands."
         return answer
+
+
+def _brief(gate: runs_pb2.Gate) -> runs_pb2.Gate:
+    """A payload is left out whole, since masking could miss what a cut had split. No change is masked."""
+    for field in ("subject", "request"):
+        if gate.workflow != CHANGE and len(getattr(gate, field)) > limits.BRIEF_BYTES:
+            setattr(gate, field, b"")
+    return gate
 
 
 def _place(after: str) -> tuple[datetime, datetime, str]:
