@@ -109,14 +109,12 @@ async def test_a_full_queue_of_commands_pushes_back_and_loses_nothing(system, mo
     assert system.host.core.pushback.refused["", "commands"] and await count_runs(system) == 30
 
 
-async def test_large_requests_are_pushed_back_while_small_ones_pass(system):
-    await system.publish(one_step())
-    maker = await system.client("acme/maker", patience=0)
+async def test_large_requests_with_no_payload_are_pushed_back_while_small_ones_pass(system):
+    operator = await system.client("acme/operator", patience=0)
     with system.host.core.pushback.holding(pushback._REQUEST_BYTES):
         with pytest.raises(Overloaded, match="large requests"):
-            await maker.submit("job", "x" * 100_000)
-        await maker.submit("job", "x")
-    await maker.submit("job", "x" * 100_000)
+            await operator.halt(reason="x" * 100_000)
+        await operator.halt(reason="x")
 
 
 async def test_a_request_is_not_read_until_its_key_is_known(system):

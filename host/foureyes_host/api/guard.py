@@ -1,17 +1,20 @@
 """Every RPC behind the same guard: authenticate, check the role, record a refusal, and mask the answer."""
 
+import asyncio
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any
 
-from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.descriptor import Descriptor, MethodDescriptor
 
+from foureyes import limits
 from foureyes.errors import FoureyesError, Refused
 from foureyes.telemetry import logs
 from foureyes_host.access import RULES, UNMASK
 from foureyes_host.api.call import Call
 from foureyes_host.api.disclosure import disclose
+from foureyes_host.api.intake import Intake, file_parts
 from foureyes_host.core import Core
 from foureyes_host.store.database import explain
 
@@ -19,13 +22,20 @@ _log = logs.get_logger()
 
 Headers = Iterable[tuple[str, str | bytes]]
 
+_USUAL_MOST = limits.FRAME_BYTES + limits.PAYLOAD_BYTES
+"""Of a request from the SDK."""
+_TURN_SECONDS = 50
+"""Within a client's deadline, past which it would take the host for dead."""
+
 
 class Route:
     """One RPC. Its only errors are `FoureyesError`s."""
 
-    def __init__(self, core: Core, service: object, method: MethodDescriptor) -> None:
+    def __init__(self, core: Core, intake: Intake, service: object, method: MethodDescriptor) -> None:
         self.method = method
         self._core = core
+        self._intake = intake
+        self._has_payload = _has_bytes(method.input_type)
         self._roles = RULES[method.name]
         self._handler = getattr(service, method.name)
 
@@ -34,20 +44,29 @@ class Route:
     ) -> Any:
         """The request is read only once its caller is admitted, so that a stranger's costs no memory."""
         async with self._guard(headers, admits_workers) as call:
-            request = await read()
-            with self._core.pushback.holding(request.ByteSize()):
-                response = await self._handler(request, call)
+            if self._has_payload:
+                response = await self._answer_in_turn(read, call)
+            else:
+                request = await read()
+                with self._core.pushback.holding(request.ByteSize()):
+                    response = await self._handler(request, call)
             await disclose(self._core, call, self.method.name, response)
             return response
+
+    async def _answer_in_turn(self, read: Callable[[], Awaitable[Any]], call: Call) -> Any:
+        with self._intake.share(call.key, _USUAL_MOST) as share:
+            if not (share.turn.done() or (await asyncio.wait([share.turn], timeout=_TURN_SECONDS))[0]):
+                raise self._core.pushback.refuse("memory", "The host holds as many large requests as it may.")
+            return await self._handler(await share.read(read), call)
 
     async def stream(
         self, requests: AsyncIterator[Any], headers: Headers, admits_workers: bool = True
     ) -> AsyncGenerator[Any, None]:
-        async with (
-            self._guard(headers, admits_workers) as call,
-            aclosing(self._handler(requests, call)) as responses,
-        ):
-            async for response in responses:
+        async with self._guard(headers, admits_workers) as call, AsyncExitStack() as exits:
+            if self.method.name == "Upload":  # other streams are mostly idle, and limit their own reading
+                parts = file_parts(self._intake, call.key, requests.__anext__)
+                requests = await exits.enter_async_context(aclosing(parts))
+            async for response in await exits.enter_async_context(aclosing(self._handler(requests, call))):
                 await disclose(self._core, call, self.method.name, response)
                 yield response
 
@@ -78,6 +97,14 @@ class Route:
             if (told := explain(error)) is None:
                 _log.error("call.failed", call=self.method.name, exc_info=error)
             raise told or FoureyesError("The host failed on this. Its log has the cause.") from None
+
+
+def _has_bytes(kind: Descriptor, above: frozenset[Descriptor] = frozenset()) -> bool:
+    """Payloads travel as bytes, so no new call can be left out of the intake."""
+    inner = {it.message_type for it in kind.fields if it.message_type} - above
+    return any(it.type == it.TYPE_BYTES for it in kind.fields) or any(
+        _has_bytes(it, above | {kind}) for it in inner
+    )
 
 
 def _token(headers: Mapping[str, str | bytes]) -> str:

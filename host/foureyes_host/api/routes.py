@@ -7,6 +7,7 @@ from autogen_ext.runtimes.grpc.protos import agent_worker_pb2
 
 from foureyes_host.api.autogen.service import AgentRpc
 from foureyes_host.api.guard import Route
+from foureyes_host.api.intake import Intake
 from foureyes_host.api.services.dead_letters import DeadLetters
 from foureyes_host.api.services.erasure import Retention
 from foureyes_host.api.services.files import Files
@@ -37,8 +38,9 @@ _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
 
 
 def routes(core: Core) -> Iterator[Route]:
+    intake = Intake()
     for module, kinds in _SERVICES.items():
         services = {type(service).__name__: service for service in (kind(core) for kind in kinds)}
         for name, descriptor in module.DESCRIPTOR.services_by_name.items():
             for method in descriptor.methods:
-                yield Route(core, services[name], method)
+                yield Route(core, intake, services[name], method)

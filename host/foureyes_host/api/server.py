@@ -2,8 +2,10 @@
 
 import asyncio
 import signal
+import sys
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import grpc
@@ -32,6 +34,7 @@ _STATUS = {True: health_pb2.HealthCheckResponse.SERVING, False: health_pb2.Healt
 
 _OPTIONS = [
     ("grpc.max_receive_message_length", limits.REQUEST_BYTES),
+    ("grpc.http2.bdp_probe", 0),  # or windows grow, and gRPC buffers megabytes of each unread request
     ("grpc.max_metadata_size", wire.TOKEN_CHARS + 8192),
     ("grpc.absolute_max_metadata_size", wire.TOKEN_CHARS + 16_384),
     ("grpc.so_reuseport", 0),  # or a second host on this port would silently take half of the calls
@@ -42,25 +45,34 @@ _OPTIONS = [
 ]
 
 
+async def _read(context: "grpc.aio.ServicerContext[Any, Any]") -> Any:
+    if (request := await context.read()) is grpc.aio.EOF:
+        raise InvalidInput("The call ended before its request, or that is too large.")
+    return request
+
+
+async def _requests(context: "grpc.aio.ServicerContext[Any, Any]") -> AsyncIterator[Any]:
+    """gRPC's own iterator would keep each request in memory until the next has come."""
+    with suppress(InvalidInput):
+        while True:
+            yield await _read(context)
+
+
 def _handler(route: Route, certifies_workers: bool) -> "grpc.RpcMethodHandler[Any, Any]":
     def admits_workers(context: "grpc.aio.ServicerContext[Any, Any]") -> bool:
         """Only the workers' listener asks for a certificate, and it accepts none that it cannot verify."""
         return not certifies_workers or "x509_pem_cert" in context.auth_context()
 
     async def unary(_: object, context: "grpc.aio.ServicerContext[Any, Any]") -> Any:
-        async def read() -> Any:
-            if (request := await context.read()) is grpc.aio.EOF:
-                raise InvalidInput("The call ended before its request, or that is too large.")
-            return request
-
         try:
-            return await route.unary(read, context.invocation_metadata() or (), admits_workers(context))
+            headers = context.invocation_metadata() or ()
+            return await route.unary(partial(_read, context), headers, admits_workers(context))
         except FoureyesError as error:
             await context.abort(*wire.status_of(error))
 
-    async def stream(requests: AsyncIterator[Any], context: "grpc.aio.ServicerContext[Any, Any]") -> None:
+    async def stream(_: object, context: "grpc.aio.ServicerContext[Any, Any]") -> None:
         try:
-            headers = context.invocation_metadata() or ()
+            headers, requests = context.invocation_metadata() or (), _requests(context)
             async with aclosing(route.stream(requests, headers, admits_workers(context))) as responses:
                 async for response in responses:
                     await context.write(response)
@@ -128,6 +140,8 @@ async def _report_health(core: Core, checks: "health.aio.HealthServicer") -> Non
 
 async def serve(settings: HostSettings) -> None:
     """Run a host until SIGTERM or SIGINT."""
+    # While a thread masks, the event loop waits this long for the GIL after each system call, not 5 ms.
+    sys.setswitchinterval(0.0005)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -22,7 +22,7 @@ from foureyes_protos import workers_pb2
 _Operation = workers_pb2.Operation
 
 _PREFETCH = 64
-_UNCONFIRMED_PUBLISHES = 256
+_UNCONFIRMED_PUBLISHES, _UNCONFIRMED_BYTES = 256, 8 * limits.MIB
 _MESSAGE_BYTES = 4 * limits.MIB
 """gRPC's default limit. A stock runtime that is sent more goes deaf."""
 _QUIET_SECONDS = 0.25
@@ -43,7 +43,8 @@ class Proxy:
         """The calls that it has been sent and has not answered, by request id."""
         self._calling: dict[str, workers_pb2.Send] = {}
         self._responses: deque[stock.Message] = deque()
-        self._unconfirmed: set[asyncio.Task[None]] = set()
+        self._unconfirmed: dict[asyncio.Task[None], int] = {}
+        """With the size of each one's operation."""
         self._wake = asyncio.Event()
         self.is_attached = False
 
@@ -168,7 +169,10 @@ class Proxy:
                 self._call(message.request)
             elif lease := self._asked.pop(message.response.request_id, None):
                 self._report(lease, translate.report_from(message.response, lease))
-            if len(self._unconfirmed) >= _UNCONFIRMED_PUBLISHES:
+            while (
+                len(self._unconfirmed) >= _UNCONFIRMED_PUBLISHES
+                or sum(self._unconfirmed.values()) > _UNCONFIRMED_BYTES
+            ):
                 await asyncio.wait(self._unconfirmed, return_when=asyncio.FIRST_COMPLETED)
 
     def _call(self, request: stock.RpcRequest) -> None:
@@ -209,8 +213,8 @@ class Proxy:
                     await self._refuse(Refused(error.message))
 
         task = asyncio.create_task(see_through())
-        self._unconfirmed.add(task)
-        task.add_done_callback(self._unconfirmed.discard)
+        self._unconfirmed[task] = operation.ByteSize()
+        task.add_done_callback(self._unconfirmed.pop)
 
     async def close(self) -> None:
         """Commit what it has published, hand back what it had not taken or answered, and cancel its calls."""

@@ -14,6 +14,7 @@ from foureyes_host.api.autogen.proxy import Proxy
 from foureyes_host.api.call import Call
 from foureyes_host.api.channel import connect_within
 from foureyes_host.api.guard import Route
+from foureyes_host.api.intake import Intake
 from foureyes_host.api.services.workers import Workers
 from foureyes_host.core import Core
 from foureyes_host.store.directory import load_directories
@@ -37,7 +38,7 @@ class AgentRpc:
     def __init__(self, core: Core) -> None:
         self._core = core
         connect = workers_pb2.DESCRIPTOR.services_by_name["Workers"].methods_by_name["Connect"]
-        self._route = Route(core, _WithoutStages(core), connect)
+        self._route = Route(core, Intake(), _WithoutStages(core), connect)
         self._proxies: dict[tuple[str, str], tuple[Proxy, asyncio.Event]] = {}
 
     def _proxy(self, call: Call) -> tuple[Proxy, asyncio.Event]:

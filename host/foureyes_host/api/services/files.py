@@ -36,10 +36,14 @@ class Files:
             step = await _held_step(self._db, call, tenant, first.lease)
         else:
             call.caller.require(MAY_SUBMIT, "Upload")
-        stored = await self._store(tenant, first, requests)
+        lease = workers_pb2.Lease()
+        lease.CopyFrom(first.lease)
+        storing = self._store(tenant, first, requests)
+        del first  # an upload that waits for its next part must hold none
+        stored = await storing
         if step:
             holder = Session(call.caller, step.worker or "", lambda _: None)
-            await self._core.commits.submit(SaveFile(holder, first.lease, stored.sha256, stored.size))
+            await self._core.commits.submit(SaveFile(holder, lease, stored.sha256, stored.size))
         yield stored
 
     async def _store(
@@ -63,6 +67,7 @@ class Files:
             count += 1
             if part.is_last:
                 break
+            del part, data
             part = await _next_part(rest)
         sha256 = digest.hexdigest()
         async with self._db.transaction() as db:

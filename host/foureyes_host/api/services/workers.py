@@ -1,8 +1,9 @@
 """A runtime's stream: its operations become commands, and their outcomes and its deliveries go back."""
 
 import asyncio
+import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any
 
@@ -30,6 +31,9 @@ from foureyes_host.store.sends import Reply
 from foureyes_protos import common_pb2, workers_pb2
 
 _ACK_SECONDS = 0.05
+_PAUSE_SECONDS = 2
+_UNCOMMITTED_BYTES = 8 * limits.MIB
+"""Past this, a stream is read slowly, so that its large results wait with the worker."""
 
 
 class Workers:
@@ -74,6 +78,8 @@ class _Stream:
         self._lost: list[workers_pb2.Lease] = []
         self._replies: set[Watch] = set()
         self._refusals: set[asyncio.Task[None]] = set()
+        self._uncommitted: dict[int, int] = {}
+        """The size of each operation whose command is under way."""
         self._outage: Unavailable | None = None
         self.wake = asyncio.Event()
         core.roster.note(self._session)
@@ -89,6 +95,21 @@ class _Stream:
             self._core.hand_out()
             await until_read(self._acks)
             await self.pacing.until_room()
+            await self._pause_until(lambda: sum(self._uncommitted.values()) <= _UNCOMMITTED_BYTES)
+        await self._hand_over()
+
+    async def _hand_over(self) -> None:
+        """The runtime is moving to another host. A delivery that it never got would wait out its lease."""
+        dispatcher, sent = self._core.dispatcher, asyncio.Event()
+        dispatcher.close(self._session)
+        dispatcher.unsent.after(sent.set)
+        await self._pause_until(lambda: sent.is_set() and not self._uncommitted)
+
+    async def _pause_until(self, condition: Callable[[], bool]) -> None:
+        """For a small part of a lease at most, since no heartbeat is heard meanwhile."""
+        deadline = time.monotonic() + min(self._core.settings.lease_seconds / 6, _PAUSE_SECONDS)
+        while not condition() and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
 
     def take(self) -> workers_pb2.HostFrame | None:
         if self._outage:
@@ -135,6 +156,8 @@ class _Stream:
             self._acknowledge(workers_pb2.Ack(id=operation.id, error=wire.to_error(error)))
         except FoureyesError as error:
             self._refuse(operation.id, kind, error)
+        else:
+            self._uncommitted[operation.id] = command.size
 
     def _submit(self, id: int, kind: str, command: Command[Any], tenant: str) -> None:
         self._core.commits.submit(command, tenant).add_done_callback(partial(self._committed, id, kind))
@@ -199,6 +222,7 @@ class _Stream:
         raise InvalidInput("The host does not know this operation. Upgrade it.")
 
     def _committed(self, id: int, kind: str, answer: asyncio.Future[Any]) -> None:
+        self._uncommitted.pop(id, None)
         error = answer.exception()
         if isinstance(error, FoureyesError):
             self._refuse(id, kind, error)
