@@ -131,6 +131,10 @@ class Connection:
         if len(self._hosts) > 1:
             await self.call(self.keys.WhoAmI, common_pb2.Empty())
 
+    async def until_moved(self, address: str) -> None:
+        """Until calls have gone back from that host to one that is earlier in the list."""
+        await self._hosts.until_moved(address)
+
     def answered(self) -> None:
         self._has_answered = True
         self._hosts.failed.clear()

@@ -55,6 +55,7 @@ class Link:
         self._offer: workers_pb2.Offer | None = None
         self._granted = 0
         self._heartbeat_is_due = False
+        self._is_moving = False
         self._wake = asyncio.Event()
         self._pulse = wire.Pulse(self._wake)
         self._has_received = asyncio.Event()
@@ -109,7 +110,9 @@ class Link:
         while True:
             address = self._connection.address
             try:
-                await self._converse()
+                if await self._converse(address):
+                    down_since = None
+                    continue
                 error: FoureyesError = Unavailable("The host ended the stream.")
             except grpc.aio.AioRpcError as failure:
                 error = wire.error_of(failure, address)
@@ -133,22 +136,35 @@ class Link:
                 self._give_up(error)
             await asyncio.sleep(min(0.1 + down_for / 4, 0.5) * random.uniform(0.5, 1))
 
-    async def _converse(self) -> None:
+    async def _converse(self, address: str) -> bool:
+        """Gives whether the stream ended because this link is moving to another host."""
         stub: workers_pb2_grpc.WorkersAsyncStub = workers_pb2_grpc.WorkersStub(self._connection.channel)
         stream = stub.Connect(metadata=(*self._connection.metadata, (wire.WORKER_HEADER, self._worker)))
         helpers: list[asyncio.Task[None]] = []
+        self._is_moving = False
         try:
             async for frame in stream:
                 if frame.lease_ms:
                     self.lease_seconds = frame.lease_ms / 1000
                     self._resume()
-                    beside = self._write(stream), self._beat(), self._pulse.run()
+                    beside = self._write(stream), self._beat(), self._pulse.run(), self._move(address)
                     helpers = [asyncio.create_task(it) for it in beside]
                 self._read(frame)
         finally:
             stream.cancel()
             for helper in helpers:
                 helper.cancel()
+        return self._is_moving
+
+    async def _move(self, address: str) -> None:
+        """The writer closes its half of the stream, and the reader goes on until the host ends the other.
+
+        The host first sends each delivery that it has leased, and answers what it has been sent.
+        """
+        await self._connection.until_moved(address)
+        _log.info("host.returned", address=self._connection.address, worker=self._worker)
+        self._is_moving = True
+        self._wake.set()
 
     def _resume(self) -> None:
         self._unanswered = {id: each for id, each in self._unanswered.items() if not each[1].done()}
@@ -202,7 +218,7 @@ class Link:
         return True
 
     async def _write(self, stream: "_Stream[workers_pb2.WorkerFrame, workers_pb2.HostFrame]") -> None:
-        while True:
+        while not self._is_moving:
             self._wake.clear()
             credit = max(self._receiver.room - self._granted, 0)
             heartbeat = list(self._receiver.leases) if self._heartbeat_is_due else []
@@ -218,6 +234,7 @@ class Link:
                 await stream.write(frame)
             except (grpc.aio.AioRpcError, asyncio.InvalidStateError):
                 return  # the reader gets the stream's status
+        await stream.done_writing()
 
     async def _beat(self) -> None:
         while True:

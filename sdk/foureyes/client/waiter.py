@@ -61,6 +61,7 @@ class Waiter:
                 self._requests(self._wake, pulse), metadata=self._connection.metadata
             )
             pulsing = asyncio.create_task(pulse.run())
+            moving = asyncio.create_task(self._end_when_moved(address))
             error: FoureyesError = Unavailable("The host ended the wait.")
             try:
                 async for response in stream:
@@ -72,13 +73,24 @@ class Waiter:
             finally:
                 stream.cancel()
                 pulsing.cancel()
-                self._wake.set()
-                self._wake = asyncio.Event()
+                has_moved = not moving.cancel()
+                self._end_requests()
+            if has_moved:
+                continue
             down_since = down_since or time.monotonic()
             try:
                 await self._connection.bear_with(self._connection.failed_at(address, error), down_since)
             except FoureyesError:
                 self._fail_all(error)
+
+    async def _end_when_moved(self, address: str) -> None:
+        """The host then ends the stream, and the open waits go to the next."""
+        await self._connection.until_moved(address)
+        self._end_requests()
+
+    def _end_requests(self) -> None:
+        self._wake.set()
+        self._wake = asyncio.Event()
 
     def _take(self, response: runs_pb2.WaitRunsResponse) -> None:
         for item in response.answers:
