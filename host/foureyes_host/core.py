@@ -10,21 +10,27 @@ import orjson
 
 from foureyes.errors import FoureyesError, RecordedRefusal, Refused
 from foureyes_host.access import Caller
-from foureyes_host.api.sign_in.admission import SignIn
+from foureyes_host.audit.access_log import RecordRefusal
 from foureyes_host.audit.sequencer import sequence
-from foureyes_host.commands.refusals import RecordRefusal
 from foureyes_host.commit.batch import Batch, Command
-from foureyes_host.commit.cache import BODY_BYTES
+from foureyes_host.commit.cache import BODY_BYTES, Cache
+from foureyes_host.commit.commits import Context
 from foureyes_host.commit.duty import Duty
 from foureyes_host.commit.fairness import Waiting
 from foureyes_host.commit.loop import CommitLoop
-from foureyes_host.commit.overload import Pushback
+from foureyes_host.commit.overload import Overload
 from foureyes_host.commit.watches import Seen, Watch, Watches
 from foureyes_host.controls.tokens import Authenticator
+from foureyes_host.follow_ups import follow_up
+from foureyes_host.messages.sending import ExpireMessage
 from foureyes_host.queue.dispatcher import Backlog, Dispatcher
+from foureyes_host.queue.handout import Queue
 from foureyes_host.queue.hints import Hints
+from foureyes_host.queue.reports import ExpireLease
 from foureyes_host.queue.roster import Roster
-from foureyes_host.queue.timers import Expiry
+from foureyes_host.queue.timers import Timers
+from foureyes_host.runs import steps  # noqa: F401  (it adds its kind of delivery to the queue)
+from foureyes_host.runs.timers import FireTimer
 from foureyes_host.settings import HostSettings
 from foureyes_host.store.catalog import Catalog
 from foureyes_host.store.database import Database
@@ -37,6 +43,7 @@ from foureyes_host.store.sends import checked_reply
 from foureyes_host.store.tenants import Tenant, Tenants
 
 _Result = TypeVar("_Result")
+_WHEN_DUE = {"lease": ExpireLease, "message": ExpireMessage, "timer": FireTimer}
 
 
 class Core:
@@ -44,34 +51,36 @@ class Core:
         self.settings = settings
         self.database = Database(settings.database_url)
         self.catalog = Catalog()
+        self.cache = Cache(self.catalog.tenants)
         self.dispatcher = Dispatcher()
-        self.pushback = Pushback(settings, self.database)
+        self.overload = Overload(settings, self.database)
         self.commits = self._commit_loop(self.dispatcher.work, Waiting())
         self.audit_commits = self._commit_loop(self.dispatcher.logs, Waiting(puts_the_quiet_first=False))
         """Apart, since a seal takes a locked batch, and a summary must not wait behind its tenant's flood."""
         self.observers: list[Callable[[Batch], None]] = []
         """Each is shown every batch that has committed."""
         seldom = min(20 * settings.poll_seconds, 5)
-        sign_in = SignIn(settings, self.database, self.commits).admit if settings.oidc_issuer else None
-        self.authenticator = Authenticator(self.database, sign_in, seldom)
+        self.authenticator = Authenticator(self.database, seldom)
         self.run_watches = Watches(self._read_runs)
         self.reply_watches = Watches(self._read_replies)
         self.poll = Duty("poll", self._poll, every=settings.poll_seconds, rest=0.002)
-        self.expiry = Expiry(self.database, self.commits, settings.lease_seconds)
+        self.timers = Timers(self.database, self.commits, settings.lease_seconds, _WHEN_DUE)
         self.roster = Roster(self.database)
         self._hints = Hints(self.database, self.poll.hurry)
         self._looker = Duty("look", self._look, every=3600, share=0.05)
         self._sequencer = Duty(
             "sequence", self._sequence, every=seldom, rest=min(settings.poll_seconds, 0.25)
         )
-        self._expirer = Duty("expire", self._expire, every=min(0.5, settings.lease_seconds / 4))
+        self._sweeper = Duty("timers", self._sweep, every=min(0.5, settings.lease_seconds / 4))
         self._prober = Duty("probe", self.database.probe, every=seldom)
         self._tasks: list[asyncio.Task[None]] = []
         self._spawned: set[asyncio.Task[None]] = set()
 
     def _commit_loop(self, backlog: Backlog, waiting: Waiting) -> CommitLoop:
-        shared = self.database, self.catalog, self.dispatcher
-        return CommitLoop(*shared, backlog, waiting, self.settings, self.pushback, self._after_commit)
+        context = Context(
+            self.database, self.catalog, self.cache, self.settings, follow_up, self._after_commit
+        )
+        return CommitLoop(context, Queue(self.dispatcher, backlog), waiting, self.overload)
 
     async def __aenter__(self) -> Self:
         await check_schema(self.settings.database_url)
@@ -84,9 +93,9 @@ class Core:
             self._looker,
             self._hints.duty,
             self._sequencer,
-            self._expirer,
+            self._sweeper,
             self.roster.duty,
-            self.pushback.recount,
+            self.overload.recount,
             self._prober,
             Duty("listen", self._hints.listen, every=1),
             Duty("forget", self.forget, every=60),
@@ -104,11 +113,11 @@ class Core:
     @property
     def is_ready(self) -> bool:
         """Whether the database answers, as the most frequent duty finds, and takes writes."""
-        return self._expirer.is_well and not self.database.outages.stops_writes
+        return self._sweeper.is_well and not self.database.outages.stops_writes
 
-    def start_run(self, command: Command[_Result], tenant: str) -> asyncio.Future[_Result]:
+    def start_run(self, command: Command[_Result]) -> asyncio.Future[_Result]:
         """Raises `Overloaded`, unless the tenant's rate and backlog allow one more."""
-        return self.pushback.admit_run(tenant, partial(self.commits.submit, command, tenant))
+        return self.overload.admit_run(command.tenant, partial(self.commits.submit, command))
 
     def hand_out(self) -> None:
         """There may be new credit, or new work to spend it on."""
@@ -144,7 +153,7 @@ class Core:
             if self.run_watches.cares(id, under_way=run.state.state == "running"):
                 self._tell_watchers(batch, run)
             if run.state.progress.ending and run.state.progress.alarm:
-                self._expirer.hurry()
+                self._sweeper.hurry()
         for id, sent in batch.sends.changed.items():
             if self.reply_watches.cares(id, under_way=sent.reply is None):
                 self.reply_watches.touch(id)
@@ -174,9 +183,9 @@ class Core:
         await self.run_watches.look_at_all()
         await self.reply_watches.look_at_all()
 
-    async def _expire(self) -> None:
-        if await self.expiry.sweep():
-            self._expirer.hurry()
+    async def _sweep(self) -> None:
+        if await self.timers.sweep(patience=0.2):
+            self._sweeper.hurry()
 
     async def _sequence(self) -> None:
         lanes, is_done = await sequence(self.database, *self.commits.load.read())

@@ -1,8 +1,8 @@
 """The first thing to do on a restored database, with its credentials and before any host serves it."""
 
-from foureyes_host.api.services.runs import check_reason
 from foureyes_host.controls.restores import DeclareRestore
 from foureyes_host.core import Core
+from foureyes_host.runs.interventions import check_reason
 from foureyes_host.settings import HostSettings
 
 

@@ -205,7 +205,7 @@ class Local:
             raise InvalidInput("The clock only moves forwards.")
         await self.settle()
         self._core.database.clock_offset += jump
-        while await self._core.expiry.sweep(at_once=True):
+        while await self._core.timers.sweep(at_once=True):
             pass
         await self.settle()
 

@@ -12,6 +12,7 @@ from foureyes.client import sealing
 from foureyes.client.values import Summary
 from foureyes.records import line_hash
 from foureyes.telemetry import logs
+from foureyes_host.commit.commits import Commit
 from tests.support.payments import Payments, gate_of, settled, submit, vote
 from tests.support.stored import alter_lines, replacing
 from tests.support.system import until
@@ -112,17 +113,18 @@ async def test_the_agent_catches_up_after_being_away_and_writes_each_summary_onc
 async def test_an_agent_that_stops_while_a_stretch_is_being_leased_to_it_hands_that_back(
     system, payments, monkeypatch
 ):
-    loop, leased = system.host.core.audit_commits, asyncio.Event()
-    commit = loop._commit_locked
+    leased, conclude = asyncio.Event(), Commit.conclude
 
-    async def slowly(*arguments):
-        made = await commit(*arguments)
-        if made.handout._ready and not leased.is_set():
+    async def slowly(commit):
+        if (
+            any(it.id.startswith("log-") for it in commit.batch.deliveries.changed.values())
+            and not leased.is_set()
+        ):
             leased.set()
             await asyncio.sleep(1)
-        return made
+        await conclude(commit)
 
-    monkeypatch.setattr(loop, "_commit_locked", slowly)
+    monkeypatch.setattr(Commit, "conclude", slowly)
     run = await submit(system, "5")
     async with system.worker(payments.app, "audit"):
         await leased.wait()

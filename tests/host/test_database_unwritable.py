@@ -153,7 +153,7 @@ async def test_a_step_whose_lease_could_not_be_renewed_is_not_run_again(system):
         await until(
             lambda: system.sql("SELECT FROM deliveries WHERE lease_expires_at < now() - interval '3s'")
         )
-        await system.host.core.expiry.sweep()  # raises if it tries to take the lease back
+        assert not await system.host.core.timers.sweep()
     await until_ready(system, True)
     may_end.set()
     assert ((await run.result()).output, started) == ("text", ["text"])

@@ -27,7 +27,9 @@ COPIES = {
     "log_segments": "'start', -n, 'entries', 'old:1', 'size', 1",
     "log_tags": "'start', -n",
 }
-ALARMS = f"INSERT INTO alarms SELECT {ID}, now() + interval '1 day' FROM generate_series(1, {ROWS}) AS n"
+TIMERS = (
+    f"INSERT INTO timers SELECT {ID}, 'acme', now() + interval '1 day' FROM generate_series(1, {ROWS}) AS n"
+)
 BACKLOG = f"""
 INSERT INTO deliveries (
     id, tenant, queue, run_id, envelope, state, due_at, attempt, attempt_base, reported, notes, effect_attempt
@@ -48,7 +50,7 @@ EXPLAIN_TO_THE_CLIENT = "LOAD 'auto_explain'" + "".join(
     )
 )
 HOT = {
-    *("claim_deliveries", "due_lanes", "expired", "lock_runs", "lock_deliveries", "get_steps"),
+    *("claim_deliveries", "due_lanes", "due", "lock_runs", "lock_deliveries", "get_steps"),
     *("sequence_records", "logs_to_offer", "get_run", "list_runs", "list_inbox"),
     *("read_segments", "read_blocks", "read_payloads"),
 }
@@ -122,7 +124,7 @@ async def test_no_statement_of_a_run_reads_more_because_the_tables_are_large(
             f"(SELECT it FROM {table} AS it LIMIT 1), jsonb_build_object({changes})) AS copy"
             for table, changes in COPIES.items()
         ]
-        for statement in [*filling, ALARMS, BACKLOG, upkeep]:
+        for statement in [*filling, TIMERS, BACKLOG, upkeep]:
             await system.sql(statement)
         executed.clear()
         await work(system, payments)

@@ -6,7 +6,8 @@ from collections import defaultdict
 import asyncpg
 
 from foureyes_host.store import blocks
-from foureyes_host.store.queries import SQL, columns
+from foureyes_host.store.database import Transaction
+from foureyes_host.store.writes import Writes
 from tests.support.payments import one_step
 from tests.support.stored import stored_lines
 
@@ -53,8 +54,10 @@ async def test_a_record_that_commits_late_is_placed_late_and_not_skipped(system)
     maker, line = await system.client("acme/maker"), b'{"late":true}'
     connection = await asyncpg.connect(system.url)
     async with connection.transaction():
-        await connection.execute(SQL["insert_records"], *columns(blocks.pack("late", 1, [line])))
-        await connection.execute(SQL["insert_unsequenced"], ["acme"], [""], ["late:1"], [1], ["{}"], "now")
+        writes = Writes()
+        writes.add("insert_records", blocks.pack("late", 1, [line]))
+        writes.add("insert_unsequenced", [("acme", "", "late:1", 1, "{}")], "now")
+        await writes.execute(Transaction(None, connection))
         run = await maker.submit("job", "text")
         before = await system.log()
     await connection.close()

@@ -7,8 +7,7 @@ from autogen_core import TopicId
 
 from foureyes import Overloaded, Request, limits
 from foureyes.net import wire
-from foureyes_host.commit import loop as commit
-from foureyes_host.commit import overload as pushback
+from foureyes_host.commit import overload
 from foureyes_protos import runs_pb2, runs_pb2_grpc
 from tests.support.payments import one_step
 from tests.support.system import until
@@ -26,7 +25,7 @@ async def test_a_batch_gets_through_a_tenants_rate_and_no_faster(system):
     runs = await maker.submit_many("job", ["x"] * 200)
     assert time.monotonic() - started > 0.95
     assert len({it.run_id for it in runs}) == await count_runs(system) == 200
-    assert set(system.host.core.pushback.refused) == {("acme", "rate")}
+    assert set(system.host.core.overload.refused) == {("acme", "rate")}
 
 
 @pytest.mark.parametrize("host_settings", [{"tenant_rate": 20}])
@@ -45,7 +44,7 @@ async def test_a_runtime_publishes_again_a_request_that_was_pushed_back(system):
     runtime, impatient = await system.runtime(), await system.runtime(patience=0)
     request = Request("job", "x"), TopicId("triage", "default")
     publishing = asyncio.gather(*(runtime.publish_message(*request) for _ in range(5)))
-    await until(lambda: system.host.core.pushback.refused)
+    await until(lambda: system.host.core.overload.refused)
     with pytest.raises(Overloaded, match="FOUREYES_TENANT_BACKLOG"):
         await impatient.publish_message(*request)
     await system.add_worker(app, "triage")
@@ -81,9 +80,9 @@ async def test_a_key_has_only_so_many_streams_and_gets_them_back(system):
         assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
         assert await (await system.client("globex/maker")).list_runs() == []
 
-        system.host.core.pushback.refused.clear()
+        system.host.core.overload.refused.clear()
         listing = asyncio.create_task((await system.client("acme/maker")).list_runs())
-        await until(lambda: system.host.core.pushback.refused)
+        await until(lambda: system.host.core.overload.refused)
         streams[0].cancel()
         assert await listing == []
 
@@ -104,14 +103,37 @@ async def test_a_key_waits_for_only_so_many_runs(system, monkeypatch):
 async def test_a_full_queue_of_commands_pushes_back_and_loses_nothing(system, monkeypatch):
     await system.publish(one_step())
     maker = await system.client("acme/maker")
-    monkeypatch.setattr(commit, "_QUEUED_COMMANDS", 10)
+    monkeypatch.setattr(overload, "_QUEUED_COMMANDS", 10)
     await maker.submit_many("job", ["x"] * 30)
-    assert system.host.core.pushback.refused["", "commands"] and await count_runs(system) == 30
+    assert system.host.core.overload.refused["acme", "commands"] and await count_runs(system) == 30
+
+
+@pytest.mark.parametrize("host_settings", [{"key_streams": 2}])
+async def test_a_flood_refuses_only_its_own_tenant_and_never_a_halt_a_cancel_or_a_revocation(
+    system, monkeypatch
+):
+    await system.publish(one_step())
+    maker, other, operator, admin = [
+        await system.client(it, patience=0)
+        for it in ("acme/maker", "globex/maker", "acme/operator", "acme/admin")
+    ]
+    run, key = await maker.submit("job", "x"), await maker.whoami()
+    limits_on_load = system.host.core.overload
+    limits_on_load._commands.add("acme", overload._QUEUED_COMMANDS)
+    with pytest.raises(Overloaded, match="acme has too many commands"):
+        await maker.submit("job", "x")
+    await other.submit("job", "x")
+    caller = await system.host.core.authenticator.authenticate(await system.token("acme/operator"))
+    with limits_on_load.call(caller), limits_on_load.call(caller):
+        await operator.pause(run.run_id, reason="A flood.")
+        await operator.cancel(run.run_id, reason="A flood.")
+        await operator.halt(reason="A flood.")
+    await admin.revoke_key(key.key_id)
 
 
 async def test_large_requests_with_no_payload_are_pushed_back_while_small_ones_pass(system):
     operator = await system.client("acme/operator", patience=0)
-    with system.host.core.pushback.holding(pushback._REQUEST_BYTES):
+    with system.host.core.overload.holding(overload._REQUEST_BYTES):
         with pytest.raises(Overloaded, match="large requests"):
             await operator.halt(reason="x" * 100_000)
         await operator.halt(reason="x")

@@ -8,6 +8,7 @@ import pytest
 from foureyes_host.store.database import BEGIN, connect
 from foureyes_host.store.migrate import migrate
 from foureyes_host.store.queries import SQL
+from foureyes_host.store.writes import statement
 
 MAY_PASS_OVER_ROWS = {
     "keys": "a tenant has few",
@@ -41,7 +42,8 @@ def scans(plan):
 
 
 async def scans_of(connection, name):
-    await connection.execute(f"PREPARE {name} AS {SQL[name]}")
+    is_write = re.search(r"{(text|shared)}", SQL[name])
+    await connection.execute(f"PREPARE {name} AS {statement((), name) if is_write else SQL[name]}")
     count = await connection.fetchval(
         "SELECT cardinality(parameter_types) FROM pg_prepared_statements WHERE name = $1", name
     )

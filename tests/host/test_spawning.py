@@ -212,7 +212,7 @@ async def test_cancelling_5000_spawned_steps_goes_in_batches_and_leaves_none(sys
     assert Counter(it.state for it in await steps_of(run)) == {"cancelled": 5001}
     assert [it.attempts for it in await steps_of(run) if it.id == lease.delivery_id] == [1]
     assert (
-        await system.sql("SELECT FROM deliveries WHERE run_id IS NOT NULL UNION ALL SELECT FROM alarms") == []
+        await system.sql("SELECT FROM deliveries WHERE run_id IS NOT NULL UNION ALL SELECT FROM timers") == []
     )
     transactions = await system.sql("SELECT count(*) FROM steps GROUP BY xmin::text")
     assert max(count for (count,) in transactions) <= 501

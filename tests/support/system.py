@@ -72,8 +72,8 @@ class Host:
     async def skip(self, **duration):
         """Move the clock on, and take back the leases and close the gates that have then expired."""
         self.core.database.clock_offset += timedelta(**duration)
-        self.core.expiry._grace = 0  # a host that has just started would wait for its workers
-        await self.core.expiry.sweep()
+        self.core.timers._grace = 0  # a host that has just started would wait for its workers
+        await self.core.timers.sweep()
 
 
 class System:

@@ -20,6 +20,8 @@ from foureyes_host.store.database import explain
 
 _log = logs.get_logger()
 
+_STOPS = frozenset(["Halt", "CancelRun", "PauseRun", "RevokeKey"])
+
 Headers = Iterable[tuple[str, str | bytes]]
 
 _USUAL_MOST = limits.FRAME_BYTES + limits.PAYLOAD_BYTES
@@ -48,7 +50,7 @@ class Route:
                 response = await self._answer_in_turn(read, call)
             else:
                 request = await read()
-                with self._core.pushback.holding(request.ByteSize()):
+                with self._core.overload.holding(request.ByteSize()):
                     response = await self._handler(request, call)
             await disclose(self._core, call, self.method.name, response)
             return response
@@ -56,7 +58,7 @@ class Route:
     async def _answer_in_turn(self, read: Callable[[], Awaitable[Any]], call: Call) -> Any:
         with self._intake.share(call.key, _USUAL_MOST) as share:
             if not (share.turn.done() or (await asyncio.wait([share.turn], timeout=_TURN_SECONDS))[0]):
-                raise self._core.pushback.refuse("memory", "The host holds as many large requests as it may.")
+                raise self._core.overload.refuse("memory", "The host holds as many large requests as it may.")
             return await self._handler(await share.read(read), call)
 
     async def stream(
@@ -88,7 +90,7 @@ class Route:
                         f"{caller.principal} may not see personal data unmasked, which needs the role "
                         f"{UNMASK}."
                     )
-                with self._core.pushback.call(caller):
+                with self._core.overload.call(caller, is_stop=self.method.name in _STOPS):
                     yield call
             except FoureyesError as error:
                 await self._core.note_refusal(caller, self.method.name, error)

@@ -52,7 +52,7 @@ class Measures:
         for name, meaning, label, counts in (
             ("retries", "Attempts that failed, and are followed by another.", "topic", self._retries),
             ("tokens", "Tokens that model calls used.", "kind", self._tokens),
-            ("pushbacks", "Requests that were answered Overloaded.", "limit", self._core.pushback.refused),
+            ("pushbacks", "Requests that were answered Overloaded.", "limit", self._core.overload.refused),
         ):
             counter = CounterMetricFamily(f"foureyes_{name}", meaning, labels=["tenant", label])
             for labels, count in counts.items():

@@ -21,6 +21,7 @@ from foureyes_host.api.guard import Route
 from foureyes_host.api.listeners import Listener, listeners
 from foureyes_host.api.metrics import serving_metrics
 from foureyes_host.api.routes import routes
+from foureyes_host.api.sign_in.admission import SignIn
 from foureyes_host.api.traces import tracing_runs
 from foureyes_host.core import Core
 from foureyes_host.settings import HostSettings
@@ -101,6 +102,8 @@ def _bind(server: grpc.aio.Server, listener: Listener) -> str:
 async def listening(core: Core, stop_seconds: float = 1) -> AsyncIterator[str]:
     """Serve this core. Gives the address, with the port that was picked if the setting's is 0."""
     wanted = listeners(core.settings)
+    if core.settings.oidc_issuer:
+        core.authenticator.sign_in = SignIn(core.settings, core.database, core.commits).admit
     server = grpc.aio.server(options=_OPTIONS)
     services: dict[str, dict[str, grpc.RpcMethodHandler[Any, Any]]] = {}
     for route in routes(core):

@@ -6,7 +6,8 @@ from typing import Any
 from foureyes.ids import new_id
 from foureyes.records import Entry, EventType
 from foureyes_host.audit import sealing
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command
+from foureyes_host.commit.wants import Wants
 from foureyes_host.store.ledger import chain_id
 from foureyes_host.store.queries import Row
 

@@ -14,11 +14,12 @@ from foureyes.evidence.notes import Checkpoint, text_of
 from foureyes.ids import new_id
 from foureyes.records import AUDIT, Entry, EventType
 from foureyes_host.access import Caller
-from foureyes_host.commit.batch import Batch, Wants
-from foureyes_host.queue.kind import JSON, Fault, Kind
+from foureyes_host.commit.batch import Batch
+from foureyes_host.commit.wants import Wants
+from foureyes_host.queue.kind import Fault, Kind
 from foureyes_host.queue.names import LOG_QUEUE
+from foureyes_host.queue.values import JSON, Address, Contents, Message, Result
 from foureyes_host.store.deliveries import Delivery
-from foureyes_protos import workers_pb2
 
 PREFIX = "log-"
 
@@ -36,23 +37,21 @@ def _delivery(id: str, message: LogGrew | Attest, now: datetime) -> Delivery:
     return Delivery(PREFIX + id, message.tenant, LOG_QUEUE, None, envelope, "ready", now)
 
 
-class Log(Kind):
+class Log(Kind, prefix=PREFIX):
     def want(self, wants: Wants, tenant: str, delivery_id: str) -> None:
         """The delivery's own lock is enough."""
 
     def retry(self, batch: Batch, delivery: Delivery) -> None:
         return None
 
-    def fill(self, batch: Batch, delivery: Delivery, caller: Caller, out: workers_pb2.Delivery) -> None:
-        out.recipient.type = out.topic.type = AUDIT
-        out.recipient.key = out.topic.key = delivery.tenant
-        out.message_id, out.wants_reply = delivery.id, True
-        out.message.type_name, out.message.content_type = delivery.envelope["type"], JSON
-        out.message.body = orjson.dumps(delivery.envelope)
+    def contents(self, batch: Batch, delivery: Delivery, caller: Caller) -> Contents:
+        message = Message(delivery.envelope["type"], JSON, orjson.dumps(delivery.envelope))
+        agent = Address(AUDIT, delivery.tenant)
+        return Contents(delivery.id, message, agent, agent, wants_reply=True)
 
-    async def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:
+    async def succeed(self, batch: Batch, delivery: Delivery, result: Result) -> Fault | None:
         try:
-            seal = Seal.model_validate_json(result.reply.body)
+            seal = Seal.model_validate_json(result.reply.body if result.reply else b"")
             size = 0 if seal.alarm else Checkpoint.parse(text_of(seal.checkpoint)).size
             kept = [(start, end - start, bytes.fromhex(hash)) for start, end, hash in seal.subtrees]
         except ValueError:

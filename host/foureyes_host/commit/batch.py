@@ -1,23 +1,29 @@
-"""One transaction of the write path: lock and load what its commands want, change it in memory, write it."""
+"""One commit of the write path: load what its commands want, change it in memory, and write it.
+
+A locked batch opens a transaction and locks what it loads, which takes six round trips or more. A cached
+batch is made from the cache, and commits in one: its statement takes the same locks, and fails unless all
+that it assumed is still so.
+"""
 
 import time
 from abc import abstractmethod
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from typing import Generic, TypeVar
+from collections import deque
+from datetime import datetime
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from foureyes.engine.state import Assignment
-from foureyes.ids import StepId
 from foureyes.records import HOST, WORKFLOW
 from foureyes.workflow.graph import Graph
+from foureyes_host.commit.cache import Cache
+from foureyes_host.commit.wants import Wants
 from foureyes_host.settings import HostSettings
 from foureyes_host.store.agents import Agents
 from foureyes_host.store.catalog import Catalog
 from foureyes_host.store.database import Transaction
 from foureyes_host.store.deliveries import Deliveries
 from foureyes_host.store.directory import Directory, load_directories
-from foureyes_host.store.integrity import intact
-from foureyes_host.store.ledger import ChainKind, Ledger, chain_id, timestamp
+from foureyes_host.store.ledger import Ledger, timestamp
 from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.queries import columns
 from foureyes_host.store.runs import Runs
@@ -28,40 +34,29 @@ from foureyes_host.store.writes import Writes
 _Result = TypeVar("_Result")
 
 
-@dataclass(slots=True)
-class Wants:
-    runs: set[str] = field(default_factory=set)
-    steps: set[StepId] = field(default_factory=set)
-    chains: set[str] = field(default_factory=set)
-    deliveries: set[str] = field(default_factory=set)
-    directories: set[str] = field(default_factory=set)
-    sends: set[str] = field(default_factory=set)
-    workflows: set[tuple[str, str]] = field(default_factory=set)
-    keys: set[tuple[str, str]] = field(default_factory=set)
-    """Idempotency keys, with their tenants."""
-    tenants: set[str] = field(default_factory=set)
-    """Beyond those of the runs and chains."""
-    is_alone: bool = False
-    """Whether no other batch, on any host, may overlap this one."""
-    afresh: bool = False
-    """Whether nothing that the host remembers of a run will do."""
+class Priority(IntEnum):
+    """The order of one tenant's commands."""
 
-    def step(self, step: StepId) -> None:
-        self.runs.add(step.run_id)
-        self.steps.add(step)
-
-    def chain(self, kind: ChainKind, tenant: str) -> None:
-        self.chains.add(chain_id(kind, tenant))
-
-    def directory(self, tenant: str) -> None:
-        self.chain("messages", tenant)
-        self.directories.add(tenant)
+    STOP = 0
+    """A halt, a cancel, a pause or a revocation. It is never refused for load."""
+    CALL = 1
+    """Whatever else a person or a runtime asks for now and then."""
+    WORK = 2
+    """What comes in floods: requests, messages, workers' reports and timers."""
 
 
 class Command(Generic[_Result]):
     """A change to the database. It may be applied again in a later batch, if its first is rolled back."""
 
     __slots__ = ()
+    priority: ClassVar[Priority] = Priority.CALL
+
+    if TYPE_CHECKING:  # at run time, a dataclass would take the property for its field's default
+
+        @property
+        @abstractmethod
+        def tenant(self) -> str:
+            """In whose line it waits."""
 
     @property
     def size(self) -> int:
@@ -77,35 +72,52 @@ class Command(Generic[_Result]):
         """A `FoureyesError` undoes nothing, so raise one before any change but a record of the refusal."""
 
 
+class HostStep(NamedTuple):
+    """A step of the role `host` or `host-apply`."""
+
+    run: LiveRun
+    assignment: Assignment
+
+
+class FailedRun(NamedTuple):
+    """A run that has just failed, and whose definition asks for a rollback."""
+
+    run: LiveRun
+
+
+FollowUp = HostStep | FailedRun
+"""What a transition leaves for the host to do, before the batch is written."""
+
+
 class Batch:
     now: datetime
 
-    def __init__(
-        self, db: Transaction, catalog: Catalog, settings: HostSettings, clock_offset: timedelta
-    ) -> None:
+    def __init__(self, db: Transaction, catalog: Catalog, cache: Cache, settings: HostSettings) -> None:
         self.began_ns = time.time_ns()
         self.db = db
         self.settings = settings
-        self.clock_offset = clock_offset
         self.catalog = catalog
-        self.tenants = Tenants(db, catalog.tenants, clock_offset)
-        self.ledger = Ledger(db)
+        self._cache = cache
+        self._clock_offset = db.database.clock_offset
+        self._assumed: tuple[Any, ...] = ()
+        self.tenants = Tenants(db, catalog.tenants, self._clock_offset)
+        self.ledger = Ledger(db.unlocked)
         self.deliveries = Deliveries(db)
-        self.runs = Runs(db, catalog, self.ledger, self.deliveries, catalog.recent)
+        self.runs = Runs(db, catalog, self.ledger, self._from_cache)
         self.agents = Agents(db, self.deliveries)
         self.sends = Sends(db)
         self.directories: dict[str, Directory] = {}
         self.workflows: dict[tuple[str, str], Graph] = {}
-        self.own_steps: list[tuple[LiveRun, Assignment]] = []
-        """Those that the host must run itself, before this transaction ends."""
-        self.failed: list[LiveRun] = []
-        """Runs that have just failed, and whose definitions ask for a rollback."""
+        self.follow_ups = deque[FollowUp]()
         self.keyed: dict[tuple[str, str], tuple[LiveRun, bytes | None]] = {}
         """The run that holds each idempotency key, and its input. These runs are not locked."""
 
     async def load(self, wants: Wants) -> None:
         """It may be called again for more, and keeps what it has."""
-        await self.runs.lock(wants.runs, afresh=wants.afresh)
+        self.db.require()
+        if wants.is_uncached:
+            self._cache.drop(wants.runs)
+        await self.runs.lock(wants.runs)
         await self.ledger.lock(wants.chains)
         await self.deliveries.lock(wants.deliveries)
         chains = self.ledger.chains.values()
@@ -115,8 +127,8 @@ class Batch:
             *(it.tenant for it in self.runs.live.values()),
         }
         # Read after the locks, so that time never runs backwards along a chain.
-        self.set_time(await self.tenants.load(tenants))
-        self.catalog.recent.set_clock(self.now - self.clock_offset)
+        self._set_time(await self.tenants.load(tenants))
+        self._cache.set_clock(self.now - self._clock_offset)
         for chain in chains:
             chain.responsible = {WORKFLOW: self.tenants[chain.tenant].person(HOST)}
         await self.runs.load_around(wants.steps)
@@ -126,26 +138,57 @@ class Batch:
             for tenant, name, version in await self.db.fetch("current_versions", *columns(wants.workflows)):
                 self.workflows[tenant, name] = await self.catalog.graph(self.db, version)
         if wants.keys:
-            for row in await self.db.fetch("runs_by_key", *columns(wants.keys)):
-                request = intact(row["request"], row["salt"], row["input"])
-                self.keyed[row["tenant"], row["key"]] = await self.runs.from_row(row), request
+            self.keyed |= (repeated := await self.runs.by_key(wants.keys))
+            self._cache.bypass({tenant for tenant, _ in repeated})
 
-    def set_time(self, now: datetime) -> None:
+    async def assume(self, wants: Wants) -> None:
+        """As `load`, from the cache. Idempotency keys are taken to be new: an old one breaks a constraint."""
+        runs = [run for id in sorted(wants.runs) if (run := self._from_cache(id))]
+        self.runs.live = {it.state.id: it for it in runs}
+        tenants = self.tenants.cached(sorted({*wants.tenants, *(it.tenant for it in runs)}))
+        self.workflows = {key: self._cache.workflows[key] for key in wants.workflows}
+        now = self._cache.now()
+        self._set_time(now + self._clock_offset)
+        self._assumed = (
+            now,
+            list(self.runs.live),
+            [it.chain.head for it in runs],
+            [it.name for it in tenants],
+            [it.revision for it in tenants],
+            [tenant for tenant, _ in self.workflows],
+            [name for _, name in self.workflows],
+            [it.version for it in self.workflows.values()],
+        )
+        await self.runs.load_around(wants.steps)
+
+    def _from_cache(self, run_id: str, head: str | None = None) -> LiveRun | None:
+        cached = self._cache.take(run_id)
+        if cached is None or head not in (None, cached.run.chain.head):
+            return None
+        self.ledger.bodies.update(cached.bodies)
+        for delivery in cached.leased:
+            delivery.stored_state = "leased"
+            self.deliveries.live.setdefault(delivery.id, delivery)
+        return cached.run.copy()
+
+    def _set_time(self, now: datetime) -> None:
         self.now, self.ledger.ts = now, timestamp(now)
 
-    async def write(self) -> None:
-        await self.writes().execute(self.db)
-
-    def remember(self) -> None:
-        """After the commit."""
-        self.runs.remember()
-        self.catalog.recent.workflows.update(self.workflows)
-
-    def writes(self) -> Writes:
+    async def write(self, lock_wait: str) -> None:
         writes = Writes()
         self.runs.write(writes, self.now)
         self.deliveries.write(writes)
         self.agents.write(writes)
         self.sends.write(writes, self.now)
         self.ledger.write(writes)
-        return writes
+        if self.db.is_open:
+            await writes.execute(self.db)
+        else:
+            now, *rest = self._assumed
+            [(now,)] = await writes.execute_with(self.db.database, "assume", now, lock_wait, *rest)
+            self._cache.set_clock(now)
+
+    def fill_cache(self) -> None:
+        """After the commit."""
+        self._cache.keep(self.runs.live.values(), self.deliveries.live.values(), self.ledger.bodies)
+        self._cache.workflows.update(self.workflows)

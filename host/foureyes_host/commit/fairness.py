@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Collection, Iterator
+from collections import OrderedDict, deque
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from foureyes import limits
-from foureyes_host.commit.batch import Command
+from foureyes_host.commit.batch import Command, Priority
 
 _COMMANDS, _BYTES = 128, 16 * limits.MIB
 _FEW = 4
@@ -27,6 +27,7 @@ class Pending(NamedTuple):
     command: Command[Any]
     answer: asyncio.Future[Any]
     size: int
+    may_use_cache: bool = True
 
 
 class Turn(NamedTuple):
@@ -35,22 +36,45 @@ class Turn(NamedTuple):
     """How many deliveries it may claim from the backlog."""
 
 
-class Waiting:
-    """One tenant's commands keep their order. Those of no tenant in particular count as one more tenant's."""
+class _Line:
+    """One tenant's commands, by priority and then in the order of their arrival."""
 
+    __slots__ = ("count", "parts")
+
+    def __init__(self) -> None:
+        self.parts = deque[Pending](), deque[Pending](), deque[Pending]()
+        self.count = 0
+
+    def pop(self) -> Pending:
+        stop, call, work = self.parts
+        self.count -= 1
+        return (stop or call or work).popleft()
+
+
+class Waiting:
     def __init__(self, *, puts_the_quiet_first: bool = True) -> None:
         self._puts_the_quiet_first = puts_the_quiet_first
-        self._lines: dict[str, deque[Pending]] = {}
-        self.count = self.size = 0
+        self._lines: OrderedDict[str, _Line] = OrderedDict()
+        self.count = 0
         self._small_until = 0.0
         self._was_quiet = False
 
-    def add(self, tenant: str, pending: Pending) -> None:
-        if (line := self._lines.get(tenant)) is None:
-            line = self._lines[tenant] = deque()
-        line.append(pending)
+    def add(self, pending: Pending) -> None:
+        self._place_for(pending.command).append(pending)
+
+    def put_back(self, taken: Sequence[Pending]) -> None:
+        """At the front of their lines, in this order."""
+        for it in reversed(taken):
+            self._place_for(it.command).appendleft(it)
+
+    def _place_for(self, command: Command[Any]) -> deque[Pending]:
+        if (line := self._lines.get(command.tenant)) is None:
+            line = self._lines[command.tenant] = _Line()
+        if command.priority is Priority.STOP:
+            self._lines.move_to_end(command.tenant, last=False)
+        line.count += 1
         self.count += 1
-        self.size += pending.size
+        return line.parts[command.priority]
 
     @property
     def has_full_turn(self) -> bool:
@@ -59,7 +83,7 @@ class Waiting:
 
     def take(self, backlogged: Collection[str]) -> Turn:
         """Where there are both kinds, the quiet tenants and all of them have a batch by turns."""
-        quiet = [name for name, line in self._lines.items() if len(line) <= _FEW and name not in backlogged]
+        quiet = [name for name, line in self._lines.items() if line.count <= _FEW and name not in backlogged]
         is_mixed = bool(quiet) and (bool(backlogged) or self.count > _FLOOD + _FEW * len(quiet))
         self._was_quiet = is_mixed and self._puts_the_quiet_first and not self._was_quiet
         if self._was_quiet:
@@ -72,19 +96,18 @@ class Waiting:
     def _from(self, tenants: list[str], most: int) -> list[Pending]:
         """An equal share of each. Those that have more go to the back."""
         taken, size = list[Pending](), 0
-        tenants = sorted(tenants[:most], key=lambda it: len(self._lines[it]))
+        tenants = sorted(tenants[:most], key=lambda it: self._lines[it].count)
         for done, tenant in enumerate(tenants):
             if size >= _BYTES:
                 break
             line = self._lines.pop(tenant)
-            for _ in range(min(len(line), (most - len(taken)) // (len(tenants) - done))):
-                taken.append(pending := line.popleft())
+            for _ in range(min(line.count, (most - len(taken)) // (len(tenants) - done))):
+                taken.append(pending := line.pop())
                 if (size := size + pending.size) >= _BYTES:
                     break
-            if line:
+            if line.count:
                 self._lines[tenant] = line
         self.count -= len(taken)
-        self.size -= size
         return taken
 
 

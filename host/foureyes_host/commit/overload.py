@@ -10,24 +10,44 @@ from typing import TypeVar
 from foureyes import limits
 from foureyes.errors import Overloaded
 from foureyes_host.access import Caller
+from foureyes_host.commit.batch import Priority
 from foureyes_host.commit.duty import Duty
+from foureyes_host.commit.fairness import Pending
 from foureyes_host.settings import HostSettings
 from foureyes_host.store.database import Database
 
 _Run = TypeVar("_Run")
 
 _REQUEST_BYTES = 256 * limits.MIB
+_QUEUED_COMMANDS, _QUEUED_BYTES = 100_000, 256 * limits.MIB
 _SMALL_BYTES = 64 * 1024
 _RECOUNT_SECONDS = 10
 
 
-class Pushback:
+class _Shares:
+    """How much of something each tenant holds."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, int] = {}
+        self._total = 0
+
+    def is_over(self, tenant: str, limit: int) -> bool:
+        return self._total >= limit and self._held.get(tenant, 0) * len(self._held) >= limit
+
+    def add(self, tenant: str, amount: int) -> None:
+        self._total += amount
+        if held := self._held.pop(tenant, 0) + amount:
+            self._held[tenant] = held
+
+
+class Overload:
     def __init__(self, settings: HostSettings, database: Database) -> None:
         self._settings = settings
         self._database = database
         self._calls = Counter[str]()
         self._waits = Counter[str]()
         self._request_bytes = 0
+        self._commands, self._command_bytes = _Shares(), _Shares()
         self._paid_until: dict[str, float] = {}
         """When each tenant's allowance is whole again."""
         self._counted: dict[str, int] = {}
@@ -41,10 +61,25 @@ class Pushback:
         self.refused[tenant, limit] += 1
         return Overloaded(f"{message} Try again shortly.")
 
+    def admit_command(self, pending: Pending) -> None:
+        """Once the host is full, it refuses only the tenants that hold more than an equal share."""
+        tenant = pending.command.tenant
+        is_over = self._commands.is_over(tenant, _QUEUED_COMMANDS) or self._command_bytes.is_over(
+            tenant, _QUEUED_BYTES
+        )
+        if is_over and pending.command.priority is not Priority.STOP:
+            raise self.refuse("commands", f"The tenant {tenant} has too many commands waiting.", tenant)
+        self._commands.add(tenant, 1)
+        self._command_bytes.add(tenant, pending.size)
+
+    def release_command(self, pending: Pending) -> None:
+        self._commands.add(pending.command.tenant, -1)
+        self._command_bytes.add(pending.command.tenant, -pending.size)
+
     @contextmanager
-    def call(self, caller: Caller) -> Iterator[None]:
-        """Entered before the request is read."""
-        key, most = _key(caller), self._settings.key_streams
+    def call(self, caller: Caller, *, is_stop: bool = False) -> Iterator[None]:
+        """Entered before the request is read. Halts and the like are counted apart, so that they get in."""
+        key, most = _key(caller) + " stops" * is_stop, self._settings.key_streams
         if self._calls[key] >= most:
             message = f"This key has {most:,} calls and streams open on the host (FOUREYES_KEY_STREAMS)."
             raise self.refuse("streams", message)

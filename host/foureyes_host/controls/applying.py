@@ -5,7 +5,8 @@ from typing import Any
 from foureyes.codec import payloads
 from foureyes.errors import FoureyesError, Stale
 from foureyes.ids import StepId
-from foureyes_host.commit.batch import Batch, Wants
+from foureyes_host.commit.batch import Batch
+from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import GATE, Change, Consent, Subject
 from foureyes_host.controls.erasure import Erasure, HoldRelease
 from foureyes_host.controls.keys import NewKey

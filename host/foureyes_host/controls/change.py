@@ -4,14 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from foureyes.codec import payloads
 from foureyes.records import HOST, HOST_ROLES, Entry, EventType
 from foureyes.workflow.definition import REQUEST, Definition
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import ROLE_GROUP
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command
+from foureyes_host.commit.wants import Wants
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store.live_run import LiveRun
 
@@ -38,6 +39,12 @@ class Change(ABC):
     """That of whoever may agree to it."""
     proposer: str = HOST
     """Set before a proposal is described, for the record of a refusal."""
+
+    if TYPE_CHECKING:  # as for a `Command`
+
+        @property
+        @abstractmethod
+        def tenant(self) -> str: ...
 
     @property
     def parent(self) -> str | None:
@@ -78,6 +85,7 @@ class Propose(Command[LiveRun | None]):
 
     def want(self, wants: Wants) -> None:
         self.change.want(wants)
+        wants.is_uncached = True
 
     async def apply(self, batch: Batch) -> LiveRun | None:
         self.change.proposer = self.principal
@@ -94,6 +102,10 @@ class Impose(Command[None]):
 
     principal: str
     change: Change
+
+    @property
+    def tenant(self) -> str:
+        return self.change.tenant
 
     def want(self, wants: Wants) -> None:
         self.change.want(wants)

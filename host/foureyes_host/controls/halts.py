@@ -6,13 +6,14 @@ from typing import Any
 
 from foureyes.errors import Conflict, NotFound
 from foureyes.ids import StepId
-from foureyes.records import HOST_WORKFLOWS, Entry, EventType
+from foureyes.records import HOST_WORKFLOWS, MALFORMED, Entry, EventType
 from foureyes.workflow.definition import WorkNode
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command, Priority
+from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.workflows import published
 from foureyes_host.runs import admission
+from foureyes_host.runs.attempts import locate
 from foureyes_host.runs.interventions import Stopped, reason_of
-from foureyes_host.runs.steps import locate
 from foureyes_host.store.ledger import Payload, chain_id
 from foureyes_host.store.reasons import latest_of_each, with_reasons
 from foureyes_host.store.tenants import Halt, Tenant, load_skills
@@ -25,6 +26,10 @@ class _Switch:
     workflow: str
     skill: str
     reason: str
+
+    @property
+    def tenant(self) -> str:
+        return min(self.tenants, default="")
 
     def want(self, wants: Wants) -> None:
         wants.is_alone = True
@@ -47,6 +52,8 @@ class _Switch:
 
 
 class SetHalt(_Switch, Command[Stopped]):
+    priority = Priority.STOP
+
     async def apply(self, batch: Batch) -> Stopped:
         await self._check_scope(batch)
         added = [await self._add(batch, batch.tenants[name]) for name in self.tenants]
@@ -92,13 +99,17 @@ class SetHalt(_Switch, Command[Stopped]):
         rows = [*await fetch("leased_steps", tenants), *await fetch("started_effects", tenants)]
         ids = {row["id"] for row in rows}.union(it.id for it in batch.deliveries.live.values() if it.run_id)
         steps = {id: step for id in ids if (step := StepId.parse(id))}
-        await batch.runs.lock({it.run_id for it in steps.values()})
-        await batch.deliveries.lock(ids)
+        # No other batch is open, so a run that is locked or unreadable is stuck. It must not stop the halt.
+        await batch.runs.lock({it.run_id for it in steps.values()}, wait=False)
+        await batch.deliveries.lock([id for id, it in steps.items() if it.run_id in batch.runs.live])
         scope, stopped, effects = Halt(self.workflow, self.skill, "", "", ""), 0, []
         for id in sorted(steps):
             if (delivery := batch.deliveries.live.get(id)) is None or delivery.tenant not in tenants:
                 continue
-            run, node = locate(batch, delivery)
+            try:
+                run, node = locate(batch, delivery)
+            except MALFORMED:
+                continue
             if not scope.covers(run.graph.name, node.skill):
                 continue
             if delivery.effect_attempt:

@@ -10,7 +10,8 @@ from foureyes.errors import Conflict, InvalidInput
 from foureyes.records import CHANGE, HOST, Entry, EventType
 from foureyes.workflow.rules import ROLE_GROUP, is_role_group
 from foureyes_host.access import NOTIFIER, PEOPLE, UNMASK, WORKER, Caller, check_name, check_principal
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command, Priority
+from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Propose, Subject
 from foureyes_host.controls.tokens import new_token, token_hash
 from foureyes_host.store.ledger import timestamp
@@ -67,6 +68,10 @@ class NewKey(Change):
     key_id: str
     secret_hash: bytes
     expires_at: datetime | None = None
+
+    @property
+    def tenant(self) -> str:
+        return self.scope.tenants[0]
 
     @classmethod
     def make(cls, scope: Scope) -> tuple[Self, str]:
@@ -141,13 +146,17 @@ class IssueKey(Command[LiveRun | None]):
     key: NewKey
     life: timedelta | None
 
+    @property
+    def tenant(self) -> str:
+        return self.key.tenant
+
     def want(self, wants: Wants) -> None:
         self.key.want(wants)
 
     async def apply(self, batch: Batch) -> LiveRun | None:
         self.key.expires_at = batch.now + self.life if self.life else None
         if await self.key.needs_second(batch):
-            return await Propose(self.principal, self.key.scope.tenants[0], self.key).apply(batch)
+            return await Propose(self.principal, self.tenant, self.key).apply(batch)
         await self.key.describe(batch)
         await self.key.apply(batch, Consent(self.principal))
         return None
@@ -159,6 +168,10 @@ class Bootstrap(Command[None]):
 
     keys: Sequence[NewKey]
     recover: bool = False
+
+    @property
+    def tenant(self) -> str:
+        return self.keys[0].tenant
 
     def want(self, wants: Wants) -> None:
         self.keys[0].want(wants)
@@ -198,6 +211,10 @@ class RotateKey(Command[tuple[Row, str]]):
         if self.grace > timedelta(hours=limits.ROTATION_GRACE_HOURS):
             raise InvalidInput(f"The old token may last {limits.ROTATION_GRACE_HOURS} hours at most.")
 
+    @property
+    def tenant(self) -> str:
+        return min(self.caller.tenants)
+
     def want(self, wants: Wants) -> None:
         for tenant in self.caller.tenants:
             wants.chain("controls", tenant)
@@ -217,9 +234,14 @@ class RotateKey(Command[tuple[Row, str]]):
 
 @dataclass(slots=True)
 class RevokeKey(Command[None]):
+    priority = Priority.STOP
     by: str
     key_id: str
     tenants: Sequence[str]
+
+    @property
+    def tenant(self) -> str:
+        return min(self.tenants)
 
     def want(self, wants: Wants) -> None:
         for tenant in self.tenants:

@@ -12,10 +12,11 @@ from foureyes.files import referred_to
 from foureyes.ids import StepId
 from foureyes.records import OVERRIDE
 from foureyes.workflow.definition import EffectNode, GateNode
-from foureyes_host.commit.batch import Batch, Wants
+from foureyes_host.commit.batch import Batch
+from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
 from foureyes_host.runs.advance import advance, upgrade
-from foureyes_host.runs.steps import locate
+from foureyes_host.runs.attempts import locate
 from foureyes_host.store import files, tags
 from foureyes_host.store.ledger import Payload
 from foureyes_host.store.live_run import LiveRun

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from foureyes.records import HOST, Entry, EventType
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command
+from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.halts import SetHalt
 from foureyes_host.runs.interventions import reason_of
 
@@ -13,6 +14,10 @@ class DeclareRestore(Command[None]):
 
     def __init__(self, tenants: list[str], reason: str) -> None:
         self._halt = SetHalt(HOST, tenants, "", "", reason)
+
+    @property
+    def tenant(self) -> str:
+        return self._halt.tenant
 
     def want(self, wants: Wants) -> None:
         self._halt.want(wants)

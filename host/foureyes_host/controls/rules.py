@@ -6,7 +6,8 @@ from typing import Any, Self
 from foureyes.records import CHANGE, EventType
 from foureyes.workflow.rules import Rules
 from foureyes_host.access import check_principal
-from foureyes_host.commit.batch import Batch, Wants
+from foureyes_host.commit.batch import Batch
+from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
 from foureyes_host.controls.workflows import check_people, published
 from foureyes_host.store.claim_rules import index_rules

@@ -32,14 +32,10 @@ def token_hash(token: str) -> bytes:
 
 
 class Authenticator:
-    def __init__(
-        self,
-        database: Database,
-        sign_in: Callable[[str], Awaitable[tuple[Caller, int]]] | None,
-        idle_seconds: float,
-    ) -> None:
+    def __init__(self, database: Database, idle_seconds: float) -> None:
         self._idle_seconds = idle_seconds
-        self._sign_in = sign_in
+        self.sign_in: Callable[[str], Awaitable[tuple[Caller, int]]] | None = None
+        """Admits a token from the identity provider, where the server has one."""
         self._database = database
         self._known: dict[str, tuple[float, Caller]] = {}
 
@@ -50,8 +46,8 @@ class Authenticator:
         life = _CACHE_SECONDS
         if not _JWT.fullmatch(token):
             caller = await self._holder(token)
-        elif self._sign_in:
-            caller, expires_at = await self._sign_in(token)
+        elif self.sign_in:
+            caller, expires_at = await self.sign_in(token)
             life = min(life, expires_at - time.time())
         else:
             raise Unauthenticated(

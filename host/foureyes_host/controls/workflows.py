@@ -9,7 +9,8 @@ from foureyes.records import CHANGE, HOST_ROLES, HOST_WORKFLOWS, PLAN, EventType
 from foureyes.workflow.definition import UNDO, Definition, EffectNode, WorkNode
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.guards import Guard
-from foureyes_host.commit.batch import Batch, Wants
+from foureyes_host.commit.batch import Batch
+from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
 from foureyes_host.store.people import load_people
 from foureyes_host.store.queries import Queries

@@ -1,6 +1,6 @@
 """Deliveries that are messages between agents: events on a topic, and calls that await a reply."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from foureyes import limits
 from foureyes.codec import payloads
@@ -8,13 +8,14 @@ from foureyes.errors import InvalidInput
 from foureyes.records import HOST, Entry, EventType
 from foureyes.workflow.definition import Retry
 from foureyes_host.access import Caller
-from foureyes_host.commit.batch import Batch, Wants
-from foureyes_host.queue.kind import Fault, Kind
+from foureyes_host.commit.batch import Batch
+from foureyes_host.commit.wants import Wants
+from foureyes_host.queue.kind import Fault, Kind, unreadable
+from foureyes_host.queue.values import Address, Contents, Lease, Message, Result
 from foureyes_host.store.agents import State, mailbox_of
 from foureyes_host.store.deliveries import Delivery
-from foureyes_host.store.ledger import Payload, chain_id
+from foureyes_host.store.ledger import Payload, Unreadable, chain_id
 from foureyes_host.store.sends import Reply, Sent
-from foureyes_protos import workers_pb2
 
 PREFIX = "msg-"
 _RETRY = Retry()
@@ -53,7 +54,7 @@ def end_call(
     batch.deliveries.delete(delivery)
 
 
-class Messages(Kind):
+class Messages(Kind, prefix=PREFIX):
     def want(self, wants: Wants, tenant: str, delivery_id: str) -> None:
         wants.chain("messages", tenant)
 
@@ -63,24 +64,29 @@ class Messages(Kind):
     def payloads(self, delivery: Delivery) -> Iterable[tuple[str, str]]:
         return [(chain_id("messages", delivery.tenant), delivery.envelope["digest"])]
 
-    def fill(self, batch: Batch, delivery: Delivery, caller: Caller, out: workers_pb2.Delivery) -> None:
-        it = delivery.envelope
-        out.recipient.type, out.recipient.key = it["agent_type"], caller.inward(it["key"])
-        if "call" in it:
-            out.wants_reply = True
-        else:
-            out.topic.type, out.topic.key = it["topic"], out.recipient.key
-        if it["sender"]:
-            out.sender.type, out.sender.key = it["sender"][0], caller.inward(it["sender"][1])
-        if delivery.mailbox:
-            out.is_atomic = True
-            out.state.version, out.state.body = batch.agents.state(delivery.mailbox)
-        out.message_id = it["message_id"]
-        out.message.type_name, out.message.content_type = it["type_name"], it["content_type"]
-        out.message.body = batch.ledger.body(it["digest"])
+    async def held_back(self, batch: Batch, deliveries: Sequence[Delivery]) -> Iterable[str]:
+        return [it.id for it in deliveries if batch.tenants[it.tenant].is_halted()]
 
-    async def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:
-        reply = result.reply
+    def contents(self, batch: Batch, delivery: Delivery, caller: Caller) -> Contents:
+        it = delivery.envelope
+        key, is_call = caller.inward(it["key"]), "call" in it
+        try:
+            message = Message(it["type_name"], it["content_type"], batch.ledger.body(it["digest"]))
+        except Unreadable as error:
+            message = unreadable(error)
+        return Contents(
+            it["message_id"],
+            message,
+            recipient=Address(it["agent_type"], key),
+            topic=None if is_call else Address(it["topic"], key),
+            sender=it["sender"] and Address(it["sender"][0], caller.inward(it["sender"][1])),
+            wants_reply=is_call,
+            is_atomic=bool(delivery.mailbox),
+            state=batch.agents.state(delivery.mailbox) if delivery.mailbox else None,
+        )
+
+    async def succeed(self, batch: Batch, delivery: Delivery, result: Result) -> Fault | None:
+        reply = result.reply or Message("", "", b"")
         try:
             check_message(reply, "reply")
             if delivery.mailbox:
@@ -88,9 +94,9 @@ class Messages(Kind):
         except InvalidInput as error:
             return Fault.of("invalid_output", False, "InvalidInput", str(error))
         if delivery.mailbox:
-            batch.agents.put_state(delivery.mailbox, State(result.state.version, result.state.body))
+            batch.agents.put_state(delivery.mailbox, result.state)
         if "call" in delivery.envelope:
-            payload = Payload.of(reply.body) if result.HasField("reply") else None
+            payload = Payload.of(reply.body) if result.reply else None
             end_call(batch, delivery, "replied", payload, reply.type_name, reply.content_type)
         else:
             batch.deliveries.delete(delivery)
@@ -108,7 +114,7 @@ class Messages(Kind):
         delivery.expires_at = batch.now + batch.settings.message_life
         line_up(batch, delivery)
 
-    def refuse(self, batch: Batch, caller: Caller, lease: workers_pb2.Lease, entry: Entry) -> None:
+    def refuse(self, batch: Batch, caller: Caller, lease: Lease, entry: Entry) -> None:
         if delivery := batch.deliveries.get(lease.tenant, lease.delivery_id):
             entry.data = {"delivery": delivery.id, **entry.data}
             batch.ledger.record("messages", delivery.tenant, entry)
@@ -152,12 +158,12 @@ def check_text(*texts: str) -> None:
         )
 
 
-def check_message(message: workers_pb2.Message, what: str) -> None:
+def check_message(message: Message, what: str) -> None:
     check_text(message.type_name, message.content_type)
     payloads.check_size(message.body, what)
 
 
-def check_state(state: workers_pb2.State) -> None:
+def check_state(state: State) -> None:
     check_text(state.version)
     payloads.check_size(state.body, "agent's state")
     if not (state.version and state.body):

@@ -4,40 +4,58 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from foureyes.codec import payloads
 from foureyes.errors import Conflict, InvalidInput, NotFound, Refused
 from foureyes.ids import new_id
 from foureyes.records import Entry, EventType
 from foureyes_host.access import MAY_SUBMIT, Caller, check_name
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command, Priority
+from foureyes_host.commit.wants import Wants
 from foureyes_host.messages import deliveries
 from foureyes_host.messages.subscriptions import AGENT_TYPE, TOPIC_TYPE
-from foureyes_host.queue.kind import JSON, Fault
+from foureyes_host.queue.kind import Fault
 from foureyes_host.queue.names import agent_queue
+from foureyes_host.queue.values import JSON, Address, Message
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store.agents import mailbox_of
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Payload
 from foureyes_host.store.sends import Sent
-from foureyes_protos import workers_pb2
 
 _Result = TypeVar("_Result")
 
 
+class Send(NamedTuple):
+    """workers.proto explains the fields."""
+
+    id: str
+    target: Address
+    sender: Address | None
+    message_id: str
+    message: Message
+    attempt: int
+    timeout_ms: int
+    waiting_delivery: str
+    waiting_agent: Address | None
+
+
 class _Send(Command[_Result]):
-    def __init__(self, caller: Caller, worker: str, send: workers_pb2.Send) -> None:
-        deliveries.check_text(send.target.key, send.sender.type, send.sender.key, send.message_id)
+    priority = Priority.WORK
+    tenant: str
+
+    def __init__(self, caller: Caller, worker: str, send: Send) -> None:
+        deliveries.check_text(send.target.key, *send.sender or (), send.message_id)
         deliveries.check_message(send.message, "message")
         if not send.id:
             raise InvalidInput("A publish or a call needs an id.")
         self.caller, self.worker, self.send = caller, worker, send
         self.tenant, self.key = caller.outward(send.target.key)
         self.id = hashlib.sha256(f"{self.tenant} {caller.principal} {send.id}".encode()).hexdigest()[:40]
-        self.sender = self._own_agent(send.sender) if send.HasField("sender") else None
+        self.sender = self._own_agent(send.sender) if send.sender else None
 
-    def _own_agent(self, agent: workers_pb2.Address) -> tuple[str, str]:
+    def _own_agent(self, agent: Address) -> tuple[str, str]:
         tenant, key = self.caller.outward(agent.key)
         if tenant != self.tenant:
             raise Refused("A message cannot cross from one tenant to another.")
@@ -45,7 +63,7 @@ class _Send(Command[_Result]):
 
     @property
     def size(self) -> int:
-        return self.send.ByteSize()
+        return len(self.send.message.body)
 
     def want(self, wants: Wants) -> None:
         wants.directory(self.tenant)
@@ -55,7 +73,7 @@ class _Send(Command[_Result]):
         if self.sender:
             batch.directories[self.tenant].require_owner(self.caller, self.sender[0])
 
-    def _record(self, batch: Batch, event_type: EventType, deliveries: dict[str, str]) -> dict[str, Any]:
+    def _record(self, batch: Batch, event_type: EventType, ids: dict[str, str]) -> dict[str, Any]:
         """Gives the envelope that this message's deliveries share."""
         send, payload = self.send, Payload.of(self.send.message.body)
         data = {
@@ -63,7 +81,7 @@ class _Send(Command[_Result]):
             "sender": self.sender and "/".join(self.sender),
             "message_id": send.message_id,
             "type": send.message.type_name,
-            "deliveries": deliveries,
+            "deliveries": ids,
         }
         entry = Entry(event_type, data, self.caller.principal, worker=self.worker)
         batch.ledger.record("messages", self.tenant, entry, payload)
@@ -97,7 +115,7 @@ class _Send(Command[_Result]):
 class Publish(_Send[None]):
     """A delivery for each subscribed agent type. A stage's topic takes only a `Request`, to start a run."""
 
-    def __init__(self, caller: Caller, worker: str, send: workers_pb2.Send) -> None:
+    def __init__(self, caller: Caller, worker: str, send: Send) -> None:
         super().__init__(caller, worker, send)
         check_name(send.target.type, "topic type", TOPIC_TYPE)
         # A bad Request matters only on a stage's topic. Elsewhere, a type of that name is the user's own.
@@ -224,8 +242,8 @@ class Call(_Send[str]):
 
     def _waiter(self, batch: Batch) -> str | None:
         send = self.send
-        deliveries.check_text(send.waiting_delivery, send.waiting_agent.key)
-        if send.HasField("waiting_agent"):
+        deliveries.check_text(send.waiting_delivery, *send.waiting_agent or ())
+        if send.waiting_agent:
             batch.directories[self.tenant].require_owner(self.caller, send.waiting_agent.type)
             return mailbox_of(*self._own_agent(send.waiting_agent))
         return send.waiting_delivery if send.waiting_delivery.startswith(deliveries.PREFIX) else None
@@ -245,6 +263,7 @@ class CancelCall(_Send[None]):
 
 @dataclass(slots=True)
 class ExpireMessage(Command[None]):
+    priority = Priority.WORK
     tenant: str
     delivery_id: str
 

@@ -3,15 +3,18 @@
 from foureyes.errors import Conflict
 from foureyes.records import Entry, EventType
 from foureyes_host.access import Caller
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command
+from foureyes_host.commit.wants import Wants
 from foureyes_host.messages.deliveries import check_state, check_text
+from foureyes_host.queue.values import Address
 from foureyes_host.store.agents import State, mailbox_of
 from foureyes_host.store.ledger import Payload
-from foureyes_protos import workers_pb2
 
 
 class _AboutAgent:
-    def __init__(self, caller: Caller, agent: workers_pb2.Address) -> None:
+    tenant: str
+
+    def __init__(self, caller: Caller, agent: Address) -> None:
         check_text(agent.type, agent.key)
         self.caller, self.agent_type = caller, agent.type
         self.tenant, key = caller.outward(agent.key)
@@ -32,10 +35,10 @@ class GetState(_AboutAgent, Command[State]):
 
 
 class PutState(_AboutAgent, Command[None]):
-    def __init__(self, caller: Caller, agent: workers_pb2.Address, state: workers_pb2.State) -> None:
+    def __init__(self, caller: Caller, agent: Address, state: State) -> None:
         super().__init__(caller, agent)
         check_state(state)
-        self.state = State(state.version, state.body)
+        self.state = state
 
     @property
     def size(self) -> int:

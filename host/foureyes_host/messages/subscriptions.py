@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import orjson
 
@@ -10,15 +11,32 @@ from foureyes.codec import payloads
 from foureyes.errors import Conflict, InvalidInput, NotFound, Refused
 from foureyes.records import AUDIT, Entry, EventType
 from foureyes_host.access import Caller, check_name
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command, Priority
+from foureyes_host.commit.wants import Wants
 from foureyes_host.messages.deliveries import check_text
 from foureyes_host.queue.names import LOG_QUEUE, agent_queue, step_queue
 from foureyes_host.store.directory import AgentType, Directory, Subscription
 from foureyes_host.store.queries import columns
-from foureyes_protos import workers_pb2
 
 AGENT_TYPE = rf"[\w.-]{{1,{limits.NAME_CHARS}}}"
 TOPIC_TYPE = rf"[\w.:=-]{{1,{limits.NAME_CHARS}}}"
+
+
+class Skill(NamedTuple):
+    """As a worker offers it."""
+
+    role: str
+    name: str
+    version: int
+    description: str
+    input_schema: bytes
+    output_schema: bytes
+    prompt: str
+    tools: Sequence[str]
+    is_effect: bool
+    spawns: bool
+    decides: bool
+    undo: bool
 
 
 @dataclass(slots=True)
@@ -26,6 +44,10 @@ class _InEveryTenant:
     """Agent types and subscriptions hold for all the tenants of the key that made them, and no others."""
 
     caller: Caller
+
+    @property
+    def tenant(self) -> str:
+        return min(self.caller.tenants)
 
     def want(self, wants: Wants) -> None:
         for tenant in self.caller.tenants:
@@ -61,7 +83,7 @@ class Offer(_InEveryTenant, Command[frozenset[str]]):
 
     agent_types: Sequence[str]
     stateful: Sequence[str]
-    skills: Sequence[workers_pb2.Skill]
+    skills: Sequence[Skill]
 
     def _check_stateful(self, directory: Directory) -> None:
         for name in self.agent_types:
@@ -103,6 +125,7 @@ class Offer(_InEveryTenant, Command[frozenset[str]]):
 
 @dataclass(slots=True)
 class IsIdle(_InEveryTenant, Command[bool]):
+    priority = Priority.WORK  # so that it follows what was published before
     agent_types: Sequence[str]
 
     async def apply(self, batch: Batch) -> bool:
@@ -210,7 +233,7 @@ async def _remove(batch: Batch, tenant: str, subscription: Subscription, princip
     batch.ledger.record("messages", tenant, entry)
 
 
-def _described(skill: workers_pb2.Skill) -> tuple[str, bytes, bytes, bytes]:
+def _described(skill: Skill) -> tuple[str, bytes, bytes, bytes]:
     for schema in (skill.input_schema, skill.output_schema):
         if not isinstance(payloads.parse(schema or b"{}", "skill's schema"), dict):
             raise InvalidInput("A skill's schemas must be JSON objects.")

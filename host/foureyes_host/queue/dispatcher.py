@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from foureyes_host.access import Caller
 from foureyes_host.queue.names import LOG_QUEUE
+from foureyes_host.queue.values import Lease, Outgoing
 from foureyes_host.store.deliveries import Delivery, Lane
-from foureyes_protos import workers_pb2
 
 
 @dataclass(eq=False, slots=True)
@@ -17,8 +17,8 @@ class Session:
 
     caller: Caller
     worker: str
-    deliver: Callable[[workers_pb2.Delivery], None]
-    lose: Callable[[workers_pb2.Lease], None] = lambda _: None
+    deliver: Callable[[Outgoing], None]
+    lose: Callable[[Lease], None] = lambda _: None
     credit: int = 0
     queues: frozenset[str] = field(default_factory=frozenset)
     is_open: bool = True
@@ -143,7 +143,7 @@ class Dispatcher:
         for it in deliveries:
             for session in self._sessions.get(it.queue, ()):
                 if (session.caller.principal, session.worker) == (it.principal, it.worker):
-                    session.lose(workers_pb2.Lease(tenant=it.tenant, delivery_id=it.id, attempt=it.attempt))
+                    session.lose(Lease(it.tenant, it.id, it.attempt))
 
     def note_ready(self, lanes: Iterable[Lane]) -> None:
         for queue, tenant in lanes:

@@ -1,4 +1,4 @@
-"""Which deliveries may not start just now: those that are halted, paused, stopping or over a cap."""
+"""Which steps may not start just now: those that are halted, paused, stopping or over a cap."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,9 +7,8 @@ from foureyes.engine.events import Lapsed
 from foureyes.records import EventType
 from foureyes.workflow.definition import EffectNode
 from foureyes_host.commit.batch import Batch
-from foureyes_host.queue.names import LOG_QUEUE
 from foureyes_host.runs.advance import advance
-from foureyes_host.runs.steps import locate, record
+from foureyes_host.runs.attempts import locate, record
 from foureyes_host.store.deliveries import Delivery, Lane
 
 
@@ -35,34 +34,20 @@ async def interrupt(batch: Batch, step: Delivery, cause: str) -> None:
         await advance(batch, run, Lapsed(step.envelope["name"]))
 
 
-async def held_back(batch: Batch, deliveries: Sequence[Delivery]) -> set[str]:
+async def held_back(batch: Batch, steps: Sequence[Delivery]) -> set[str]:
     """The ids of those that must wait. A stopped step is also parked, so that it holds up no other."""
-    await batch.tenants.include({it.tenant for it in deliveries})
     held: set[str] = set()
-    steps: list[Delivery] = []
-    for it in deliveries:
-        if it.run_id is None:
-            if it.queue != LOG_QUEUE and batch.tenants[it.tenant].is_halted():
-                held.add(it.id)
-        elif why_stopped(batch, it):
+    caps: list[tuple[Delivery, int | None, int | None]] = []
+    for it in steps:
+        if why_stopped(batch, it):
             held.add(it.id)
             it.state = "parked"
             batch.deliveries.save(it)
         else:
-            steps.append(it)
-    return held | await _over_a_cap(batch, steps)
-
-
-async def _over_a_cap(batch: Batch, steps: Sequence[Delivery]) -> set[str]:
-    """The earlier of `steps` go first."""
-    caps = [
-        (it, locate(batch, it)[1].concurrency, batch.tenants[it.tenant].rules.concurrency) for it in steps
-    ]
-    capped = {step.tenant for step, own, common in caps if own or common}
-    held: set[str] = set()
-    if capped:
-        locked, running = await _running(batch, capped)
-        for step, own, common in caps:
+            caps.append((it, locate(batch, it)[1].concurrency, batch.tenants[it.tenant].rules.concurrency))
+    if capped := {step.tenant for step, own, common in caps if own or common}:
+        locked, running = await _running(batch, capped) if batch.db.is_open else (set(), Counter())
+        for step, own, common in caps:  # the earlier go first
             limits = ((step.lane, own), (step.tenant, common))
             if step.tenant in locked and all(cap is None or running[it] < cap for it, cap in limits):
                 running.update(it for it, _ in limits)

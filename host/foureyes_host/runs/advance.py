@@ -8,7 +8,7 @@ from foureyes.engine.state import Assignment, Decision, Missing
 from foureyes.engine.transition import transition
 from foureyes.records import EDITION, HOST_ROLES
 from foureyes.workflow.soundness import ENGINE_STOP_REASONS
-from foureyes_host.commit.batch import Batch
+from foureyes_host.commit.batch import Batch, FailedRun, HostStep
 from foureyes_host.queue.names import step_queue
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Payload
@@ -46,7 +46,7 @@ async def advance(batch: Batch, run: LiveRun, event: Event, *payloads: Payload |
     if run.state.state == "finished" and (is_settled or not run.finished_at):
         run.finished_at = run.finished_at or batch.now
         if run.graph.definition.rollback_on_failure and run.state.stop_reason in _FAILURES:
-            batch.failed.append(run)
+            batch.follow_ups.append(FailedRun(run))
     batch.runs.put_steps(run, decision.steps)
     unkept = {payload.digest: payload for payload in payloads if payload}
     for entry in decision.entries:
@@ -81,7 +81,7 @@ def _keep_for_lookup(batch: Batch, it: Delivery) -> None:
 
 def _queue(batch: Batch, run: LiveRun, it: Assignment) -> None:
     if it.node.role in HOST_ROLES:
-        batch.own_steps.append((run, it))
+        batch.follow_ups.append(HostStep(run, it))
         return
     envelope = {
         "topic": it.node.role,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from foureyes.codec import payloads
+from foureyes.engine.state import Progress
 from foureyes.privacy.masking import EVERYTHING
 from foureyes.records import HOST_ROLES
 from foureyes.workflow import fit
@@ -17,8 +18,6 @@ from foureyes_host.runs.pinned_schemas import schema_of_plan
 from foureyes_host.store.catalog import Catalog
 from foureyes_host.store.ledger import Ledger
 from foureyes_host.store.queries import Queries, columns
-
-_Progress = Mapping[str, Any]
 
 
 class _Offer(NamedTuple):
@@ -39,13 +38,10 @@ class Deployed:
         self._offers: dict[str, dict[str, _Offer]] = {}
         self._readers: dict[tuple[str, bytes], fit.Reader] = {}
 
-    async def plans_of(self, run_id: str, graph: Graph, progress: _Progress) -> dict[str, Any]:
+    async def plans_of(self, run_id: str, graph: Graph, progress: Progress) -> dict[str, Any]:
         """The plans that effects have yet to run on, by the name of their gate."""
         names = {it.gate for it in _ahead(graph, progress) if isinstance(it, EffectNode)}
-        reached = [
-            (it, progress["rounds"][it])
-            for it in names & progress["marks"].keys() & progress["rounds"].keys()
-        ]
+        reached = [(it, progress.rounds[it]) for it in names & progress.marks.keys() & progress.rounds.keys()]
         if not reached:
             return {}
         digests = dict(map(tuple, await self._db.fetch("plans_at_gates", run_id, *columns(reached))))
@@ -53,7 +49,7 @@ class Deployed:
         await ledger.load((run_id, it) for it in digests.values())
         return {name: payloads.load(ledger.bodies[it]) for name, it in digests.items() if it in ledger.bodies}
 
-    async def warnings(self, graph: Graph, progress: _Progress, plans: Mapping[str, Any]) -> list[str]:
+    async def warnings(self, graph: Graph, progress: Progress, plans: Mapping[str, Any]) -> list[str]:
         found: list[str] = []
         for node in _ahead(graph, progress):
             skill, served = _name(node), await self._skills_served()
@@ -113,11 +109,11 @@ class Deployed:
         return None
 
 
-def _ahead(graph: Graph, progress: _Progress) -> list[WorkNode]:
+def _ahead(graph: Graph, progress: Progress) -> list[WorkNode]:
     """The nodes that workers may still have to run, if nobody sends the run back."""
-    if progress["ending"]:
+    if progress.ending:
         return []
-    marks = progress["marks"]
+    marks = progress.marks
     ahead = [
         it
         for it in graph.work.values()

@@ -7,11 +7,13 @@ from typing import Generic, NamedTuple, TypeVar
 
 import orjson
 
+from foureyes import limits
 from foureyes.engine.events import Cancelled, Paused
-from foureyes.errors import NotFound
+from foureyes.errors import InvalidInput, NotFound
 from foureyes.ids import StepId
 from foureyes.records import CHANGE
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command, Priority
+from foureyes_host.commit.wants import Wants
 from foureyes_host.runs.advance import advance
 from foureyes_host.store import reasons
 from foureyes_host.store.ledger import Payload
@@ -22,6 +24,11 @@ _Result = TypeVar("_Result")
 
 def no_such_run(run_id: str) -> NotFound:
     return NotFound(f"There is no run {run_id[:70]!r}. `foureyes runs list` shows those of your tenant.")
+
+
+def check_reason(reason: str, what: str) -> None:
+    if not reason.strip() or len(reason) > limits.REASON_CHARS:
+        raise InvalidInput(f"{what} needs a reason, of at most {limits.REASON_CHARS:,} characters.")
 
 
 def reason_of(text: str) -> Payload:
@@ -53,6 +60,7 @@ class RunAction(Command[_Result], Generic[_Result]):
 
     def want(self, wants: Wants) -> None:
         wants.runs.add(self.run_id)
+        wants.is_uncached = True
 
     async def apply(self, batch: Batch) -> _Result:
         run = batch.runs.get(self.tenant, self.run_id)
@@ -65,6 +73,8 @@ class RunAction(Command[_Result], Generic[_Result]):
 
 
 class Cancel(RunAction[Stopped]):
+    priority = Priority.STOP
+
     async def act(self, batch: Batch, run: LiveRun, reason: Payload) -> Stopped:
         started = [it for it in await batch.runs.effects(run) if it.started]
         effects, state = [StepId(self.run_id, it.name, it.round) for it in started], run.state
@@ -78,16 +88,14 @@ class Cancel(RunAction[Stopped]):
 
 
 class _Switch(RunAction[Switched]):
-    def want(self, wants: Wants) -> None:
-        super().want(wants)
-        wants.afresh = True  # it reads the run's records
-
     async def pauses(self, batch: Batch, run: LiveRun) -> list[tuple[reasons.Pause, str]]:
         is_paused = run.state.progress.is_paused
         return await reasons.load_pauses(batch.db, batch.ledger, self.run_id) if is_paused else []
 
 
 class Pause(_Switch):
+    priority = Priority.STOP
+
     async def act(self, batch: Batch, run: LiveRun, reason: Payload) -> Switched:
         pauses = await self.pauses(batch, run)
         if any((it.by, why) == (self.principal, self.reason) for it, why in pauses):

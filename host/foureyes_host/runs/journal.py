@@ -17,14 +17,15 @@ from foureyes.privacy.masking import mask
 from foureyes.records import EventType
 from foureyes.workflow.definition import EffectNode
 from foureyes_host.commit.batch import Batch
+from foureyes_host.commit.wants import Wants
 from foureyes_host.queue.reports import Report
-from foureyes_host.runs import admission, steps
+from foureyes_host.runs import admission
 from foureyes_host.runs.advance import advance, decide
+from foureyes_host.runs.attempts import attempt_of, locate, record
 from foureyes_host.store import files
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Payload
 from foureyes_host.store.live_run import LiveRun
-from foureyes_protos import workers_pb2
 
 _NOTED = frozenset(
     [
@@ -50,32 +51,34 @@ def _run_of(batch: Batch, delivery: Delivery) -> LiveRun:
 @dataclass(slots=True)
 class Note(Report):
     what = "note"
-    note: workers_pb2.Note
+    position: int
+    event_type: str
+    facts: bytes
+    payload: bytes
 
     @property
     def size(self) -> int:
-        return self.note.ByteSize()
+        return len(self.payload)
 
     async def hear(self, batch: Batch, delivery: Delivery) -> None:
-        note = self.note
-        if delivery.run_id is None or note.event_type not in _NOTED:
+        if delivery.run_id is None or self.event_type not in _NOTED:
             raise Refused("A worker may record only the models, tools and agents of a step that it holds.")
-        facts: Any = payloads.parse_floats(note.facts, "note's facts")
-        if len(note.facts) > _FACTS_BYTES or not isinstance(facts, dict):
+        facts: Any = payloads.parse_floats(self.facts, "note's facts")
+        if len(self.facts) > _FACTS_BYTES or not isinstance(facts, dict):
             raise InvalidInput(f"A note's facts must be a JSON object of at most {_FACTS_BYTES} bytes.")
-        if note.position > limits.STEP_NOTES:
+        if self.position > limits.STEP_NOTES:
             raise InvalidInput(f"One attempt may make at most {limits.STEP_NOTES:,} records.")
-        payloads.parse(note.payload, "note's payload")
+        payloads.parse(self.payload, "note's payload")
         tool = facts.get("tool")
-        is_refused = note.event_type in _USES_A_TOOL and tool not in steps.locate(batch, delivery)[1].tools
-        if note.position > delivery.notes:
-            spent = _account(batch, delivery, facts) if note.event_type == EventType.MODEL_CALLED else None
-            event_type = EventType.TOOL_REFUSED if is_refused else EventType(note.event_type)
+        is_refused = self.event_type in _USES_A_TOOL and tool not in locate(batch, delivery)[1].tools
+        if self.position > delivery.notes:
+            spent = _account(batch, delivery, facts) if self.event_type == EventType.MODEL_CALLED else None
+            event_type = EventType.TOOL_REFUSED if is_refused else EventType(self.event_type)
             if masked := mask(orjson.dumps(facts)):  # a line can be neither masked nor erased later
                 facts = orjson.loads(masked)
-            steps.record(batch, delivery, event_type, Payload.of(note.payload), **facts)
-            delivery.notes = note.position
-            batch.deliveries.save(delivery)
+            record(batch, delivery, event_type, Payload.of(self.payload), **facts)
+            delivery.notes = self.position
+            batch.deliveries.noted[delivery.id] = delivery
             if spent:
                 await advance(batch, _run_of(batch, delivery), spent)
         if is_refused:
@@ -110,21 +113,24 @@ def _account(batch: Batch, delivery: Delivery, facts: dict[str, Any]) -> events.
 @dataclass(slots=True)
 class Reserve(Report):
     what = "reserve"
-    call: workers_pb2.Reserve
+    number: int
+    model: str
+    prompt_tokens: int
+    completion_tokens: int
 
     async def hear(self, batch: Batch, delivery: Delivery) -> None:
-        run, call = _run_of(batch, delivery), self.call
-        price, currency = batch.settings.prices.get(call.model), run.graph.currency
+        run = _run_of(batch, delivery)
+        price, currency = batch.settings.prices.get(self.model), run.graph.currency
         if currency and (price is None or price.currency != currency):
             raise InvalidInput(
-                f"The workflow bounds its cost, and the model {call.model[:70]!r} has no price in "
+                f"The workflow bounds its cost, and the model {self.model[:70]!r} has no price in "
                 f"{currency}. Add one to the host's FOUREYES_PRICES, then redrive the step."
             )
-        if call.number > limits.STEP_NOTES:
+        if self.number > limits.STEP_NOTES:
             raise InvalidInput(f"One attempt may make at most {limits.STEP_NOTES:,} model calls.")
-        usage = call.prompt_tokens, call.completion_tokens
-        hold, cost = f"{delivery.attempt}.{call.number}", price.of(*usage) if price else 0
-        event = events.Reserve(steps.attempt_of(delivery), hold, sum(usage), cost)
+        usage = self.prompt_tokens, self.completion_tokens
+        hold, cost = f"{delivery.attempt}.{self.number}", price.of(*usage) if price else 0
+        event = events.Reserve(attempt_of(delivery), hold, sum(usage), cost)
         if refusal := (await advance(batch, run, event)).refusal:
             raise refusal
 
@@ -137,7 +143,7 @@ class StartEffect(Report):
     is_found: bool = False
 
     async def hear(self, batch: Batch, delivery: Delivery) -> None:
-        if delivery.run_id is None or not isinstance(steps.locate(batch, delivery)[1], EffectNode):
+        if delivery.run_id is None or not isinstance(locate(batch, delivery)[1], EffectNode):
             raise Refused(f"{delivery.id} is not an effect that has passed a gate.")
         run, is_renewal = _run_of(batch, delivery), delivery.effect_attempt == delivery.attempt
         if run.is_unsettled(delivery.id):
@@ -147,7 +153,7 @@ class StartEffect(Report):
                 await admission.interrupt(batch, delivery, cause)
             raise LeaseLost(f"The effect may not start, as its run is {cause}.")
         event = events.EffectStarted(
-            steps.attempt_of(delivery), batch.tenants[delivery.tenant].halt_epoch, self.is_found
+            attempt_of(delivery), batch.tenants[delivery.tenant].halt_epoch, self.is_found
         )
         if refusal := (await (decide if is_renewal else advance)(batch, run, event)).refusal:
             raise refusal
@@ -170,7 +176,7 @@ class ReturnStart(Report):
             return
         # It would not have asked to start, had an earlier attempt applied the effect.
         delivery.effect_attempt, delivery.reported = 0, delivery.attempt
-        await advance(batch, run, events.StartReturned(steps.attempt_of(delivery)))
+        await advance(batch, run, events.StartReturned(attempt_of(delivery)))
         if not (run.state.progress.ending or run.finished_at):
             cause = admission.why_stopped(batch, delivery)
             await admission.interrupt(batch, delivery, cause or "returned")
@@ -185,9 +191,13 @@ class SaveFile(Report):
     sha256: str
     length: int
 
+    def want(self, wants: Wants) -> None:
+        Report.want(self, wants)
+        wants.is_uncached = True
+
     async def hear(self, batch: Batch, delivery: Delivery) -> None:
         run, file = _run_of(batch, delivery), File(self.sha256, "", self.length)
         await files.check_uploaded(batch.db, run.tenant, [file])
         await files.use(batch.db, run.tenant, run.state.id, [file], delivery.id)
         saved = Payload.of(orjson.dumps({"sha256": self.sha256, "size": self.length}))
-        steps.record(batch, delivery, EventType.FILE_SAVED, saved)
+        record(batch, delivery, EventType.FILE_SAVED, saved)

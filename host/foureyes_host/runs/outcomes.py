@@ -4,37 +4,22 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
 from foureyes.codec import payloads
 from foureyes.engine.events import Attempt, Completed, Spawn
 from foureyes.engine.state import Missing
-from foureyes.errors import InvalidInput
 from foureyes.files import File, referred_to
-from foureyes.net import wire
 from foureyes.skills import citations
 from foureyes.workflow.definition import TYPE_NAME, ReviewNode, is_decision
 from foureyes_host.commit.batch import Batch
+from foureyes_host.queue.values import Outcome
 from foureyes_host.runs.advance import advance
 from foureyes_host.store import files, tags
 from foureyes_host.store.ledger import Payload
 from foureyes_host.store.live_run import LiveRun
-from foureyes_protos import workers_pb2
 
 _TYPE_NAME = re.compile(TYPE_NAME)
 _Shown = tuple[str, list[str], bool]
 """An input's source, the digests in it, and whether it is a list."""
-
-
-def _outcome(reply: workers_pb2.Message) -> tuple[bytes, bytes, list[workers_pb2.Outcome.Spawn]]:
-    """The output, the memory and the spawns."""
-    if reply.content_type != wire.OUTCOME:
-        return reply.body, b"", []
-    try:
-        outcome = workers_pb2.Outcome.FromString(reply.body)
-    except DecodeError:
-        raise InvalidInput("The step's outcome cannot be decoded.") from None
-    return outcome.output, outcome.memory, list(outcome.spawns)
 
 
 def _checked(body: bytes, what: str, referred: list[File]) -> tuple[Payload, Any]:
@@ -43,10 +28,10 @@ def _checked(body: bytes, what: str, referred: list[File]) -> tuple[Payload, Any
     return Payload.of(body), value
 
 
-async def found(batch: Batch, run: LiveRun, name: str, reply: workers_pb2.Message) -> Payload:
+async def found(batch: Batch, run: LiveRun, name: str, outcome: Outcome) -> Payload:
     """The result that an effect's lookup gave. Raises `InvalidInput` if it cannot be taken."""
     referred: list[File] = []
-    output, value = _checked(_outcome(reply)[0], "output", referred)
+    output, value = _checked(outcome.output, "output", referred)
     run.graph.schemas[name].check(value, "output")
     if referred:
         await files.check_in_run(batch.db, run.tenant, run.state.id, referred)
@@ -54,10 +39,10 @@ async def found(batch: Batch, run: LiveRun, name: str, reply: workers_pb2.Messag
 
 
 async def complete(
-    batch: Batch, run: LiveRun, attempt: Attempt, reply: workers_pb2.Message, shown: Sequence[_Shown]
+    batch: Batch, run: LiveRun, attempt: Attempt, outcome: Outcome, shown: Sequence[_Shown]
 ) -> None:
-    """Raises `InvalidInput` or `Refused`, having changed nothing, if the reply cannot be taken."""
-    body, remembered, asked = _outcome(reply)
+    """Raises `InvalidInput` or `Refused`, having changed nothing, if the outcome cannot be taken."""
+    body, name, remembered, asked = outcome
     referred: list[File] = []
     output, value = _checked(body, "output", referred)
     node = run.graph.work_of(attempt.name)
@@ -77,7 +62,7 @@ async def complete(
         list(tags.references_in(run.graph, node.name, value)) if run.graph.definition.references else ()
     )
     run.values[output.digest] = value
-    type_name = name if _TYPE_NAME.fullmatch(name := reply.type_name) else ""
+    type_name = name if _TYPE_NAME.fullmatch(name) else ""
     limit = batch.tenants[run.tenant].rules.limits.roles.get(node.role) if type(node) is ReviewNode else None
     event = Completed(
         attempt, output.digest, len(output.body), type_name, memory and memory.digest, spawns, limit

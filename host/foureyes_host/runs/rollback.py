@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from foureyes.codec import payloads
@@ -70,7 +71,9 @@ async def _start(batch: Batch, run: LiveRun, principal: str, requester: str, rea
     submit = Submit(requester, run.tenant, ROLLBACK, payloads.dump(request, "rollback"))
     rollback = await submit.start_own(batch, _workflow(run, steps), run.state.id)
     progress = run.state.progress
-    progress.rollbacks = [*progress.rollbacks, rollback.state.id]
+    run.state = run.state._replace(
+        progress=replace(progress, rollbacks=[*progress.rollbacks, rollback.state.id])
+    )
     entry = Entry(EventType.ROLLBACK_STARTED, {"rollback": rollback.state.id}, principal)
     batch.ledger.append(run.chain, entry, reason_of(reason))
     return rollback

@@ -1,59 +1,36 @@
 """Deliveries that are steps of a run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from functools import lru_cache
 
 import orjson
 
-from foureyes.engine.events import Attempt, Died, Lapsed, Redriven, WentStale
+from foureyes.engine.events import Died, Lapsed, Redriven, WentStale
 from foureyes.errors import InvalidInput, Refused, SpawnRefused
 from foureyes.ids import StepId
-from foureyes.records import HOST, Entry, EventType
+from foureyes.records import Entry, EventType
 from foureyes.workflow.definition import EffectNode, Retry, WorkNode, is_decision
 from foureyes.workflow.graph import Graph
 from foureyes_host.access import Caller
-from foureyes_host.commit.batch import Batch, Wants
-from foureyes_host.queue.kind import JSON, Fault, Kind
-from foureyes_host.runs import lookups
+from foureyes_host.commit.batch import Batch
+from foureyes_host.commit.wants import Wants
+from foureyes_host.queue.kind import Fault, Kind, unreadable
+from foureyes_host.queue.values import JSON, Address, Contents, Lease, Message, Result
+from foureyes_host.runs import admission, lookups
 from foureyes_host.runs.advance import advance
+from foureyes_host.runs.attempts import attempt_of, locate, record
 from foureyes_host.runs.outcomes import complete, found
 from foureyes_host.runs.pinned_schemas import schemas_for
 from foureyes_host.store.deliveries import Delivery
-from foureyes_host.store.ledger import Payload, Unreadable
+from foureyes_host.store.ledger import Unreadable
 from foureyes_host.store.live_run import LiveRun
-from foureyes_protos import workers_pb2
 
 _EXTRAS = ("feedback", "previous", "memory")
 _CAUSES = {SpawnRefused: "spawn_refused", Refused: "refused"}
 
 
-def locate(batch: Batch, delivery: Delivery) -> tuple[LiveRun, WorkNode]:
-    run = batch.runs.live[delivery.run_id or ""]
-    return run, run.graph.work_of(delivery.envelope["name"])
-
-
-def record(
-    batch: Batch,
-    delivery: Delivery,
-    event_type: EventType,
-    payload: Payload | None = None,
-    /,
-    **facts: object,
-) -> None:
-    """Add to the run's chain something that the current attempt did, or that befell it."""
-    run, node = locate(batch, delivery)
-    data = {**facts, "step": delivery.id, "attempt": delivery.attempt}
-    batch.ledger.append(
-        run.chain, Entry(event_type, data, delivery.principal or HOST, node.role, delivery.worker), payload
-    )
-
-
-def attempt_of(delivery: Delivery) -> Attempt:
-    return Attempt(delivery.envelope["name"], delivery.attempt, delivery.principal or HOST, delivery.worker)
-
-
-class Steps(Kind):
+class Steps(Kind, prefix=""):
     def want(self, wants: Wants, tenant: str, delivery_id: str) -> None:
         if step := StepId.parse(delivery_id):
             wants.step(step)
@@ -72,8 +49,20 @@ class Steps(Kind):
         digests += it["feedback"], it["previous"], it["memory"]
         return [(delivery.run_id or "", digest) for digest in digests if digest]
 
-    def fill(self, batch: Batch, delivery: Delivery, caller: Caller, out: workers_pb2.Delivery) -> None:
+    async def held_back(self, batch: Batch, deliveries: Sequence[Delivery]) -> Iterable[str]:
+        return await admission.held_back(batch, deliveries)
+
+    def contents(self, batch: Batch, delivery: Delivery, caller: Caller) -> Contents:
         run, node = locate(batch, delivery)
+        try:
+            message = Message("Step", JSON, orjson.dumps(self._step(batch, run, node, delivery)))
+            record(batch, delivery, EventType.STEP_CLAIMED)
+        except Unreadable as error:
+            message = unreadable(error)
+        role = Address(node.role, delivery.tenant)
+        return Contents(delivery.id, message, role, role, wants_reply=True, is_atomic=True)
+
+    def _step(self, batch: Batch, run: LiveRun, node: WorkNode, delivery: Delivery) -> dict[str, object]:
         envelope, body = delivery.envelope, batch.ledger.body
         step: dict[str, object] = {
             "id": delivery.id,
@@ -101,22 +90,15 @@ class Steps(Kind):
         for name in _EXTRAS:
             if envelope[name]:
                 step[name] = body(envelope[name]).decode()
-        recipient, topic, message = out.recipient, out.topic, out.message
-        recipient.type = topic.type = node.role
-        recipient.key = topic.key = delivery.tenant
-        out.message_id = delivery.id
-        message.type_name, message.content_type, message.body = "Step", JSON, orjson.dumps(step)
-        out.wants_reply = out.is_atomic = True
-        data = {"step": delivery.id, "attempt": delivery.attempt}
-        batch.ledger.append(
-            run.chain, Entry(EventType.STEP_CLAIMED, data, caller.principal, node.role, delivery.worker)
-        )
+        return step
 
-    async def succeed(self, batch: Batch, delivery: Delivery, result: workers_pb2.Result) -> Fault | None:
+    async def succeed(self, batch: Batch, delivery: Delivery, result: Result) -> Fault | None:
         run, node = locate(batch, delivery)
         try:
+            if result.outcome is None:
+                raise InvalidInput("The step's outcome cannot be decoded.")
             if run.is_unsettled(delivery.id):
-                output = await found(batch, run, node.name, result.reply)
+                output = await found(batch, run, node.name, result.outcome)
                 await lookups.answer(batch, run, delivery, attempt_of(delivery), output)
                 return None
             if type(node) is EffectNode and not delivery.effect_attempt:
@@ -124,7 +106,7 @@ class Steps(Kind):
             shown = [
                 (source, digests, is_list) for source, digests, _, is_list in delivery.envelope["inputs"]
             ]
-            await complete(batch, run, attempt_of(delivery), result.reply, shown)
+            await complete(batch, run, attempt_of(delivery), result.outcome, shown)
         except (InvalidInput, Refused) as error:
             cause = _CAUSES.get(type(error), "invalid_output")
             return Fault.of(cause, False, type(error).__name__, str(error))
@@ -162,7 +144,7 @@ class Steps(Kind):
         if delivery.cause == "unknown_outcome":
             delivery.effect_attempt = 0  # the operator has seen that warning, and says to run it
 
-    def refuse(self, batch: Batch, caller: Caller, lease: workers_pb2.Lease, entry: Entry) -> None:
+    def refuse(self, batch: Batch, caller: Caller, lease: Lease, entry: Entry) -> None:
         step = StepId.parse(lease.delivery_id)
         run = batch.runs.get(lease.tenant, step.run_id) if step else None
         node = run.graph.node_of(step.name) if step and run else None
@@ -171,7 +153,7 @@ class Steps(Kind):
             entry.stage, entry.data = node.role, {"step": str(step)[:120], **entry.data}
             batch.ledger.append(run.chain, entry)
 
-    def has_succeeded(self, batch: Batch, lease: workers_pb2.Lease) -> bool:
+    def has_succeeded(self, batch: Batch, lease: Lease) -> bool:
         id = StepId.parse(lease.delivery_id)
         run = batch.runs.get(lease.tenant, id.run_id) if id else None
         step = run.steps.get(f"{id.name}.{id.round}") if id and run else None

@@ -1,30 +1,25 @@
-"""What people do to runs, and what time does."""
+"""Starting a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-import orjson
-
 from foureyes import limits
 from foureyes.codec import exact_json, payloads
-from foureyes.engine.events import Expired, Submitted, Tick, Voted
-from foureyes.engine.state import Choice, Missing, Progress, RunState
+from foureyes.engine.events import Submitted
+from foureyes.engine.state import Progress, RunState
 from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes.files import referred_to
-from foureyes.ids import StepId, new_id
-from foureyes.records import CHANGE, Entry, EventType
+from foureyes.ids import new_id
 from foureyes.workflow.definition import REQUEST
 from foureyes.workflow.graph import Graph
-from foureyes_host.access import Caller
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command, Priority
+from foureyes_host.commit.wants import Wants
 from foureyes_host.runs.advance import advance
 from foureyes_host.store import files, tags
 from foureyes_host.store.integrity import ALTERED
 from foureyes_host.store.ledger import Chain, Payload
 from foureyes_host.store.live_run import LiveRun
-from foureyes_host.store.people import voter_at
 
 
 class Submit(Command[LiveRun]):
@@ -40,6 +35,9 @@ class Submit(Command[LiveRun]):
         "value",
         "workflow",
     )
+
+    priority = Priority.WORK
+    tenant: str
 
     def __init__(
         self,
@@ -75,6 +73,7 @@ class Submit(Command[LiveRun]):
         wants.tenants.add(self.tenant)
         wants.workflows.add((self.tenant, self.workflow))
         wants.keys.add((self.tenant, self.key))
+        wants.is_uncached |= bool(self.files)
 
     async def apply(self, batch: Batch) -> LiveRun:
         return await self.perform(batch)
@@ -91,7 +90,11 @@ class Submit(Command[LiveRun]):
             raise InvalidInput(f"Requests for '{graph.name}' are published on {graph.topic}/{self.tenant}.")
         if earlier := batch.keyed.get((self.tenant, self.key)):
             return self.same_as(*earlier)
-        graph.schemas[REQUEST].check(self.value, "input")
+        try:
+            graph.schemas[REQUEST].check(self.value, "input")
+        except InvalidInput:
+            batch.db.require()  # its key may be that of a run on an earlier version
+            raise
         if self.files:
             await files.check_uploaded(batch.db, self.tenant, self.files)
         return None
@@ -109,7 +112,7 @@ class Submit(Command[LiveRun]):
         tenant = batch.tenants[self.tenant]
         responsible = {duty: tenant.person(owner) for duty, owner in graph.duties.items()}
         chain = Chain(run_id, self.tenant, run_id, on_behalf_of=self.principal, responsible=responsible)
-        run = LiveRun(state, graph, chain, self.key, batch.now, is_new=True)
+        run = LiveRun(state, graph, chain, self.key, batch.now)
         run.values[request.digest] = self.value
         run.tags.update([tags.workflow(graph.name), tags.by(self.principal), *found])
         if parent:
@@ -152,100 +155,3 @@ class Submit(Command[LiveRun]):
 def _sorted(value: Any) -> bytes:
     """Compared as JSON, since Python takes `true` and `1` for equal."""
     return exact_json.dumps(value, sort_keys=True)
-
-
-@dataclass(slots=True)
-class Vote(Command[tuple[LiveRun, bool]]):
-    """Gives the run, and whether the voter had cast this vote already."""
-
-    caller: Caller
-    tenant: str
-    gate: StepId
-    choice: Choice
-    digest: str
-    reason: str
-
-    def want(self, wants: Wants) -> None:
-        wants.step(self.gate)
-
-    async def apply(self, batch: Batch) -> tuple[LiveRun, bool]:
-        run = batch.runs.get(self.tenant, self.gate.run_id)
-        if run is None:
-            raise NotFound(
-                f"There is no gate {str(self.gate)[:120]!r}. `foureyes gates list` shows the open ones."
-            )
-        reason = Payload.of(orjson.dumps({"reason": self.reason}))
-        # Once a change has ended no vote counts, and an erasure has removed its own request.
-        request = {"tenants": [self.tenant]}
-        if run.graph.name == CHANGE and run.state.state != "finished":
-            await batch.runs.load(run, Missing(values=[run.state.request]))
-            request = run.values[run.state.request]
-        voter = voter_at(self.caller, batch.tenants[self.tenant], run.graph.name, request)
-        event = Voted(self.gate.name, self.gate.round, voter, self.choice, self.digest, reason.digest)
-        decision = await advance(batch, run, event, reason)
-        if decision.refusal:
-            raise decision.refusal
-        run.tags.add(tags.by(self.caller.principal))
-        return run, all(it.event_type != EventType.VOTE_CAST for it in decision.entries)
-
-
-@dataclass(slots=True)
-class ExpireGate(Command[None]):
-    gate: StepId
-
-    def want(self, wants: Wants) -> None:
-        wants.step(self.gate)
-
-    async def apply(self, batch: Batch) -> None:
-        await advance(batch, batch.runs.live[self.gate.run_id], Expired(self.gate.name, self.gate.round))
-
-
-@dataclass(slots=True)
-class RingAlarm(Command[None]):
-    run_id: str
-
-    def want(self, wants: Wants) -> None:
-        wants.runs.add(self.run_id)
-
-    async def apply(self, batch: Batch) -> None:
-        run = batch.runs.live[self.run_id]
-        await advance(
-            batch, run, Tick(await batch.runs.open_children(run) if run.state.progress.ending else ())
-        )
-
-
-@dataclass(slots=True)
-class Summarize(Command[None]):
-    principal: str
-    worker: str
-    tenant: str
-    run_id: str
-    length: int
-    head: str
-    fault: str
-    body: bytes
-
-    @property
-    def size(self) -> int:
-        return len(self.body)
-
-    def want(self, wants: Wants) -> None:
-        wants.runs.add(self.run_id)
-
-    async def apply(self, batch: Batch) -> None:
-        run = batch.runs.get(self.tenant, self.run_id)
-        if run is None or run.state.state != "finished":
-            raise NotFound(f"There is no finished run {self.run_id[:70]!r} to summarize.")
-        if not run.summarized:
-            run.summarized = True
-            fault = self.fault
-            if not fault and self.length == run.chain.seq and self.head != run.chain.head:
-                fault = f"record {self.length} does not have the hash that the run holds for it"
-            data = {
-                "length": self.length,
-                "head": self.head,
-                "intact": not fault,
-                "fault": fault or None,
-            }
-            entry = Entry(EventType.RUN_SUMMARIZED, data, self.principal, worker=self.worker)
-            batch.ledger.append(run.chain, entry, Payload.of(self.body))

@@ -2,10 +2,9 @@
 
 import orjson
 
-from foureyes.errors import FoureyesError
 from foureyes.workflow.definition import Definition, version_of
 from foureyes.workflow.graph import Graph
-from foureyes_host.commit.cache import Recent
+from foureyes_host.store.ledger import Unreadable
 from foureyes_host.store.queries import Queries
 from foureyes_host.store.tenants import Tenant
 
@@ -15,7 +14,7 @@ _CACHED = 512
 async def read_definition(db: Queries, version: str) -> bytes:
     body: bytes | None = await db.value("get_definition", version)
     if body is None or version_of(body) != version:
-        raise FoureyesError(f"The stored definition {version} is missing or has been altered.")
+        raise Unreadable(f"The stored definition {version} is missing or has been altered.")
     return body
 
 
@@ -23,7 +22,6 @@ class Catalog:
     def __init__(self) -> None:
         self._graphs: dict[str, Graph] = {}
         self.tenants: dict[str, Tenant] = {}
-        self.recent = Recent()
 
     def cached(self, version: str) -> Graph | None:
         return self._graphs.get(version)

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any, cast
 
 import asyncpg
 
 from foureyes import limits
-from foureyes.errors import FoureyesError, InvalidInput
+from foureyes.errors import FoureyesError, InvalidInput, Unavailable
 from foureyes_host.store.connections import CONNECT_SECONDS, Connection, open_connection
 from foureyes_host.store.outages import Cause, Outages
 from foureyes_host.store.queries import SQL, Queries, Row
@@ -21,6 +21,9 @@ OUTAGES = (
     asyncpg.InsufficientResourcesError,
     asyncpg.ReadOnlySQLTransactionError,
 )
+RACES = (asyncpg.UniqueViolationError, asyncpg.DeadlockDetectedError, asyncpg.SerializationError)
+"""Another host got there first. A fresh look settles it."""
+LOCKED = asyncpg.LockNotAvailableError
 _BROKEN = (*OUTAGES, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 # The server gives up on a slow statement just before the host would, so a longer silence is the network's.
@@ -62,6 +65,11 @@ def explain(error: BaseException) -> FoureyesError | None:
     if isinstance(error, asyncpg.ProgramLimitExceededError):
         return InvalidInput("A name or an id is too long to be stored.")
     return None
+
+
+def stale_tenants(error: Exception) -> list[str]:
+    """Those whose runs a cached batch found to have changed."""
+    return (error.detail or "").split() if isinstance(error, asyncpg.SerializationError) else []
 
 
 @asynccontextmanager
@@ -116,6 +124,17 @@ class Database(Queries):
         async with self._use(first, is_atomic=True) as connection:
             yield Transaction(self, connection)
 
+    def batch(self, lock_wait: str, *, is_alone: bool) -> AbstractAsyncContextManager["Transaction"]:
+        """A transaction that raises `LOCKED` if it has waited so long for a row.
+
+        A halt runs alone. So it waits for every batch that might hand out a step or start an effect, and
+        every later one sees it.
+        """
+        lock = "pg_advisory_xact_lock" if is_alone else "pg_advisory_xact_lock_shared"
+        return self.transaction(
+            f"SELECT {lock}(hashtext('foureyes halts'), 0); SET LOCAL lock_timeout = '{lock_wait}'"
+        )
+
     async def probe(self) -> None:
         """Finds a read-only or full database, and the end of any outage, though nobody is writing."""
         # A disk that was full needs room for the largest payload, or it would be full again at once.
@@ -166,25 +185,37 @@ class Database(Queries):
 
 
 class Transaction(Queries):
-    """A batch's way to the database. One that is made from the cache has no connection yet."""
+    """A batch's way to the database. That of a cached batch is not open, and can only read `unlocked`."""
 
     def __init__(self, database: Database, connection: Connection | None = None) -> None:
-        self._database = database
+        self.database = database
         self._connection = connection
-
-    @property
-    def is_open(self) -> bool:
-        return self._connection is not None
+        self.is_open = connection is not None
 
     @property
     def unlocked(self) -> Queries:
-        """For rows that are checked by their hashes, and so need no lock."""
-        return self if self._connection else self._database
+        """For rows that need no lock, as a hash or a run's head vouches for them."""
+        return self if self.is_open else _Unlocked(self.database)
+
+    def require(self) -> None:
+        if not self.is_open:
+            raise NeedsTransaction
 
     async def run(self, statement: str, *arguments: Any) -> list[Row]:
         if self._connection is None:
             raise NeedsTransaction
         return await self._connection.fetch(statement, *arguments)
+
+
+class _Unlocked(Queries):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def run(self, statement: str, *arguments: Any) -> list[Row]:
+        try:
+            return await self._database.run(statement, *arguments)
+        except Unavailable as error:  # which a command would take for its own refusal
+            raise NeedsTransaction from error
 
 
 async def _leave_as_it_is(_: object) -> None:

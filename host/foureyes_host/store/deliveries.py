@@ -1,6 +1,7 @@
 """The deliveries that a transaction has locked or made."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from operator import attrgetter
@@ -59,7 +60,9 @@ class Delivery:
     @classmethod
     def from_row(cls, row: Row) -> "Delivery":
         id, tenant, queue, run_id, envelope, *rest = row
-        delivery = cls(id, tenant, queue, run_id, orjson.loads(envelope), *rest)
+        delivery = cls(id, tenant, queue, run_id, {}, *rest)
+        with suppress(orjson.JSONDecodeError):  # it fails whatever reads it, and no other delivery
+            delivery.envelope = orjson.loads(envelope)
         delivery.stored_state = delivery.state
         return delivery
 
@@ -74,6 +77,8 @@ class Deliveries:
         self.new: dict[str, Delivery] = {}
         self.changed: dict[str, Delivery] = {}
         self.deleted: dict[str, Delivery] = {}
+        self.noted: dict[str, Delivery] = {}
+        """Those that have a new count of `notes`, which is less to write than a change."""
         self.retried: list[Delivery] = []
         self.taken_back: list[Delivery] = []
         """Copies of those whose handlers must stop."""
@@ -134,6 +139,8 @@ class Deliveries:
 
     def write(self, writes: Writes) -> None:
         writes.add("delete_deliveries", [(id,) for id in self.deleted])
+        noted = self.noted.keys() - self.changed.keys() - self.deleted.keys()
+        writes.add("count_notes", [(id, self.noted[id].notes) for id in noted])
         writes.add("update_deliveries", map(_changeable, self.changed.values()))
         writes.add(
             "insert_deliveries",

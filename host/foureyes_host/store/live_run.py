@@ -18,14 +18,20 @@ class LiveRun:
     created_at: datetime
     finished_at: datetime | None = None
     summarized: bool = False
-    stored_alarm: str | None = None
-    stored_state: str | None = None
-    is_new: bool = False
+    stored: RunState | None = None
+    """What its row holds, unless this transaction made it."""
     tags: set[str] = field(default_factory=set)
     """Those that this transaction gives it."""
     steps: dict[str, StepState] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     families: set[str] = field(default_factory=set)
+
+    def copy(self) -> "LiveRun":
+        """For the next batch, since whoever was answered with this one must not see what is not committed."""
+        it = self.chain
+        chain = Chain(it.id, it.tenant, it.id, it.seq, it.head, it.on_behalf_of, it.responsible)
+        fixed = self.key, self.created_at, self.finished_at, self.summarized
+        return LiveRun(self.state, self.graph, chain, *fixed, stored=self.state, steps=self.steps.copy())
 
     @property
     def tenant(self) -> str:

@@ -1,4 +1,4 @@
-"""The rows that changed runs and steps are written as, with their alarms, tags and open gates."""
+"""The rows of runs and their steps, with their timers, tags and open gates."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -7,35 +7,67 @@ from typing import Any
 import orjson
 
 from foureyes.engine.eligibility import Panel
-from foureyes.engine.state import GateState, StepState
+from foureyes.engine.state import GateState, Progress, RunState, StepState
 from foureyes.ids import StepId
+from foureyes.records import MALFORMED
 from foureyes.workflow.definition import GateNode
+from foureyes.workflow.graph import Graph
 from foureyes_host.store import tags
+from foureyes_host.store.ledger import Chain, Unreadable
 from foureyes_host.store.live_run import LiveRun
+from foureyes_host.store.queries import Row
 from foureyes_host.store.steps import step_to_row
 from foureyes_host.store.writes import Writes
+
+_FORMAT = 1
+"""Of the JSON in a run's row, its steps' rows and its deliveries. A row with no `v` has format 1."""
+
+
+def progress_of(row: Row) -> Progress:
+    try:
+        fields = orjson.loads(row["progress"])
+        if fields.pop("v", 1) == _FORMAT:
+            return Progress(**fields)
+    except MALFORMED:
+        pass
+    raise Unreadable("The run's stored state has been altered, or is from a later release.")
+
+
+def _progress_json(progress: Progress) -> str:
+    """What is empty is left out, since that is its default."""
+    return orjson.dumps({"v": _FORMAT, **{name: it for name, it in vars(progress).items() if it}}).decode()
+
+
+def run_from_row(row: Row, graph: Graph) -> LiveRun:
+    id, requester = row["id"], row["requester"]
+    outcome = row["state"], row["step_count"], row["stop_reason"], row["detail"], row["output"]
+    state = RunState(id, requester, row["request"], progress_of(row), *outcome)
+    chain = Chain(id, row["tenant"], id, row["seq"], row["head"], requester, orjson.loads(row["responsible"]))
+    fixed = row["key"], row["created_at"], row["finished_at"], row["summarized"]
+    return LiveRun(state, graph, chain, *fixed, stored=state)
 
 
 def write_runs(writes: Writes, runs: Sequence[LiveRun], now: datetime) -> None:
     new: list[tuple[Any, ...]] = []
     changed: list[tuple[Any, ...]] = []
-    alarms: dict[str, str | None] = {}
+    noted: list[tuple[Any, ...]] = []
     for run in runs:
-        run_id = run.state.id
-        it, graph = run.state, run.graph
-        row = (run_id, it.state, it.step_count, it.stop_reason, it.detail, it.output, run.finished_at)
-        rest = (run.summarized, run.chain.seq, run.chain.head, orjson.dumps(it.progress).decode())
-        if run.is_new:
-            origin = (run.tenant, graph.name, graph.version, run.key, it.requester, it.request)
-            new.append((*row, *rest, *origin, orjson.dumps(run.chain.responsible).decode()))
+        it, stored = run.state, run.stored
+        head = it.id, run.summarized, run.chain.seq, run.chain.head
+        if it is stored:  # it has only gained records
+            noted.append(head)
+            continue
+        row = (*head, it.state, it.step_count, it.stop_reason, it.detail, it.output, run.finished_at)
+        if stored:
+            changed.append((*row, _progress_json(it.progress)))
         else:
-            changed.append(row + rest)
-        if it.progress.alarm != run.stored_alarm:
-            alarms[run_id] = it.progress.alarm
+            origin = (run.tenant, run.graph.name, run.graph.version, run.key, it.requester, it.request)
+            new.append(
+                (*row, _progress_json(it.progress), *origin, orjson.dumps(run.chain.responsible).decode())
+            )
     writes.add("insert_runs", new, now)
     writes.add("update_runs", changed)
-    writes.add("set_alarms", [(id, datetime.fromisoformat(due)) for id, due in alarms.items() if due])
-    writes.add("clear_alarms", [(id,) for id, due in alarms.items() if not due])
+    writes.add("update_heads", noted)
     _write_tags(writes, runs)
 
 
@@ -43,10 +75,10 @@ def _write_tags(writes: Writes, runs: Sequence[LiveRun]) -> None:
     added: list[tuple[str, str, str]] = []
     removed: list[tuple[str, str, str]] = []
     for run in runs:
-        run_id = run.state.id
-        if run.state.state != run.stored_state:
-            if run.stored_state in tags.NEEDS_A_PERSON:
-                removed.append((run.tenant, tags.state(run.stored_state), run_id))
+        run_id, before = run.state.id, run.stored.state if run.stored else ""
+        if run.state.state != before:
+            if before in tags.NEEDS_A_PERSON:
+                removed.append((run.tenant, tags.state(before), run_id))
             if run.state.state in tags.NEEDS_A_PERSON:
                 run.tags.add(tags.state(run.state.state))
             if run.state.stop_reason:
@@ -54,6 +86,22 @@ def _write_tags(writes: Writes, runs: Sequence[LiveRun]) -> None:
         added += [(run.tenant, tag, run_id) for tag in run.tags]
     writes.add("insert_run_tags", added)
     writes.add("delete_run_tags", removed)
+
+
+def write_timers(
+    writes: Writes, runs: Sequence[LiveRun], changed: Mapping[tuple[str, str], StepState]
+) -> None:
+    timers: dict[str, tuple[str, datetime | None]] = {}
+    tenants = {}
+    for run in runs:
+        tenants[run.state.id] = run.tenant
+        if (due := run.state.progress.alarm) != (run.stored and run.stored.progress.alarm):
+            timers[run.state.id] = run.tenant, datetime.fromisoformat(due) if due else None
+    for (run_id, key), step in changed.items():
+        if (gate := step.gate) and (gate.expires_at or gate.escalates_at):
+            timers[f"{run_id}.{key}"] = tenants[run_id], None if gate.outcome else gate.due_at
+    writes.add("set_timers", [(id, tenant, due) for id, (tenant, due) in timers.items() if due])
+    writes.add("clear_timers", [(id,) for id, (_, due) in timers.items() if not due])
 
 
 def write_steps(
@@ -64,7 +112,7 @@ def write_steps(
     gates = [(StepId(run_id, it.name, it.round), it.gate) for (run_id, _), it in steps if it.gate]
     writes.add(
         "insert_gates",
-        [(str(id), live[id.run_id].tenant, *id, it.due_at) for id, it in gates if not it.outcome],
+        [(str(id), live[id.run_id].tenant, *id) for id, it in gates if not it.outcome],
         now,
     )
     groups = [row for id, it in gates if not it.outcome for row in _groups(live[id.run_id], id, it)]

@@ -1,129 +1,76 @@
 """The runs that a transaction has locked, with as much of their state as its commands need."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
-from operator import attrgetter
-
-import orjson
 
 from foureyes.codec import payloads
-from foureyes.engine.state import Missing, Progress, RunState, StepState
+from foureyes.engine.state import Missing, StepState
 from foureyes.errors import Conflict
 from foureyes.ids import StepId
+from foureyes.telemetry import logs
 from foureyes.workflow.definition import REQUEST, EffectNode
-from foureyes_host.commit.cache import BODY_BYTES, MOST_STEPS, Kept, Recent
 from foureyes_host.store.catalog import Catalog
-from foureyes_host.store.deliveries import Deliveries, Delivery
-from foureyes_host.store.ledger import Chain, Ledger, Unreadable
+from foureyes_host.store.database import Transaction
+from foureyes_host.store.integrity import intact
+from foureyes_host.store.ledger import Ledger, Unreadable
 from foureyes_host.store.live_run import LiveRun
-from foureyes_host.store.queries import Queries, Row, columns
-from foureyes_host.store.run_rows import write_runs, write_steps
+from foureyes_host.store.queries import Row, columns
+from foureyes_host.store.run_rows import run_from_row, write_runs, write_steps, write_timers
 from foureyes_host.store.steps import step_from_row
 from foureyes_host.store.writes import Writes
 
-_OUTPUT = attrgetter("output")
+_log = logs.get_logger()
 
 
 class Runs:
     def __init__(
-        self, db: Queries, catalog: Catalog, ledger: Ledger, deliveries: Deliveries, recent: Recent
+        self, db: Transaction, catalog: Catalog, ledger: Ledger, cached: Callable[[str, str], LiveRun | None]
     ) -> None:
-        self._deliveries = deliveries
-        self._recent = recent
+        """`cached` gives a run by its id, if the cache has it at this head."""
         self._db = db
         self._catalog = catalog
         self._ledger = ledger
+        self._cached = cached
         self.live: dict[str, LiveRun] = {}
+        self.unreadable: dict[str, tuple[str, Unreadable]] = {}
+        """Those whose rows are locked and cannot be used, each with its tenant."""
         self._changed: dict[tuple[str, str], StepState] = {}
 
     def get(self, tenant: str, run_id: str) -> LiveRun | None:
         run = self.live.get(run_id)
+        if run is None:
+            self.check_readable(tenant, [run_id])
         return run if run and run.tenant == tenant else None
 
-    async def lock(self, ids: Collection[str], *, wait: bool = True, afresh: bool = False) -> None:
+    def check_readable(self, tenant: str, ids: Iterable[str]) -> None:
+        for owner, error in filter(None, map(self.unreadable.get, ids)):
+            if owner == tenant:
+                raise error
+
+    async def lock(self, ids: Collection[str], *, wait: bool = True) -> None:
         if missing := [id for id in ids if id not in self.live]:
             for row in await self._db.fetch("lock_runs" if wait else "lock_free_runs", missing):
-                kept = self._recent.take(row["id"])
-                if kept and kept.run.chain.head == row["head"] and not afresh:
-                    self.adopt(kept)
-                else:
-                    self.live[row["id"]] = await self.from_row(row)
+                try:
+                    self.live[row["id"]] = self._cached(row["id"], row["head"]) or await self._from_row(row)
+                except Unreadable as error:
+                    _log.error("run.unreadable", run_id=row["id"], cause=str(error))
+                    self.unreadable[row["id"]] = row["tenant"], error
 
-    def adopt(self, kept: Kept) -> None:
-        """As a copy, since whoever was answered with the kept run must not see what is not committed."""
-        it = kept.run
-        state, chain = it.state, it.chain
-        self.live[state.id] = LiveRun(
-            state,
-            it.graph,
-            Chain(
-                chain.id, chain.tenant, chain.id, chain.seq, chain.head, chain.on_behalf_of, chain.responsible
-            ),
-            it.key,
-            it.created_at,
-            it.finished_at,
-            it.summarized,
-            state.progress.alarm,
-            state.state,
-            steps=it.steps.copy(),
-        )
-        self._ledger.bodies.update(kept.bodies)
-        for delivery in kept.leased:
-            delivery.stored_state = "leased"
-            self._deliveries.live.setdefault(delivery.id, delivery)
+    async def by_key(
+        self, keys: Collection[tuple[str, str]]
+    ) -> dict[tuple[str, str], tuple[LiveRun, bytes | None]]:
+        """The run that holds each tenant's idempotency key, and its input."""
+        return {
+            (it["tenant"], it["key"]): (
+                await self._from_row(it),
+                intact(it["request"], it["salt"], it["input"]),
+            )
+            for it in await self._db.fetch("runs_by_key", *columns(keys))
+        }
 
-    def remember(self) -> None:
-        """After the commit. A run with a plan to decide on is left, so that the stored plan is checked."""
-        leased = defaultdict[str | None, list[Delivery]](list)
-        for delivery in self._deliveries.live.values():
-            if delivery.state == "leased":
-                leased[delivery.run_id].append(delivery)
-        known = self._ledger.bodies
-        for id, run in self.live.items():
-            state, run.values = run.state, {}
-            if (
-                state.state == "running"
-                and state.step_count <= MOST_STEPS
-                and not (run.graph.subjects and _has_plan(run))
-            ):
-                bodies = {}
-                for digest in (state.request, *map(_OUTPUT, run.steps.values())):
-                    if (body := known.get(digest)) and len(body) <= BODY_BYTES:
-                        bodies[digest] = body
-                self._recent.keep(run, leased[id], bodies)
-            elif state.state == "finished" and not run.summarized:
-                run.steps = {}
-                self._recent.keep(run, [], {})
-
-    async def from_row(self, row: Row) -> LiveRun:
-        progress = Progress(**orjson.loads(row["progress"]))
-        state = RunState(
-            row["id"],
-            row["requester"],
-            row["request"],
-            progress,
-            row["state"],
-            row["step_count"],
-            row["stop_reason"],
-            row["detail"],
-            row["output"],
-        )
-        chain = Chain(
-            row["id"],
-            row["tenant"],
-            row["id"],
-            row["seq"],
-            row["head"],
-            row["requester"],
-            orjson.loads(row["responsible"]),
-        )
-        graph = await self._catalog.graph(self._db, row["version"])
-        times = row["created_at"], row["finished_at"]
-        return LiveRun(
-            state, graph, chain, row["key"], *times, row["summarized"], progress.alarm, state.state
-        )
+    async def _from_row(self, row: Row) -> LiveRun:
+        return run_from_row(row, await self._catalog.graph(self._db, row["version"]))
 
     async def load_around(self, ids: Collection[StepId]) -> None:
         """Load ahead, for many runs at once, what events at these steps are likely to read."""
@@ -141,7 +88,7 @@ class Runs:
                     if f"{it}.{round}" not in run.steps:
                         steps.add((run_id, it, round))
         while steps:
-            loaded = self._keep(await self._db.fetch("get_steps", *columns(steps)))
+            loaded = self._keep(await self._db.unlocked.fetch("get_steps", *columns(steps)))
             parents = {(run.state.id, it.parent) for run, it in loaded if it.parent}
             steps = {_id(run_id, key) for run_id, key in parents if key not in self.live[run_id].steps}
         digests = [(run_id, digest) for run_id, name in outputs if (digest := self._output(run_id, name))]
@@ -161,11 +108,11 @@ class Runs:
         run_id = run.state.id
         if missing.steps:
             ids = columns(_id(run_id, key) for key in missing.steps)
-            self._keep(await self._db.fetch("get_steps", *ids))
+            self._keep(await self._db.unlocked.fetch("get_steps", *ids))
             if lost := set(missing.steps) - run.steps.keys():
                 raise Unreadable(f"The stored step {run_id}.{min(lost)} is missing.")
         if missing.family:
-            self._keep(await self._db.fetch("descendants", run_id, missing.family))
+            self._keep(await self._db.unlocked.fetch("descendants", run_id, missing.family))
             run.families.add(missing.family)
         if missing.values and run.state.progress.is_erased:
             raise Conflict(f"That needs the business data of the run {run_id}, which has been erased.")
@@ -200,13 +147,10 @@ class Runs:
 
     def write(self, writes: Writes, now: datetime) -> None:
         """Every change to a run has a record, so the runs to write are those with new records."""
-        write_runs(writes, [run for id, run in self.live.items() if id in self._ledger.appended], now)
+        runs = [run for id, run in self.live.items() if id in self._ledger.appended]
+        write_runs(writes, runs, now)
+        write_timers(writes, runs, self._changed)
         write_steps(writes, self._changed, self.live, now)
-
-
-def _has_plan(run: LiveRun) -> bool:
-    marks = run.state.progress.marks
-    return any(it == REQUEST or isinstance(marks.get(it), list) for it in run.graph.subjects)
 
 
 def _id(run_id: str, key: str) -> tuple[str, str, int]:

@@ -7,6 +7,8 @@ from typing import Any
 import orjson
 
 from foureyes.engine.state import GateState, StepState, Vote
+from foureyes.records import MALFORMED
+from foureyes_host.store.ledger import Unreadable
 from foureyes_host.store.queries import Row
 
 _COLUMNS = StepState._fields.index("gate")
@@ -26,9 +28,12 @@ def _gate_to_json(gate: GateState) -> str:
 
 
 def step_from_row(row: Row) -> StepState:
-    _, *fields, gate, more = row
-    fields.append(gate and gate_from_json(gate))
-    return StepState(*fields, **orjson.loads(more))
+    run_id, *fields, gate, more = row
+    try:
+        fields.append(gate and gate_from_json(gate))
+        return StepState(*fields, **orjson.loads(more))
+    except MALFORMED:
+        raise Unreadable(f"The stored step {run_id}.{fields[0]}.{fields[1]} has been altered.") from None
 
 
 def step_to_row(run_id: str, step: StepState) -> tuple[Any, ...]:

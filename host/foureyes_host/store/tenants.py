@@ -70,7 +70,7 @@ class Tenants:
         assert isinstance(now, datetime)
         return now
 
-    def recall(self, names: Collection[str]) -> list[Tenant]:
+    def cached(self, names: Collection[str]) -> list[Tenant]:
         """As they were last read."""
         self._loaded.update((name, self._cache[name]) for name in names)
         return [self._loaded[name] for name in names]

@@ -1,89 +1,92 @@
 """A transaction's writes, sent as one statement. Each round trip costs more than many rows do.
 
-asyncpg is slow over an array's items, so a column travels as one string. The busiest statements
-put each `unnest` in a select list, since in FROM each would fill a store of its own first.
+A write statement in sql/ has `{text}`, `{int}` and the like where it takes a column of its rows as an array,
+and `{shared}` where it takes one value. asyncpg is slow over an array's items, so a column travels as one
+string. The busiest statements put each `unnest` in a select list, since in FROM each would fill a store.
 """
 
-import re
+import itertools
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from string import Formatter
 from typing import Any
 
 import orjson
 
-from foureyes_host.store.queries import SQL, Queries, columns
+from foureyes.ids import new_id
+from foureyes_host.store.queries import SQL, Queries, Row, columns
 
-_ARRAY = re.compile(r"\$(\d+)::(\w+)\[\]")
-_BETWEEN, _NULL = "\x1f", "\x1e"
-_SCALARS = ("int", "bigint", "bool", "timestamptz")
-"""A list of these in JSON is an array in Postgres's own spelling, but for its brackets."""
+_PARAMETERS = {
+    "text": "(string_to_array(${}, $1, $2))[2:]",  # it starts with a separator, so that it is never empty
+    **{kind: f"${{}}::text::{kind}[]" for kind in ("int", "bigint", "bool", "timestamptz")},
+    "bytea": "${}::bytea[]",
+    "shared": "${}",
+}
 
-_Part = tuple[str, int, bool]
-"""A statement's name, how many arguments come before its own, and whether its columns are packed."""
+
+class _SeparatorInText(Exception):
+    pass
 
 
 class Writes:
     """They share a snapshot and run in no set order, so no two may touch one row."""
 
     def __init__(self) -> None:
-        self._shape: list[_Part] = []
-        self._arguments: list[Any] = []
+        self._names: list[str] = []
+        self._values: list[tuple[str, Any]] = []
 
     def add(self, name: str, rows: Iterable[Sequence[Any]], *shared: Any) -> None:
-        """The named statement takes an array for each column, then `shared`. With no rows it is left out."""
+        """With no rows, the statement is left out."""
         if rows and (arrays := list(columns(rows))):
-            packed = _packed(arrays, _types(name))
-            self._shape.append((name, len(self._arguments), packed is not None))
-            self._arguments += [*(packed or arrays), *shared]
+            self._names.append(name)
+            column, value = iter(arrays), iter(shared)
+            self._values += [(it, next(value if it == "shared" else column)) for it in _kinds(name)]
 
     async def execute(self, db: Queries) -> None:
-        if self._shape:
-            await db.run(_as_one(tuple(self._shape), "SELECT", 0), *self._arguments)
+        if self._names:
+            await self.execute_with(db, "nothing")
 
-    async def execute_with(self, db: Queries, query: str, *arguments: Any) -> Any:
-        """Gives the value of the named query, which runs first, and undoes all if it fails."""
-        statement = _as_one(tuple(self._shape), SQL[query], len(self._arguments))
-        return (await db.run(statement, *self._arguments, *arguments))[0][0]
+    async def execute_with(self, db: Queries, query: str, *shared: Any) -> list[Row]:
+        """Gives the rows of the named query, which runs first, and undoes all if it fails."""
+        try:
+            arguments = self._packed("\x1f", "\x1e")
+        except _SeparatorInText:
+            arguments = self._packed(f"\x1f{new_id()}", f"\x1e{new_id()}")
+        return await db.run(statement(tuple(self._names), query), *arguments, *shared)
+
+    def _packed(self, between: str, null: str) -> list[Any]:
+        packed: list[Any] = [between, null]
+        for kind, value in self._values:
+            if kind in ("shared", "bytea"):
+                packed.append(value)
+            elif (nulls := value.count(None)) == len(value):
+                packed.append(None)  # `unnest` pads it with nulls
+            elif kind == "text":
+                text = between + between.join(
+                    [null if it is None else it for it in value] if nulls else value
+                )
+                if text.count(between) != len(value) or text.count(null) != nulls:
+                    raise _SeparatorInText
+                packed.append(text)
+            else:  # a list of these in JSON is an array in Postgres's own spelling, but for its brackets
+                packed.append(f"{{{orjson.dumps(value).decode()[1:-1]}}}")
+        return packed
 
 
 @cache
-def _types(name: str) -> list[str]:
-    by_number = {int(number): kind for number, kind in _ARRAY.findall(SQL[name])}
-    return [by_number[number] for number in sorted(by_number)]
-
-
-def _packed(arrays: list[Sequence[Any]], types: list[str]) -> list[Any] | None:
-    """`None` if some text would not come out the same, as it holds a separator."""
-    packed: list[Any] = []
-    for column, kind in zip(arrays, types, strict=True):
-        nulls = column.count(None)
-        if nulls == len(column):
-            packed.append(None)  # `unnest` pads it with nulls
-        elif kind == "text":
-            text = _BETWEEN.join([_NULL if it is None else it for it in column] if nulls else column)
-            if not text or text.count(_BETWEEN) != len(column) - 1 or text.count(_NULL) != nulls:
-                return None
-            packed.append(text)
-        else:
-            packed.append(f"{{{orjson.dumps(column).decode()[1:-1]}}}" if kind in _SCALARS else column)
-    return packed
-
-
-def _unpacking(array: re.Match[str]) -> str:
-    number, kind = array.groups()
-    if kind == "text":
-        return f"string_to_array(${number}::text, chr({ord(_BETWEEN)}), chr({ord(_NULL)}))"
-    return f"${number}::text::{kind}[]" if kind in _SCALARS else array[0]
+def _kinds(name: str) -> list[str]:
+    return [kind for _, kind, _, _ in Formatter().parse(SQL[name]) if kind]
 
 
 @lru_cache(maxsize=1024)
-def _as_one(shape: tuple[_Part, ...], query: str, last: int) -> str:
-    parts = []
-    for name, offset, is_packed in shape:
-        statement = _ARRAY.sub(_unpacking, SQL[name]) if is_packed else SQL[name]
-        parts.append(f"{name} AS ({_renumbered(statement, offset).removesuffix(';')})")
-    return f"WITH {', '.join(parts)} {_renumbered(query, last)}" if parts else query
+def statement(writes: tuple[str, ...], query: str) -> str:
+    numbers = itertools.count(3)
 
+    def spelt(name: str) -> str:
+        return "".join(
+            text + (_PARAMETERS[kind].format(next(numbers)) if kind else "")
+            for text, kind, _, _ in Formatter().parse(SQL[name].removesuffix(";"))
+        )
 
-def _renumbered(statement: str, offset: int) -> str:
-    return re.sub(r"\$(\d+)", lambda parameter: f"${int(parameter[1]) + offset}", statement)
+    parts = ["separators AS (SELECT $1::text, $2::text)", *(f"{it} AS ({spelt(it)})" for it in writes)]
+    return f"WITH {', '.join(parts)} {spelt(query)}"

@@ -6,7 +6,7 @@ from google.protobuf.message import DecodeError
 
 from foureyes.errors import InvalidInput
 from foureyes.ids import new_id
-from foureyes_host.queue.kind import JSON
+from foureyes_host.queue.values import JSON
 from foureyes_protos import workers_pb2
 
 PROTOBUF = "application/x-protobuf"

@@ -7,11 +7,11 @@ from foureyes.errors import InvalidInput, NotFound
 from foureyes.ids import StepId
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.changes import describe_change
-from foureyes_host.api.services.runs import check_reason
 from foureyes_host.controls.change import Propose
 from foureyes_host.controls.override import Override
 from foureyes_host.core import Core
 from foureyes_host.queue.reports import Redrive
+from foureyes_host.runs.interventions import check_reason
 from foureyes_host.store.integrity import ALTERED, intact
 from foureyes_host.store.ledger import chain_id, timestamp
 from foureyes_host.store.queries import Row

@@ -4,10 +4,10 @@ import orjson
 
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.changes import describe_change
-from foureyes_host.api.services.runs import check_reason
 from foureyes_host.controls.change import Propose
 from foureyes_host.controls.erasure import About, Erasure, HoldRelease, PlaceHold
 from foureyes_host.core import Core
+from foureyes_host.runs.interventions import check_reason
 from foureyes_host.store.integrity import ALTERED, intact
 from foureyes_host.store.ledger import timestamp
 from foureyes_protos import admin_pb2, common_pb2

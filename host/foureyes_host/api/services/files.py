@@ -10,6 +10,7 @@ from foureyes.errors import InvalidInput, LeaseLost, NotFound, Refused
 from foureyes.ids import new_id
 from foureyes.records import EventType
 from foureyes_host.access import MAY_SUBMIT, RULES
+from foureyes_host.api import operations
 from foureyes_host.api.call import Call
 from foureyes_host.audit.access_log import RecordRead
 from foureyes_host.core import Core
@@ -36,8 +37,7 @@ class Files:
             step = await _held_step(self._db, call, tenant, first.lease)
         else:
             call.caller.require(MAY_SUBMIT, "Upload")
-        lease = workers_pb2.Lease()
-        lease.CopyFrom(first.lease)
+        lease = operations.lease(first.lease)
         storing = self._store(tenant, first, requests)
         del first  # an upload that waits for its next part must hold none
         stored = await storing

@@ -3,32 +3,33 @@
 from datetime import UTC, datetime
 from typing import cast, get_args
 
-import orjson
-
 from foureyes import limits
 from foureyes.codec import payloads
 from foureyes.engine.eligibility import Panel, amounts_in
 from foureyes.engine.state import Choice, Voter
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.ids import StepId
-from foureyes.records import CHANGE
+from foureyes.records import CHANGE, MALFORMED
+from foureyes.telemetry import logs
 from foureyes.workflow.definition import GateNode
 from foureyes_host.access import Caller
 from foureyes_host.api.call import Call
-from foureyes_host.api.services.runs import check_reason, describe_live
+from foureyes_host.api.services.runs import describe_live
 from foureyes_host.api.services.search import LAST_ID
 from foureyes_host.core import Core
 from foureyes_host.runs.deployed import Deployed
-from foureyes_host.runs.interventions import no_such_run
-from foureyes_host.runs.submit import Vote
+from foureyes_host.runs.interventions import check_reason, no_such_run
+from foureyes_host.runs.votes import Vote
 from foureyes_host.store.integrity import ALTERED, intact
-from foureyes_host.store.ledger import timestamp
+from foureyes_host.store.ledger import Unreadable, timestamp
 from foureyes_host.store.people import as_voter, load_people, voter_at
 from foureyes_host.store.queries import Queries, Row
+from foureyes_host.store.run_rows import progress_of
 from foureyes_host.store.steps import gate_from_json
 from foureyes_host.store.tenants import Tenant
 from foureyes_protos import runs_pb2
 
+_log = logs.get_logger()
 _PAGE = 500
 _EXAMINED = 50_000
 """How many of a group's gates an inbox looks through for those that are not barred to its reader."""
@@ -81,13 +82,19 @@ class Gates:
         voters = [as_voter(controls, principal, grant) for principal, grant in people.items()]
         gates, deployed = [], Deployed(db, self._core.catalog, tenant)
         for row in rows:
-            if caller.may_see(tenant, row["workflow"]):
-                graph = await self._core.catalog.graph(db, row["version"])
+            if not caller.may_see(tenant, row["workflow"]):
+                continue
+            try:
+                graph, progress = await self._core.catalog.graph(db, row["version"]), progress_of(row)
                 node = graph.nodes[row["name"]]
                 assert isinstance(node, GateNode)
-                gates.append(gate := _describe(row, node, controls, caller, voters))
-                plans = {node.name: payloads.load(gate.subject)} if gate.subject else {}
-                gate.warnings.extend(await deployed.warnings(graph, orjson.loads(row["progress"]), plans))
+                gate = _describe(row, node, controls, caller, voters)
+            except (Unreadable, *MALFORMED):
+                _log.error("gate.unreadable", gate=row["id"])
+                continue
+            plans = {node.name: payloads.load(gate.subject)} if gate.subject else {}
+            gate.warnings.extend(await deployed.warnings(graph, progress, plans))
+            gates.append(gate)
         return gates, rows[-1]["place"]
 
     async def Vote(self, request: runs_pb2.VoteRequest, call: Call) -> runs_pb2.Run:
@@ -137,7 +144,7 @@ def _describe(row: Row, node: GateNode, tenant: Tenant, caller: Caller, people: 
     subject = intact(gate.digest, row["subject_salt"], row["subject"])
     request = intact(row["request_digest"], row["request_salt"], row["request"])
     value = payloads.load(subject) if subject else None
-    authors = orjson.loads(row["progress"])["authors"]
+    authors = progress_of(row).authors
     panel = Panel(node, gate, row["requester"], authors, amounts_in(value, node.amount_field) or [])
     voter = voter_at(caller, tenant, row["workflow"], value)
     objection = panel.objection(voter, "approve")

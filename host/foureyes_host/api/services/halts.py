@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.receipts import receipt_for
-from foureyes_host.api.services.runs import check_reason
 from foureyes_host.controls.halts import LiftHalt, SetHalt
 from foureyes_host.core import Core
+from foureyes_host.runs.interventions import check_reason
 from foureyes_host.store.ledger import Ledger, chain_id
 from foureyes_host.store.queries import Queries
 from foureyes_host.store.reasons import with_reasons

@@ -1,13 +1,16 @@
 """Renews one stream's leases, beside its operations. Only the latest heartbeat ever waits."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 
+from foureyes.errors import Overloaded
 from foureyes_host.access import Caller
 from foureyes_host.core import Core
 from foureyes_host.queue.dispatcher import Session
 from foureyes_host.queue.reports import LateHeartbeat
+from foureyes_host.queue.values import Lease
 from foureyes_host.store.queries import Row, columns
 from foureyes_protos import workers_pb2
 
@@ -31,15 +34,15 @@ class Heartbeats:
     def __init__(self, core: Core, session: Session) -> None:
         self._core = core
         self._session = session
-        self._running: dict[tuple[str, int], workers_pb2.Lease] = {}
+        self._running: dict[tuple[str, int], Lease] = {}
         """As of the latest heartbeat, less those that have been reported on since."""
         self._is_due = asyncio.Event()
 
-    def hear(self, leases: Sequence[workers_pb2.Lease]) -> None:
+    def hear(self, leases: Iterable[Lease]) -> None:
         self._running = {(it.delivery_id, it.attempt): it for it in leases}
         self._is_due.set()
 
-    def note_ended(self, lease: workers_pb2.Lease) -> None:
+    def note_ended(self, lease: Lease) -> None:
         """Or a lease that its own result has finished would look lost."""
         if self._running:
             self._running.pop((lease.delivery_id, lease.attempt), None)
@@ -52,7 +55,8 @@ class Heartbeats:
                 continue
             for lost in await _renew(core, session.caller, asked):
                 if lease := self._running.pop(tuple(lost), None):
-                    core.commits.submit(LateHeartbeat(session, lease)).add_done_callback(
-                        asyncio.Future.exception
-                    )
+                    with suppress(Overloaded):
+                        core.commits.submit(LateHeartbeat(session, lease)).add_done_callback(
+                            asyncio.Future.exception
+                        )
                     session.lose(lease)

@@ -13,9 +13,9 @@ from foureyes_host.access import RULES
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.search import find_records
 from foureyes_host.audit.reading import PAGE, Stored, first_page, read_log, with_payloads
+from foureyes_host.audit.summaries import Summarize
 from foureyes_host.core import Core
 from foureyes_host.runs.interventions import no_such_run
-from foureyes_host.runs.submit import Summarize
 from foureyes_host.store.blocks import LAST_SEQ, event_type_in, find_lines, read_lines
 from foureyes_host.store.catalog import read_definition
 from foureyes_host.store.ledger import chain_id
@@ -142,8 +142,7 @@ class Records:
                 self._core.audit_commits.submit(
                     Summarize(
                         principal, request.worker, tenant, it.run_id, it.length, it.head, it.fault, it.body
-                    ),
-                    tenant,
+                    )
                 )
                 for it in request.summaries
             )

@@ -21,7 +21,7 @@ from foureyes_host.commit.watches import Watch
 from foureyes_host.controls.planning.start import StartPlanning
 from foureyes_host.core import Core
 from foureyes_host.runs.deployed import Deployed
-from foureyes_host.runs.interventions import Cancel, Pause, Resume, Switched, no_such_run
+from foureyes_host.runs.interventions import Cancel, Pause, Resume, Switched, check_reason, no_such_run
 from foureyes_host.runs.rollback import LOOKUP_WAIT_SECONDS, LookupPending, RollBack
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store import reasons
@@ -29,12 +29,8 @@ from foureyes_host.store.integrity import checked_run, was_erased
 from foureyes_host.store.ledger import Ledger, timestamp
 from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.queries import Row
+from foureyes_host.store.run_rows import progress_of
 from foureyes_protos import common_pb2, runs_pb2
-
-
-def check_reason(reason: str, what: str) -> None:
-    if not reason.strip() or len(reason) > limits.REASON_CHARS:
-        raise InvalidInput(f"{what} needs a reason, of at most {limits.REASON_CHARS:,} characters.")
 
 
 def _action(request: runs_pb2.RunAction, call: Call, what: str) -> tuple[str, str, str, str]:
@@ -111,8 +107,7 @@ class Runs:
                     it.topic_type,
                     caller.sponsor,
                     it.references,
-                ),
-                tenant,
+                )
             )
         except FoureyesError as error:
             refused: asyncio.Future[LiveRun] = asyncio.Future()
@@ -129,7 +124,7 @@ class Runs:
         if row is None or not call.caller.may_see(tenant, row["workflow"]):
             raise no_such_run(run_id)
         graph = await self._core.catalog.graph(self._db, row["version"])
-        run, progress = _describe(checked_run(row)), orjson.loads(row["progress"])
+        run, progress = _describe(checked_run(row)), progress_of(row)
         if not run.input or run.output_omitted:
             run.is_erased = await was_erased(self._db, run_id)
             run.is_altered = not run.is_erased
@@ -182,7 +177,7 @@ class Runs:
         command = StartPlanning(
             call.caller.principal, tenant, request.goal, request.input, request.key, call.caller.sponsor
         )
-        return describe_live(await self._core.start_run(command, tenant))
+        return describe_live(await self._core.start_run(command))
 
     async def ListRuns(self, request: runs_pb2.ListRunsRequest, call: Call) -> runs_pb2.ListRunsResponse:
         size = min(request.page_size or limits.BATCH_ITEMS, limits.BATCH_ITEMS)
@@ -238,7 +233,7 @@ class _Waits:
         )
         if not run_id.isalnum():
             raise no_such_run(run_id)
-        self._core.pushback.begin_wait(self._call.caller)
+        self._core.overload.begin_wait(self._call.caller)
 
         def look(row: Row | None) -> bool:
             if (
@@ -259,8 +254,9 @@ class _Waits:
             return is_over
 
         watch = self._watches[id] = Watch(run_id, look, every_change=until == runs_pb2.Wait.UNTIL_CHANGED)
-        kept = self._core.catalog.recent.runs.get(run_id)
-        self._core.run_watches.add(watch, kept.run.as_row() if kept and not kept.run.finished_at else None)
+        cached = self._core.cache.runs.get(run_id)
+        is_running = cached is not None and cached.run.state.state == "running"  # so it ends no wait wrongly
+        self._core.run_watches.add(watch, cached.run.as_row() if cached and is_running else None)
 
     def _answer(self, id: int, result: runs_pb2.RunOrError) -> None:
         self._drop(id)
@@ -270,7 +266,7 @@ class _Waits:
     def _drop(self, id: int) -> None:
         if watch := self._watches.pop(id, None):
             self._core.run_watches.remove(watch)
-            self._core.pushback.end_wait(self._call.caller)
+            self._core.overload.end_wait(self._call.caller)
 
     def take(self) -> runs_pb2.WaitRunsResponse | None:
         return runs_pb2.WaitRunsResponse(answers=wire.take_frame(self._answers)) if self._answers else None

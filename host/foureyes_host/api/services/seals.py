@@ -7,13 +7,12 @@ from foureyes import limits
 from foureyes.errors import Conflict, InvalidInput, NotFound, Refused
 from foureyes.evidence.notes import NOTE_BYTES, Acceptance, text_of
 from foureyes_host.api.call import Call
-from foureyes_host.api.services.runs import check_reason
 from foureyes_host.api.services.search import parse_time, positions
 from foureyes_host.audit.exports import BeginExport
 from foureyes_host.audit.tree import Tree
 from foureyes_host.controls.restores import ResumeLog
 from foureyes_host.core import Core
-from foureyes_host.runs.interventions import no_such_run
+from foureyes_host.runs.interventions import check_reason, no_such_run
 from foureyes_host.store.ledger import timestamp
 from foureyes_host.store.queries import Row
 from foureyes_protos import common_pb2, records_pb2

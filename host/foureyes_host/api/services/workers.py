@@ -10,9 +10,10 @@ from typing import Any
 import orjson
 
 from foureyes import limits
-from foureyes.errors import FoureyesError, InvalidInput, Overloaded, Refused, RemoteError, Unavailable
+from foureyes.errors import FoureyesError, Overloaded, Refused, RemoteError, Unavailable
 from foureyes.net import wire
 from foureyes_host.access import check_name
+from foureyes_host.api import operations
 from foureyes_host.api.call import Call
 from foureyes_host.api.outbox import frames, until_read
 from foureyes_host.api.services.heartbeats import Heartbeats, renew_all
@@ -21,11 +22,10 @@ from foureyes_host.audit import sealing
 from foureyes_host.commit.batch import Command
 from foureyes_host.commit.watches import Watch
 from foureyes_host.core import Core
-from foureyes_host.messages import sending, states, subscriptions
-from foureyes_host.queue import reports
+from foureyes_host.messages import sending
 from foureyes_host.queue.dispatcher import Session
-from foureyes_host.runs import journal
-from foureyes_host.store.directory import Subscription
+from foureyes_host.queue.reports import Report
+from foureyes_host.queue.values import Lease, Outgoing
 from foureyes_host.store.queries import Row
 from foureyes_host.store.sends import Reply
 from foureyes_protos import common_pb2, workers_pb2
@@ -72,10 +72,10 @@ class _Stream:
         self._serves_steps = bool(call.caller.stages)
         self._session = Session(call.caller, _worker_name(call), self._deliver, self._lose)
         self.heartbeats = Heartbeats(core, self._session)
-        self.pacing = Pacing(core.pushback)
-        self._deliveries: deque[workers_pb2.Delivery] = deque()
+        self.pacing = Pacing(core.overload)
+        self._deliveries: deque[Outgoing] = deque()
         self._acks: deque[workers_pb2.Ack] = deque()
-        self._lost: list[workers_pb2.Lease] = []
+        self._lost: list[Lease] = []
         self._replies: set[Watch] = set()
         self._refusals: set[asyncio.Task[None]] = set()
         self._uncommitted: dict[int, int] = {}
@@ -88,7 +88,7 @@ class _Stream:
         async for frame in requests:
             await self._core.authenticator.authenticate(self._call.token)
             if frame.heartbeat:
-                self.heartbeats.hear(frame.heartbeat)
+                self.heartbeats.hear(map(operations.lease, frame.heartbeat))
             for operation in frame.operations:
                 self._start(operation)
             self._session.credit = min(self._session.credit + frame.credit, limits.WORKER_CONCURRENCY)
@@ -117,10 +117,12 @@ class _Stream:
             raise self._outage
         if not (self._deliveries or self._acks or self._lost):
             return None
-        frame = workers_pb2.HostFrame(deliveries=wire.take_frame(self._deliveries))
+        frame, size = workers_pb2.HostFrame(), 0
+        while self._deliveries and size < limits.FRAME_BYTES and len(frame.deliveries) < limits.BATCH_ITEMS:
+            size += operations.fill(frame.deliveries.add(), self._deliveries.popleft())
         if not self._deliveries:  # nothing overtakes a delivery
             frame.acks.extend(wire.take_frame(self._acks))
-            frame.lost.extend(self._lost)
+            frame.lost.extend(workers_pb2.Lease(**it._asdict()) for it in self._lost)
             self._lost = []
         return frame
 
@@ -130,39 +132,44 @@ class _Stream:
         for watch in self._replies:
             self._core.reply_watches.remove(watch)
 
-    def _deliver(self, delivery: workers_pb2.Delivery) -> None:
+    def _deliver(self, delivery: Outgoing) -> None:
         self._deliveries.append(delivery)
         self.wake.set()
 
-    def _lose(self, lease: workers_pb2.Lease) -> None:
+    def _lose(self, lease: Lease) -> None:
         self._lost.append(lease)
         self.wake.set()
 
     def _start(self, operation: workers_pb2.Operation) -> None:
-        kind = operation.WhichOneof("kind") or ""
+        id, kind = operation.id, operation.WhichOneof("kind") or ""
         try:
-            command = self._command(kind, operation)
-            if isinstance(command, reports.Report):
-                self._report(operation.id, kind, command)
+            command = operations.command_of(self._session, kind, operation)
+            if isinstance(command, Report):
+                self._report(id, kind, command)
             elif isinstance(command, sending.Publish) and command.is_request:
-                answer = self._core.start_run(command, command.tenant)
-                answer.add_done_callback(partial(self._committed, operation.id, kind))
+                self._core.start_run(command).add_done_callback(partial(self._committed, id, kind))
             elif isinstance(command, sending.Publish | sending.Call | sending.CancelCall):
-                submit = partial(self._submit, operation.id, kind, command, command.tenant)
-                self.pacing.in_turn(command.tenant, command.size, submit)
+                self.pacing.in_turn(command.tenant, command.size, partial(self._submit, id, kind, command))
             else:
-                self._submit(operation.id, kind, command, "")
+                self._submit(id, kind, command)
         except Overloaded as error:  # the tenant's limit, which must not hold up the stream's results
-            self._acknowledge(workers_pb2.Ack(id=operation.id, error=wire.to_error(error)))
+            if kind == "note":  # but a later note must not be taken first
+                raise Unavailable(str(error)) from None
+            self._acknowledge(workers_pb2.Ack(id=id, error=wire.to_error(error)))
         except FoureyesError as error:
-            self._refuse(operation.id, kind, error)
+            self._refuse(id, kind, error)
         else:
-            self._uncommitted[operation.id] = command.size
+            self._uncommitted[id] = command.size
 
-    def _submit(self, id: int, kind: str, command: Command[Any], tenant: str) -> None:
-        self._core.commits.submit(command, tenant).add_done_callback(partial(self._committed, id, kind))
+    def _submit(self, id: int, kind: str, command: Command[Any]) -> None:
+        """Its refusal is an answer like any other, since `pacing` may call this later."""
+        try:
+            answer = self._core.commits.submit(command)
+        except Overloaded as error:
+            (answer := asyncio.Future()).set_exception(error)
+        answer.add_done_callback(partial(self._committed, id, kind))
 
-    def _report(self, id: int, kind: str, report: reports.Report) -> None:
+    def _report(self, id: int, kind: str, report: Report) -> None:
         core, session, tenant = self._core, self._session, report.tenant
 
         def committed(answer: asyncio.Future[Any]) -> None:
@@ -171,55 +178,11 @@ class _Stream:
                 core.hand_out()
             self._committed(id, kind, answer)
 
-        session.uncommitted[tenant] += 1
+        if kind in ("result", "failure"):
+            self.heartbeats.note_ended(report.lease)
         loop = core.audit_commits if report.lease.delivery_id.startswith(sealing.PREFIX) else core.commits
-        loop.submit(report, tenant).add_done_callback(committed)
-
-    def _command(self, kind: str, it: workers_pb2.Operation) -> Command[Any]:
-        session, caller = self._session, self._session.caller
-        match kind:
-            case "result":
-                self.heartbeats.note_ended(it.result.lease)
-                return reports.Succeed(session, it.result)
-            case "failure":
-                self.heartbeats.note_ended(it.failure.lease)
-                return reports.Fail(session, it.failure.lease, it.failure)
-            case "note":
-                return journal.Note(session, it.note.lease, it.note)
-            case "start_effect":
-                return journal.StartEffect(session, it.start_effect)
-            case "found_effect":
-                return journal.StartEffect(session, it.found_effect, is_found=True)
-            case "return_start":
-                return journal.ReturnStart(session, it.return_start)
-            case "reserve":
-                return journal.Reserve(session, it.reserve.lease, it.reserve)
-            case "publish":
-                return sending.Publish(caller, session.worker, it.publish)
-            case "call":
-                return sending.Call(caller, session.worker, it.call)
-            case "cancel_call":
-                return sending.CancelCall(caller, session.worker, it.cancel_call)
-            case "offer":
-                return subscriptions.Offer(
-                    caller, list(it.offer.agent_types), list(it.offer.stateful_types), list(it.offer.skills)
-                )
-            case "take_siblings":
-                return reports.TakeSiblings(
-                    session, it.take_siblings.lease, list(it.take_siblings.agent_types)
-                )
-            case "get_state":
-                return states.GetState(caller, it.get_state)
-            case "put_state":
-                return states.PutState(caller, it.put_state.agent, it.put_state.state)
-            case "is_idle":
-                return subscriptions.IsIdle(caller, list(it.is_idle.agent_types))
-            case "subscribe":
-                return subscriptions.Subscribe(caller, it.subscribe.id, _subscription(it.subscribe))
-            case "unsubscribe":
-                named = _subscription(it.unsubscribe) if it.unsubscribe.agent_type else None
-                return subscriptions.Unsubscribe(caller, it.unsubscribe.id, named)
-        raise InvalidInput("The host does not know this operation. Upgrade it.")
+        loop.submit(report).add_done_callback(committed)
+        session.uncommitted[tenant] += 1
 
     def _committed(self, id: int, kind: str, answer: asyncio.Future[Any]) -> None:
         self._uncommitted.pop(id, None)
@@ -283,10 +246,6 @@ class _Stream:
         if self._session.is_open:
             self._replies.add(watch)
             self._core.reply_watches.add(watch)
-
-
-def _subscription(it: workers_pb2.Subscription) -> Subscription:
-    return Subscription(it.agent_type, it.topic_type, it.is_prefix)
 
 
 def _reply(id: int, reply: Reply, body: bytes) -> workers_pb2.Ack:

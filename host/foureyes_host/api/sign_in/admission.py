@@ -8,8 +8,9 @@ from foureyes.records import Entry, EventType
 from foureyes_host.access import PEOPLE, UNMASK, Caller, Grant
 from foureyes_host.api.sign_in.accounts import Account, account_of
 from foureyes_host.api.sign_in.tokens import Identity, Verifier
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.loop import CommitLoop
+from foureyes_host.commit.wants import Wants
 from foureyes_host.settings import HostSettings
 from foureyes_host.store.claim_rules import NOTHING, grants_for, is_read_by_rules
 from foureyes_host.store.database import Database
@@ -77,6 +78,10 @@ async def _clashes(db: Queries, name: str, principal: str) -> list[tuple[str, st
 class _Record(Command[_Standing]):
     identity: Identity
     seen: _Standing
+
+    @property
+    def tenant(self) -> str:
+        return min(self.seen.unrecorded)
 
     def want(self, wants: Wants) -> None:
         # Accounts belong to no tenant, so no chain's lock keeps two hosts from giving out one principal.

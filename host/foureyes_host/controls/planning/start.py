@@ -9,7 +9,8 @@ from foureyes.workflow.definition import REQUEST, Definition
 from foureyes.workflow.drafts import Brief, Draft, Usable
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import Approval
-from foureyes_host.commit.batch import Batch, Command, Wants
+from foureyes_host.commit.batch import Batch, Command, Priority
+from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.planning.compile import sensitive_in, usable
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store.live_run import LiveRun
@@ -55,6 +56,7 @@ def _workflow(approval: Approval, sensitive: list[str]) -> Graph:
 
 @dataclass(slots=True)
 class StartPlanning(Command[LiveRun]):
+    priority = Priority.WORK
     principal: str
     tenant: str
     goal: str
@@ -69,6 +71,7 @@ class StartPlanning(Command[LiveRun]):
     def want(self, wants: Wants) -> None:
         wants.tenants.add(self.tenant)
         wants.keys.add((self.tenant, self.key))
+        wants.is_uncached = True
 
     async def apply(self, batch: Batch) -> LiveRun:
         if not self.goal.strip():

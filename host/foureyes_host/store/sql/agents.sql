@@ -14,7 +14,7 @@ ON CONFLICT (tenant, name) DO UPDATE SET stateful = excluded.stateful;
 
 -- name: count_messages
 UPDATE agent_types SET backlog = agent_types.backlog + more.backlog, dead = agent_types.dead + more.dead
-FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[]) AS more (tenant, name, backlog, dead)
+FROM unnest({text}, {text}, {bigint}, {bigint}) AS more (tenant, name, backlog, dead)
 WHERE agent_types.tenant = ANY(ARRAY[more.tenant]) AND agent_types.name = more.name;
 
 -- name: first_in_mailboxes
@@ -31,7 +31,7 @@ SELECT id, waiter, coalesce(mailbox, id) AS callee FROM deliveries WHERE waiter 
 SELECT * FROM agent_states WHERE mailbox = ANY($1::text[]);
 
 -- name: put_states
-INSERT INTO agent_states (mailbox, version, body) SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[])
+INSERT INTO agent_states (mailbox, version, body) SELECT * FROM unnest({text}, {text}, {bytea})
 ON CONFLICT (mailbox) DO UPDATE SET version = excluded.version, body = excluded.body;
 
 -- name: backlogs
@@ -66,7 +66,7 @@ SELECT * FROM sends WHERE id = ANY($1::text[]);
 
 -- name: put_sends
 INSERT INTO sends (id, attempt, delivery_id, reply, created_at)
-SELECT *, $5 FROM unnest($1::text[], $2::int[], $3::text[], $4::text[])
+SELECT *, {shared} FROM unnest({text}, {int}, {text}, {text})
 ON CONFLICT (id) DO UPDATE SET
     attempt = excluded.attempt, delivery_id = excluded.delivery_id, reply = excluded.reply,
     created_at = excluded.created_at;

@@ -21,11 +21,11 @@ INSERT INTO deliveries (
     lease_expires_at, deadline, cause, error, expires_at, mailbox, position, waiter, losses, waits,
     tenant, queue, run_id, envelope
 )
-SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::timestamptz[]), unnest($4::int[]), unnest($5::int[]),
-    unnest($6::int[]), unnest($7::int[]), unnest($8::int[]), unnest($9::text[]), unnest($10::text[]),
-    unnest($11::timestamptz[]), unnest($12::timestamptz[]), unnest($13::text[]), unnest($14::text[]),
-    unnest($15::timestamptz[]), unnest($16::text[]), unnest($17::bigint[]), unnest($18::text[]), unnest($19::int[]),
-    unnest($20::int[]), unnest($21::text[]), unnest($22::text[]), unnest($23::text[]), unnest($24::text[]);
+SELECT unnest({text}), unnest({text}), unnest({timestamptz}), unnest({int}), unnest({int}),
+    unnest({int}), unnest({int}), unnest({int}), unnest({text}), unnest({text}),
+    unnest({timestamptz}), unnest({timestamptz}), unnest({text}), unnest({text}),
+    unnest({timestamptz}), unnest({text}), unnest({bigint}), unnest({text}), unnest({int}),
+    unnest({int}), unnest({text}), unnest({text}), unnest({text}), unnest({text});
 
 -- name: update_deliveries
 -- Only a heartbeat moves the end of a lease, and a stall may have put off its deadline.
@@ -42,19 +42,23 @@ UPDATE deliveries SET
     cause = new.cause, error = new.error, expires_at = new.expires_at,
     mailbox = new.mailbox, position = new.position, waiter = new.waiter, losses = new.losses, waits = new.waits
 FROM (
-    SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::timestamptz[]), unnest($4::int[]), unnest($5::int[]),
-    unnest($6::int[]), unnest($7::int[]), unnest($8::int[]), unnest($9::text[]), unnest($10::text[]),
-    unnest($11::timestamptz[]), unnest($12::timestamptz[]), unnest($13::text[]), unnest($14::text[]),
-    unnest($15::timestamptz[]), unnest($16::text[]), unnest($17::bigint[]), unnest($18::text[]), unnest($19::int[]),
-    unnest($20::int[])
+    SELECT unnest({text}), unnest({text}), unnest({timestamptz}), unnest({int}), unnest({int}),
+    unnest({int}), unnest({int}), unnest({int}), unnest({text}), unnest({text}),
+    unnest({timestamptz}), unnest({timestamptz}), unnest({text}), unnest({text}),
+    unnest({timestamptz}), unnest({text}), unnest({bigint}), unnest({text}), unnest({int}),
+    unnest({int})
 ) AS new (
     id, state, due_at, attempt, attempt_base, reported, notes, effect_attempt, principal, worker,
     lease_expires_at, deadline, cause, error, expires_at, mailbox, position, waiter, losses, waits
 )
 WHERE deliveries.id = ANY(ARRAY[new.id]);
 
+-- name: count_notes
+UPDATE deliveries SET notes = new.notes FROM (SELECT unnest({text}), unnest({int})) AS new (id, notes)
+WHERE deliveries.id = ANY(ARRAY[new.id]);
+
 -- name: delete_deliveries
-DELETE FROM deliveries WHERE id = ANY($1::text[]);
+DELETE FROM deliveries WHERE id = ANY({text});
 
 -- name: renew_leases
 -- Returns the leases that are no longer held. One that is locked just now is held, and renewed next time.

@@ -11,21 +11,21 @@ RETURNING id, seq, head;
 
 -- name: update_chains
 UPDATE chains SET seq = new.seq, head = new.head
-FROM unnest($1::text[], $2::bigint[], $3::text[]) AS new (id, seq, head) WHERE chains.id = ANY(ARRAY[new.id]);
+FROM unnest({text}, {bigint}, {text}) AS new (id, seq, head) WHERE chains.id = ANY(ARRAY[new.id]);
 
 -- name: insert_records
 INSERT INTO records (chain, seq, count, size, lines)
-SELECT unnest($1::text[]), unnest($2::bigint[]), unnest($3::int[]), unnest($4::int[]), unnest($5::bytea[]);
+SELECT unnest({text}), unnest({bigint}), unnest({int}), unnest({int}), unnest({bytea});
 
 -- name: insert_payloads
 INSERT INTO payloads (chain, prefix, size, salt, body)
-SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::int[]), unnest($4::bytea[]), unnest($5::bytea[]);
+SELECT unnest({text}), unnest({text}), unnest({int}), unnest({bytea}), unnest({bytea});
 
 -- name: insert_unsequenced
 INSERT INTO unsequenced (tenant, ts, tags, entries, size, counts)
-SELECT tenant, $6::text::timestamptz, string_to_array(tags, ' '), entries, size, counts::jsonb
+SELECT tenant, {shared}::text::timestamptz, string_to_array(tags, ' '), entries, size, counts::jsonb
 FROM (
-    SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::text[]), unnest($4::int[]), unnest($5::text[])
+    SELECT unnest({text}), unnest({text}), unnest({text}), unnest({int}), unnest({text})
 ) AS new (tenant, tags, entries, size, counts);
 
 -- name: read_blocks
@@ -105,5 +105,5 @@ WHERE size - offered >= $1 OR place <= $2 OR place - 1 < waiting * $4::float;
 
 -- name: mark_offered
 UPDATE logs SET offered = new.offered, delivery_id = new.delivery_id
-FROM unnest($1::text[], $2::bigint[], $3::text[]) AS new (tenant, offered, delivery_id)
+FROM unnest({text}, {bigint}, {text}) AS new (tenant, offered, delivery_id)
 WHERE logs.tenant = ANY(ARRAY[new.tenant]);

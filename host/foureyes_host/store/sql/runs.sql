@@ -21,67 +21,65 @@ LEFT JOIN payloads ON payloads.chain = ANY(ARRAY[run.id]) AND payloads.prefix = 
 
 -- name: insert_runs
 INSERT INTO runs (
-    id, state, step_count, stop_reason, detail, output, finished_at, summarized, seq, head, progress,
+    id, summarized, seq, head, state, step_count, stop_reason, detail, output, finished_at, progress,
     tenant, workflow, version, key, requester, request, responsible, created_at
 )
-SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::int[]), unnest($4::text[]), unnest($5::text[]),
-    unnest($6::text[]), unnest($7::timestamptz[]), unnest($8::bool[]), unnest($9::bigint[]), unnest($10::text[]),
-    unnest($11::text[]), unnest($12::text[]), unnest($13::text[]), unnest($14::text[]), unnest($15::text[]),
-    unnest($16::text[]), unnest($17::text[]), unnest($18::text[]), $19;
+SELECT unnest({text}), unnest({bool}), unnest({bigint}), unnest({text}), unnest({text}), unnest({int}),
+    unnest({text}), unnest({text}), unnest({text}), unnest({timestamptz}), unnest({text}),
+    unnest({text}), unnest({text}), unnest({text}), unnest({text}), unnest({text}), unnest({text}), unnest({text}), {shared};
 
 -- name: update_runs
 UPDATE runs SET
-    state = new.state, step_count = new.step_count, stop_reason = new.stop_reason, detail = new.detail,
-    output = new.output, finished_at = new.finished_at, summarized = new.summarized, seq = new.seq,
-    head = new.head, progress = new.progress
+    summarized = new.summarized, seq = new.seq, head = new.head, state = new.state, step_count = new.step_count,
+    stop_reason = new.stop_reason, detail = new.detail, output = new.output, finished_at = new.finished_at,
+    progress = new.progress
 FROM (
-    SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::int[]), unnest($4::text[]), unnest($5::text[]),
-    unnest($6::text[]), unnest($7::timestamptz[]), unnest($8::bool[]), unnest($9::bigint[]), unnest($10::text[]),
-    unnest($11::text[])
-) AS new (id, state, step_count, stop_reason, detail, output, finished_at, summarized, seq, head, progress)
+    SELECT unnest({text}), unnest({bool}), unnest({bigint}), unnest({text}), unnest({text}), unnest({int}),
+    unnest({text}), unnest({text}), unnest({text}), unnest({timestamptz}), unnest({text})
+) AS new (id, summarized, seq, head, state, step_count, stop_reason, detail, output, finished_at, progress)
+WHERE runs.id = ANY(ARRAY[new.id]);
+
+-- name: update_heads
+UPDATE runs SET summarized = new.summarized, seq = new.seq, head = new.head
+FROM (SELECT unnest({text}), unnest({bool}), unnest({bigint}), unnest({text})) AS new (id, summarized, seq, head)
 WHERE runs.id = ANY(ARRAY[new.id]);
 
 -- name: put_steps
 INSERT INTO steps (run_id, name, round, position, state, attempts, output, root, gate, more)
-SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::int[]), unnest($4::int[]), unnest($5::text[]),
-    unnest($6::int[]), unnest($7::text[]), unnest($8::text[]), unnest($9::jsonb[]), unnest($10::text[])
+SELECT unnest({text}), unnest({text}), unnest({int}), unnest({int}), unnest({text}),
+    unnest({int}), unnest({text}), unnest({text}), unnest({text})::jsonb, unnest({text})
 ON CONFLICT (run_id, name, round) DO UPDATE SET
     state = excluded.state, attempts = excluded.attempts, output = excluded.output, gate = excluded.gate,
     more = excluded.more;
 
--- name: set_alarms
-INSERT INTO alarms (run_id, due_at) SELECT * FROM unnest($1::text[], $2::timestamptz[])
-ON CONFLICT (run_id) DO UPDATE SET due_at = excluded.due_at;
-
--- name: clear_alarms
-DELETE FROM alarms WHERE run_id = ANY($1::text[]);
-
 -- name: insert_gates
-INSERT INTO open_gates (id, tenant, run_id, name, round, due_at, opened_at)
-SELECT *, $7 FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::int[], $6::timestamptz[])
-ON CONFLICT (id) DO UPDATE SET due_at = excluded.due_at;
+INSERT INTO open_gates (id, tenant, run_id, name, round, opened_at)
+SELECT *, {shared} FROM unnest({text}, {text}, {text}, {text}, {int}) ON CONFLICT DO NOTHING;
 
 -- name: close_gates
-DELETE FROM open_gates WHERE id = ANY($1::text[]);
+DELETE FROM open_gates WHERE id = ANY({text});
 
 -- name: put_gate_groups
 -- A gate's groups only grow, when it escalates.
 INSERT INTO gate_groups (gate_id, name, tenant, due_at, opened_at, barred)
 SELECT gate_id, name, tenant, coalesce(due_at, '9999-01-01Z'),
-    coalesce((SELECT opened_at FROM open_gates WHERE id = new.gate_id), $6), string_to_array(barred, ' ')
-FROM unnest($1::text[], $2::text[], $3::text[], $4::timestamptz[], $5::text[]) AS new (gate_id, name, tenant, due_at, barred)
+    coalesce((SELECT opened_at FROM open_gates WHERE id = new.gate_id), {shared}), string_to_array(barred, ' ')
+FROM unnest({text}, {text}, {text}, {timestamptz}, {text}) AS new (gate_id, name, tenant, due_at, barred)
 ON CONFLICT (gate_id, name) DO UPDATE SET due_at = excluded.due_at, barred = excluded.barred;
 
 -- name: delete_gate_groups
-DELETE FROM gate_groups WHERE gate_id = ANY($1::text[]);
+DELETE FROM gate_groups WHERE gate_id = ANY({text});
 
 -- name: insert_run_tags
-INSERT INTO run_tags (tenant, tag, run_id) SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::text[])
+INSERT INTO run_tags (tenant, tag, run_id) SELECT unnest({text}), unnest({text}), unnest({text})
 ON CONFLICT DO NOTHING;
 
 -- name: delete_run_tags
-DELETE FROM run_tags USING unnest($1::text[], $2::text[], $3::text[]) AS old (tenant, tag, run_id)
+DELETE FROM run_tags USING unnest({text}, {text}, {text}) AS old (tenant, tag, run_id)
 WHERE run_tags.tenant = ANY(ARRAY[old.tenant]) AND run_tags.tag = old.tag AND run_tags.run_id = old.run_id;
 
 -- name: assume
-SELECT assume($1, $2, $3, $4, $5, $6, $7, $8);
+SELECT assume({shared}, {shared}, {shared}, {shared}, {shared}, {shared}, {shared}, {shared}, {shared});
+
+-- name: nothing
+SELECT;

@@ -102,5 +102,5 @@ SELECT EXISTS (SELECT FROM deliveries WHERE state = 'leased')
         SELECT FROM deliveries
         WHERE state = 'ready' AND queue = ANY($1::text[]) AND due_at <= clock_timestamp() + $2::interval
     )
-    OR EXISTS (SELECT FROM alarms WHERE due_at <= (SELECT clock_timestamp() + $2::interval))
+    OR EXISTS (SELECT FROM timers WHERE due_at <= (SELECT clock_timestamp() + $2::interval))
     OR EXISTS (SELECT FROM unsequenced) OR EXISTS (SELECT FROM logs WHERE size > offered);

@@ -1,27 +1,34 @@
 from collections import Counter
 from types import SimpleNamespace
 
+import pytest
+
 from foureyes import limits
+from foureyes_host.commit.batch import Priority
 from foureyes_host.commit.fairness import Load, Pending, Waiting
 from foureyes_host.queue.dispatcher import Dispatcher, Session
+
+
+def pending(tenant, number=0, size=0, priority=Priority.WORK):
+    return Pending(SimpleNamespace(tenant=tenant, number=number, priority=priority), None, size)
 
 
 def waiting(size=0, puts_the_quiet_first=True, **counts):
     lines = Waiting(puts_the_quiet_first=puts_the_quiet_first)
     for tenant, count in counts.items():
         for number in range(count):
-            lines.add(tenant, Pending((tenant, number), None, size))
+            lines.add(pending(tenant, number, size))
     return lines
 
 
 def tenants_in(turn):
-    return Counter(it.command[0] for it in turn.pending)
+    return Counter(it.command.tenant for it in turn.pending)
 
 
 def test_a_quiet_tenant_goes_first_and_alone_and_the_busy_one_then_has_small_batches():
     lines = waiting(busy=1_000)
     whole = len(lines.take(()).pending)
-    lines.add("quiet", Pending(("quiet", 0), None, 0))
+    lines.add(pending("quiet"))
     first = lines.take(())
     assert (tenants_in(first), first.claims) == ({"quiet": 1}, 0)
     assert 0 < len(lines.take(()).pending) < whole
@@ -35,7 +42,7 @@ def test_a_quiet_tenant_does_not_share_its_batch_with_anothers_backlog():
 def test_a_stream_of_quiet_tenants_does_not_starve_a_busy_one():
     lines, served = waiting(busy=100), Counter()
     for number in range(20):
-        lines.add(f"quiet{number}", Pending(("quiet", number), None, 0))
+        lines.add(pending(f"quiet{number}"))
         served += tenants_in(lines.take(()))
     assert served["busy"] == 100
 
@@ -51,10 +58,35 @@ def test_every_command_is_taken_once_and_in_its_tenants_order():
     while lines.count:
         batch = lines.take(()).pending
         assert 0 < len(batch) <= 16
-        for tenant, number in (it.command for it in batch):
-            taken.setdefault(tenant, []).append(number)
+        for it in batch:
+            taken.setdefault(it.command.tenant, []).append(it.command.number)
     assert taken == {tenant: list(range(count)) for tenant, count in counts.items()}
-    assert lines.size == 0
+
+
+def test_a_tenants_halt_and_votes_go_before_its_own_flood_and_any_number_of_other_tenants():
+    lines = waiting(busy=1_000, **{f"t{number}": 10 for number in range(500)})
+    lines.add(pending("t499", "vote", priority=Priority.CALL))
+    lines.add(pending("t499", "halt", priority=Priority.STOP))
+    assert [it.command.number for it in lines.take(()).pending if it.command.tenant == "t499"] == ["halt"]
+    while not (own := [it.command.number for it in lines.take(()).pending if it.command.tenant == "t499"]):
+        pass
+    assert own[0] == "vote"
+
+
+@pytest.mark.parametrize("priority", list(Priority))
+def test_one_tenants_flood_of_any_priority_does_not_hold_up_anothers(priority):
+    lines = waiting()
+    for number in range(5_000):
+        lines.add(pending("busy", number, priority=priority))
+    lines.add(pending("other", priority=priority))
+    assert tenants_in(lines.take(()))["other"] == 1
+
+
+def test_a_busy_tenants_own_votes_do_not_shrink_its_batches():
+    lines = waiting(busy=1_000)
+    whole = len(lines.take(()).pending)
+    lines.add(pending("busy", priority=Priority.CALL))
+    assert [len(lines.take(()).pending) for _ in range(2)] == [whole] * 2
 
 
 def test_where_nobody_is_waiting_on_an_answer_the_quiet_share_a_whole_batch():

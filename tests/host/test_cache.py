@@ -1,14 +1,14 @@
-"""A batch from memory commits only if nothing that it rests on has changed."""
+"""A cached batch commits only if nothing that it rests on has changed."""
 
 import asyncio
 
 import pytest
 
-from foureyes import App
-from foureyes_host.commit import loop as commit
-from foureyes_host.commit.cached_batch import RecalledBatch
+from foureyes import App, InvalidInput
+from foureyes_host.commit import cache
+from foureyes_host.commit.commits import Commit
 from foureyes_host.queue.hints import Hints
-from tests.support.payments import echo, one_step
+from tests.support.payments import Payments, echo, gate_of, one_step, settled, submit, vote
 from tests.support.system import until
 
 
@@ -19,16 +19,16 @@ def host_settings():
 
 @pytest.fixture
 def writes(monkeypatch):
-    """Whether each batch from memory committed."""
-    outcomes, write = [], RecalledBatch.write
+    """Whether each cached batch committed."""
+    outcomes, write = [], Commit.write_cached
 
     async def noting(batch):
         outcomes.append(False)
         await write(batch)
         outcomes[-1] = True
 
-    monkeypatch.setattr(RecalledBatch, "write", noting)
-    monkeypatch.setattr(commit, "_RECALL_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(Commit, "write_cached", noting)
+    monkeypatch.setattr(cache, "_BYPASS_SECONDS", 600)
     monkeypatch.setattr(Hints, "hint", lambda _: None)
     return outcomes
 
@@ -49,7 +49,7 @@ async def held(system, writes):
     return run, worker, lease
 
 
-async def test_an_undisturbed_run_goes_on_from_memory_and_replays(system, writes, held):
+async def test_an_undisturbed_run_goes_on_from_the_cache_and_replays(system, writes, held):
     run, worker, lease = held
     assert await worker.succeed(lease) == "ok"
     assert await worker.succeed(worker.deliveries.pop().lease) == "ok"
@@ -57,7 +57,7 @@ async def test_an_undisturbed_run_goes_on_from_memory_and_replays(system, writes
     assert (await (await system.client("acme/auditor")).replay(run.run_id)).identical
 
 
-async def test_a_cancel_on_another_host_wins_over_what_this_one_remembers(system, writes, held):
+async def test_a_cancel_on_another_host_wins_over_what_this_one_has_cached(system, writes, held):
     run, worker, lease = held
     await (await system.client("acme/operator", host=await system.add_host())).cancel(
         run.run_id, reason="No."
@@ -69,7 +69,7 @@ async def test_a_cancel_on_another_host_wins_over_what_this_one_remembers(system
 async def test_a_halt_that_commits_while_the_batch_waits_for_its_lock_is_seen(system, writes, held):
     _, worker, lease = held
     other = await system.add_host()
-    async with other.core.database.transaction(commit._ALONE) as halting:
+    async with other.core.database.batch("1s", is_alone=True) as halting:
         await halting.run(
             """UPDATE tenants SET revision = 'new', halts = '[["", "", "acme/operator", "", ""]]'"""
         )
@@ -108,3 +108,40 @@ async def test_a_note_does_not_undo_a_heartbeat(system, writes, held):
     assert (await system.sql("SELECT lease_expires_at FROM deliveries WHERE id = $1", lease.delivery_id))[0][
         0
     ] == renewed
+
+
+@pytest.mark.parametrize("upset", ["a repeated key", "a refused request", "a cap"])
+async def test_one_tenant_cannot_turn_off_the_cache_for_another(system, writes, upset):
+    app = App()
+    app.workflow("job", owner="tests", input=str).step(app.skill(role="triage", name="work")(echo))
+    await system.deploy(app, without=["audit"])
+    noisy, quiet = await system.client("acme/maker"), await system.client("globex/maker")
+    for maker in (noisy, quiet):
+        await (await maker.submit("job", "text", key="same")).result()
+    if upset == "a cap":
+        await system.set_rules({"concurrency": 1})
+
+    async def disturb():
+        if upset == "a refused request":
+            with pytest.raises(InvalidInput):
+                await noisy.submit("job", 5)
+        else:
+            await (
+                await noisy.submit("job", "text", key="same" if upset == "a repeated key" else None)
+            ).result()
+
+    await disturb()
+    writes.clear()
+    await (await quiet.submit("job", "text")).result()
+    assert writes == [True, True]
+    await disturb()
+    assert all(writes)
+
+
+async def test_a_vote_and_its_effect_need_no_locked_batch(system, writes, monkeypatch):
+    await system.deploy(Payments().app, without=["audit"])
+    await system.token("acme/checker1")
+    gate = await gate_of(system, run := await submit(system, "500"))
+    monkeypatch.setattr(Commit, "make_locked", None)
+    await vote(system, "acme/checker1", gate)
+    assert (await settled(system, run)).stop_reason == "approved"

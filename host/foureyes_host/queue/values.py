@@ -1,0 +1,74 @@
+"""What a host and a runtime tell each other. workers.proto explains the fields."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from foureyes_host.store.agents import State
+
+JSON = "application/json"
+
+
+class Lease(NamedTuple):
+    tenant: str
+    delivery_id: str
+    attempt: int
+
+
+class Address(NamedTuple):
+    type: str
+    key: str
+
+
+class Message(NamedTuple):
+    type_name: str
+    content_type: str
+    body: bytes
+
+
+class Contents(NamedTuple):
+    """Of a delivery."""
+
+    message_id: str
+    message: Message
+    recipient: Address
+    topic: Address | None
+    sender: Address | None = None
+    wants_reply: bool = False
+    is_atomic: bool = False
+    state: State | None = None
+
+
+class Outgoing(NamedTuple):
+    """A delivery, leased to one attempt."""
+
+    lease: Lease
+    timeout: timedelta | None
+    contents: Contents
+
+
+class Child(NamedTuple):
+    """A step that a result asks to have spawned."""
+
+    role: str
+    skill: str
+    version: int
+    input: bytes
+    sees: Sequence[int]
+    after: Sequence[int]
+
+
+class Outcome(NamedTuple):
+    """Of a step."""
+
+    output: bytes
+    type_name: str = ""
+    memory: bytes = b""
+    children: Sequence[Child] = ()
+
+
+class Result(NamedTuple):
+    reply: Message | None
+    outcome: Outcome | None
+    """The reply as a step's, unless it cannot be decoded as one."""
+    state: State
