@@ -1,5 +1,6 @@
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+# Tests spend much of their time waiting, so four at once is quickest even on two cores.
+PYTEST := $(BIN)/pytest -n 4 --dist loadfile
 UV ?= uv
 COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--custom-compile-command 'make lock'
@@ -15,9 +16,8 @@ setup:
 demo: setup
 	$(BIN)/foureyes demo
 
-# These spend much of their time waiting, so three at once is quicker even on two cores.
 test: setup
-	$(PYTEST) -n 3
+	$(PYTEST)
 
 test-slow: setup
 	$(PYTEST) -m slow

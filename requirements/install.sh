@@ -45,9 +45,18 @@ pip_install() {
 }
 
 # Python may be told to write no bytecode, and every command would then compile its imports afresh.
-# A file that does not compile is for its importer to report.
-byte_compile() {
-    $python -m compileall -qq "$@" || true
+# Importing the product compiles the part of .venv that it uses, in a fraction of the time for all of it.
+compile_dependencies() {
+    PYTHONDONTWRITEBYTECODE= $python - <<'END'
+import importlib, pathlib
+for package in [pathlib.Path("sdk/foureyes"), *pathlib.Path().glob("*/foureyes_*/")]:
+    for file in package.rglob("[a-z]*.py"):
+        parts = file.relative_to(package.parent).with_suffix("").parts
+        if all(map(str.isidentifier, parts)):
+            importlib.import_module(".".join(parts))
+for late in ("openai.resources.chat", "openpyxl", "pypdf", "rich.markdown", "rich.table", "uvloop"):
+    importlib.import_module(late)
+END
 }
 
 if ! is_current; then
@@ -68,7 +77,8 @@ if ! is_current; then
         echo "This machine has no Postgres server, so the embedded one is installed too" >&2
         pip_install --require-hashes -r requirements/embedded.lock
     fi
-    byte_compile -j 0 .venv/lib
+    # Code that does not import or compile is for its importer to report.
+    compile_dependencies 2>/dev/null || true
     inputs >$stamp
 fi
-byte_compile sdk/foureyes ./*/foureyes_*/
+$python -m compileall -qq sdk/foureyes ./*/foureyes_*/ || true

@@ -3,6 +3,7 @@ import gc
 import itertools
 import os
 import sys
+from collections import Counter
 from pathlib import Path
 
 import asyncpg
@@ -21,7 +22,8 @@ from tests.support.warm_connections import WarmConnections
 # Here, as tests in several folders import them.
 pytest.register_assert_rewrite("tests.e2e.evidence", "tests.e2e.rig", "tests.runtime.agents")
 
-# Otherwise every process of every run would rewrite the assertions of every test module.
+# Otherwise every run would rewrite each test module's assertions, and every child compile its imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 gc.set_threshold(50_000, 10, 10)
 
@@ -32,6 +34,22 @@ def pytest_addoption(parser):
     parser.addoption(
         "--pooler", action="store_true", help="reach Postgres through PgBouncer, in transaction mode"
     )
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would start with the files that have the most tests.
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """In a parallel run the longest tests start first, so that none is left running alone at the end.
+
+    Those are the slow ones, and the ones that have a file nearly to themselves.
+    """
+    if hasattr(config, "workerinput"):
+        slow = {it.path for it in items if it.get_closest_marker("slow")}
+        sizes = Counter(it.path for it in items)
+        items.sort(key=lambda it: (it.path not in slow, sizes[it.path], it.path))
 
 
 def pytest_collection_finish():

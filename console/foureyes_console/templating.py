@@ -1,6 +1,7 @@
 """The templates, and how times, names and other people's text are written in them."""
 
 from datetime import UTC, datetime
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -22,6 +23,7 @@ _TONES = {
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}
 
 
+@cache
 def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("foureyes_console"),

@@ -3,14 +3,15 @@
 import json
 import re
 import shlex
-import subprocess
 import sys
+
+from tests.cli import forking
 
 COMMAND = [sys.executable, "-m", "foureyes_cli"]
 
 
 def run(line, *more, **options):
-    return subprocess.run([*COMMAND, *shlex.split(line), *more], capture_output=True, text=True, **options)
+    return forking.run([*COMMAND, *shlex.split(line), *more], **options)
 
 
 def said(line, *more, **options):

@@ -145,7 +145,7 @@ class Image:
     def _run(self, script, variables):
         env = {name: value for name, value in os.environ.items() if name.upper().startswith(_FOR_PIP)}
         env |= variables | self.environment(self.root)
-        env |= {"OWNED": str(self._owned), "PIP_REQUIRE_VIRTUALENV": "1"}
+        env |= {"OWNED": str(self._owned), "PIP_REQUIRE_VIRTUALENV": "1", "PIP_COMPILE": "false"}
         command = ["/bin/sh", "-c", _STAND_INS + rooted(script, self.root)]
         done = subprocess.run(command, cwd=self.path("."), env=env, capture_output=True, text=True)
         if done.returncode:

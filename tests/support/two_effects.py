@@ -1,5 +1,7 @@
 """An app whose bank can fail before or after it applies an effect."""
 
+from copy import copy
+
 from foureyes import App, Money, StepContext, Tiers, usd
 from tests.support.payments import QUICK, gate_of, settled, vote
 
@@ -29,7 +31,8 @@ class TwoEffects:
 
     def _raise(self, errors, name):
         if name in errors:
-            raise errors[name]
+            # A shared error's traceback would keep a gRPC channel until exit, where gRPC cannot free it.
+            raise copy(errors[name])
 
     def _act(self, ctx, name):
         self.called.append(name)
