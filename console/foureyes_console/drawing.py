@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from foureyes.client.values import RunStep
 from foureyes.ids import node_name
-from foureyes.workflow.definition import Definition, EndNode, StaticNode, WorkNode
+from foureyes.workflow.definition import Definition
+from foureyes.workflow.traits import Traits
 
 WIDTH, HEIGHT = 176, 52
 _ACROSS, _DOWN, _MARGIN = WIDTH + 16, HEIGHT + 30, 24
@@ -59,8 +60,8 @@ class Drawing(NamedTuple):
 
 
 def draw(definition: Definition, steps: Sequence[RunStep] = ()) -> Drawing:
-    nodes = [it for it in definition.nodes if isinstance(it, StaticNode) and not isinstance(it, EndNode)]
-    static = {it.name: Box(it.name, it.role if isinstance(it, WorkNode) else "people") for it in nodes}
+    nodes = [it for it in map(Traits.of, definition.nodes) if it.is_static and not it.stop_reason]
+    static = {it.name: Box(it.name, it.role or "people") for it in nodes}
     children: defaultdict[str, list[RunStep]] = defaultdict(list)
     for step in steps:
         if step.parent:

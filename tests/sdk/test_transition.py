@@ -126,7 +126,7 @@ class Watched(Engine):
             assert all(self.steps[it].state == "done" and self.is_settled(it) for it in self.waits_for[key])
             self.seen["child after a sibling"] += bool(self.waits_for[key])
         elif node.after:
-            sources = [self.run.key_of(edge.step) for edge in node.edges]
+            sources = [self.run.key_of(edge.step) for edge in self.graph.static[node.name].edges]
             sources = [it for it in sources if it in self.steps]
             assert (
                 any(self.steps[it].state == "done" and self.is_settled(it) for it in sources)

@@ -114,15 +114,15 @@ def random_event(random, engine):
         return events.Voted(
             name, round, voter(who, *groups), random.choice(CHOICES), digest, engine.store({})
         )
-    hold = str(random.randrange(3))
+    reservation = str(random.randrange(3))
     is_effect = engine.graph.node_of(name).kind == "effect"
     return random.choice(
         [
             *[events.Died(attempt(name), "error", None, exhausted=True)] * 2,
             events.Redriven(name, "operator"),
             events.Expired(name, state.round if state else 1),
-            *[events.Reserve(attempt(name), hold, 60, 0)] * 4,
-            events.Spent(name, hold, 30, 0),
+            *[events.Reserve(attempt(name), reservation, 60, 0)] * 4,
+            events.Spent(name, reservation, 30, 0),
             events.Lapsed(name),
             events.Tick(),
             events.Paused(random.random() < 0.3, "operator", engine.store({})),

@@ -1,19 +1,21 @@
 """Erasing runs' business data, and the legal holds that forbid it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple, Self
 
 import orjson
 
 from foureyes import limits
+from foureyes.engine.events import Erased
 from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes.ids import new_id
 from foureyes.records import CHANGE, HOST, Entry, EventType
 from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
+from foureyes_host.runs.advance import advance
 from foureyes_host.store import tags
 from foureyes_host.store.ledger import Payload, timestamp
 from foureyes_host.store.live_run import LiveRun
@@ -120,8 +122,7 @@ class Erasure(Change):
         unused = [it[0] for it in await db.fetch("files_of_no_run", self.tenant, hashes)]
         await db.execute("delete_files", unused)
         for run in runs:
-            run.state = run.state._replace(progress=replace(run.state.progress, is_erased=True))
-            batch.ledger.append(run.chain, consent.entry(EventType.PAYLOADS_ERASED, {}))
+            await advance(batch, run, Erased(consent.by, consent.seconded_by, consent.run_id))
         data = {"runs": ids, "files": len(unused), "files_of_other_runs": len(hashes) - len(unused)}
         reason = Payload.of(orjson.dumps({"reason": self.reason}))
         batch.ledger.record("controls", self.tenant, consent.entry(EventType.ERASURE_DONE, data), reason)

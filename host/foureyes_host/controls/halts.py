@@ -7,7 +7,6 @@ from typing import Any
 from foureyes.errors import Conflict, NotFound
 from foureyes.ids import StepId
 from foureyes.records import HOST_WORKFLOWS, MALFORMED, Entry, EventType
-from foureyes.workflow.definition import WorkNode
 from foureyes_host.commit.batch import Batch, Command, Priority
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.workflows import published
@@ -84,9 +83,7 @@ class SetHalt(_Switch, Command[Stopped]):
             graphs = await published(batch, tenant)
             workflows.update(graphs)
             skills.update(it.name for it in await load_skills(batch.db, tenant))
-            skills.update(
-                it.skill for each in graphs.values() for it in each.nodes.values() if isinstance(it, WorkNode)
-            )
+            skills.update(it.skill for each in graphs.values() for it in each.work.values())
         for kind, name, known in (("workflow", self.workflow, workflows), ("skill", self.skill, skills)):
             if name and name not in known:
                 raise NotFound(

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from foureyes.errors import Conflict, InvalidInput
+from foureyes.ids import UNDO
 from foureyes.records import CHANGE, HOST_ROLES, HOST_WORKFLOWS, PLAN, EventType
-from foureyes.workflow.definition import UNDO, Definition, EffectNode, WorkNode
+from foureyes.workflow.definition import Definition, EffectNode
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.guards import Guard
 from foureyes_host.commit.batch import Batch
@@ -34,7 +35,7 @@ async def published(batch: Batch, tenant: str) -> dict[str, Graph]:
 
 
 def _guards_in(graph: Graph) -> Iterator[tuple[EffectNode, Guard]]:
-    return ((it, Guard.of(graph, it)) for it in graph.nodes.values() if isinstance(it, EffectNode))
+    return ((it, Guard.of(graph, it)) for it in graph.effects.values())
 
 
 def check_guards(graph: Graph, guards: Mapping[str, Kept]) -> None:
@@ -71,9 +72,8 @@ class NewWorkflow(Change):
                 f"The names {', '.join(HOST_WORKFLOWS)} and the roles {', '.join(roles)} belong to the "
                 "host's own workflows."
             )
-        for node in graph.nodes.values():
-            is_part = isinstance(node, EffectNode) and node.part is not None
-            if is_part or (isinstance(node, WorkNode) and node.skill.endswith(UNDO)):
+        for node in graph.traits.values():
+            if node.part is not None or (node.skill or "").endswith(UNDO):
                 raise InvalidInput(f"'{node.name}' is an undo, which runs only in a rollback.")
 
     @classmethod

@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from foureyes import limits
-from foureyes.engine.events import Event, Settled, Submitted, Upgraded
-from foureyes.engine.state import Assignment, Decision, Missing
+from foureyes.engine.events import Event, Settled, Submitted, TakenBack, Upgraded
+from foureyes.engine.state import Assignment, Missing, Transition
 from foureyes.engine.transition import transition
 from foureyes.records import EDITION, HOST_ROLES
 from foureyes.workflow.soundness import ENGINE_STOP_REASONS
@@ -25,7 +25,7 @@ async def upgrade(batch: Batch, run: LiveRun) -> None:
         await advance(batch, run, await upgrade_of(batch.db, run.state.id))
 
 
-async def decide(batch: Batch, run: LiveRun, event: Event) -> Decision:
+async def decide(batch: Batch, run: LiveRun, event: Event) -> Transition:
     """What the event would do. Nothing is changed."""
     while True:
         try:
@@ -34,12 +34,12 @@ async def decide(batch: Batch, run: LiveRun, event: Event) -> Decision:
             await batch.runs.load(run, missing)
 
 
-async def advance(batch: Batch, run: LiveRun, event: Event, *payloads: Payload | None) -> Decision:
+async def advance(batch: Batch, run: LiveRun, event: Event, *payloads: Payload | None) -> Transition:
     """Put an event through the transition function. Of `payloads`, those that it records are kept."""
     if not (run.finished_at or isinstance(event, Submitted | Upgraded)):
         await upgrade(batch, run)
-    decision = await decide(batch, run, event)
-    was_paused, run.state = run.state.progress.is_paused, decision.run
+    made = await decide(batch, run, event)
+    was_paused, run.state = run.state.progress.is_paused, made.run
     if was_paused and not run.state.progress.is_paused:
         await batch.deliveries.unpark(run.tenant, run.state.id)
     is_settled = isinstance(event, Settled) and not run.state.progress.unsettled
@@ -47,24 +47,29 @@ async def advance(batch: Batch, run: LiveRun, event: Event, *payloads: Payload |
         run.finished_at = run.finished_at or batch.now
         if run.graph.definition.rollback_on_failure and run.state.stop_reason in _FAILURES:
             batch.follow_ups.append(FailedRun(run))
-    batch.runs.put_steps(run, decision.steps)
+    batch.runs.put_steps(run, made.steps)
     unkept = {payload.digest: payload for payload in payloads if payload}
-    for entry in decision.entries:
+    for entry in made.entries:
         batch.ledger.append(run.chain, entry, unkept.pop(entry.payload, None) if entry.payload else None)
-    if decision.withdrawn:
-        await batch.deliveries.lock(decision.withdrawn)
-        for id in decision.withdrawn:
-            if delivery := batch.deliveries.live.get(id):
-                batch.deliveries.take_back(delivery)
-                if run.is_unsettled(id):
-                    _keep_for_lookup(batch, delivery)
-                else:
-                    batch.deliveries.delete(delivery)
-                key = id.partition(".")[2]
-                batch.runs.put_steps(run, {key: run.steps[key]._replace(attempts=delivery.attempt)})
-    for assignment in decision.assignments:
+    if made.withdrawn:
+        await _take_back(batch, run, made.withdrawn)
+    for assignment in made.assignments:
         _queue(batch, run, assignment)
-    return decision
+    return made
+
+
+async def _take_back(batch: Batch, run: LiveRun, ids: list[str]) -> None:
+    await batch.deliveries.lock(ids)
+    attempts = {}
+    for id in ids:
+        if delivery := batch.deliveries.live.get(id):
+            batch.deliveries.take_back(delivery)
+            if run.is_unsettled(id):
+                _keep_for_lookup(batch, delivery)
+            else:
+                batch.deliveries.delete(delivery)
+            attempts[id.partition(".")[2]] = delivery.attempt
+    await advance(batch, run, TakenBack(attempts))
 
 
 def _keep_for_lookup(batch: Batch, it: Delivery) -> None:

@@ -10,7 +10,7 @@ from foureyes.engine.state import Progress
 from foureyes.privacy.masking import EVERYTHING
 from foureyes.records import HOST_ROLES
 from foureyes.workflow import fit
-from foureyes.workflow.definition import REQUEST, EffectNode, Spawner, StaticWork, WorkNode
+from foureyes.workflow.definition import REQUEST, EffectNode, WorkNode
 from foureyes.workflow.graph import Graph
 from foureyes_host.queue.names import skill_of
 from foureyes_host.queue.roster import LAPSE, Connected
@@ -95,8 +95,7 @@ class Deployed:
             undo = plan["undo"][node.part]
             [(_, version)] = await self._db.fetch("versions_of_runs", [plan["rolls_back"]])
             first = await self._catalog.graph(self._db, version)
-            effect = first.nodes[undo["step"].split(".")[1]]
-            assert isinstance(effect, EffectNode)
+            effect = first.effects[undo["step"].split(".")[1]]
             given = [(undo["plan"], schema_of_plan(first, effect)), (undo["result"], effect.output_schema)]
         for taken, (value, pinned) in zip(offer.inputs.values(), given, strict=False):
             key = _name(node), orjson.dumps([taken, pinned])
@@ -120,7 +119,7 @@ def _ahead(graph: Graph, progress: Progress) -> list[WorkNode]:
         if it.name in graph.static and marks.get(it.name, "active") == "active"
     ]
     for node in ahead:  # which grows
-        spawns = node.spawns if isinstance(node, Spawner) else ()
+        spawns = graph.traits[node.name].spawns
         ahead += [child for name in spawns if (child := graph.work[name]) not in ahead]
     return [it for it in ahead if it.role not in HOST_ROLES]
 
@@ -129,7 +128,7 @@ def _changes(graph: Graph, node: WorkNode, offer: _Offer) -> Iterator[str]:
     """Required fields that one side no longer has, between a skill and the run's definition."""
     if missing := fit.lacking(node.output_schema, offer.output):
         yield f"its result has no {missing[0][:100]!r}, which the run's definition requires"
-    sees = node.sees if isinstance(node, StaticWork) and not isinstance(node, EffectNode) else ()
+    sees = () if isinstance(node, EffectNode) else graph.traits[node.name].sees
     for taken, source in zip(offer.inputs.values(), sees, strict=False):
         if isinstance(source, str):
             lacked = [fit.lacking(form, _schema_of(graph, source)) for form in fit.forms_of(taken)]

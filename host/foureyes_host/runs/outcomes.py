@@ -9,7 +9,7 @@ from foureyes.engine.events import Attempt, Completed, Spawn
 from foureyes.engine.state import Missing
 from foureyes.files import File, referred_to
 from foureyes.skills import citations
-from foureyes.workflow.definition import TYPE_NAME, ReviewNode, is_decision
+from foureyes.workflow.definition import TYPE_NAME, ReviewNode
 from foureyes_host.commit.batch import Batch
 from foureyes_host.queue.values import Outcome
 from foureyes_host.runs.advance import advance
@@ -47,7 +47,7 @@ async def complete(
     output, value = _checked(body, "output", referred)
     node = run.graph.work_of(attempt.name)
     run.graph.schemas[node.name].check(value, "output")
-    if is_decision(node):
+    if node.is_decision:
         cited = value.get("citations") if isinstance(value, dict) else None
         citations.check(cited, await _values(batch, run, shown), node.policy)
     memory = _checked(remembered, "memory", referred)[0] if remembered else None

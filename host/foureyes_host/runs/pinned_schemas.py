@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from foureyes.codec.payloads import as_text
-from foureyes.workflow.definition import REQUEST, EffectNode, GateNode
+from foureyes.workflow.definition import REQUEST, EffectNode
 from foureyes.workflow.graph import Graph
 
 _UNDONE = "x-undone"
@@ -19,8 +19,7 @@ def schemas_for(graph: Graph, effect: EffectNode) -> list[str]:
 
 
 def schema_of_plan(graph: Graph, effect: EffectNode) -> dict[str, Any]:
-    gate = graph.nodes[effect.gate]
-    assert isinstance(gate, GateNode)
+    gate = graph.gates[effect.gate]
     return (
         graph.definition.input_schema if gate.subject == REQUEST else graph.work[gate.subject].output_schema
     )

@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from foureyes.codec import payloads
 from foureyes.engine.eligibility import amounts_in
+from foureyes.engine.events import RollbackStarted
 from foureyes.engine.state import GateState, Missing, StepState
 from foureyes.errors import Conflict, FoureyesError
+from foureyes.ids import UNDO
 from foureyes.records import GATES, HOST, ROLLBACK, Entry, EventType
-from foureyes.workflow.definition import REQUEST, UNDO, Definition, EffectNode, GateNode
+from foureyes.workflow.definition import REQUEST, Definition, EffectNode, GateNode
 from foureyes.workflow.graph import Graph
 from foureyes_host.commit.batch import Batch
-from foureyes_host.runs.advance import upgrade
+from foureyes_host.runs.advance import advance, upgrade
 from foureyes_host.runs.interventions import RunAction, reason_of
 from foureyes_host.runs.pinned_schemas import rollback_schema
 from foureyes_host.runs.submit import Submit
@@ -70,12 +71,8 @@ async def _start(batch: Batch, run: LiveRun, principal: str, requester: str, rea
     }
     submit = Submit(requester, run.tenant, ROLLBACK, payloads.dump(request, "rollback"))
     rollback = await submit.start_own(batch, _workflow(run, steps), run.state.id)
-    progress = run.state.progress
-    run.state = run.state._replace(
-        progress=replace(progress, rollbacks=[*progress.rollbacks, rollback.state.id])
-    )
-    entry = Entry(EventType.ROLLBACK_STARTED, {"rollback": rollback.state.id}, principal)
-    batch.ledger.append(run.chain, entry, reason_of(reason))
+    told = reason_of(reason)
+    await advance(batch, run, RollbackStarted(rollback.state.id, principal, told.digest), told)
     return rollback
 
 
@@ -110,11 +107,9 @@ async def _undone(batch: Batch, run: LiveRun) -> set[str]:
 
 
 def _parts(run: LiveRun, step: StepState) -> tuple[EffectNode, GateNode, GateState]:
-    node = run.graph.nodes[step.name]
-    assert isinstance(node, EffectNode)
-    gate_node, gate = run.graph.nodes[node.gate], run.steps[step.approval or ""].gate
-    assert isinstance(gate_node, GateNode) and gate is not None
-    return node, gate_node, gate
+    node, gate = run.graph.effects[step.name], run.steps[step.approval or ""].gate
+    assert gate is not None
+    return node, run.graph.gates[node.gate], gate
 
 
 def _workflow(run: LiveRun, steps: Sequence[StepState]) -> Graph:

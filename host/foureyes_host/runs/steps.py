@@ -10,7 +10,7 @@ from foureyes.engine.events import Died, Lapsed, Redriven, WentStale
 from foureyes.errors import InvalidInput, Refused, SpawnRefused
 from foureyes.ids import StepId
 from foureyes.records import Entry, EventType
-from foureyes.workflow.definition import EffectNode, Retry, WorkNode, is_decision
+from foureyes.workflow.definition import EffectNode, Retry, WorkNode
 from foureyes.workflow.graph import Graph
 from foureyes_host.access import Caller
 from foureyes_host.commit.batch import Batch
@@ -147,8 +147,8 @@ class Steps(Kind, prefix=""):
     def refuse(self, batch: Batch, caller: Caller, lease: Lease, entry: Entry) -> None:
         step = StepId.parse(lease.delivery_id)
         run = batch.runs.get(lease.tenant, step.run_id) if step else None
-        node = run.graph.node_of(step.name) if step and run else None
-        if run and isinstance(node, WorkNode):
+        node = run.graph.traits_of(step.name) if step and run else None
+        if run and node and node.role:
             caller.require_stage(node.role)
             entry.stage, entry.data = node.role, {"step": str(step)[:120], **entry.data}
             batch.ledger.append(run.chain, entry)
@@ -169,7 +169,7 @@ def _described(graph: Graph, name: str) -> dict[str, object]:
         "policy": node.policy,
         "tools": node.tools,
         "metered": graph.is_metered,
-        "decides": is_decision(node),
+        "decides": node.is_decision,
         "schemas": isinstance(node, EffectNode) and schemas_for(graph, node),
     }
     return {

@@ -10,7 +10,6 @@ from foureyes.engine.eligibility import Panel
 from foureyes.engine.state import GateState, Progress, RunState, StepState
 from foureyes.ids import StepId
 from foureyes.records import MALFORMED
-from foureyes.workflow.definition import GateNode
 from foureyes.workflow.graph import Graph
 from foureyes_host.store import tags
 from foureyes_host.store.ledger import Chain, Unreadable
@@ -123,8 +122,7 @@ def write_steps(
 
 
 def _groups(run: LiveRun, id: StepId, gate: GateState) -> list[tuple[Any, ...]]:
-    node, requester = run.graph.nodes[id.name], run.state.requester
-    assert isinstance(node, GateNode)
+    node, requester = run.graph.gates[id.name], run.state.requester
     barred = " ".join([requester, *(vote.principal for vote in gate.votes)])
     groups = Panel(node, gate, requester, (), ()).groups
     return [(str(id), group, run.tenant, gate.due_at, barred) for group in groups]

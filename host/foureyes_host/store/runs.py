@@ -9,7 +9,7 @@ from foureyes.engine.state import Missing, StepState
 from foureyes.errors import Conflict
 from foureyes.ids import StepId
 from foureyes.telemetry import logs
-from foureyes.workflow.definition import REQUEST, EffectNode
+from foureyes.workflow.definition import REQUEST
 from foureyes_host.store.catalog import Catalog
 from foureyes_host.store.database import Transaction
 from foureyes_host.store.integrity import intact
@@ -121,8 +121,8 @@ class Runs:
 
     async def effects(self, run: LiveRun) -> list[StepState]:
         """Every round of each of its effects, in the order in which they were made."""
-        rounds, nodes = run.state.progress.rounds, run.graph.nodes
-        names = (name for name in rounds if isinstance(nodes[name], EffectNode))
+        rounds = run.state.progress.rounds
+        names = (name for name in rounds if name in run.graph.effects)
         keys = [f"{name}.{round}" for name in names for round in range(1, rounds[name] + 1)]
         await self.load(run, Missing(steps=keys))
         return sorted((run.steps[key] for key in keys), key=lambda it: it.position)

@@ -1,8 +1,8 @@
-"""Tokens and cost. A model call's most is reserved first, so calls side by side cannot overspend."""
+"""Tokens and cost. Each model call reserves the most it can use, so calls side by side cannot overspend."""
 
 from decimal import Decimal
 
-from foureyes.engine.events import Reserve, Spent
+from foureyes.engine.events import Lapsed, Reserve, Spent
 from foureyes.engine.state import StepState
 from foureyes.engine.walk import Walk
 from foureyes.errors import Busy
@@ -22,7 +22,7 @@ def _is_over(cost: int, bound: Money | None) -> bool:
 
 def _excess(walk: Walk, step: StepState, tokens: int, cost: int, own_cost: int) -> tuple[str, str] | None:
     """The bound that so much more would pass, as a stop reason and its detail."""
-    bounds, progress, own_bound = walk.graph.bounds, walk.progress, walk.work_of(step).max_cost
+    bounds, progress, own_bound = walk.graph.bounds, walk.progress, walk.graph.work_of(step.name).max_cost
     if bounds.tokens is not None and progress.tokens + tokens > bounds.tokens:
         return "max_tokens", f"'{step.name}' could take the run past {bounds.tokens:,} tokens"
     if _is_over(progress.cost + cost, bounds.cost):
@@ -32,45 +32,54 @@ def _excess(walk: Walk, step: StepState, tokens: int, cost: int, own_cost: int) 
     return None
 
 
-def reserve(walk: Walk, step: StepState, event: Reserve) -> None:
+def reserve(walk: Walk, event: Reserve) -> None:
+    step = walk.acting(event.attempt.name)
     progress, attempt, tokens, cost = walk.progress, event.attempt, event.tokens, event.cost
-    if event.hold in step.holds:
+    if event.reservation in step.holds:
         return
-    data = {"step": walk.id_of(step), "hold": event.hold, "tokens": tokens, "cost": as_decimal(cost)}
-    origin = attempt.principal, walk.work_of(step).role, attempt.worker
+    data = {"step": walk.id_of(step), "hold": event.reservation, "tokens": tokens, "cost": as_decimal(cost)}
+    origin = attempt.principal, walk.graph.work_of(step.name).role, attempt.worker
     if excess := _excess(walk, step, tokens, cost, cost):
         walk.entries.append(Entry(EventType.BUDGET_REFUSED, data, *origin))
-        raise walk.stop(*excess)
-    own = sum(held for _, held in step.holds.values())
+        raise walk.ending(*excess)
+    own = sum(reserved for _, reserved in step.holds.values())
     if _excess(walk, step, tokens + progress.held_tokens, cost + progress.held_cost, cost + own):
         raise Busy("Calls that are under way hold the rest of the budget.")
-    walk.put(step._replace(holds={**step.holds, event.hold: [tokens, cost]}))
+    walk.put(step.changed(holds={**step.holds, event.reservation: [tokens, cost]}))
     progress.held_tokens += tokens
     progress.held_cost += cost
     walk.entries.append(Entry(EventType.BUDGET_RESERVED, data, *origin))
 
 
-def spend(walk: Walk, step: StepState, event: Spent) -> None:
-    if event.hold in step.holds:
-        step = walk.put(_release(walk, step, event.hold, event.tokens, event.cost))
+def spend(walk: Walk, event: Spent) -> None:
+    step = walk.work_in(event.name, "queued")
+    if event.reservation in step.holds:
+        step = walk.put(_release(walk, step, event.reservation, event.tokens, event.cost))
         if excess := _excess(walk, step, 0, 0, 0):  # the model's server used more than it was allowed
-            raise walk.stop(*excess)
+            raise walk.ending(*excess)
+
+
+def lapse_attempt(walk: Walk, event: Lapsed) -> None:
+    if not any(
+        key.startswith(f"{event.name}.") for key in walk.progress.unsettled
+    ):  # a lookup reserves nothing
+        walk.put(lapse(walk, walk.work_in(event.name, "queued")))
 
 
 def lapse(walk: Walk, step: StepState) -> StepState:
     """What was reserved and never accounted for counts as spent."""
-    for hold, (tokens, cost) in step.holds.items():
-        step = _release(walk, step, hold, tokens, cost)
+    for reservation, (tokens, cost) in step.holds.items():
+        step = _release(walk, step, reservation, tokens, cost)
     return step
 
 
-def _release(walk: Walk, step: StepState, hold: str, tokens: int, cost: int) -> StepState:
-    progress, holds = walk.progress, dict(step.holds)
-    held_tokens, held_cost = holds.pop(hold)
-    progress.held_tokens -= held_tokens
-    progress.held_cost -= held_cost
+def _release(walk: Walk, step: StepState, reservation: str, tokens: int, cost: int) -> StepState:
+    progress, others = walk.progress, dict(step.holds)
+    reserved_tokens, reserved_cost = others.pop(reservation)
+    progress.held_tokens -= reserved_tokens
+    progress.held_cost -= reserved_cost
     progress.tokens += tokens
     progress.cost += cost
-    data = {"step": walk.id_of(step), "hold": hold, "tokens": tokens, "cost": as_decimal(cost)}
+    data = {"step": walk.id_of(step), "hold": reservation, "tokens": tokens, "cost": as_decimal(cost)}
     walk.entries.append(Entry(EventType.BUDGET_SPENT, data))
-    return step._replace(holds=holds, cost=step.cost + cost)
+    return step.changed(holds=others, cost=step.cost + cost)

@@ -1,15 +1,14 @@
 """How a run stops: it withdraws what is open, waits for effects that have started, and then finishes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from foureyes.engine import budget, settling
-from foureyes.engine.gates import close_gate
-from foureyes.engine.state import OPEN, StepState
-from foureyes.engine.walk import Stop, Walk
+from foureyes.engine.events import Tick
+from foureyes.engine.state import StepState
+from foureyes.engine.walk import Ending, Walk
 from foureyes.records import Entry, EventType
 
 
-def stop(walk: Walk, why: Stop) -> None:
+def stop(walk: Walk, why: Ending) -> None:
     """The first reason to stop is the one that stands."""
     if walk.is_over:
         return
@@ -17,30 +16,15 @@ def stop(walk: Walk, why: Stop) -> None:
     progress.ending, progress.is_paused = [why.stop_reason, why.detail, why.output], False
     for step in active(walk, progress.marks):
         if not (step.started and step.state == "queued"):
-            withdraw(walk, step)
+            walk.withdraw(step)
     progress.alarm = walk.now.isoformat() if progress.children else None
     if progress.open:
         walk.entries.append(Entry(EventType.RUN_STOPPING, {"stop_reason": why.stop_reason}))
 
 
 def active(walk: Walk, names: Iterable[str]) -> list[StepState]:
-    return walk.steps(walk.run.key_of(name) for name in names if walk.progress.marks.get(name) == "active")
-
-
-def withdraw(walk: Walk, step: StepState) -> None:
-    if step.state not in OPEN:
-        return
-    if step.gate:
-        close_gate(walk, step, "withdrawn")
-        return
-    if step.state in ("queued", "dead") and not walk.assignments.pop(step.key, None):
-        walk.withdrawn.append(walk.id_of(step))
-    if step.started:
-        remark(walk, settling.unknown(step))
-        settling.keep_track(walk, step)
-    walk.put(budget.lapse(walk, step)._replace(state="failed" if step.state == "dead" else "cancelled"))
-    data = {"step": walk.id_of(step), "was": step.state, "effect_started": step.started}
-    walk.entries.append(Entry(EventType.STEP_CANCELLED, data, stage=walk.work_of(step).role))
+    marks = walk.progress.marks
+    return walk.steps([walk.key_of(name) for name in names if marks.get(name) == "active"])
 
 
 def remark(walk: Walk, text: str) -> None:
@@ -49,10 +33,12 @@ def remark(walk: Walk, text: str) -> None:
         walk.progress.ending = [ending[0], f"{ending[1]}; {text}", ending[2]]
 
 
-def sweep(walk: Walk, children: Sequence[str]) -> None:
-    for step in walk.steps(map(walk.run.key_of, children)):
-        withdraw(walk, step)
-        walk.progress.swept = step.name
+def tick(walk: Walk, event: Tick) -> None:
+    walk.check_time()
+    if walk.progress.ending:
+        for step in walk.steps(map(walk.key_of, event.children)):
+            walk.withdraw(step)
+            walk.progress.swept = step.name
 
 
 def finish_if_quiet(walk: Walk) -> None:

@@ -1,6 +1,6 @@
 """What can happen to a run. Leases and retries are the queue's business, and are not here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from foureyes.engine.state import Choice, Voter
@@ -113,6 +113,13 @@ class Died(NamedTuple):
     """Whether it would have been tried again, had it any attempts left."""
 
 
+class TakenBack(NamedTuple):
+    """The queue has taken back the deliveries of the steps just withdrawn. It makes no record."""
+
+    attempts: Mapping[str, int]
+    """How many each step had by then, by its key."""
+
+
 class Redriven(NamedTuple):
     name: str
     principal: str
@@ -135,10 +142,10 @@ class Expired(NamedTuple):
 
 
 class Reserve(NamedTuple):
-    """An attempt asks leave for a model call that can use this much at most."""
+    """An attempt asks to make a model call that can use this much at most."""
 
     attempt: Attempt
-    hold: str
+    reservation: str
     tokens: int
     cost: int
 
@@ -147,7 +154,7 @@ class Spent(NamedTuple):
     """A reserved call has ended, and used this much."""
 
     name: str
-    hold: str
+    reservation: str
     tokens: int
     cost: int
 
@@ -164,15 +171,32 @@ class Cancelled(NamedTuple):
 
 
 class Paused(NamedTuple):
-    """Or resumed."""
+    """An operator paused or resumed the run."""
 
     is_paused: bool
     principal: str
     reason: str
 
 
+class RollbackStarted(NamedTuple):
+    """Another run has been started, to undo this one's effects."""
+
+    rollback: str
+    principal: str
+    reason: str
+
+
+class Erased(NamedTuple):
+    """The run's business data has been erased."""
+
+    principal: str
+    seconded_by: Sequence[str]
+    change: str | None
+    """The run in which they agreed to it."""
+
+
 class Tick(NamedTuple):
-    """The run's alarm may be due."""
+    """The run's timer may be due."""
 
     children: Sequence[str] = ()
     """For a run that is stopping, the names of some spawned steps that are still open."""
@@ -187,6 +211,7 @@ Event = (
     | Settled
     | WentStale
     | Died
+    | TakenBack
     | Redriven
     | Voted
     | Expired
@@ -196,5 +221,7 @@ Event = (
     | Cancelled
     | Overridden
     | Paused
+    | RollbackStarted
+    | Erased
     | Tick
 )

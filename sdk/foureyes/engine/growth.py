@@ -10,18 +10,18 @@ from foureyes.engine.state import StepState
 from foureyes.engine.walk import Walk
 from foureyes.errors import SpawnRefused
 from foureyes.records import Entry, EventType
-from foureyes.workflow.definition import EffectNode, Spawner, StepNode, WorkNode
+from foureyes.workflow.definition import WorkNode
 
 
 def check(walk: Walk, parent: StepState, spawns: Sequence[Spawn]) -> list[WorkNode]:
     """Gives the node of each."""
-    bounds, node = walk.graph.bounds, walk.work_of(parent)
+    bounds, node = walk.graph.bounds, walk.graph.work_of(parent.name)
     if len(spawns) > bounds.fan_out:
         raise SpawnRefused(f"It spawns {len(spawns):,} steps, over the fan-out limit of {bounds.fan_out:,}.")
     if parent.depth >= bounds.depth:
         raise SpawnRefused(f"Its children would be past the depth limit of {bounds.depth}.")
-    children = [walk.graph.nodes[name] for name in (node.spawns if isinstance(node, Spawner) else ())]
-    allowed = {(it.role, it.skill, it.version): it for it in children if isinstance(it, WorkNode)}
+    children = map(walk.graph.work_of, walk.graph.traits[node.name].spawns)
+    allowed = {(it.role, it.skill, it.version): it for it in children}
     for spawn in spawns:
         if spawn[:3] not in allowed:
             raise _not_allowed(walk, node, spawn)
@@ -39,8 +39,8 @@ def check(walk: Walk, parent: StepState, spawns: Sequence[Spawn]) -> list[WorkNo
 
 
 def _not_allowed(walk: Walk, node: WorkNode, spawn: Spawn) -> SpawnRefused:
-    for each in walk.graph.nodes.values():
-        if isinstance(each, EffectNode) and (each.role, each.skill) == spawn[:2]:
+    for each in walk.graph.effects.values():
+        if (each.role, each.skill) == spawn[:2]:
             return SpawnRefused(
                 f"'{each.skill}' is an effect, which runs only behind the gate '{each.gate}'."
             )
@@ -51,8 +51,8 @@ def _not_allowed(walk: Walk, node: WorkNode, spawn: Spawn) -> SpawnRefused:
 
 def add(walk: Walk, parent: StepState, spawns: Sequence[Spawn], nodes: Sequence[WorkNode]) -> None:
     walk.make_room(len(spawns))
-    routing.check_messages(walk)
-    walk.put(parent._replace(pending=len(spawns)))
+    walk.check_messages()
+    walk.put(parent.changed(pending=len(spawns)))
     names = [f"{node.name}-{position}" for position, node in enumerate(nodes, walk.step_count + 1)]
     sources = [dict.fromkeys((*spawn.sees, *spawn.after)) for spawn in spawns]
     dependents: dict[int, list[str]] = {}
@@ -91,22 +91,20 @@ def settle(walk: Walk, step: StepState, how: str) -> None:
     """The step and all its descendants are over, so whatever waited for them goes on."""
     while True:
         if step.state != "done":
-            step = walk.put(step._replace(state="done"))
+            step = walk.put(step.changed(state="done"))
         if step.parent is None:
             return routing.leave(walk, step, how)
-        for waiter in walk.steps(map(walk.run.key_of, step.dependents)):
+        for waiter in walk.steps(map(walk.key_of, step.dependents)):
             if waiter.state == "held":
                 _unblock(walk, waiter, step)
         parent = _count_off(walk, step.parent, 1)
         if parent.pending:
-            return routing.check_messages(walk)
+            return walk.check_messages()
         step, how = parent, "and its descendants completed"
 
 
 def _unblock(walk: Walk, step: StepState, source: StepState) -> None:
-    step = walk.put(
-        step._replace(blockers=step.blockers - 1, state="held" if step.blockers > 1 else "queued")
-    )
+    step = walk.put(step.changed(blockers=step.blockers - 1, state="held" if step.blockers > 1 else "queued"))
     if not step.blockers:
         facts = {"reason": f"'{source.name}' completed", "parent": f"{walk.run.id}.{step.parent}"}
         scheduling.start_child(walk, step, facts)
@@ -114,12 +112,13 @@ def _unblock(walk: Walk, step: StepState, source: StepState) -> None:
 
 def _count_off(walk: Walk, parent_key: str, children: int) -> StepState:
     parent = walk.step(parent_key)
-    return walk.put(parent._replace(pending=parent.pending - children))
+    return walk.put(parent.changed(pending=parent.pending - children))
 
 
 def goes_on_without(walk: Walk, step: StepState) -> bool:
-    root = walk.graph.nodes[step.root.partition(".")[0]] if step.root else None
-    return isinstance(root, StepNode) and root.on_dead_child == "continue"
+    return (
+        step.root is not None and walk.graph.static[step.root.partition(".")[0]].on_dead_child == "continue"
+    )
 
 
 def abandon(walk: Walk, step: StepState) -> None:
@@ -128,13 +127,13 @@ def abandon(walk: Walk, step: StepState) -> None:
     if step.dependents:
         walk.descendants(step.root)  # loads a long chain of them in one go
     walk.withdrawn.append(walk.id_of(step))
-    lost = [walk.put(step._replace(state="unresolved"))]
+    lost = [walk.put(step.changed(state="unresolved"))]
     for each in lost:
         data = {"step": walk.id_of(each), "cause": each.cause}
-        walk.entries.append(Entry(EventType.STEP_UNRESOLVED, data, stage=walk.work_of(each).role))
-        for waiter in walk.steps(map(walk.run.key_of, each.dependents)):
+        walk.entries.append(Entry(EventType.STEP_UNRESOLVED, data, stage=walk.graph.work_of(each.name).role))
+        for waiter in walk.steps(map(walk.key_of, each.dependents)):
             if waiter.state == "held":
-                lost.append(walk.put(waiter._replace(state="unresolved", cause="dependency")))
+                lost.append(walk.put(waiter.changed(state="unresolved", cause="dependency")))
     parent = _count_off(walk, step.parent, len(lost))
     if not parent.pending:
         settle(walk, parent, "and its descendants settled")

@@ -1,18 +1,19 @@
 """What operators do to a run."""
 
 from foureyes.engine import events, growth
+from foureyes.engine.kinds import WORK
 from foureyes.engine.state import StepState
-from foureyes.engine.walk import Stop, Walk
+from foureyes.engine.walk import Ending, Walk
 from foureyes.errors import Conflict
 from foureyes.records import HOST_ROLES, Entry, EventType
-from foureyes.workflow.definition import EffectNode, ReviewNode, WorkNode
+from foureyes.workflow.definition import WorkNode
 
 
 def cancel(walk: Walk, event: events.Cancelled) -> None:
     """A run that is over is left as it is, and its stop reason tells the caller which came first."""
     if not walk.is_over:
         walk.entries.append(Entry(EventType.RUN_CANCELLED, {}, event.principal, payload=event.reason))
-        raise Stop("cancelled", f"{event.principal} cancelled it", event.reason)
+        raise Ending("cancelled", f"{event.principal} cancelled it", event.reason)
 
 
 def pause(walk: Walk, event: events.Paused) -> None:
@@ -32,27 +33,25 @@ def _dead(walk: Walk, name: str) -> StepState:
     step = walk.work_in(name, "dead")
     if walk.is_over:
         raise Conflict("The run is stopping, so its steps cannot be redriven or overridden.")
-    return step._replace(cause=None, error=None)
+    return step.changed(cause=None, error=None)
 
 
 def redrive(walk: Walk, event: events.Redriven) -> None:
-    step = walk.put(_dead(walk, event.name)._replace(state="queued"))
+    step = walk.put(_dead(walk, event.name).changed(state="queued"))
     data = {"step": walk.id_of(step)}
-    walk.entries.append(Entry(EventType.STEP_REDRIVEN, data, event.principal, walk.work_of(step).role))
+    walk.entries.append(
+        Entry(EventType.STEP_REDRIVEN, data, event.principal, walk.graph.work_of(step.name).role)
+    )
 
 
 def check_overridable(node: WorkNode, step: StepState) -> None:
-    if isinstance(node, ReviewNode):
-        raise Conflict(
-            f"'{step.name}' is an approval, which cannot be overridden. Redrive it or cancel the run."
-        )
-    if isinstance(node, EffectNode) and not step.started:
-        raise Conflict(f"'{step.name}' never started, so it cannot have been applied. Redrive it instead.")
+    WORK[type(node)].check_overridable(step)
 
 
 def override(walk: Walk, event: events.Overridden) -> None:
     step, progress = _dead(walk, event.name), walk.progress
-    node = walk.work_of(step)
+    progress.needs_person = True
+    node = walk.graph.work_of(step.name)
     check_overridable(node, step)
     asker, *seconds = event.operators
     data = {
@@ -66,10 +65,22 @@ def override(walk: Walk, event: events.Overridden) -> None:
     walk.withdrawn.append(walk.id_of(step))
     for operator in event.operators:
         walk.add_author(operator)
-    done = step._replace(
+    done = step.changed(
         output=event.output, order=progress.messages, size=event.size, type_name=event.type_name
     )
     progress.messages += 1
     if step.root is None:
         progress.last_output = event.output
     growth.settle(walk, done, "was overridden")
+
+
+def note_rollback(walk: Walk, event: events.RollbackStarted) -> None:
+    walk.progress.rollbacks = [*walk.progress.rollbacks, event.rollback]
+    data = {"rollback": event.rollback}
+    walk.entries.append(Entry(EventType.ROLLBACK_STARTED, data, event.principal, payload=event.reason))
+
+
+def erase(walk: Walk, event: events.Erased) -> None:
+    walk.progress.is_erased = True
+    data = {"seconded_by": list(event.seconded_by), "change": event.change}
+    walk.entries.append(Entry(EventType.PAYLOADS_ERASED, data, event.principal))

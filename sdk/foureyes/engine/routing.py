@@ -8,72 +8,71 @@ again.
 
 from collections.abc import Iterable
 
-from foureyes.engine import ending, scheduling
-from foureyes.engine.gates import open_gate
+from foureyes.engine import ending
 from foureyes.engine.state import StepState
-from foureyes.engine.walk import Stop, Walk
-from foureyes.workflow.definition import Edge, EndNode, GateNode, ReviewNode, StaticNode, StaticWork
+from foureyes.engine.walk import Ending, Walk
+from foureyes.workflow.definition import REQUEST, Edge
+from foureyes.workflow.traits import Traits
 
 
 def begin(walk: Walk) -> None:
-    _Wave(walk, "the request was submitted").spread(walk.graph.entries)
+    _go_on(walk, REQUEST, "the request was submitted")
 
 
 def leave(walk: Walk, step: StepState, how: str) -> None:
     """Go on from a static step that is done."""
-    node = walk.graph.static[step.name]
+    node, cause = walk.graph.static[step.name], f"'{step.name}' {how}"
     walk.progress.marks[node.name] = []
-    if isinstance(node, StaticWork):
-        for stop in node.stops:
-            if _holds(walk, stop.when):
-                raise Stop(stop.stop_reason, f"'{node.name}' {how} and `{stop.when}` holds", step.output)
-        for loop in node.loops:
-            if _holds(walk, loop.when):
-                if step.round >= loop.max_rounds:
-                    raise Stop("max_rounds", f"'{node.name}' would loop after its last round", step.output)
-                return _go_back(walk, loop.to, _because(f"'{node.name}' {how}", loop.when), None)
-    if (
-        successor := walk.graph.shape.straight_on.get(node.name)
-    ) and successor.name not in walk.progress.marks:
-        walk.progress.marks[node.name] = [successor.name]  # as a wave would, at a third of its cost
-        check_messages(walk)
-        return scheduling.start(walk, successor, f"'{node.name}' {how}")
-    wave = _Wave(walk, f"'{node.name}' {how}")
-    return wave.spread(wave.pass_on(node.name))
+    for stop in node.stops:
+        if _is_true(walk, stop.when):
+            raise Ending(stop.stop_reason, _because(cause, stop.when), step.output)
+    for loop in node.loops:
+        if _is_true(walk, loop.when):
+            if step.round >= loop.max_rounds:
+                raise Ending("max_rounds", f"'{node.name}' would loop after its last round", step.output)
+            return _go_back(walk, loop.to, _because(cause, loop.when), None)
+    return _go_on(walk, node.name, cause)
 
 
-def send_back(walk: Walk, node: ReviewNode | GateNode, feedback: str) -> None:
-    if node.redo is None or walk.progress.rounds[node.name] >= node.max_rounds:
-        raise Stop("max_rounds", f"'{node.name}' wants changes after its last round", feedback)
-    _go_back(walk, node.redo, f"'{node.name}' requested changes", feedback)
+def _go_on(walk: Walk, name: str, cause: str) -> None:
+    shape, marks = walk.graph.shape, walk.progress.marks
+    while (successor := shape.straight_on.get(name)) and successor not in marks:
+        if name != REQUEST:
+            marks[name] = [successor]  # as a wave would, for less
+        if (how := walk.start(successor, cause)) is None:
+            return
+        name, cause = successor, f"'{successor}' {how}"
+    wave = _Wave(walk, cause)
+    wave.spread(shape.entries if name == REQUEST else wave.pass_on(name))
+
+
+def send_back(walk: Walk, name: str, feedback: str) -> None:
+    node = walk.graph.static[name]
+    if node.redo is None or walk.progress.rounds[name] >= node.max_rounds:
+        raise Ending("max_rounds", f"'{name}' wants changes after its last round", feedback)
+    _go_back(walk, node.redo, f"'{name}' requested changes", feedback)
 
 
 def _go_back(walk: Walk, target: str, reason: str, feedback: str | None) -> None:
     # Starting a step that has not run would get round its own conditions and gates.
     if walk.progress.marks.get(target) in (None, "skipped", "barred"):
-        raise walk.stop("no_route", f"{reason}, but '{target}' has not run, so there is no going back to it")
+        raise walk.ending(
+            "no_route", f"{reason}, but '{target}' has not run, so there is no going back to it"
+        )
     redone = walk.graph.shape.redone_with(target)
     for step in ending.active(walk, redone):
-        ending.withdraw(walk, step)
+        walk.withdraw(step)
     for name in redone:
         walk.progress.marks.pop(name, None)
-    node = walk.graph.static[target]
-    assert isinstance(node, StaticWork)
-    check_messages(walk)
-    scheduling.start(walk, node, reason, feedback)
+    if how := walk.start(target, reason, feedback):
+        _go_on(walk, target, f"'{target}' {how}")
 
 
-def check_messages(walk: Walk) -> None:
-    bound = walk.graph.bounds.messages
-    if bound is not None and walk.progress.messages >= bound:
-        raise walk.stop("max_messages", f"the run has reached its bound of {bound:,} messages")
-
-
-def _holds(walk: Walk, text: str | None) -> bool:
+def _is_true(walk: Walk, text: str | None) -> bool:
     if text is None:
         return True
     condition = walk.graph.conditions[text]
-    return walk.holds(condition, {name: walk.value(walk.digest(name)) for name in condition.reads})
+    return walk.is_true(condition, {name: walk.value(walk.digest(name)) for name in condition.reads})
 
 
 def _because(what: str, *conditions: str | None) -> str:
@@ -97,7 +96,7 @@ class _Wave:
     def pass_on(self, name: str) -> list[str]:
         """Decide the edges out of a node that is done. Gives the nodes that may now be decided."""
         edges = self._shape.edges_from[name]
-        self._marks[name] = [target for target, edge in edges.items() if _holds(self._walk, edge.when)]
+        self._marks[name] = [target for target, edge in edges.items() if _is_true(self._walk, edge.when)]
         return self._resolved(name)
 
     def spread(self, names: Iterable[str]) -> None:
@@ -107,27 +106,24 @@ class _Wave:
             self._check_endings(ready)
             undecided = []
             for node, reason in ready:
-                check_messages(walk)
-                if isinstance(node, StaticWork):
-                    scheduling.start(walk, node, reason)
-                elif isinstance(node, GateNode) and open_gate(walk, node, reason).state == "done":
-                    self._cause = f"'{node.name}' needs no person in this tier"
+                if how := walk.start(node.name, reason):
+                    self._cause = f"'{node.name}' {how}"
                     undecided += self.pass_on(node.name)
             if not undecided and not self._passed:
                 break
         if not walk.progress.open:
             if any(mark == [] for mark in self._marks.values()):
-                raise walk.stop("completed", f"{self._cause}, and nothing follows it")
-            raise walk.stop("no_route", f"{self._cause}, and no join has all its conditions")
+                raise walk.ending("completed", f"{self._cause}, and nothing follows it")
+            raise walk.ending("no_route", f"{self._cause}, and no join has all its conditions")
 
-    def _decide(self, names: list[str]) -> list[tuple[StaticNode, str]]:
+    def _decide(self, names: list[str]) -> list[tuple[Traits, str]]:
         """Skip what cannot run, and give what can, with the reason."""
-        ready: dict[str, tuple[StaticNode, str]] = {}
+        ready: dict[str, tuple[Traits, str]] = {}
         for name in names:  # it grows as nodes are skipped
             if name in self._marks or name in ready or (live := self._live_edges(name)) is None:
                 continue
             node = self._walk.graph.static[name]
-            if (live or not node.after) and _holds(self._walk, node.when):
+            if (live or not node.after) and _is_true(self._walk, node.when):
                 ready[name] = node, _because(self._cause, *[edge.when for edge in live], node.when)
             else:
                 self._marks[name] = "skipped" if live or not node.after else "barred"
@@ -168,16 +164,16 @@ class _Wave:
         self._passed.update(dict.fromkeys(sources))
         return [target for source in sources for target in self._shape.successors[source]]
 
-    def _check_endings(self, ready: list[tuple[StaticNode, str]]) -> None:
+    def _check_endings(self, ready: list[tuple[Traits, str]]) -> None:
         walk = self._walk
-        ends = {node.stop_reason: reason for node, reason in ready if isinstance(node, EndNode)}
+        ends = {node.stop_reason: reason for node, reason in ready if node.stop_reason}
         if len(ends) > 1:
-            raise walk.stop("failed", f"the endings {' and '.join(map(repr, ends))} were reached together")
+            raise walk.ending("failed", f"the endings {' and '.join(map(repr, ends))} were reached together")
         if ends:
-            raise walk.stop(*ends.popitem())
+            raise walk.ending(*ends.popitem())
         passed, self._passed = self._passed, {}
         for name in passed:
             mark = self._marks.get(name)
             is_final = self._shape.successors[name] and self._is_quiet(self._shape.rings.get(name, ()))
             if is_final and isinstance(mark, list) and all(self._marks.get(it) == "skipped" for it in mark):
-                raise walk.stop("no_route", f"no condition after '{name}' holds")
+                raise walk.ending("no_route", f"no condition after '{name}' holds")

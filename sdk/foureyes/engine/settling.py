@@ -6,7 +6,6 @@ from foureyes.engine.walk import Walk
 from foureyes.errors import Conflict
 from foureyes.ids import StepId
 from foureyes.records import HOST_ROLES, Entry, EventType
-from foureyes.workflow.definition import EffectNode
 
 
 def unknown(step: StepState) -> str:
@@ -16,7 +15,7 @@ def unknown(step: StepState) -> str:
 
 def keep_track(walk: Walk, step: StepState) -> bool:
     """The host's own effects commit with their result, so one that has none changed nothing."""
-    if walk.work_of(step).role in HOST_ROLES:
+    if walk.graph.work_of(step.name).role in HOST_ROLES:
         return False
     walk.progress.unsettled = [*walk.progress.unsettled, step.key]
     return True
@@ -26,7 +25,7 @@ def find_unsettled(walk: Walk) -> None:
     """The first edition kept no track of them, and deleted their deliveries. Each gets a new one."""
     walk.progress.unsettled = []
     for name, rounds in walk.progress.rounds.items():
-        if isinstance(node := walk.graph.nodes[name], EffectNode):
+        if node := walk.graph.effects.get(name):
             for step in walk.steps(f"{name}.{round}" for round in range(1, rounds + 1)):
                 if step.started and step.state in ("failed", "cancelled") and keep_track(walk, step):
                     gate = walk.step(step.approval or "").gate
@@ -51,14 +50,14 @@ def settle(walk: Walk, event: events.Settled) -> None:
         walk.withdrawn.append(walk.id_of(step))
     else:
         data["attempt"] = by.number
-        step = step._replace(attempts=by.number)
+        step = step.changed(attempts=by.number)
     if event.output is None:
-        walk.put(step._replace(started=False))
+        walk.put(step.changed(started=False))
     else:
         data["bytes"] = event.size
-        walk.put(step._replace(state="done", output=event.output, order=progress.messages, size=event.size))
+        walk.put(step.changed(state="done", output=event.output, order=progress.messages, size=event.size))
         progress.messages += 1
-    role = walk.work_of(step).role
+    role = walk.graph.work_of(step.name).role
     walk.entries.append(Entry(EventType.EFFECT_SETTLED, data, by.principal, role, by.worker, event.output))
     known = f"'{step.name}' had started, and was {'applied' if event.output else 'not applied'}"
     if progress.ending:

@@ -104,7 +104,7 @@ class StepState(NamedTuple):
     error: str | None = None
     cost: int = 0
     holds: Mapping[str, Collection[int]] = {}
-    """The tokens and cost reserved for each model call that is under way."""
+    """Its reservations: the tokens and cost set aside for each model call that is under way."""
     pending: int = 0
     """Its children that have not settled."""
 
@@ -232,7 +232,9 @@ class Assignment(NamedTuple):
     """The name, cause, input and error of each child that the join went on without."""
 
 
-class Decision(NamedTuple):
+class Transition(NamedTuple):
+    """What an event does to a run."""
+
     run: RunState
     steps: Mapping[str, StepState]
     """Those that are new or changed, by key."""

@@ -3,39 +3,38 @@
 from foureyes.engine import ending, routing
 from foureyes.engine.eligibility import Objection, Panel, amounts_in, are_filled
 from foureyes.engine.events import Expired, Voted
-from foureyes.engine.gates import close_gate
+from foureyes.engine.kinds.gate import close_gate
 from foureyes.engine.state import Vote
-from foureyes.engine.walk import Stop, Walk
+from foureyes.engine.walk import Ending, Walk
 from foureyes.errors import Conflict, NotFound
-from foureyes.ids import StepId
 from foureyes.records import Entry, EventType
-from foureyes.workflow.definition import GateNode
 
 
 def expire(walk: Walk, event: Expired | Voted) -> None:
     if walk.progress.rounds.get(event.name) != event.round:
         return
-    step, node = walk.latest(event.name), walk.graph.nodes[event.name]
+    step = walk.latest(event.name)
     gate = step.gate
     if gate is None or gate.outcome or gate.due_at is None or walk.now < gate.due_at:
         return
     if gate.expires_at and walk.now >= gate.expires_at:
         close_gate(walk, step, "expired")
-        raise Stop("expired", f"'{step.name}' was not decided in time", gate.digest)
-    assert isinstance(node, GateNode) and node.escalate
-    walk.put(step._replace(gate=gate._replace(is_escalated=True)))
+        raise Ending("expired", f"'{step.name}' was not decided in time", gate.digest)
+    node = walk.graph.gates[step.name]
+    assert node.escalate
+    walk.put(step.changed(gate=gate._replace(is_escalated=True)))
     walk.entries.append(Entry(EventType.GATE_ESCALATED, {"gate": walk.id_of(step), "to": node.escalate.to}))
 
 
 def vote(walk: Walk, event: Voted) -> None:
-    gate_id, voter = str(StepId(walk.run.id, event.name, event.round)), event.voter
-    node = walk.graph.nodes.get(event.name)
-    if not isinstance(node, GateNode) or not 1 <= event.round <= walk.progress.rounds.get(event.name, 0):
+    gate_id, voter = f"{walk.run.id}.{event.name}.{event.round}", event.voter
+    node = walk.graph.gates.get(event.name)
+    if node is None or not 1 <= event.round <= walk.progress.rounds.get(event.name, 0):
         raise NotFound(f"There is no gate {gate_id[:120]!r}. `foureyes gates list` shows the open ones.")
     try:  # a late vote must not get in ahead of the sweep
         expire(walk, event)
         walk.check_time()
-    except Stop as why:
+    except Ending as why:
         ending.stop(walk, why)
         ending.finish_if_quiet(walk)
     step = walk.step(f"{event.name}.{event.round}")
@@ -50,7 +49,8 @@ def vote(walk: Walk, event: Voted) -> None:
 
     # Reading the plan raises if it has been altered, and so was not shown.
     is_weighed = event.choice == "approve" and gate.outcome is None
-    amounts = amounts_in(walk.value(gate.digest), node.amount_field) if is_weighed else []
+    plan = walk.value(gate.digest) if is_weighed else None
+    amounts = amounts_in(plan, node.amount_field) if is_weighed and voter.limits else None
     panel = Panel(node, gate, walk.run.requester, walk.progress.authors, amounts or [])
     data = {
         "gate": gate_id,
@@ -59,26 +59,23 @@ def vote(walk: Walk, event: Voted) -> None:
         "groups": list(voter.groups),
         "limits": {group: [it.model_dump(mode="json") for it in top] for group, top in voter.limits.items()},
     }
-    if (
-        objection := panel.bar(voter)
-        or _mismatch(event, gate.digest, is_latest)
-        or panel.objection(voter, event.choice)
-    ):
+    mismatch = _mismatch(event, gate.digest, is_latest)
+    if objection := (panel.bar(voter) or mismatch) if mismatch else panel.objection(voter, event.choice):
         walk.refusal, data["rule"] = objection.error, objection.rule
         walk.entries.append(Entry(EventType.VOTE_REFUSED, data, voter.principal, payload=event.reason))
         return
     votes = (*gate.votes, Vote(voter.principal, event.choice, event.reason, panel.seats_for(voter)))
-    step = walk.put(step._replace(gate=gate._replace(votes=votes)))
+    step = walk.put(step.changed(gate=gate._replace(votes=votes)))
     data |= {"digest": gate.digest, "version": walk.graph.version}
     walk.entries.append(Entry(EventType.VOTE_CAST, data, voter.principal, payload=event.reason))
     if event.choice == "reject":
         close_gate(walk, step, "rejected")
-        raise Stop("rejected", f"{voter.principal} rejected it at '{node.name}'", event.reason)
+        raise Ending("rejected", f"{voter.principal} rejected it at '{node.name}'", event.reason)
     if event.choice == "request_changes":
         close_gate(walk, step, "changes_requested")
         walk.add_author(voter.principal)
         walk.progress.needs_person = True
-        routing.send_back(walk, node, event.reason)
+        routing.send_back(walk, node.name, event.reason)
     elif are_filled(gate.seats, (it.seats for it in votes)):
         routing.leave(walk, close_gate(walk, step, "approved"), "was approved")
 

@@ -1,56 +1,79 @@
 """One transition in the making: what it reads, and what it has changed so far."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+from foureyes.engine.events import Attempt
 from foureyes.engine.state import (
     OPEN,
     Assignment,
-    Decision,
     Known,
     Missing,
     RunPhase,
     RunState,
     StepPhase,
     StepState,
+    Transition,
 )
-from foureyes.errors import Conflict, FoureyesError, InvalidInput
-from foureyes.records import Entry
+from foureyes.errors import Conflict, FoureyesError, InvalidInput, Refused
+from foureyes.records import Entry, EventType
 from foureyes.workflow.conditions import Condition, condition_budget
 from foureyes.workflow.cost import Budget
-from foureyes.workflow.definition import REQUEST, WorkNode
+from foureyes.workflow.definition import REQUEST
 from foureyes.workflow.graph import Graph
 
+_Node = TypeVar("_Node")
 
-class Stop(Exception):
+
+class Ending(Exception):
     """Ends the run. Whatever raises it has left the walk consistent."""
 
     def __init__(self, stop_reason: str, detail: str, output: str | None) -> None:
         self.stop_reason, self.detail, self.output = stop_reason, detail, output
 
 
+class Kind(ABC, Generic[_Node]):
+    """What routing asks of a kind of node. The kind's own events finish its steps, with `routing.leave`."""
+
+    @abstractmethod
+    def start(self, walk: "Walk", node: _Node, reason: str, feedback: str | None) -> str | None:
+        """Add the node's next round. If that is done at once, gives how, as in "needs no person"."""
+
+    @abstractmethod
+    def withdraw(self, walk: "Walk", step: StepState) -> None:
+        """Close an open step, because the run is stopping or going back."""
+
+
 class Walk:
     """It never alters the state that it was given."""
 
-    def __init__(self, graph: Graph, run: RunState, known: Known, now: datetime) -> None:
-        self.progress = run.progress.copy()
-        self.run = RunState._make((*run[:3], self.progress, *run[4:]))
+    def __init__(
+        self, graph: Graph, kinds: Mapping[type, Kind[Any]], run: RunState, known: Known, now: datetime
+    ) -> None:
         self.graph = graph
-        self.now = now
+        self.run = run
+        """Its `progress`, `state` and `step_count` stay as they were before the event."""
+        self.progress = run.progress.copy()
         self.step_count = run.step_count
+        self.now = now
         self.entries: list[Entry] = []
         self.assignments: dict[str, Assignment] = {}
         self.withdrawn: list[str] = []
         self.refusal: FoureyesError | None = None
+        self._kinds = kinds
         self._known = known
         self._budget: Budget | None = None
         self._changed: dict[str, StepState] = {}
 
-    def decision(self) -> Decision:
-        run = RunState._make((*self.run[:4], self._phase(), self.step_count, *self.run[6:]))
-        assignments = list(self.assignments.values())
-        return Decision(run, self._changed, assignments, self.withdrawn, self.entries, self.refusal)
+    def transition(self) -> Transition:
+        id, requester, request, _, _, _, stop_reason, detail, output = self.run
+        run = RunState(
+            id, requester, request, self.progress, self._phase(), self.step_count, stop_reason, detail, output
+        )
+        assignments = [*self.assignments.values()]
+        return Transition(run, self._changed, assignments, self.withdrawn, self.entries, self.refusal)
 
     def _phase(self) -> RunPhase:
         open = self.progress.open
@@ -67,30 +90,65 @@ class Walk:
         """Whether it has finished, or is stopping."""
         return bool(self.progress.ending or self.run.stop_reason)
 
-    def stop(self, stop_reason: str, detail: str) -> Stop:
-        return Stop(stop_reason, detail, self.progress.last_output or self.run.request)
+    def ending(self, stop_reason: str, detail: str) -> Ending:
+        return Ending(stop_reason, detail, self.progress.last_output or self.run.request)
 
-    def holds(self, condition: Condition, values: Mapping[str, Any]) -> bool:
+    def is_true(self, condition: Condition, values: Mapping[str, Any]) -> bool:
         self._budget = self._budget or condition_budget()
         try:
             return condition.decide(values, self._budget)
         except InvalidInput as error:
-            raise self.stop("failed", f"`{condition.source}` {error}") from None
+            raise self.ending("failed", f"`{condition.source}` {error}") from None
 
     def check_time(self) -> None:
-        alarm = self.progress.alarm
-        if alarm and not self.is_over and self.now >= datetime.fromisoformat(alarm):
-            raise self.stop("timed_out", "the run took longer than its bound")
+        timer = self.progress.alarm
+        if timer and not self.is_over and self.now >= datetime.fromisoformat(timer):
+            raise self.ending("timed_out", "the run took longer than its bound")
+
+    def check_messages(self) -> None:
+        bound = self.graph.bounds.messages
+        if bound is not None and self.progress.messages >= bound:
+            raise self.ending("max_messages", f"the run has reached its bound of {bound:,} messages")
 
     def add_author(self, principal: str) -> None:
         if principal not in self.progress.authors:
             self.progress.authors = [*self.progress.authors, principal]
 
+    def check_duties(self, principal: str, act: str) -> None:
+        if principal == self.run.requester or principal in self.progress.authors:
+            raise Refused(
+                f"{principal} had a hand in this plan, and so cannot {act} it. Give each role a "
+                "principal of its own, then redrive the step."
+            )
+
+    def start(self, name: str, reason: str, feedback: str | None = None) -> str | None:
+        self.check_messages()
+        node = self.graph.nodes[name]
+        return self._kinds[type(node)].start(self, node, reason, feedback)
+
+    def withdraw(self, step: StepState) -> None:
+        if step.state in OPEN:
+            self._kinds[type(self.graph.node_of(step.name))].withdraw(self, step)
+
+    def record(
+        self,
+        step: StepState,
+        by: Attempt,
+        event_type: EventType,
+        facts: dict[str, Any],
+        payload: str | None = None,
+    ) -> None:
+        """What a worker's attempt did."""
+        data = {"step": f"{self.run.id}.{step.name}.{step.round}", "attempt": by.number, **facts}
+        role = self.graph.work_of(step.name).role
+        self.entries.append(Entry(event_type, data, by.principal, role, by.worker, payload))
+
+    def key_of(self, name: str) -> str:
+        """Of a node's latest round, or of a spawned step, which has only one."""
+        return f"{name}.{self.progress.rounds.get(name, 1)}"
+
     def id_of(self, step: StepState) -> str:
         return f"{self.run.id}.{step.name}.{step.round}"
-
-    def work_of(self, step: StepState) -> WorkNode:
-        return self.graph.work_of(step.name)
 
     def step(self, key: str) -> StepState:
         step = self._changed.get(key) or self._known.steps.get(key)
@@ -105,13 +163,22 @@ class Walk:
         return [self.step(key) for key in wanted]
 
     def latest(self, name: str) -> StepState:
-        return self.step(f"{name}.{self.progress.rounds.get(name, 1)}")
+        key = f"{name}.{self.progress.rounds.get(name, 1)}"
+        return self._changed.get(key) or self._known.steps.get(key) or self.step(key)
 
     def work_in(self, name: str, state: StepPhase) -> StepState:
-        exists = name in self.progress.rounds or "-" in name
-        step = self.latest(name) if exists and name.partition("-")[0] in self.graph.work else None
-        if step is None or step.state != state:
+        node, is_spawned, _ = name.partition("-")
+        exists = node in self.graph.work and (is_spawned or name in self.progress.rounds)
+        if not exists or (step := self.latest(name)).state != state:
             raise Conflict(f"The step '{name}' is not {state}.")
+        return step
+
+    def acting(self, name: str) -> StepState:
+        """The step of an attempt that asks to start something."""
+        step = self.work_in(name, "queued")
+        if self.is_over:
+            raise Conflict("The run is stopping, so nothing more may start.")
+        self.check_time()
         return step
 
     def descendants(self, root: str) -> list[StepState]:
@@ -129,6 +196,12 @@ class Walk:
         step = self.finished(name)
         return step.output if step else None
 
+    def subject_of(self, name: str, subject: str) -> str:
+        """The digest of what the node is to decide on."""
+        if (digest := self.digest(subject)) is None:
+            raise self.ending("failed", f"'{name}' has nothing to decide on, as '{subject}' did not run")
+        return digest
+
     def value(self, digest: str | None) -> Any:
         if digest is None:
             return None
@@ -137,19 +210,27 @@ class Walk:
         return self._known.values[digest]
 
     def make_room(self, steps: int) -> None:
-        self.check_time()
+        if self.progress.alarm:
+            self.check_time()
         if self.step_count + steps > self.graph.bounds.steps:
-            raise self.stop("max_steps", f"the run would have more than {self.graph.bounds.steps:,} steps")
+            raise self.ending("max_steps", f"the run would have more than {self.graph.bounds.steps:,} steps")
+
+    def add_round(self, name: str, state: StepPhase, **fields: Any) -> StepState:
+        """Of a static node."""
+        progress = self.progress
+        round = progress.rounds[name] = progress.rounds.get(name, 0) + 1
+        progress.marks[name] = "active"
+        return self.add(StepState(name, round, self.step_count + 1, state, **fields))
 
     def add(self, step: StepState) -> StepState:
         self.step_count += 1
         self._count(step, 1)
-        self._changed[step.key] = step
+        self._changed[f"{step.name}.{step.round}"] = step
         return step
 
     def put(self, step: StepState) -> StepState:
-        key = step.key
-        before = self.step(key)
+        key = f"{step.name}.{step.round}"
+        before = self._changed.get(key) or self._known.steps[key]
         if before.state != step.state:
             self._count(before, -1)
             self._count(step, 1)

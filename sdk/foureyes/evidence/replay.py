@@ -11,12 +11,12 @@ import orjson
 from foureyes.codec import payloads
 from foureyes.engine import events
 from foureyes.engine.budget import BILLION
-from foureyes.engine.state import Decision, Known, Missing, Progress, RunState, StepState, Voter
+from foureyes.engine.state import Known, Missing, Progress, RunState, StepState, Transition, Voter
 from foureyes.engine.transition import transition
 from foureyes.errors import FoureyesError, InvalidInput
 from foureyes.money import Money
 from foureyes.records import EDITION, MALFORMED, Entry, EventType, Record, payload_digest
-from foureyes.workflow.definition import Definition, Spawner, WorkNode
+from foureyes.workflow.definition import Definition
 from foureyes.workflow.graph import Graph
 
 _ENGINE = frozenset(
@@ -31,7 +31,7 @@ _ENGINE = frozenset(
         EventType.STEP_INTERRUPTED,
     )
 )
-"""The records that the transition function makes."""
+"""The transition function's records, but for those of rollbacks and erasure, which nothing follows from."""
 
 
 @dataclass(frozen=True)
@@ -123,22 +123,22 @@ class _Replayer:
         record, differences = self._records[self._at], []
         for event in self._causes(record):
             try:
-                decision = self._decide(event, datetime.fromisoformat(record.ts))
+                made = self._decide(event, datetime.fromisoformat(record.ts))
             except FoureyesError as error:
                 differences.append(
                     f"Record {record.seq}, {record.event_type}, could not have happened: {error}"
                 )
                 continue
-            if difference := self._compare(decision.entries):
+            if difference := self._compare(made.entries):
                 differences.append(difference)
                 continue
-            self._run = decision.run
-            self._steps.update(decision.steps)
-            self._at += len(decision.entries)
+            self._run = made.run
+            self._steps.update(made.steps)
+            self._at += len(made.entries)
             return None
         return differences[0]
 
-    def _decide(self, event: events.Event, now: datetime) -> Decision:
+    def _decide(self, event: events.Event, now: datetime) -> Transition:
         while True:
             try:
                 return transition(
@@ -229,14 +229,14 @@ class _Replayer:
 
     def _spawns(self, parent: str, data: Mapping[str, Any]) -> list[events.Spawn]:
         """From the records of the children. If a bound stopped the run first, only their number mattered."""
-        count, node = data.get("spawns", 0), self._graph.node_of(parent)
+        count, node = data.get("spawns", 0), self._graph.traits_of(parent)
         made = [
             it
             for it in self._records[self._at + 1 : self._at + 1 + count]
             if it.data.get("parent") == data["step"]
         ]
         index = {it.data["step"].split(".")[1]: at for at, it in enumerate(made)}
-        if len(made) < count and isinstance(node, Spawner) and node.spawns:
+        if len(made) < count and node and node.spawns:
             return [self._spawn(node.spawns[0], "", (), ())] * count
         edges = ([[index[name] for name in it.data.get(key, ())] for key in ("sees", "after")] for it in made)
         return [
@@ -245,7 +245,5 @@ class _Replayer:
         ]
 
     def _spawn(self, name: str, input: str, sees: Sequence[int], after: Sequence[int]) -> events.Spawn:
-        node = self._graph.node_of(name)
-        if not isinstance(node, WorkNode):
-            raise KeyError(name)
+        node = self._graph.work_of(name)
         return events.Spawn(node.role, node.skill, node.version, input, sees, after)

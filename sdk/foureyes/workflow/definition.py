@@ -3,6 +3,7 @@
 import hashlib
 import re
 from datetime import timedelta
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import rfc8785
@@ -11,9 +12,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from foureyes import limits
 from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
-from foureyes.ids import UNDO as UNDO
 from foureyes.money import Money
-from foureyes.workflow.problems import InvalidDefinition, problem_at
+from foureyes.records import GATES
+from foureyes.workflow.problems import InvalidDefinition, problem_at, require
 
 REQUEST = "request"
 """How conditions and `sees` name the run's input."""
@@ -115,7 +116,12 @@ def listed(value: object) -> object:
 
 
 class _Node(Data):
+    """Fields and properties that have the names of `Traits` tell the rest of the code what a kind is."""
+
     name: NodeName
+
+    def check(self) -> None:
+        """Raises `InvalidInput`, which completes a sentence on the node, if its own fields disagree."""
 
 
 class StaticNode(_Node):
@@ -125,10 +131,6 @@ class StaticNode(_Node):
     """With none, it starts the run."""
     join: Literal["all", "any"] = "all"
     when: Expression | None = None
-
-    @property
-    def edges(self) -> list[Edge]:
-        return [Edge(step=it) if isinstance(it, str) else it for it in self.after]
 
 
 class WorkNode(_Node):
@@ -149,6 +151,10 @@ class WorkNode(_Node):
     concurrency: Count | None = None
     """It starts only while fewer steps of its skill are running in the tenant."""
 
+    @property
+    def is_decision(self) -> bool:
+        return self.decides
+
 
 class StaticWork(StaticNode, WorkNode):
     sees: tuple[NodeName | View, ...] = Field(default=(), max_length=limits.STEP_INPUTS)
@@ -156,6 +162,11 @@ class StaticWork(StaticNode, WorkNode):
     stops: tuple[Stop, ...] = ()
     on_failure: Literal["block", "stop"] = "block"
     """Whether its last failed attempt leaves a dead letter, or ends the run."""
+
+    @property
+    def reads_to_finish(self) -> list[str]:
+        """Its citations are checked against them."""
+        return [it for it in self.sees if isinstance(it, str) and self.is_decision]
 
 
 class Spawner(WorkNode):
@@ -183,9 +194,9 @@ class ReviewNode(StaticWork):
     redo: NodeName
     max_rounds: Rounds = 3
 
-
-def is_decision(node: WorkNode) -> bool:
-    return node.decides or type(node) is ReviewNode
+    @property
+    def is_decision(self) -> bool:
+        return True
 
 
 class EffectNode(StaticWork):
@@ -197,6 +208,9 @@ class EffectNode(StaticWork):
     """Whether its worker can undo it in a rollback."""
     part: int | None = None
     """In a rollback, which of the approved undos it is."""
+
+    def check(self) -> None:
+        require(self.on_failure == "block", "an effect that fails waits for a person, and cannot end the run")
 
 
 class Tier(Data):
@@ -249,10 +263,51 @@ class GateNode(StaticNode):
     def amount_field(self) -> str | None:
         return self.amount or (self.quorum.field if isinstance(self.quorum, TierTable) else None)
 
+    @property
+    def duty(self) -> str:
+        return GATES
+
+    @property
+    def thresholds(self) -> list[str]:
+        return [it.when for it in self.also if it.when is not None]
+
+    @property
+    def other_stop_reasons(self) -> list[str]:
+        return [self.quorum.above] if isinstance(self.quorum, TierTable) else []
+
+    @property
+    def reads_to_start(self) -> list[str]:
+        return [self.subject] if self.amount_field or self.also else []
+
+    @property
+    def reads_to_finish(self) -> list[str]:
+        return [self.subject]
+
+    @property
+    def caption(self) -> list[str]:
+        if not isinstance(table := self.quorum, TierTable):
+            return [f"gate for {self.quorum} of {self.group}"]
+        tiers = (f"{tier.quorum} up to {tier.up_to}" for tier in table.tiers)
+        return [f"gate for {self.group}, by {table.field}", *tiers]
+
+    def check(self) -> None:
+        example = f"what is approved, as in '{self.subject}.amount'"
+        if isinstance(table := self.quorum, TierTable):
+            require(table.field.split(".")[0] == self.subject, f"its tiers must read {example}")
+            require(len({it.up_to.currency for it in table.tiers}) == 1, "its tiers must share one currency")
+            require(all(a.up_to < b.up_to for a, b in pairwise(table.tiers)), "its tiers must ascend")
+        if self.amount:
+            require(self.amount.split(".")[0] == self.subject, f"its `amount` must be in {example}")
+        if self.escalate and self.expires:
+            require(self.escalate.after < self.expires, "it would expire before it escalates")
+
 
 class EndNode(StaticNode):
     kind: Literal["end"] = "end"
     stop_reason: Name
+
+    def check(self) -> None:
+        require(self.after, "an ending must follow something")
 
 
 Node = Annotated[

@@ -1,12 +1,12 @@
 """The JSON Schema of a workflow file: the model's own, with the short forms that a file may use."""
 
-from typing import Any
+from typing import Any, get_args
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from foureyes.workflow.definition import Definition
+from foureyes.workflow.definition import Definition, Node
 
-KINDS = ("step", "review", "gate", "effect", "end", "child")
+KINDS = [it.model_fields["kind"].default for it in get_args(get_args(Node)[0])]
 DURATION = r"^([0-9]{1,8} ?(ms|s|m|h|d)|P([0-9]+[YMWD])*(T([0-9]+(\.[0-9]+)?[HMS])+)?)$"
 """A number and a unit, or ISO 8601, which a published definition has."""
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import to_json
 
 from foureyes.errors import InvalidInput
 from foureyes.privacy.masking import marked_names
-from foureyes.records import GATES, WORKFLOW
+from foureyes.records import WORKFLOW
 from foureyes.workflow import soundness
 from foureyes.workflow.conditions import Condition
 from foureyes.workflow.definition import (
@@ -19,15 +19,15 @@ from foureyes.workflow.definition import (
     GateNode,
     Node,
     ReviewNode,
-    StaticNode,
-    StaticWork,
     WorkNode,
-    is_decision,
     version_of,
 )
 from foureyes.workflow.problems import InvalidDefinition, Problem
 from foureyes.workflow.schemas import Schema, schema_room
 from foureyes.workflow.shape import Cycle, Shape
+from foureyes.workflow.traits import Traits
+
+_Kind = TypeVar("_Kind")
 
 
 class Needs(NamedTuple):
@@ -46,8 +46,13 @@ class Graph:
         self.name = definition.name
         self.bounds = definition.bounds
         self.nodes: dict[str, Node] = {node.name: node for node in definition.nodes}
-        self.static = {name: node for name, node in self.nodes.items() if isinstance(node, StaticNode)}
-        self.work = {name: node for name, node in self.nodes.items() if isinstance(node, WorkNode)}
+        self.work = self._of_class(WorkNode)
+        self.gates = self._of_class(GateNode)
+        self.effects = self._of_class(EffectNode)
+        self._reviews = self._of_class(ReviewNode)
+        self._listed = [*map(Traits.of, definition.nodes)]
+        self.traits = {it.name: it for it in self._listed}
+        self.static = {name: it for name, it in self.traits.items() if it.is_static}
         self.conditions: dict[str, Condition] = {}
         """By their text."""
         self.thresholds: dict[str, Condition] = {}
@@ -58,63 +63,66 @@ class Graph:
         self._room = schema_room()
         self._compiled: dict[bytes, Schema] = {}
         try:
-            soundness.check_counts(definition.nodes)
+            soundness.check_counts(self._listed)
         except InvalidInput as error:
             raise InvalidDefinition(f"'{self.name}'", [Problem(None, ("nodes",), str(error))]) from None
         self.version = version or version_of(definition.canonical())
         self.shape = self._shape()
         with self._at(None):
             self.schemas[REQUEST] = self._schema(definition.input_schema)
-        for node in definition.nodes:
+        self._outputs = {REQUEST: definition.input_schema} | {
+            it.name: it.output_schema for it in self._listed if it.output_schema is not None
+        }
+        for node in self._listed:
             with self._at(node):
-                soundness.check_node(node, self.nodes, self.shape)
+                soundness.check_node(node, self.traits, self.shape)
+                self.nodes[node.name].check()
             with self._at(node):
                 self._compile(node)
         for name, path in definition.references.items():
-            if (source := path.partition(".")[0]) != REQUEST and not isinstance(
-                self.nodes.get(source), WorkNode
-            ):
+            if (source := path.partition(".")[0]) not in self._outputs:
                 text = f"the reference '{name}' reads '{source}', which is neither a step nor the request"
                 self._problems.append(Problem(None, ("references",), text))
         self._raise_problems()
         self.currency = self._currency()
         """Of its bounds on cost, if it has any."""
         self.is_metered = bool(self.currency or self.bounds.tokens)
-        self.entries = [name for name, node in self.static.items() if not node.after]
-        self.roles = sorted({node.role for node in definition.nodes if isinstance(node, WorkNode)})
-        outputs = (it.output_schema for it in definition.nodes if isinstance(it, WorkNode))
-        self.sensitive = frozenset(
-            [*definition.sensitive, *marked_names([definition.input_schema, *outputs])]
-        )
+        self.roles = sorted({it.role for it in self.work.values()})
+        self.sensitive = frozenset([*definition.sensitive, *marked_names([*self._outputs.values()])])
         """The names of the fields that are masked in its runs."""
         self.duties = self._duties()
         """Who is responsible for each class of decision."""
-        first = self.static[self.entries[0]]
-        self.topic = first.role if isinstance(first, WorkNode) else "approve"
+        self.topic = self.static[self.shape.entries[0]].role or "approve"
         """Where its requests are published."""
-        self.subjects = {it.subject for it in self.static.values() if isinstance(it, ReviewNode | GateNode)}
+        self.subjects = {it.subject for it in self.static.values() if it.subject}
+
+    def _of_class(self, kind: type[_Kind]) -> dict[str, _Kind]:
+        return {name: it for name, it in self.nodes.items() if isinstance(it, kind)}
 
     def node_of(self, step_name: str) -> Node | None:
         """A spawned step is named for its node, with a hyphen and a number."""
         return self.nodes.get(step_name) or self.nodes.get(step_name.partition("-")[0])
 
+    def traits_of(self, step_name: str) -> Traits | None:
+        return self.traits.get(step_name.partition("-")[0])
+
     def work_of(self, step_name: str) -> WorkNode:
         return self.work.get(step_name) or self.work[step_name.partition("-")[0]]
 
     def reviews_before(self, gate: GateNode) -> list[ReviewNode]:
-        earlier = (node for name, node in self.static.items() if name in self.shape.ancestors[gate.name])
-        return [it for it in earlier if isinstance(it, ReviewNode) and it.subject == gate.subject]
+        earlier = self.shape.ancestors[gate.name]
+        return [it for name, it in self._reviews.items() if name in earlier and it.subject == gate.subject]
 
     def _duties(self) -> dict[str, str]:
-        has_gate = any(isinstance(node, GateNode) for node in self.static.values())
-        classes, named = [WORKFLOW, *self.roles, *[GATES] * has_gate], self.definition.responsible
+        others = sorted({it.duty for it in self._listed if it.duty})
+        classes, named = [WORKFLOW, *self.roles, *others], self.definition.responsible
         if unknown := named.keys() - {*classes[1:]}:
             text = f"'{min(unknown)}' is not one of its classes of decision: {', '.join(classes[1:])}"
             raise InvalidDefinition(f"'{self.name}'", [Problem(None, ("responsible",), text)])
         return {name: named.get(name, self.definition.owner) for name in classes}
 
     def _currency(self) -> str | None:
-        costs = [self.bounds.cost, *(it.max_cost for it in self.nodes.values() if isinstance(it, WorkNode))]
+        costs = [self.bounds.cost, *(it.max_cost for it in self.work.values())]
         currencies = {cost.currency for cost in costs if cost}
         if len(currencies) > 1 or any(cost and cost.amount < 0 for cost in costs):
             problem = Problem(None, ("bounds",), "its bounds on cost must be zero or more, in one currency")
@@ -123,9 +131,9 @@ class Graph:
 
     def _shape(self) -> Shape:
         taken = {REQUEST}
-        for node in self.definition.nodes:
+        for node in self._listed:
             with self._at(node):
-                soundness.check_names(node, self.nodes, taken)
+                soundness.check_names(node, self.traits, taken)
             taken.add(node.name)
         if not self.static:
             self._problems.append(Problem(None, ("nodes",), "it has no step to start with"))
@@ -133,7 +141,7 @@ class Graph:
         try:
             return Shape(self.static)
         except Cycle as cycle:
-            with self._at(self.nodes[cycle.names[0]]):
+            with self._at(self.traits[cycle.names[0]]):
                 raise InvalidInput(
                     f"the cycle {' -> '.join(cycle.names)} has no bound, "
                     "so make its way back a loop with `max_rounds`"
@@ -141,11 +149,11 @@ class Graph:
         raise InvalidDefinition(f"'{self.name}'", self._problems)
 
     @contextmanager
-    def _at(self, node: Node | None) -> Iterator[None]:
+    def _at(self, node: Traits | None) -> Iterator[None]:
         try:
             yield
         except InvalidInput as error:
-            places = (("nodes", at) for at, it in enumerate(self.definition.nodes) if it is node)
+            places = (("nodes", at) for at, it in enumerate(self._listed) if it is node)
             self._problems.append(
                 Problem(node.name if node else None, next(places, ("input_schema",)), str(error))
             )
@@ -154,18 +162,16 @@ class Graph:
         if self._problems:
             raise InvalidDefinition(f"'{self.name}'", self._problems)
 
-    def _compile(self, node: Node) -> None:
-        if isinstance(node, WorkNode):
+    def _compile(self, node: Traits) -> None:
+        if node.output_schema is not None:
             self.schemas[node.name] = self._schema(node.output_schema)
-        if isinstance(node, StaticNode):
-            self._condition(node.when, self.shape.ancestors[node.name])
-            for edge in node.edges:
-                self._condition(edge.when, {edge.step, *self.shape.ancestors[edge.step]})
-        if isinstance(node, GateNode):
-            self.thresholds.update((it.when, Condition(it.when, [SUBJECT])) for it in node.also if it.when)
-        if isinstance(node, StaticWork):
-            for text in (*(it.when for it in node.loops), *(it.when for it in node.stops)):
-                self._condition(text, {node.name, *self.shape.ancestors[node.name]})
+        earlier = self.shape.ancestors.get(node.name, set())
+        self._condition(node.when, earlier)
+        for edge in node.edges:
+            self._condition(edge.when, {edge.step, *self.shape.ancestors[edge.step]})
+        self.thresholds.update((it, Condition(it, [SUBJECT])) for it in node.thresholds if it)
+        for text in node.exits:
+            self._condition(text, {node.name, *earlier})
 
     def _schema(self, schema: dict[str, Any]) -> Schema:
         if (text := to_json(schema)) not in self._compiled:
@@ -174,34 +180,27 @@ class Graph:
 
     def _condition(self, text: str | None, scope: set[str]) -> None:
         if text is not None:
-            names = [REQUEST, *(name for name in scope if isinstance(self.nodes[name], WorkNode))]
+            names = [REQUEST, *(name for name in scope if name in self._outputs)]
             condition = self.conditions[text] = Condition(text, names)
             for name in condition.reads:
-                node = self.nodes.get(name)
-                condition.check_fields(
-                    name, node.output_schema if isinstance(node, WorkNode) else self.definition.input_schema
-                )
+                condition.check_fields(name, self._outputs[name])
 
     def needs(self, name: str) -> Needs:
         if name not in self._needs:
-            steps, outputs = {name}, set[str]()
-            if isinstance(node := self.nodes.get(name), ReviewNode | GateNode):
-                (outputs if isinstance(node, GateNode) else steps).add(node.subject)
-            if isinstance(node, StaticWork) and is_decision(node):
-                outputs.update(it for it in node.sees if isinstance(it, str))
-            if isinstance(node, EffectNode):
-                steps.update([node.gate, *(it for it in node.sees if isinstance(it, str))])
+            steps: set[str | None] = {name}
+            outputs: set[str] = set()
+            if node := self.traits.get(name):
+                steps.update([node.subject, node.gate, *(node.sources if node.gate else ())])
+                outputs.update(node.reads_to_finish)
             entered = list(self.shape.successors.get(name, ()))
             for each in map(self.static.__getitem__, entered):
-                if isinstance(each, GateNode):  # it may pass at once
+                if gate := self.gates.get(each.name):  # it may pass at once
                     entered.extend(it for it in self.shape.successors[each.name] if it not in entered)
-                    (outputs if each.amount_field or each.also else steps).add(each.subject)
-                    steps.update(it.name for it in self.reviews_before(each))
+                    steps.update(it.name for it in self.reviews_before(gate))
+                steps.update([each.subject, each.gate, *each.sources])
+                outputs.update(each.reads_to_start)
                 for text in filter(None, (each.when, *(edge.when for edge in each.edges))):
                     outputs.update(self.conditions[text].reads)
-                if isinstance(each, StaticWork):
-                    steps.update(it for it in each.sees if isinstance(it, str))
-                if isinstance(each, EffectNode):
-                    steps.add(each.gate)
-            self._needs[name] = Needs(frozenset((steps | outputs) - {REQUEST}), frozenset(outputs))
+            loaded = frozenset(filter(None, steps | outputs)) - {REQUEST}
+            self._needs[name] = Needs(loaded, frozenset(outputs))
         return self._needs[name]

@@ -24,8 +24,7 @@ class Guard(Data):
 
     @classmethod
     def of(cls, graph: Graph, effect: EffectNode) -> Self:
-        gate = graph.nodes[effect.gate]
-        assert isinstance(gate, GateNode)
+        gate = graph.gates[effect.gate]
         certain = graph.shape.dominators[effect.name]
         reviews = sorted({_identity(it) for it in graph.reviews_before(gate) if it.name in certain})
         kept = gate.model_dump(include={"group", "quorum", "also", "amount", "expires", "escalate"})

@@ -4,22 +4,10 @@ import re
 from collections.abc import Iterator
 
 from foureyes.text.escaping import escape_strictly
-from foureyes.workflow.definition import (
-    REQUEST,
-    Definition,
-    EndNode,
-    GateNode,
-    Node,
-    ReviewNode,
-    Spawner,
-    StaticNode,
-    StaticWork,
-    TierTable,
-    WorkNode,
-)
+from foureyes.workflow.definition import REQUEST, Definition
+from foureyes.workflow.traits import Traits
 
 _SHAPES = {
-    "step": "[{}]",
     "review": "{{{{{}}}}}",
     "gate": "{{{}}}",
     "effect": "[[{}]]",
@@ -35,47 +23,39 @@ def as_mermaid(definition: Definition) -> str:
 
     An id has a prefix, since `end` is a keyword.
     """
+    nodes = [*map(Traits.of, definition.nodes)]
     lines = [f"n_{REQUEST}(({_label(REQUEST)}))"]
-    lines += [f"n_{it.name}{_SHAPES[it.kind].format(_label(*_caption(it)))}" for it in definition.nodes]
-    lines += [line for node in definition.nodes for line in _arrows(node)]
+    lines += [f"n_{it.name}{_SHAPES.get(it.kind, '[{}]').format(_label(*_caption(it)))}" for it in nodes]
+    lines += [line for node in nodes for line in _arrows(node)]
     return "flowchart TD\n" + "".join(f"    {line}\n" for line in lines)
 
 
-def _caption(node: Node) -> Iterator[str]:
-    yield node.stop_reason if isinstance(node, EndNode) else node.name
-    if isinstance(node, WorkNode):
+def _caption(node: Traits) -> Iterator[str]:
+    yield node.stop_reason or node.name
+    if node.role:
         yield f"{node.kind} {node.skill}, by {node.role}"
-    if isinstance(node, GateNode):
-        if isinstance(node.quorum, TierTable):
-            yield f"gate for {node.group}, by {node.quorum.field}"
-            yield from (f"{tier.quorum} up to {tier.up_to}" for tier in node.quorum.tiers)
-        else:
-            yield f"gate for {node.quorum} of {node.group}"
-    if isinstance(node, StaticNode):
-        if len(node.edges) > 1:
-            is_grouped = any(edge.group for edge in node.edges)
-            yield "waits for any whole group" if is_grouped else f"waits for {node.join}"
-        if node.when is not None:
-            yield f"when {node.when}"
+    yield from node.caption
+    if len(node.edges) > 1:
+        is_grouped = any(edge.group for edge in node.edges)
+        yield "waits for any whole group" if is_grouped else f"waits for {node.join}"
+    if node.when is not None:
+        yield f"when {node.when}"
 
 
-def _arrows(node: Node) -> Iterator[str]:
-    if isinstance(node, StaticNode):
-        if not node.edges:
-            yield _arrow(REQUEST, "-->", node.name)
-        for edge in node.edges:
-            notes = edge.group and f"group {edge.group}", _when(edge.when), "optional" * edge.optional
-            yield _arrow(edge.step, "-->", node.name, *notes)
-    if isinstance(node, StaticWork):
-        for loop in node.loops:
-            yield _arrow(node.name, "-.->", loop.to, _when(loop.when), _rounds(loop.max_rounds))
-        for number, stop in enumerate(node.stops):
-            ending = f"{number}_{node.name}([{_label(stop.stop_reason)}])"
-            yield _arrow(node.name, "-->", ending, _when(stop.when))
-    if isinstance(node, ReviewNode | GateNode) and node.redo and node.max_rounds > 1:
-        yield _arrow(node.name, "-.->", node.redo, "changes requested", _rounds(node.max_rounds))
-    if isinstance(node, Spawner):
-        yield from (_arrow(node.name, "==>", child, "spawns") for child in node.spawns)
+def _arrows(node: Traits) -> Iterator[str]:
+    if node.is_static and not node.after:
+        yield _arrow(REQUEST, "-->", node.name)
+    for edge in node.edges:
+        notes = edge.group and f"group {edge.group}", _when(edge.when), "optional" * edge.optional
+        yield _arrow(edge.step, "-->", node.name, *notes)
+    for loop in node.loops:
+        yield _arrow(node.name, "-.->", loop.to, _when(loop.when), _rounds(loop.max_rounds))
+    for number, stop in enumerate(node.stops):
+        ending = f"{number}_{node.name}([{_label(stop.stop_reason)}])"
+        yield _arrow(node.name, "-->", ending, _when(stop.when))
+    if redo := node.sends_back_to:
+        yield _arrow(node.name, "-.->", redo, "changes requested", _rounds(node.max_rounds))
+    yield from (_arrow(node.name, "==>", child, "spawns") for child in node.spawns)
 
 
 def _when(condition: str | None) -> str | None:

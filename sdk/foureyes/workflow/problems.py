@@ -26,6 +26,11 @@ class InvalidDefinition(InvalidInput):
         super().__init__(f"The workflow {name} is not valid {'; '.join(map(str, problems[:10]))}{more}.")
 
 
+def require(is_so: object, otherwise: str) -> None:
+    if not is_so:
+        raise InvalidInput(otherwise)
+
+
 def problem_at(data: Any, path: tuple[str | int, ...], message: str) -> Problem:
     if len(path) < 2 or path[0] != "nodes" or not isinstance(path[1], int):
         return Problem(None, path, f"{'.'.join(map(str, path)) or 'the value'}: {message}")

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from foureyes.workflow.definition import Edge, GateNode, ReviewNode, StaticNode, StaticWork
+from foureyes.workflow.definition import REQUEST, Edge
+from foureyes.workflow.traits import Traits
 
 
 class Cycle(Exception):
@@ -11,17 +12,10 @@ class Cycle(Exception):
         self.names = names
 
 
-def ways_back(node: StaticNode) -> list[str]:
-    """The nodes that this one can send the run back to."""
-    redo = node.redo if isinstance(node, ReviewNode | GateNode) and node.max_rounds > 1 else None
-    loops = node.loops if isinstance(node, StaticWork) else ()
-    return [*([redo] if redo else []), *(loop.to for loop in loops)]
-
-
 class Shape:
     """Every edge must name a node. Raises `Cycle` if the edges make one."""
 
-    def __init__(self, nodes: Mapping[str, StaticNode]) -> None:
+    def __init__(self, nodes: Mapping[str, Traits]) -> None:
         self.groups = {name: _groups(node) for name, node in nodes.items()}
         """Each node's edges. It starts when one group is complete."""
         self.sources = {name: [edge.step for edge in node.edges] for name, node in nodes.items()}
@@ -50,18 +44,26 @@ class Shape:
         self.rings: dict[str, frozenset[str]] = {}
         """For each node on a loop, all that can lead both to it and from it."""
         for name, node in nodes.items():
-            for target in ways_back(node):
+            for target in node.ways_back:
                 if target == name or target in self.ancestors[name]:
                     self._join_ring(self.between(target, name))
         self._check_rings()
-        self.straight_on = {
-            name: node
-            for node in nodes.values()
-            if isinstance(node, StaticWork) and node.when is None and len(node.edges) == 1
-            for name, when in [(node.edges[0].step, node.edges[0].when)]
-            if when is None and len(self.successors[name]) == 1 and name not in self.rings
+        self.entries = [name for name, node in nodes.items() if not node.after]
+        only_way = {
+            source: targets[0]
+            for source, targets in {REQUEST: self.entries, **self.successors}.items()
+            if len(targets) == 1 and _starts_at_once(nodes[targets[0]])
         }
-        """For a node that nothing but one step follows, always and at once, that step."""
+        # An edge out of a loop waits until the loop is over. If that is a plain chain, its last node ends it.
+        chains = {
+            ring for ring in {*self.rings.values()} if sum(only_way.get(it) not in ring for it in ring) == 1
+        }
+        self.straight_on = {
+            source: target
+            for source, target in only_way.items()
+            if (ring := self.rings.get(source)) is None or target in ring or ring in chains
+        }
+        """For a node, or the request, that nothing but one node follows, always and at once, that node."""
 
     def _check_rings(self) -> None:
         """Nothing leaves a loop until it is over, so two loops cannot each feed the other."""
@@ -91,6 +93,12 @@ class Shape:
         return sorted(it for it in self.rings[target] if it == target or target in self.ancestors[it])
 
 
+def _starts_at_once(node: Traits) -> bool:
+    """Whether it has one way in at most, with no condition, and does not end the run."""
+    conditions = [node.when, *(edge.when for edge in node.edges)]
+    return conditions in ([None], [None, None]) and not node.stop_reason
+
+
 def _in_order(sources: Mapping[str, Iterable[str]]) -> list[str]:
     try:
         return list(TopologicalSorter(sources).static_order())
@@ -98,7 +106,7 @@ def _in_order(sources: Mapping[str, Iterable[str]]) -> list[str]:
         raise Cycle(error.args[1]) from None
 
 
-def _groups(node: StaticNode) -> list[list[Edge]]:
+def _groups(node: Traits) -> list[list[Edge]]:
     groups: dict[object, list[Edge]] = {}
     for number, edge in enumerate(node.edges):
         groups.setdefault(edge.group or (number if node.join == "any" else None), []).append(edge)

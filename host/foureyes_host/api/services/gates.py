@@ -86,8 +86,7 @@ class Gates:
                 continue
             try:
                 graph, progress = await self._core.catalog.graph(db, row["version"]), progress_of(row)
-                node = graph.nodes[row["name"]]
-                assert isinstance(node, GateNode)
+                node = graph.gates[row["name"]]
                 gate = _describe(row, node, controls, caller, voters)
             except (Unreadable, *MALFORMED):
                 _log.error("gate.unreadable", gate=row["id"])

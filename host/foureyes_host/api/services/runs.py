@@ -12,7 +12,6 @@ from foureyes import limits
 from foureyes.errors import FoureyesError, InvalidInput, NotFound
 from foureyes.ids import StepId
 from foureyes.net import wire
-from foureyes.workflow.definition import WorkNode
 from foureyes_host.api.call import Call
 from foureyes_host.api.outbox import frames, until_read
 from foureyes_host.api.services.receipts import receipt_for
@@ -136,14 +135,14 @@ class Runs:
             _add_pauses(run, await reasons.load_pauses(self._db, Ledger(self._db), run_id))
         run.responsible.update(orjson.loads(row["responsible"]))
         for name, round, state, attempts, parent in orjson.loads(row["steps"] or "[]"):
-            node = graph.node_of(name)
+            node = graph.traits_of(name)
             run.steps.add(
                 id=str(StepId(run_id, name, round)),
                 name=name,
                 round=round,
                 state=state,
                 attempts=attempts,
-                role=node.role if isinstance(node, WorkNode) else "",
+                role=(node and node.role) or "",
                 parent=parent and f"{run_id}.{parent}",
             )
         return run

@@ -9,7 +9,7 @@ from foureyes.engine.state import StepState
 from foureyes.errors import NotFound
 from foureyes.ids import StepId
 from foureyes.records import EventType, Record
-from foureyes.workflow.definition import REQUEST, GateNode, StaticWork, View
+from foureyes.workflow.definition import REQUEST, View
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.dead_letters import propose_override
 from foureyes_host.audit.reading import first_page, with_payloads
@@ -49,8 +49,9 @@ class Steps:
             and await self._db.fetch("get_steps", *columns([id]))
         ):
             raise NotFound(f"There is no step {request.step_id[:120]!r}.")
-        node = (await self._core.catalog.graph(self._db, run["version"])).node_of(id.name)
-        field = "gate" if isinstance(node, GateNode) else "step"
+        graph = await self._core.catalog.graph(self._db, run["version"])
+        gate, static = graph.gates.get(id.name), graph.static.get(id.name)
+        field = "gate" if gate else "step"
         mark = f'"{field}":"{id}"'.encode()
         own = find_lines(self._db, id.run_id, lambda line: mark in line, min(request.after_seq, LAST_SEQ))
         lines, has_more = await first_page(own)
@@ -65,11 +66,11 @@ class Steps:
                 continue
             page.records.add(line=line, salt=salt, body=body)
             if record.event_type == EventType.STEP_SCHEDULED:
-                sees = node.sees if isinstance(node, StaticWork) else None
+                sees = static.sees if static else None
                 seen = await _seen(self._db, id, sees, record.data)
                 page.inputs.extend(await _inputs(self._db, tenant, id.run_id, seen))
-            elif record.event_type == EventType.GATE_OPENED and isinstance(node, GateNode):
-                seen = [_Seen(node.subject, [record.data["digest"]])]
+            elif record.event_type == EventType.GATE_OPENED and gate:
+                seen = [_Seen(gate.subject, [record.data["digest"]])]
                 page.inputs.extend(await _inputs(self._db, tenant, id.run_id, seen))
         return page
 

@@ -10,10 +10,11 @@ import orjson
 
 from foureyes import limits
 from foureyes.errors import InvalidInput
+from foureyes.ids import UNDO
 from foureyes.privacy.masking import marked_names
 from foureyes.records import HOST, PLAN, PLANNED
 from foureyes.workflow.cost import Budget
-from foureyes.workflow.definition import REQUEST, UNDO, Definition
+from foureyes.workflow.definition import REQUEST, Definition
 from foureyes.workflow.drafts import Draft, DraftNode, OfferedSkill
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.guards import Guard, about

@@ -1,0 +1,73 @@
+"""A change to the outside world. It uses up a gate's approval, and must ask before it starts."""
+
+from typing import Any
+
+from foureyes.engine import budget, ending, events, settling
+from foureyes.engine.kinds.work import Work
+from foureyes.engine.state import StepState
+from foureyes.engine.walk import Ending, Walk
+from foureyes.errors import Conflict
+from foureyes.records import EventType
+from foureyes.workflow.definition import EffectNode
+
+
+class Effect(Work[EffectNode]):
+    def use_approval(self, walk: Walk, node: EffectNode) -> str:
+        approval = walk.finished(node.gate)
+        gate = approval.gate if approval else None
+        plans = [walk.digest(source) for source in node.sees if isinstance(source, str)]
+        is_spent = gate and gate.used and (node.part is None or node.name in gate.used)
+        if not (approval and gate) or gate.outcome != "approved" or is_spent or plans != [gate.digest]:
+            raise walk.ending("failed", f"'{node.name}' has no unused approval of its plan")
+        return walk.put(approval.changed(gate=gate._replace(used=[*gate.used, node.name]))).key
+
+    def accept(self, walk: Walk, node: EffectNode, event: events.Completed, facts: dict[str, Any]) -> None:
+        """Applying a plan makes nobody its author."""
+
+    def check_overridable(self, step: StepState) -> None:
+        if not step.started:
+            raise Conflict(
+                f"'{step.name}' never started, so it cannot have been applied. Redrive it instead."
+            )
+
+    def withdraw(self, walk: Walk, step: StepState) -> None:
+        if step.started:
+            ending.remark(walk, settling.unknown(step))
+            settling.keep_track(walk, step)
+        super().withdraw(walk, step)
+
+
+def start(walk: Walk, event: events.EffectStarted) -> None:
+    attempt = event.attempt
+    step = walk.acting(attempt.name)
+    node = walk.graph.effects.get(step.name)
+    if node is None or walk.progress.is_paused:
+        raise Conflict(f"'{step.name}' is not an effect that may start now.")
+    walk.check_duties(attempt.principal, "apply")
+    gate = walk.step(step.approval or "").gate
+    assert gate is not None
+    facts = {"digest": gate.digest, "gate": f"{walk.run.id}.{step.approval}", "halt_epoch": event.halt_epoch}
+    if event.is_found:
+        facts["found"] = True
+    if gate.expires_at and walk.now >= gate.expires_at:
+        walk.record(step, attempt, EventType.EFFECT_REFUSED, facts)
+        raise Ending("expired", f"the approval at '{node.gate}' lapsed before it was used", gate.digest)
+    walk.put(step.changed(started=True, was_started=step.started))
+    walk.record(step, attempt, EventType.EFFECT_STARTED, facts)
+
+
+def return_start(walk: Walk, event: events.StartReturned) -> None:
+    step = walk.work_in(event.attempt.name, "queued")
+    if not step.started:
+        raise Conflict(f"'{step.name}' has no start to give back.")
+    step = walk.put(step.changed(started=step.was_started))
+    walk.record(step, event.attempt, EventType.EFFECT_RETURNED, {})
+    if walk.is_over:
+        walk.withdraw(step)
+
+
+def go_stale(walk: Walk, event: events.WentStale) -> None:
+    step = budget.lapse(walk, walk.work_in(event.attempt.name, "queued"))
+    walk.record(step, event.attempt, EventType.STEP_STALE, {}, event.error)
+    walk.put(step.changed(state="stale", attempts=event.attempt.number))
+    raise Ending("stale", f"'{step.name}' found that the outside state had moved", event.error)
