@@ -11,6 +11,7 @@ from autogen_core import CancellationToken
 from foureyes import limits
 from foureyes.codec.payloads import printable
 from foureyes.errors import FoureyesError, RetryLater, Stale, UnknownOutcome
+from foureyes.net import wire
 from foureyes_protos import workers_pb2
 from foureyes_workers.remote_errors import name_of, text_of
 
@@ -31,6 +32,8 @@ class Handling:
     is_applying: bool = False
     """Whether it has been let start its effect, and so may be changing the outside world."""
     notes: int = 0
+    unconfirmed: list[asyncio.Future[workers_pb2.Ack]] = field(default_factory=list)
+    """The notes that nobody has waited for. No result is reported unless they are on record."""
     holds: int = 0
     calls: int = 0
     """How many replies it is waiting for."""
@@ -50,6 +53,13 @@ class Handling:
     def grace(self) -> float:
         """How long it is waited for, once it has been told to stop."""
         return limits.EFFECT_GRACE_SECONDS if self.is_applying else limits.STOP_GRACE_SECONDS
+
+    def check_confirmed(self) -> None:
+        """Raises, now and from then on, if the host has refused a note that nobody waited for."""
+        for it in self.unconfirmed:
+            if it.done() and it.result().HasField("error"):
+                raise wire.from_error(it.result().error)
+        self.unconfirmed = [it for it in self.unconfirmed if not it.done()]
 
     def send_id(self, target: workers_pb2.Address, message: workers_pb2.Message) -> str:
         """The same on a later attempt that sends the same. What differs is never taken for a repeat."""

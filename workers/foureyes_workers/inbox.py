@@ -103,6 +103,9 @@ class Inbox:
             if handling.token.is_cancelled():
                 raise asyncio.CancelledError
             report = workers_pb2.Operation(result=await self._handle(handling))
+            if handling.unconfirmed:
+                await asyncio.wait(handling.unconfirmed)
+                handling.check_confirmed()
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:  # such as AutoGen's `ToolException`, which is no `Exception`

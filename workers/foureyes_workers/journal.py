@@ -41,7 +41,13 @@ class HostJournal:
             facts=orjson.dumps(facts),
             payload=payload,
         )
-        await self._inbox.link.perform(workers_pb2.Operation(note=note))
+        link, operation = self._inbox.link, workers_pb2.Operation(note=note)
+        if event_type == EventType.TOOL_FINISHED and facts.get("tool") in step.tools:
+            # Only a tool's start must be on record before it runs. Its end shares the step's next commit.
+            handling.unconfirmed.append(link.request(operation))
+        else:
+            await link.perform(operation)
+            handling.check_confirmed()
 
     async def start_effect(self, step: Step, *, is_found: bool = False) -> None:
         """The caller must await nothing between this and the effect, or the permission could go stale."""

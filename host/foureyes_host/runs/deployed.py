@@ -1,5 +1,6 @@
 """Warnings that the workers now deployed cannot finish a run. They are for people, and decide nothing."""
 
+import asyncio
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -28,12 +29,13 @@ class _Offer(NamedTuple):
 
 
 class Deployed:
-    """What a tenant's workers offer. It is read when first needed, and kept for one call."""
+    """What a tenant's workers offer. It is read when first needed, and kept for the calls that share it."""
 
     def __init__(self, db: Queries, catalog: Catalog, tenant: str) -> None:
         self._db = db
         self._catalog = catalog
         self._tenant = tenant
+        self._reading = asyncio.Lock()
         self._served: set[str] | None = None
         self._offers: dict[str, dict[str, _Offer]] = {}
         self._readers: dict[tuple[str, bytes], fit.Reader] = {}
@@ -50,6 +52,10 @@ class Deployed:
         return {name: payloads.load(ledger.bodies[it]) for name, it in digests.items() if it in ledger.bodies}
 
     async def warnings(self, graph: Graph, progress: Progress, plans: Mapping[str, Any]) -> list[str]:
+        async with self._reading:
+            return await self._warnings(graph, progress, plans)
+
+    async def _warnings(self, graph: Graph, progress: Progress, plans: Mapping[str, Any]) -> list[str]:
         found: list[str] = []
         for node in _ahead(graph, progress):
             skill, served = _name(node), await self._skills_served()

@@ -94,7 +94,7 @@ class Step(BaseModel):
 
 
 class Journal(Protocol):
-    """How a running step writes to its run's records. Each call returns once it is committed."""
+    """How a running step writes to its run's records. All but a tool's end is committed on return."""
 
     async def note(self, step: Step, event_type: EventType, facts: Facts, payload: bytes) -> None:
         """Record a model or tool call. `facts` hold no business data; `payload` is JSON, and may."""

@@ -42,7 +42,12 @@ ORDER BY id DESC LIMIT $8;
 
 -- name: list_gates
 SELECT id, (SELECT workflow FROM runs WHERE runs.id = run_id) FROM open_gates
-WHERE tenant <> '' AND tenant = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT $4;
+WHERE tenant <> '' AND tenant = $1 AND id > $2 ORDER BY id LIMIT $3;
+
+-- name: gates_of_runs
+-- A gate's id starts with its run's, so one run's gates are a range.
+SELECT id, tenant, workflow, ARRAY(SELECT id FROM open_gates WHERE id > runs.id || '.' AND id < runs.id || '/' ORDER BY id) AS gates
+FROM runs WHERE id = ANY($1::text[]);
 
 -- name: list_inbox
 -- It looks at no more than $8 gates of each group.

@@ -1,0 +1,141 @@
+"""An open gate, as one reader sees it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from foureyes import limits
+from foureyes.codec import payloads
+from foureyes.engine.eligibility import Panel, amounts_in
+from foureyes.engine.state import Voter
+from foureyes.ids import is_id
+from foureyes.records import MALFORMED
+from foureyes.telemetry import logs
+from foureyes.workflow.definition import GateNode
+from foureyes_host.access import Caller
+from foureyes_host.api.coalescing import Coalesced
+from foureyes_host.core import Core
+from foureyes_host.runs.deployed import Deployed
+from foureyes_host.store.integrity import ALTERED, intact
+from foureyes_host.store.ledger import Unreadable, timestamp
+from foureyes_host.store.people import as_voter, load_people, voter_at
+from foureyes_host.store.queries import Row
+from foureyes_host.store.run_rows import progress_of
+from foureyes_host.store.steps import gate_from_json
+from foureyes_host.store.tenants import Tenant
+from foureyes_protos import runs_pb2
+
+_log = logs.get_logger()
+
+
+class _Setting(NamedTuple):
+    """What all of a tenant's gates are judged against."""
+
+    tenant: Tenant
+    voters: list[Voter]
+    deployed: Deployed
+
+
+class OpenGates:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._db = core.database
+        self._runs = Coalesced(self._read_runs)
+        self._gates = Coalesced(self._read_gates)
+        self._settings: dict[str, Coalesced[_Setting]] = {}
+
+    async def of_run(self, tenant: str, run_id: str) -> tuple[str | None, list[str]]:
+        """Its workflow, if there is such a run, and the ids of its open gates."""
+        row = await self._runs.get(run_id) if is_id(run_id) else None
+        return (row["workflow"], row["gates"]) if row and row["tenant"] == tenant else (None, [])
+
+    async def describe(self, caller: Caller, tenant: str, ids: list[str]) -> tuple[list[runs_pb2.Gate], int]:
+        """Those that are open and the caller may see, up to a frame, and how many of `ids` that took."""
+        if len(ids) > 1:
+            rows = await self._db.fetch("get_gates", ids, limits.FRAME_BYTES)
+        else:
+            rows = [row for id in ids if (row := await self._gates.get(id))]
+        if not rows:
+            return [], len(ids)
+        if tenant not in self._settings:
+            self._settings[tenant] = Coalesced(self._read_setting)
+        setting = await self._settings[tenant].get(tenant)
+        assert setting is not None
+        gates = [
+            await self._gate(it, setting, caller) for it in rows if caller.may_see(tenant, it["workflow"])
+        ]
+        return [it for it in gates if it is not None], ids.index(rows[-1]["id"]) + 1
+
+    async def _gate(self, row: Row, setting: _Setting, caller: Caller) -> runs_pb2.Gate | None:
+        try:
+            graph, progress = await self._core.catalog.graph(self._db, row["version"]), progress_of(row)
+            node = graph.nodes[row["name"]]
+            assert isinstance(node, GateNode)
+            gate, plan = _describe(row, node, progress.authors, setting, caller)
+        except (Unreadable, *MALFORMED):
+            _log.error("gate.unreadable", gate=row["id"])
+            return None
+        gate.warnings.extend(await setting.deployed.warnings(graph, progress, {node.name: plan}))
+        return gate
+
+    async def _read_runs(self, ids: list[str]) -> Mapping[str, Row]:
+        return {it["id"]: it for it in await self._db.fetch("gates_of_runs", ids)}
+
+    async def _read_gates(self, ids: list[str]) -> Mapping[str, Row]:
+        found: dict[str, Row] = {}
+        while ids and (rows := await self._db.fetch("get_gates", ids, limits.FRAME_BYTES)):
+            found.update((it["id"], it) for it in rows)
+            ids = ids[rows[-1]["place"] :]
+        return found
+
+    async def _read_setting(self, names: list[str]) -> Mapping[str, _Setting]:
+        [name] = names
+        tenant, now = await self._core.tenant(self._db, name)
+        people = await load_people(self._db, name, now)
+        voters = [as_voter(tenant, principal, grant) for principal, grant in people.items()]
+        return {name: _Setting(tenant, voters, Deployed(self._db, self._core.catalog, name))}
+
+
+def _describe(
+    row: Row, node: GateNode, authors: Sequence[str], setting: _Setting, caller: Caller
+) -> tuple[runs_pb2.Gate, Any]:
+    """With its plan."""
+    gate = gate_from_json(row["gate"])
+    subject = intact(gate.digest, row["subject_salt"], row["subject"])
+    request = intact(row["request_digest"], row["request_salt"], row["request"])
+    value = payloads.load(subject) if subject else None
+    panel = Panel(node, gate, row["requester"], authors, amounts_in(value, node.amount_field) or [])
+    voter = voter_at(caller, setting.tenant, row["workflow"], value)
+    objection = panel.objection(voter, "approve")
+    return runs_pb2.Gate(
+        gate_id=row["id"],
+        run_id=row["run_id"],
+        tenant=row["tenant"],
+        workflow=row["workflow"],
+        version=row["version"],
+        requester=row["requester"],
+        digest=gate.digest,
+        subject=subject or b"",
+        request=request or b"",
+        is_altered=subject is None or request is None,
+        group=node.group,
+        quorum=gate.quorum,
+        seats=gate.seats,
+        approvers=gate.approvers,
+        expires_at=timestamp(gate.expires_at),
+        escalates_at=timestamp(gate.escalates_at),
+        escalated_to=node.escalate.to if node.escalate and gate.is_escalated else "",
+        objection=(str(objection.error) if objection else "") if subject else f"The plan {ALTERED}.",
+        may_reject=not panel.objection(voter, "reject"),
+        opened_at=timestamp(row["opened_at"]),
+        obstacle="" if panel.can_pass(setting.voters) else _obstacle(panel),
+    ), value
+
+
+def _obstacle(panel: Panel) -> str:
+    needed = " and ".join(f"{count} of '{group}'" for group, count in panel.gate.seats.items())
+    escalation = panel.node.escalate if not panel.gate.is_escalated else None
+    return (
+        f"Nobody can pass this gate yet. It needs {needed}, and too few of the people who have a key or have "
+        "signed in are eligible, leaving out the requester, the plan's authors and those whose limit is too "
+        "low."
+    ) + (f" It will escalate to '{escalation.to}'." if escalation else "")
