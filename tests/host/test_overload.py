@@ -8,6 +8,8 @@ from autogen_core import TopicId
 from foureyes import Overloaded, Request, limits
 from foureyes.net import wire
 from foureyes_host.commit import overload
+from foureyes_host.commit.fairness import Pending
+from foureyes_host.runs.submit import Submit
 from foureyes_protos import runs_pb2, runs_pb2_grpc
 from tests.support.payments import one_step
 from tests.support.system import until
@@ -103,7 +105,7 @@ async def test_a_key_waits_for_only_so_many_runs(system, monkeypatch):
 async def test_a_full_queue_of_commands_pushes_back_and_loses_nothing(system, monkeypatch):
     await system.publish(one_step())
     maker = await system.client("acme/maker")
-    monkeypatch.setattr(overload, "_QUEUED_COMMANDS", 10)
+    monkeypatch.setattr(overload, "_QUEUED_BYTES", 10 * overload._COMMAND_BYTES)
     await maker.submit_many("job", ["x"] * 30)
     assert system.host.core.overload.refused["acme", "commands"] and await count_runs(system) == 30
 
@@ -119,7 +121,7 @@ async def test_a_flood_refuses_only_its_own_tenant_and_never_a_halt_a_cancel_or_
     ]
     run, key = await maker.submit("job", "x"), await maker.whoami()
     limits_on_load = system.host.core.overload
-    limits_on_load._commands.add("acme", overload._QUEUED_COMMANDS)
+    limits_on_load.admit_command(Pending(Submit("ann", "acme", "job", b"1"), None, overload._QUEUED_BYTES))
     with pytest.raises(Overloaded, match="acme has too many commands"):
         await maker.submit("job", "x")
     await other.submit("job", "x")

@@ -14,9 +14,9 @@ TEXTS = ["", "NULL", "null", 'a"b\\c', "{x,y}", " a\nb\t", "\x1f", "\x1e", "a\x1
     "texts", [*([it] for it in TEXTS), *([it, it] for it in TEXTS), TEXTS, TEXTS[:6] + TEXTS[9:]]
 )
 async def test_rows_arrive_as_they_were_however_they_are_packed(postgres, monkeypatch, texts):
-    arrays = "{int}, {text}, {bigint}, {bool}, {timestamptz}, {bytea}"
-    monkeypatch.setitem(SQL, "put_sample", f"INSERT INTO sample SELECT * FROM unnest({arrays});")
-    others = [(-(2**63), True, MOMENT, b"\0\x1f"), (None, None, None, None), (0, False, MOMENT, b"")]
+    arrays = ", ".join(f"unnest({{{it}}})" for it in ("int", "text", "bigint", "bool", "timestamptz"))
+    monkeypatch.setitem(SQL, "put_sample", f"INSERT INTO sample SELECT {arrays}, {{bytea}};")
+    others = [(-(2**63), True, MOMENT, b"\0\x1f"), (None, None, None, b"x"), (0, False, MOMENT, b"")]
     rows = [(number, text, *others[number % 3]) for number, text in enumerate(texts)]
     async with connect(postgres.url) as connection:
         await connection.execute(

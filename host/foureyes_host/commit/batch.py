@@ -10,6 +10,7 @@ from abc import abstractmethod
 from collections import deque
 from datetime import datetime
 from enum import IntEnum
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from foureyes.engine.state import Assignment
@@ -103,6 +104,7 @@ class Batch:
         self.tenants = Tenants(db, catalog.tenants, self._clock_offset)
         self.ledger = Ledger(db.unlocked)
         self.deliveries = Deliveries(db)
+        self._from_cache = partial(cache.lend, self.ledger, self.deliveries)
         self.runs = Runs(db, catalog, self.ledger, self._from_cache)
         self.agents = Agents(db, self.deliveries)
         self.sends = Sends(db)
@@ -160,16 +162,6 @@ class Batch:
             [it.version for it in self.workflows.values()],
         )
         await self.runs.load_around(wants.steps)
-
-    def _from_cache(self, run_id: str, head: str | None = None) -> LiveRun | None:
-        cached = self._cache.take(run_id)
-        if cached is None or head not in (None, cached.run.chain.head):
-            return None
-        self.ledger.bodies.update(cached.bodies)
-        for delivery in cached.leased:
-            delivery.stored_state = "leased"
-            self.deliveries.live.setdefault(delivery.id, delivery)
-        return cached.run.copy()
 
     def _set_time(self, now: datetime) -> None:
         self.now, self.ledger.ts = now, timestamp(now)

@@ -14,7 +14,8 @@ from foureyes import limits
 from foureyes.workflow.definition import REQUEST
 from foureyes.workflow.graph import Graph
 from foureyes_host.commit.wants import Wants
-from foureyes_host.store.deliveries import Delivery
+from foureyes_host.store.deliveries import Deliveries, Delivery
+from foureyes_host.store.ledger import Ledger
 from foureyes_host.store.live_run import LiveRun
 
 _MOST_STEPS = 64
@@ -68,15 +69,27 @@ class Cache:
         """These tenants have spoilt a cached batch, or would have. For a moment they get locked ones."""
         self._bypassed.update(dict.fromkeys(tenants, time.monotonic() + _BYPASS_SECONDS))
 
-    def take(self, run_id: str) -> Cached | None:
-        """A batch changes what it takes, so only a commit puts it back."""
+    def lend(
+        self, ledger: Ledger, deliveries: Deliveries, run_id: str, head: str | None = None
+    ) -> LiveRun | None:
+        """To the batch that has these. It changes what it is lent, so only its commit puts that back."""
+        cached = self._take(run_id)
+        if cached is None or head not in (None, cached.run.chain.head):
+            return None
+        ledger.bodies.update(cached.bodies)
+        for delivery in cached.leased:
+            delivery.stored_state = "leased"
+            deliveries.live.setdefault(delivery.id, delivery)
+        return cached.run.copy()
+
+    def _take(self, run_id: str) -> Cached | None:
         if cached := self.runs.pop(run_id, None):
             self._size -= cached.size
         return cached
 
     def drop(self, run_ids: Iterable[str]) -> None:
         for id in run_ids:
-            self.take(id)
+            self._take(id)
 
     def keep(
         self, runs: Iterable[LiveRun], deliveries: Iterable[Delivery], known: Mapping[str, bytes]
@@ -98,7 +111,7 @@ class Cache:
             own = leased[state.id]
             size = _RUN_BYTES + _STEP_BYTES * len(run.steps) + _LEASE_BYTES * len(own)
             size += sum(map(len, bodies.values()))
-            self.take(state.id)
+            self._take(state.id)
             self.runs[state.id] = Cached(run, own, bodies, size)
             self._size += size
         while self._size > _ROOM:

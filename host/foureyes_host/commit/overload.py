@@ -19,25 +19,11 @@ from foureyes_host.store.database import Database
 _Run = TypeVar("_Run")
 
 _REQUEST_BYTES = 256 * limits.MIB
-_QUEUED_COMMANDS, _QUEUED_BYTES = 100_000, 256 * limits.MIB
+_QUEUED_BYTES = 256 * limits.MIB
+_COMMAND_BYTES = 2_500
+"""What a command counts for besides its payload, so about 100,000 small ones may wait."""
 _SMALL_BYTES = 64 * 1024
 _RECOUNT_SECONDS = 10
-
-
-class _Shares:
-    """How much of something each tenant holds."""
-
-    def __init__(self) -> None:
-        self._held: dict[str, int] = {}
-        self._total = 0
-
-    def is_over(self, tenant: str, limit: int) -> bool:
-        return self._total >= limit and self._held.get(tenant, 0) * len(self._held) >= limit
-
-    def add(self, tenant: str, amount: int) -> None:
-        self._total += amount
-        if held := self._held.pop(tenant, 0) + amount:
-            self._held[tenant] = held
 
 
 class Overload:
@@ -47,7 +33,9 @@ class Overload:
         self._calls = Counter[str]()
         self._waits = Counter[str]()
         self._request_bytes = 0
-        self._commands, self._command_bytes = _Shares(), _Shares()
+        self._queued = Counter[str]()
+        """The bytes of each tenant's commands that are yet to be answered."""
+        self._queued_bytes = 0
         self._paid_until: dict[str, float] = {}
         """When each tenant's allowance is whole again."""
         self._counted: dict[str, int] = {}
@@ -64,17 +52,17 @@ class Overload:
     def admit_command(self, pending: Pending) -> None:
         """Once the host is full, it refuses only the tenants that hold more than an equal share."""
         tenant = pending.command.tenant
-        is_over = self._commands.is_over(tenant, _QUEUED_COMMANDS) or self._command_bytes.is_over(
-            tenant, _QUEUED_BYTES
+        is_full = (
+            self._queued_bytes >= _QUEUED_BYTES and self._queued[tenant] * len(self._queued) >= _QUEUED_BYTES
         )
-        if is_over and pending.command.priority is not Priority.STOP:
+        if is_full and pending.command.priority is not Priority.STOP:
             raise self.refuse("commands", f"The tenant {tenant} has too many commands waiting.", tenant)
-        self._commands.add(tenant, 1)
-        self._command_bytes.add(tenant, pending.size)
+        self._queued[tenant] += pending.size + _COMMAND_BYTES
+        self._queued_bytes += pending.size + _COMMAND_BYTES
 
     def release_command(self, pending: Pending) -> None:
-        self._commands.add(pending.command.tenant, -1)
-        self._command_bytes.add(pending.command.tenant, -pending.size)
+        _release(self._queued, pending.command.tenant, pending.size + _COMMAND_BYTES)
+        self._queued_bytes -= pending.size + _COMMAND_BYTES
 
     @contextmanager
     def call(self, caller: Caller, *, is_stop: bool = False) -> Iterator[None]:
@@ -155,6 +143,7 @@ def _key(caller: Caller) -> str:
 
 
 def _release(counts: Counter[str], key: str, amount: int) -> None:
-    counts[key] -= amount
-    if not counts[key]:
-        del counts[key]
+    if left := counts[key] - amount:
+        counts[key] = left
+    else:
+        counts.pop(key, None)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -40,6 +41,8 @@ _NOTED = frozenset(
 )
 _USES_A_TOOL = frozenset([EventType.TOOL_STARTED, EventType.TOOL_FINISHED])
 _FACTS_BYTES = 2_000
+_masked = lru_cache(maxsize=1024)(mask)
+"""A line can be neither masked nor erased later. Most notes repeat an earlier one's facts."""
 
 
 def _run_of(batch: Batch, delivery: Delivery) -> LiveRun:
@@ -74,7 +77,7 @@ class Note(Report):
         if self.position > delivery.notes:
             spent = _account(batch, delivery, facts) if self.event_type == EventType.MODEL_CALLED else None
             event_type = EventType.TOOL_REFUSED if is_refused else EventType(self.event_type)
-            if masked := mask(orjson.dumps(facts)):  # a line can be neither masked nor erased later
+            if masked := _masked(orjson.dumps(facts)):
                 facts = orjson.loads(masked)
             record(batch, delivery, event_type, Payload.of(self.payload), **facts)
             delivery.notes = self.position

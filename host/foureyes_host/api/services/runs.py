@@ -242,7 +242,7 @@ class _Waits:
             ):
                 self._answer(id, runs_pb2.RunOrError(error=wire.to_error(no_such_run(run_id))))
                 return True
-            watch.seen = row["seq"]
+            self._watches[id].seen = row["seq"]
             is_over: bool = (
                 row["state"] == "finished"
                 or (until == runs_pb2.Wait.UNTIL_SETTLED and row["state"] != "running")

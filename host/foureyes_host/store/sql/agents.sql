@@ -31,7 +31,7 @@ SELECT id, waiter, coalesce(mailbox, id) AS callee FROM deliveries WHERE waiter 
 SELECT * FROM agent_states WHERE mailbox = ANY($1::text[]);
 
 -- name: put_states
-INSERT INTO agent_states (mailbox, version, body) SELECT * FROM unnest({text}, {text}, {bytea})
+INSERT INTO agent_states (mailbox, version, body) SELECT unnest({text}), unnest({text}), {bytea}
 ON CONFLICT (mailbox) DO UPDATE SET version = excluded.version, body = excluded.body;
 
 -- name: backlogs

@@ -15,11 +15,11 @@ FROM unnest({text}, {bigint}, {text}) AS new (id, seq, head) WHERE chains.id = A
 
 -- name: insert_records
 INSERT INTO records (chain, seq, count, size, lines)
-SELECT unnest({text}), unnest({bigint}), unnest({int}), unnest({int}), unnest({bytea});
+SELECT unnest({text}), unnest({bigint}), unnest({int}), unnest({int}), {bytea};
 
 -- name: insert_payloads
 INSERT INTO payloads (chain, prefix, size, salt, body)
-SELECT unnest({text}), unnest({text}), unnest({int}), unnest({bytea}), unnest({bytea});
+SELECT unnest({text}), unnest({text}), unnest({int}), {bytea}, {bytea};
 
 -- name: insert_unsequenced
 INSERT INTO unsequenced (tenant, ts, tags, entries, size, counts)

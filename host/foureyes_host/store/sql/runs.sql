@@ -79,7 +79,7 @@ DELETE FROM run_tags USING unnest({text}, {text}, {text}) AS old (tenant, tag, r
 WHERE run_tags.tenant = ANY(ARRAY[old.tenant]) AND run_tags.tag = old.tag AND run_tags.run_id = old.run_id;
 
 -- name: assume
-SELECT assume({shared}, {shared}, {shared}, {shared}, {shared}, {shared}, {shared}, {shared}, {shared});
+SELECT assume({shared}, {shared}, {text}, {text}, {text}, {text}, {text}, {text}, {text});
 
 -- name: nothing
 SELECT;
