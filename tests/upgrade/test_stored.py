@@ -260,14 +260,8 @@ async def test_one_whose_type_would_take_the_default_instead_waits_for_a_type_th
     assert await old.ending("alias") == ("completed", "Did limit: daily_limit=9000")
 
 
-async def test_an_open_rollback_that_pins_no_defaults_undoes_nothing_and_can_be_asked_for_again(old):
-    """The release put no schema in a rollback, so nothing there says what `notify` must be."""
-    name, operator = "rollback of defaults", old["operator"]
-    assert ((await old.approve(name)).state, old.applied(name)) == ("blocked", [])
-    assert "`notify`" in (await old.letter(name)).error
-    await operator.cancel(old.runs[name], reason="It is from before the upgrade.")
-    rollback = await operator.roll_back(old.runs["defaults again"], reason="A mistake.")
-    assert (await approve(old["checker1"], rollback.run_id)).output == "Undid refund: percent=5 notify=True"
+async def test_an_open_rollback_takes_the_defaults_of_the_run_that_it_undoes(old):
+    assert (await old.approve("rollback of defaults")).output == "Undid refund: percent=5 notify=True"
 
 
 @pytest.mark.parametrize("tenant", TENANTS)

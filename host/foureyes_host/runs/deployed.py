@@ -13,9 +13,9 @@ from foureyes.records import HOST_ROLES
 from foureyes.workflow import fit
 from foureyes.workflow.definition import REQUEST, EffectNode, WorkNode
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.pinned_schemas import schema_of_plan
 from foureyes_host.queue.names import skill_of
 from foureyes_host.queue.roster import LAPSE, Connected
-from foureyes_host.runs.pinned_schemas import schema_of_plan
 from foureyes_host.store.catalog import Catalog
 from foureyes_host.store.ledger import Ledger
 from foureyes_host.store.queries import Queries, columns

@@ -13,10 +13,10 @@ from foureyes.ids import UNDO
 from foureyes.records import GATES, HOST, ROLLBACK, Entry, EventType
 from foureyes.workflow.definition import REQUEST, Definition, EffectNode, GateNode
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.pinned_schemas import rollback_schema
 from foureyes_host.commit.batch import Batch
 from foureyes_host.runs.advance import advance, upgrade
 from foureyes_host.runs.interventions import RunAction, reason_of
-from foureyes_host.runs.pinned_schemas import rollback_schema
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store.ledger import Payload
 from foureyes_host.store.live_run import LiveRun

@@ -12,6 +12,7 @@ from foureyes.ids import StepId
 from foureyes.records import Entry, EventType
 from foureyes.workflow.definition import EffectNode, Retry, WorkNode
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.pinned_schemas import schemas_for
 from foureyes_host.access import Caller
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
@@ -21,7 +22,6 @@ from foureyes_host.runs import admission, lookups
 from foureyes_host.runs.advance import advance
 from foureyes_host.runs.attempts import attempt_of, locate, record
 from foureyes_host.runs.outcomes import complete, found
-from foureyes_host.runs.pinned_schemas import schemas_for
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Unreadable
 from foureyes_host.store.live_run import LiveRun

@@ -8,6 +8,7 @@ from foureyes.codec import payloads
 from foureyes.engine.state import Missing, StepState
 from foureyes.errors import Conflict
 from foureyes.ids import StepId
+from foureyes.records import ROLLBACK
 from foureyes.telemetry import logs
 from foureyes.workflow.definition import REQUEST
 from foureyes_host.store.catalog import Catalog
@@ -18,6 +19,7 @@ from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.queries import Row, columns
 from foureyes_host.store.run_rows import run_from_row, write_runs, write_steps, write_timers
 from foureyes_host.store.steps import step_from_row
+from foureyes_host.store.upgrades import with_undone_schemas
 from foureyes_host.store.writes import Writes
 
 _log = logs.get_logger()
@@ -70,7 +72,10 @@ class Runs:
         }
 
     async def _from_row(self, row: Row) -> LiveRun:
-        return run_from_row(row, await self._catalog.graph(self._db, row["version"]))
+        run = run_from_row(row, await self._catalog.graph(self._db, row["version"]))
+        if run.graph.name == ROLLBACK and not (run.graph.definition.input_schema or run.finished_at):
+            run.graph = await with_undone_schemas(self._db, self._catalog, run)
+        return run
 
     async def load_around(self, ids: Collection[StepId]) -> None:
         """Load ahead, for many runs at once, what events at these steps are likely to read."""
