@@ -3,7 +3,6 @@
 from foureyes_host.store import blocks
 from foureyes_host.store.compression import PAYLOADS
 from foureyes_host.store.database import connect
-from foureyes_host.store.queries import SQL, columns
 
 
 def _lines_of(row):
@@ -25,8 +24,9 @@ async def alter_lines(system, chain, edit):
         new = old | edit(old)
         assert new != old
         kept = [it for seq, line in new.items() if line is not None for it in blocks.pack(chain, seq, [line])]
-        if kept:
-            await connection.execute(SQL["insert_records"], *columns(kept))
+        await connection.executemany(
+            "INSERT INTO records (chain, seq, count, size, lines) VALUES ($1, $2, $3, $4, $5)", kept
+        )
 
 
 def replacing(old, new, *, holding="", seq=None):

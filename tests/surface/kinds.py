@@ -99,7 +99,7 @@ def settings():
 
 
 def metrics():
-    idle = measures.Measures(SimpleNamespace(pushback=SimpleNamespace(refused={})))
+    idle = measures.Measures(SimpleNamespace(overload=SimpleNamespace(refused={})))
     for it in (*measures._gauges({}, []), *idle._counters()):
         yield (key := it.name + "_total" * (it.type == "counter")), it.type
         yield from ((f"{key} {name}", "label") for name in it._labelnames)
