@@ -81,7 +81,7 @@ class CommonOptions:
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     client: "Client"
     options: CommonOptions
 
@@ -94,7 +94,7 @@ _Command = Callable[..., Coroutine[Any, Any, None]]
 
 
 def client_command(function: _Command) -> Callable[..., None]:
-    """Makes a Typer command of an async function whose first parameter is a `Call`."""
+    """Makes a Typer command of an async function whose first parameter is an `Invocation`."""
     return _adapt(function, several_tenants=False)
 
 
@@ -134,7 +134,7 @@ def _adapt(function: _Command, *, several_tenants: bool) -> Callable[..., None]:
         async with Client(
             *options.credentials(), tenant=tenant, renew=options.signed_in_token, unmask=options.unmask
         ) as client:
-            await function(Call(client, options), **arguments)
+            await function(Invocation(client, options), **arguments)
 
     def command(**arguments: Any) -> None:
         asyncio.run(run(CommonOptions(**{name: arguments.pop(name) for name in common}), arguments))

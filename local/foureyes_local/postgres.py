@@ -105,7 +105,7 @@ class PrivatePostgres:
         self.stop()
         if self._folder is not None and (link := self._folder / "cluster").exists():
             cluster = Cluster(link.resolve())
-            with cluster.hold():
+            with cluster.locked():
                 shutil.rmtree(cluster.path)
             link.unlink(missing_ok=True)
 
@@ -123,7 +123,7 @@ class PrivatePostgres:
                 f"As root, Postgres runs as the user `{user.borrowed.pw_name}`, who can no longer reach "
                 f"{cluster.path}. Move it to where that user can, and leave a link in its place."
             )
-        lock = undo.enter_context(cluster.hold())
+        lock = undo.enter_context(cluster.locked())
         binaries = find_binaries(user, cluster.major)
         if cluster.major is None:
             cluster.initialise(user, binaries, lock, durable=kept is not None)

@@ -61,7 +61,7 @@ class Cluster:
         return int((self.data / "PG_VERSION").read_text()) if self.data.exists() else None
 
     @contextmanager
-    def hold(self) -> Iterator[int]:
+    def locked(self) -> Iterator[int]:
         """Be the only owner, with no server running. Yields the lock that Postgres is to inherit."""
         with self._open("owner.lock") as owner, self._open("server.lock") as server:
             if not _lock(owner):

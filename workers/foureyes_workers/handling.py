@@ -34,7 +34,7 @@ class Handling:
     notes: int = 0
     unconfirmed: list[asyncio.Future[workers_pb2.Ack]] = field(default_factory=list)
     """The notes that nobody has waited for. No result is reported unless they are on record."""
-    holds: int = 0
+    reservations: int = 0
     calls: int = 0
     """How many replies it is waiting for."""
     outbox: list[workers_pb2.Send] | None = None

@@ -60,17 +60,17 @@ class HostJournal:
 
     async def _get_permission(self, handling: Handling) -> None:
         """One that was slow to come, or that waited behind code that blocks, is asked for again."""
-        link, lease, is_held = self._inbox.link, handling.delivery.lease, False
+        link, lease, is_granted = self._inbox.link, handling.delivery.lease, False
         try:
             while True:
                 asked_at = time.monotonic()
                 await link.perform(workers_pb2.Operation(start_effect=lease))
                 if time.monotonic() - asked_at < wire.START_SECONDS:
                     return
-                is_held = True
+                is_granted = True
         except (FoureyesError, asyncio.CancelledError) as error:
             is_answered = isinstance(error, FoureyesError) and not error.retryable
-            if (is_held or not is_answered) and not handling.is_lost:
+            if (is_granted or not is_answered) and not handling.is_lost:
                 # It is sent ahead of the attempt's failure, and nobody waits for its answer.
                 returned = link.request(workers_pb2.Operation(return_start=lease))
                 returned.add_done_callback(lambda it: it.cancelled() or it.exception())
@@ -78,10 +78,10 @@ class HostJournal:
 
     async def reserve(self, step: Step, model: str, prompt_tokens: int, completion_tokens: int) -> int:
         handling = self._handling(step)
-        handling.holds += 1
+        handling.reservations += 1
         call = workers_pb2.Reserve(
             lease=_lease(step),
-            number=handling.holds,
+            number=handling.reservations,
             model=model,
             prompt_tokens=prompt_tokens,
             completion_tokens=completion_tokens,

@@ -49,7 +49,7 @@ class RecordedClient(ScopedClient):
         self._max_tokens = max_tokens
         self._default_limit = _DEFAULT_LIMIT
         self._extras: dict[str, Any] = {}
-        self._holds: dict[int, int | None] = {}
+        self._reservations: dict[int, int | None] = {}
         """By the identity of each call's messages, since an agent may make calls side by side."""
         self._usage = RequestUsage(prompt_tokens=0, completion_tokens=0)
         self.failure: FoureyesError | None = None
@@ -70,7 +70,7 @@ class RecordedClient(ScopedClient):
     async def _call(
         self, messages: Sequence[LLMMessage], arguments: Mapping[str, Any], limit: int
     ) -> CreateResult:
-        self._holds[id(messages)] = await self._reserve(messages, arguments, limit)
+        self._reservations[id(messages)] = await self._reserve(messages, arguments, limit)
         try:
             # The client's own timeout is for each read, which a server that drips bytes never trips.
             async with asyncio.timeout(self._timeout):
@@ -165,8 +165,8 @@ class RecordedClient(ScopedClient):
         for name in ("cached_tokens", "reasoning_tokens"):
             if count := _count(getattr(reply, name, None)):
                 facts[name] = count
-        if hold := self._holds.pop(id(messages), None):
-            facts["hold"] = hold
+        if reservation := self._reservations.pop(id(messages), None):
+            facts["hold"] = reservation
         await self._ctx.note(EventType.MODEL_CALLED, facts, payload)
 
     async def create(self, messages: Sequence[LLMMessage], **arguments: Any) -> CreateResult:
@@ -194,10 +194,10 @@ class RecordedClient(ScopedClient):
         if isinstance(self._client, ProviderClient) or arguments.get("tools"):
             messages.insert(after, SystemMessage(content=schema_rule(shape)))
         with_tools = {name: it for name, it in arguments.items() if name != "json_output"}
-        held = {name: it for name, it in with_tools.items() if name not in ("tools", "tool_choice")}
+        answer_only = {name: it for name, it in with_tools.items() if name not in ("tools", "tool_choice")}
         for name, it in output_arguments(self._client, output, shape).items():
-            held[name] = {**held.get(name, {}), **it} if isinstance(it, dict) else it
-        for each in [with_tools] * bool(arguments.get("tools")) + [held] * TRIES:
+            answer_only[name] = {**answer_only.get(name, {}), **it} if isinstance(it, dict) else it
+        for each in [with_tools] * bool(arguments.get("tools")) + [answer_only] * TRIES:
             verdict = await self.judged(messages, each, lambda text: output.model_validate_json(bare(text)))
             if verdict.reply and verdict.calls:
                 return verdict.reply

@@ -15,7 +15,7 @@ import typer
 from foureyes.errors import NotFound
 from foureyes.records import Record
 from foureyes.text.wording import counted
-from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.client_command import Invocation, client_command
 from foureyes_cli.output import terminal
 from foureyes_cli.output.feed import Cursor, feed
 from foureyes_cli.output.json_output import print_json
@@ -28,13 +28,13 @@ _LARGEST = 2**62
 
 @group.command()
 @client_command
-async def show(call: Call, run_id: Annotated[str, typer.Argument(metavar="RUN")]) -> None:
+async def show(cli: Invocation, run_id: Annotated[str, typer.Argument(metavar="RUN")]) -> None:
     """Show a run's records in order, each with its business data."""
-    is_erased = not call.json and (await call.client.get_run(run_id)).is_erased
+    is_erased = not cli.json and (await cli.client.get_run(run_id)).is_erased
     found = False
-    async for record in call.client.records(run_id):
+    async for record in cli.client.records(run_id):
         found = True
-        if call.json:
+        if cli.json:
             print_json(_document(record))
         else:
             print_record(record)
@@ -57,7 +57,7 @@ def _print_payload(record: Record, is_erased: bool) -> None:
 @group.command()
 @client_command
 async def tail(
-    call: Call,
+    cli: Invocation,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new records.")] = False,
     start: Annotated[
         int | None,
@@ -83,31 +83,31 @@ async def tail(
     """Show the tenant's whole log in order, or feed it to another system."""
 
     def take(record: Record) -> None:
-        if call.json:
+        if cli.json:
             print_json(_document(record))
         else:
             print_record(record)
 
     cursor = Cursor(cursor_file) if cursor_file else None
     if cursor:
-        start = await cursor.position(call.client) or start or 0
+        start = await cursor.position(cli.client) or start or 0
     end = None if start is None or limit is None else start + limit
     if start is None:
         start = 0
         if limit:
-            async for first in call.client.tail(-limit):
+            async for first in cli.client.tail(-limit):
                 start = first.position or 0
                 break
             end = None if follow else start + limit
-    send = partial(feed, call.client, start, end, follow=follow, cursor=cursor)
+    send = partial(feed, cli.client, start, end, follow=follow, cursor=cursor)
     if otlp is None:
-        await send(payloads=call.json, take=take, flush=_flush)
+        await send(payloads=cli.json, take=take, flush=_flush)
         return
     from foureyes_cli.output.otlp import Receiver
 
     async with Receiver(otlp, forever=follow) as receiver:
         await send(payloads=False, take=receiver.take, flush=receiver.flush)
-    if call.json:
+    if cli.json:
         print_json({"sent": receiver.sent})
     else:
         terminal.line(f"The receiver accepted {counted(receiver.sent, 'record')}.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes_cli.client_command import Call, Limit, client_command
+from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.inputs.requests import read_json
 from foureyes_cli.output import terminal
 from foureyes_cli.output.changes import print_pending
@@ -16,10 +16,10 @@ group = typer.Typer(help="See the steps and messages that were given up on, and 
 
 @group.command("list")
 @client_command
-async def list_dead_letters(call: Call, limit: Limit = None) -> None:
+async def list_dead_letters(cli: Invocation, limit: Limit = None) -> None:
     """List the dead letters, each with its last error."""
-    letters = await call.client.list_dead_letters(limit=limit)
-    if call.json:
+    letters = await cli.client.list_dead_letters(limit=limit)
+    if cli.json:
         print_json(letters)
         return
     terminal.table(
@@ -34,10 +34,10 @@ async def list_dead_letters(call: Call, limit: Limit = None) -> None:
 
 @group.command()
 @client_command
-async def redrive(call: Call, dead_letter_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+async def redrive(cli: Invocation, dead_letter_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Queue a dead letter again, with a fresh allowance of attempts."""
-    await call.client.redrive(dead_letter_id)
-    if call.json:
+    await cli.client.redrive(dead_letter_id)
+    if cli.json:
         print_json({"id": dead_letter_id, "redriven": True})
     else:
         terminal.line(f"{dead_letter_id} is queued again.")
@@ -46,7 +46,7 @@ async def redrive(call: Call, dead_letter_id: Annotated[str, typer.Argument(meta
 @group.command()
 @client_command
 async def settle(
-    call: Call,
+    cli: Invocation,
     step_id: Annotated[str, typer.Argument(metavar="ID")],
     applied: Annotated[bool, typer.Option("--applied/--not-applied", help="What the outside system shows.")],
     reason: Annotated[str, typer.Option(metavar="R", help="How you know. It is recorded.")],
@@ -58,8 +58,8 @@ async def settle(
     if applied != bool(output):
         raise WrongUsage("Pass --applied with the effect's result as --output, or --not-applied alone.")
     result = read_json(output, "--output") if applied else None
-    change = await call.client.settle(step_id, applied=applied, output=result, reason=reason)
-    if call.json:
+    change = await cli.client.settle(step_id, applied=applied, output=result, reason=reason)
+    if cli.json:
         print_json({"change": change})
     else:
-        print_pending(call, "The settlement", change, "operator")
+        print_pending(cli, "The settlement", change, "operator")

@@ -161,8 +161,8 @@ def _heading(text: str) -> None:
     terminal.line((text, "bold"))
 
 
-def _expect(holds: bool, otherwise: str) -> None:
-    if not holds:
+def _expect(is_so: bool, otherwise: str) -> None:
+    if not is_so:
         raise _untrue(otherwise)
 
 

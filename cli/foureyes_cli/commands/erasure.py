@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from foureyes.client.values import Change, Hold
-from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.client_command import Invocation, client_command
 from foureyes_cli.output import terminal
 from foureyes_cli.output.changes import print_pending
 from foureyes_cli.output.json_output import print_json
@@ -21,19 +21,17 @@ _Reason = Annotated[str, typer.Option(metavar="R", help="Why. It is kept, so lea
 
 
 @client_command
-async def erase(call: Call, reason: _Reason, reference: _Reference = "", run: _Run = "") -> None:
+async def erase(cli: Invocation, reason: _Reason, reference: _Reference = "", run: _Run = "") -> None:
     """Propose to erase the payloads and files of a data subject's runs. Every proof stays valid."""
-    _print_change(
-        call, "The erasure", await call.client.erase(reference=reference, run_id=run, reason=reason)
-    )
+    _print_change(cli, "The erasure", await cli.client.erase(reference=reference, run_id=run, reason=reason))
 
 
 @group.command()
 @client_command
-async def place(call: Call, reason: _Reason, reference: _Reference = "", run: _Run = "") -> None:
+async def place(cli: Invocation, reason: _Reason, reference: _Reference = "", run: _Run = "") -> None:
     """Hold a data subject's runs, one run or, with neither, all of the tenant's."""
-    hold = await call.client.place_hold(reference=reference, run_id=run, reason=reason)
-    if call.json:
+    hold = await cli.client.place_hold(reference=reference, run_id=run, reason=reason)
+    if cli.json:
         print_json(hold)
     else:
         _print_table([hold])
@@ -46,25 +44,25 @@ async def place(call: Call, reason: _Reason, reference: _Reference = "", run: _R
 
 @group.command("list")
 @client_command
-async def list_holds(call: Call) -> None:
+async def list_holds(cli: Invocation) -> None:
     """List the holds."""
-    (print_json if call.json else _print_table)(await call.client.list_holds())
+    (print_json if cli.json else _print_table)(await cli.client.list_holds())
 
 
 @group.command()
 @client_command
 async def release(
-    call: Call, hold_id: Annotated[str, typer.Argument(metavar="HOLD")], reason: _Reason
+    cli: Invocation, hold_id: Annotated[str, typer.Argument(metavar="HOLD")], reason: _Reason
 ) -> None:
     """Propose to release a hold."""
-    _print_change(call, "The release", await call.client.release_hold(hold_id, reason=reason))
+    _print_change(cli, "The release", await cli.client.release_hold(hold_id, reason=reason))
 
 
-def _print_change(call: Call, what: str, change: Change) -> None:
-    if call.json:
+def _print_change(cli: Invocation, what: str, change: Change) -> None:
+    if cli.json:
         print_json({"change": change})
     else:
-        print_pending(call, what, change)
+        print_pending(cli, what, change)
 
 
 def _print_table(holds: Sequence[Hold]) -> None:

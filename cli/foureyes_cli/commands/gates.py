@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from foureyes.client.values import Gate
-from foureyes_cli.client_command import Call, Limit, client_command
+from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.commands import runs
 from foureyes_cli.output import terminal
 from foureyes_cli.output.json_output import print_json
@@ -21,13 +21,13 @@ group = typer.Typer(help="See what waits for a person, and vote on it.")
 @group.command("list")
 @client_command
 async def list_gates(
-    call: Call,
+    cli: Invocation,
     run: Annotated[str, typer.Option("--run", metavar="RUN", help="Only this run's.")] = "",
     limit: Limit = None,
 ) -> None:
     """Show each open gate with its request, its whole plan and the votes so far."""
-    gates = await call.client.list_gates(run, limit=limit)
-    if call.json:
+    gates = await cli.client.list_gates(run, limit=limit)
+    if cli.json:
         print_json(gates)
         return
     if not gates:
@@ -38,7 +38,7 @@ async def list_gates(
             terminal.line((f"  {gate.objection}", "dim"))
             terminal.line()
             continue
-        vote = ["foureyes", "gates", "approve", gate.gate_id, "--digest", gate.digest, *call.options.words()]
+        vote = ["foureyes", "gates", "approve", gate.gate_id, "--digest", gate.digest, *cli.options.words()]
         terminal.line(("  To vote (or `reject`, or `request-changes`), with your reason:", "dim"))
         terminal.line(f"    {shlex.join(vote)} --reason ''")
         terminal.line()
@@ -71,13 +71,13 @@ def print_gate(gate: Gate) -> None:
 
 def _vote_command(choice: "Choice") -> Callable[..., None]:
     async def vote(
-        call: Call,
+        cli: Invocation,
         gate_id: Annotated[str, typer.Argument(metavar="GATE")],
         digest: Annotated[str, typer.Option(metavar="D", help="Of the plan that you read, in full.")],
         reason: Annotated[str, typer.Option(metavar="R", help="Why. It is kept with the vote.")],
     ) -> None:
-        run = await call.client.vote(gate_id, choice, digest=digest, reason=reason)
-        await runs.report_act(call, run, f"Your vote ({choice.replace('_', ' ')}) is recorded.")
+        run = await cli.client.vote(gate_id, choice, digest=digest, reason=reason)
+        await runs.report_act(cli, run, f"Your vote ({choice.replace('_', ' ')}) is recorded.")
 
     return client_command(vote)
 

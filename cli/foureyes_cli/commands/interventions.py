@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from foureyes.client.values import Halt, Receipt
-from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.client_command import Invocation, client_command
 from foureyes_cli.commands import runs
 from foureyes_cli.inputs.requests import read_json
 from foureyes_cli.output import terminal
@@ -30,69 +30,73 @@ _OUTCOMES = {
 
 @runs.group.command()
 @client_command
-async def cancel(call: Call, run_id: _Run, reason: _Reason) -> None:
+async def cancel(cli: Invocation, run_id: _Run, reason: _Reason) -> None:
     """Stop a run and all its steps. The receipt says what became of any effect that had started."""
-    receipt = await call.client.cancel(run_id, reason=reason)
+    receipt = await cli.client.cancel(run_id, reason=reason)
     if all(it != "unknown" for it in receipt.effects.values()):
-        await call.client.wait(run_id)
-    run = await call.client.get_run(run_id)
-    if call.json:
+        await cli.client.wait(run_id)
+    run = await cli.client.get_run(run_id)
+    if cli.json:
         print_json({**members(run), "receipt": receipt})
     else:
         _print_receipt(receipt, "The run is cancelled.")
         terminal.line()
-        runs.print_run(call, run)
+        runs.print_run(cli, run)
 
 
 @runs.group.command()
 @client_command
-async def pause(call: Call, run_id: _Run, reason: _Reason) -> None:
+async def pause(cli: Invocation, run_id: _Run, reason: _Reason) -> None:
     """Let a run's running steps finish, and start no other."""
-    await runs.report_act(call, await call.client.pause(run_id, reason=reason), "Your pause is recorded.")
+    await runs.report_act(cli, await cli.client.pause(run_id, reason=reason), "Your pause is recorded.")
 
 
 @runs.group.command()
 @client_command
-async def resume(call: Call, run_id: _Run, reason: _Reason) -> None:
+async def resume(cli: Invocation, run_id: _Run, reason: _Reason) -> None:
     """Let a paused run go on, whoever paused it."""
-    await runs.report_act(call, await call.client.resume(run_id, reason=reason), "Resumed. It had been:")
+    await runs.report_act(cli, await cli.client.resume(run_id, reason=reason), "Resumed. It had been:")
 
 
 @runs.group.command()
 @client_command
-async def rollback(call: Call, run_id: _Run, reason: _Reason) -> None:
+async def rollback(cli: Invocation, run_id: _Run, reason: _Reason) -> None:
     """Start a run that, once people approve it, undoes this one's effects. It prints that run."""
-    await runs.report(call, (await call.client.roll_back(run_id, reason=reason)).run_id, wait=False)
+    await runs.report(cli, (await cli.client.roll_back(run_id, reason=reason)).run_id, wait=False)
 
 
 @runs.group.command()
 @client_command
 async def override(
-    call: Call,
+    cli: Invocation,
     step_id: Annotated[str, typer.Argument(metavar="STEP", help="Its id, as `dead-letters list` shows it.")],
     output: Annotated[str, typer.Option(metavar="JSON", help="Its result. @FILE reads a file.")],
     reason: _Reason,
 ) -> None:
     """Propose the result of a blocked step. A second operator must agree."""
-    change = await call.client.override(step_id, read_json(output, "--output"), reason=reason)
-    if call.json:
+    change = await cli.client.override(step_id, read_json(output, "--output"), reason=reason)
+    if cli.json:
         print_json({"change": change})
     else:
-        print_pending(call, "The override", change, "operator")
+        print_pending(cli, "The override", change, "operator")
 
 
 @client_command
 async def halt(
-    call: Call, reason: _Reason, workflow: _Workflow = "", skill: _Skill = "", everything: _Everything = False
+    cli: Invocation,
+    reason: _Reason,
+    workflow: _Workflow = "",
+    skill: _Skill = "",
+    everything: _Everything = False,
 ) -> None:
     """The kill switch: stop your tenant's steps and effects. Submits and votes are still taken, and wait."""
-    _check_scope(call, everything)
-    receipt = await call.client.halt(reason=reason, workflow=workflow, skill=skill, everything=everything)
-    if call.json:
+    _check_scope(cli, everything)
+    receipt = await cli.client.halt(reason=reason, workflow=workflow, skill=skill, everything=everything)
+    if cli.json:
         print_json(receipt)
     else:
         scope = [*["--workflow", workflow] * bool(workflow), *["--skill", skill] * bool(skill)]
-        lift = ["foureyes", "unhalt", *scope, *["--everything"] * everything, *call.options.words()]
+        lift = ["foureyes", "unhalt", *scope, *["--everything"] * everything, *cli.options.words()]
         _print_receipt(receipt, ("Halted.", "bold red"))
         terminal.line("Nothing in its scope starts until:")
         terminal.line(f"  {shlex.join(lift)} --reason ''")
@@ -100,33 +104,37 @@ async def halt(
 
 @client_command
 async def unhalt(
-    call: Call, reason: _Reason, workflow: _Workflow = "", skill: _Skill = "", everything: _Everything = False
+    cli: Invocation,
+    reason: _Reason,
+    workflow: _Workflow = "",
+    skill: _Skill = "",
+    everything: _Everything = False,
 ) -> None:
     """Lift the halt that has this scope. It lists who had set it and why, and the halts that remain."""
-    _check_scope(call, everything)
-    left = await call.client.unhalt(reason=reason, workflow=workflow, skill=skill, everything=everything)
-    if call.json:
+    _check_scope(cli, everything)
+    left = await cli.client.unhalt(reason=reason, workflow=workflow, skill=skill, everything=everything)
+    if cli.json:
         if not left.lifted:
             terminal.note("Nothing changed. There was no halt to lift.")
     elif left.lifted:
         terminal.line("The halt is lifted. It had been set by:")
-        _print_halts(call, left.lifted)
+        _print_halts(cli, left.lifted)
         terminal.line()
         if left:
             terminal.line("These are still on:")
     else:
         terminal.line(terminal.nothing_changed("There was no halt to lift."))
-    _print_halts(call, left)
+    _print_halts(cli, left)
 
 
 @client_command
-async def halts(call: Call) -> None:
+async def halts(cli: Invocation) -> None:
     """List the halts that are on."""
-    _print_halts(call, await call.client.list_halts())
+    _print_halts(cli, await cli.client.list_halts())
 
 
-def _check_scope(call: Call, everything: bool) -> None:
-    if everything and call.options.tenants:
+def _check_scope(cli: Invocation, everything: bool) -> None:
+    if everything and cli.options.tenants:
         raise WrongUsage("Pass --everything or --tenant, not both.")
 
 
@@ -139,8 +147,8 @@ def _print_receipt(receipt: Receipt, done: terminal.Span) -> None:
         terminal.line(f"  The effect {step} {_OUTCOMES[outcome]}.")
 
 
-def _print_halts(call: Call, listed: Sequence[Halt]) -> None:
-    if call.json:
+def _print_halts(cli: Invocation, listed: Sequence[Halt]) -> None:
+    if cli.json:
         print_json(listed)
         return
     terminal.table(

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from foureyes.client.values import Key
-from foureyes_cli.client_command import Call, client_command, several_tenant_command
+from foureyes_cli.client_command import Invocation, client_command, several_tenant_command
 from foureyes_cli.output import terminal
 from foureyes_cli.output.changes import print_pending
 from foureyes_cli.output.json_output import members, print_json
@@ -29,7 +29,7 @@ _ROLES = "maker, checker, operator, auditor, admin, runtime or worker:ROLE"
 @group.command()
 @several_tenant_command
 async def create(
-    call: Call,
+    cli: Invocation,
     principal: Annotated[str, typer.Argument(metavar="PRINCIPAL", help="Whose it is, such as acme/alice.")],
     roles: Annotated[list[str], typer.Option("--role", metavar="ROLE", help=f"{_ROLES}. Repeatable.")],
     groups: Annotated[
@@ -45,39 +45,37 @@ async def create(
     token_file: _TokenFile = None,
 ) -> None:
     """Create a key for each --tenant at once. Its token is given this one time."""
-    life, tenants = timedelta(days=days) if days else None, call.options.tenants or ()
+    life, tenants = timedelta(days=days) if days else None, cli.options.tenants or ()
     create = partial(
-        call.client.create_key, groups=groups or (), tenants=tenants, confined=confined, life=life
+        cli.client.create_key, groups=groups or (), tenants=tenants, confined=confined, life=life
     )
-    await _hand_over(call, partial(create, principal, roles), token_file)
+    await _hand_over(cli, partial(create, principal, roles), token_file)
 
 
 @group.command()
 @client_command
 async def rotate(
-    call: Call,
+    cli: Invocation,
     grace_minutes: Annotated[
         int, typer.Option(min=0, max=1440, metavar="N", help="How long the old one lasts.")
     ] = 0,
     token_file: _TokenFile = None,
 ) -> None:
     """Give your own key a new token, with the same scope and end."""
-    await _hand_over(
-        call, partial(call.client.rotate_key, grace=timedelta(minutes=grace_minutes)), token_file
-    )
-    if call.options.identity:
+    await _hand_over(cli, partial(cli.client.rotate_key, grace=timedelta(minutes=grace_minutes)), token_file)
+    if cli.options.identity:
         terminal.note(
-            f"--as {call.options.identity} still gives the old token. Put the new one in FOUREYES_TOKEN."
+            f"--as {cli.options.identity} still gives the old token. Put the new one in FOUREYES_TOKEN."
         )
 
 
-async def _hand_over(call: Call, make: Callable[[], Awaitable[Key]], token_file: Path | None) -> None:
+async def _hand_over(cli: Invocation, make: Callable[[], Awaitable[Key]], token_file: Path | None) -> None:
     with new_token_file(token_file) if token_file else nullcontext() as file:
         key = await make()
         if file:
             print(key.token, file=file)
             key = replace(key, token=None)
-    if call.json:
+    if cli.json:
         print_json(key)
         return
     _print_table([key])
@@ -87,16 +85,16 @@ async def _hand_over(call: Call, make: Callable[[], Awaitable[Key]], token_file:
     else:
         terminal.line(f"Its token is in {token_file}.")
     if key.change:
-        print_pending(call, "The key", key.change)
+        print_pending(cli, "The key", key.change)
 
 
 @group.command("list")
 @client_command
-async def list_keys(call: Call) -> None:
+async def list_keys(cli: Invocation) -> None:
     """List the keys of your tenants, without their tokens."""
-    wanted = set(call.options.tenants or ())
-    keys = [key for key in await call.client.list_keys() if wanted <= set(key.tenants)]
-    if call.json:
+    wanted = set(cli.options.tenants or ())
+    keys = [key for key in await cli.client.list_keys() if wanted <= set(key.tenants)]
+    if cli.json:
         print_json([members(key, without=["token", "change"]) for key in keys])
     else:
         _print_table(keys)
@@ -104,12 +102,12 @@ async def list_keys(call: Call) -> None:
 
 @group.command()
 @client_command
-async def revoke(call: Call, key_id: Annotated[str, typer.Argument(metavar="KEY_ID")]) -> None:
+async def revoke(cli: Invocation, key_id: Annotated[str, typer.Argument(metavar="KEY_ID")]) -> None:
     """Revoke a key, for good."""
-    since = next((it.revoked_at for it in await call.client.list_keys() if it.key_id == key_id), None)
-    await call.client.revoke_key(key_id)
+    since = next((it.revoked_at for it in await cli.client.list_keys() if it.key_id == key_id), None)
+    await cli.client.revoke_key(key_id)
     unchanged = since and f"The key {key_id} had been revoked already, at {terminal.when(since)}."
-    if call.json:
+    if cli.json:
         print_json({"key_id": key_id, "revoked": True, "unchanged": unchanged})
     elif unchanged:
         terminal.line(terminal.nothing_changed(unchanged))
@@ -118,27 +116,27 @@ async def revoke(call: Call, key_id: Annotated[str, typer.Argument(metavar="KEY_
 
 
 @client_command
-async def whoami(call: Call) -> None:
+async def whoami(cli: Invocation) -> None:
     """Show whose key this is, and what it may do."""
-    key = await call.client.whoami()
-    if call.json:
+    key = await cli.client.whoami()
+    if cli.json:
         print_json(members(key, without=["token", "change"]))
     else:
         _print_table([key])
 
 
 @client_command
-async def env(call: Call) -> None:
+async def env(cli: Invocation) -> None:
     """Print the variables that make a program use this host and key."""
     from foureyes.net import wire
 
-    address, token = call.options.credentials()
-    await call.client.whoami()
+    address, token = cli.options.credentials()
+    await cli.client.whoami()
     variables = {
         "FOUREYES_ADDRESS": wire.resolve_address(address),
         "FOUREYES_TOKEN": wire.resolve_token(token),
     }
-    if call.json:
+    if cli.json:
         print_json(variables)
     else:
         print(*(f"{name}={shlex.quote(value)}" for name, value in variables.items()), sep="\n")

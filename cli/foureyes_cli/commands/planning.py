@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.client_command import Invocation, client_command
 from foureyes_cli.commands import runs
 from foureyes_cli.inputs.requests import FileOptions, InputOption, structured_request
 from foureyes_cli.output import terminal
@@ -19,7 +19,7 @@ skills_group = typer.Typer(help="See what a tenant's workers can do.")
 
 @client_command
 async def plan(
-    call: Call,
+    cli: Invocation,
     goal: Annotated[str, typer.Argument(metavar="GOAL")],
     document: InputOption = None,
     files: FileOptions = None,
@@ -29,16 +29,16 @@ async def plan(
     ] = True,
 ) -> None:
     """Have a model draft a workflow for a goal. It runs once a person approves it."""
-    request = await structured_request(call, document, files) if document or files else None
-    await runs.report(call, (await call.client.plan(goal, input=request, key=key)).run_id, wait=wait)
+    request = await structured_request(cli, document, files) if document or files else None
+    await runs.report(cli, (await cli.client.plan(goal, input=request, key=key)).run_id, wait=wait)
 
 
 @skills_group.command("list")
 @client_command
-async def list_skills(call: Call) -> None:
+async def list_skills(cli: Invocation) -> None:
     """List the skills that workers have advertised."""
-    skills = await call.client.list_skills()
-    if call.json:
+    skills = await cli.client.list_skills()
+    if cli.json:
         return print_json(skills)
     return terminal.table(
         ["ROLE", "SKILL", "VERSION", "DOES"],
@@ -49,26 +49,26 @@ async def list_skills(call: Call) -> None:
 
 @rules_group.command("show")
 @client_command
-async def show_rules(call: Call) -> None:
+async def show_rules(cli: Invocation) -> None:
     """Show the rules, with their defaults."""
-    (print_json if call.json else terminal.outline)(await call.client.get_rules())
+    (print_json if cli.json else terminal.outline)(await cli.client.get_rules())
 
 
 @rules_group.command("set")
 @client_command
 async def set_rules(
-    call: Call, file: Annotated[Path, typer.Argument(metavar="FILE", help="YAML or JSON.")]
+    cli: Invocation, file: Annotated[Path, typer.Argument(metavar="FILE", help="YAML or JSON.")]
 ) -> None:
     """Propose to replace the sections of the rules that a file has."""
     from foureyes.workflow.files import read_yaml
 
     rules = read_yaml(file)
-    change = await call.client.set_rules(rules)
-    await warn_of_gated(call.client, rules.get("planning", {}).get("gated", ()))
-    await warn_of_limits(call.client, rules.get("limits", {}))
-    if call.json:
+    change = await cli.client.set_rules(rules)
+    await warn_of_gated(cli.client, rules.get("planning", {}).get("gated", ()))
+    await warn_of_limits(cli.client, rules.get("limits", {}))
+    if cli.json:
         print_json({"change": change})
     elif change:
-        print_pending(call, "The change", change)
+        print_pending(cli, "The change", change)
     else:
         terminal.line("The rules are so already.")

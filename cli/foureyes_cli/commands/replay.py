@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from foureyes_cli.client_command import Call, CommonOptions, client_command, or_offline
+from foureyes_cli.client_command import CommonOptions, Invocation, client_command, or_offline
 from foureyes_cli.output import terminal
 from foureyes_cli.output.json_output import print_json
 
@@ -29,7 +29,7 @@ def _replay_from_bundle(options: CommonOptions, run_id: str, until: int | None, 
 @or_offline(_replay_from_bundle)
 @client_command
 async def replay(
-    call: Call,
+    cli: Invocation,
     run_id: Annotated[str, typer.Argument(metavar="RUN")],
     until: Annotated[
         int | None, typer.Option("--at", min=1, metavar="SEQ", help="Show the state as of this record.")
@@ -39,7 +39,7 @@ async def replay(
     ] = None,
 ) -> None:
     """Put a run's recorded inputs through the engine again, with no model call and no effect."""
-    _print_replay(call.json, await call.client.replay(run_id, until=until))
+    _print_replay(cli.json, await cli.client.replay(run_id, until=until))
 
 
 def _print_replay(json: bool, replay: "Replay") -> None:
@@ -71,15 +71,15 @@ def _explain_from_bundle(options: CommonOptions, run_id: str, bundle: Path | Non
 @or_offline(_explain_from_bundle)
 @client_command
 async def explain(
-    call: Call,
+    cli: Invocation,
     run_id: Annotated[str, typer.Argument(metavar="RUN")],
     bundle: Annotated[
         Path | None, typer.Option(metavar="FILE.zip", help="From a bundle, with no host. Verify it first.")
     ] = None,
 ) -> None:
     """Tell in plain sentences what was asked, seen, decided and approved. An auditor is told the most."""
-    is_auditor = "auditor" in (await call.client.whoami()).roles
-    _print_sentences(call.json, await call.client.explain(run_id, brief=not is_auditor))
+    is_auditor = "auditor" in (await cli.client.whoami()).roles
+    _print_sentences(cli.json, await cli.client.explain(run_id, brief=not is_auditor))
 
 
 def _print_sentences(json: bool, sentences: list["Sentence"]) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from foureyes.client import sealing
-from foureyes_cli.client_command import Call, Json, client_command
+from foureyes_cli.client_command import Invocation, Json, client_command
 from foureyes_cli.inputs.note_files import read_note
 from foureyes_cli.output import terminal
 from foureyes_cli.output.json_output import members, print_json
@@ -41,7 +41,7 @@ def restored(
 
 @client_command
 async def accept_break(
-    call: Call,
+    cli: Invocation,
     operator: Annotated[str, typer.Option(metavar="PRINCIPAL", help="Who may then resume sealing.")],
     reason: Annotated[
         str, typer.Option("--reason", metavar="TEXT", help="One line, which every later checkpoint carries.")
@@ -56,13 +56,13 @@ async def accept_break(
 
     if not (witness_dir / witness.MEMORY).exists():
         raise WrongUsage(f"{witness_dir} is not the audit agent's folder: it has no {witness.MEMORY}.")
-    tenant, *others = call.options.tenants or (await call.client.whoami()).tenants
+    tenant, *others = cli.options.tenants or (await cli.client.whoami()).tenants
     if others:
         raise WrongUsage("This key has several tenants, so name one with --tenant.")
     with closing(witness.Witness(witness_dir)) as opened, replacing(output) as file:
-        note, gap, losses = await acceptance.accept_break(call.client, opened, tenant, operator, reason)
+        note, gap, losses = await acceptance.accept_break(cli.client, opened, tenant, operator, reason)
         file.write(note)
-    if call.json:
+    if cli.json:
         print_json({"path": str(output), **members(gap), "losses": [it._asdict() for it in losses]})
         return
     terminal.line("Every later bundle will say: ", (gap.account, "bold"))
@@ -73,13 +73,13 @@ async def accept_break(
 
 @client_command
 async def resume(
-    call: Call,
+    cli: Invocation,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="From `audit accept-break`.")],
     reason: Reason,
 ) -> None:
     """Have sealing go on past a break that the keeper of the audit agent's volume has accepted."""
-    log = await sealing.resume_log(call.client, read_note(file) or "", reason=reason)
-    if call.json:
+    log = await sealing.resume_log(cli.client, read_note(file) or "", reason=reason)
+    if cli.json:
         print_json(log)
     else:
         terminal.line(f"Sealing goes on, with the break in every checkpoint: {log.sealed:,} records so far.")

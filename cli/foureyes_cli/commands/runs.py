@@ -10,7 +10,7 @@ import typer
 
 from foureyes.client.values import Pause, Run, RunStep
 from foureyes.records import PLAN
-from foureyes_cli.client_command import Call, Limit, client_command
+from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.inputs import filters
 from foureyes_cli.output import terminal
 from foureyes_cli.output.json_output import members, print_json
@@ -34,7 +34,7 @@ class State(StrEnum):
 @group.command("list")
 @client_command
 async def list_runs(
-    call: Call,
+    cli: Invocation,
     workflow: filters.Workflow = "",
     state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
     stop_reason: filters.StopReason = "",
@@ -48,7 +48,7 @@ async def list_runs(
     limit: Limit = None,
 ) -> None:
     """List runs, newest first."""
-    runs = await call.client.list_runs(
+    runs = await cli.client.list_runs(
         workflow=workflow,
         state=state or "",
         stop_reason=stop_reason,
@@ -59,7 +59,7 @@ async def list_runs(
         before=before,
         limit=limit,
     )
-    if call.json:
+    if cli.json:
         print_json([members(run, without=_NOT_LISTED) for run in runs])
     else:
         print_table(runs)
@@ -68,7 +68,7 @@ async def list_runs(
 @group.command()
 @client_command
 async def show(
-    call: Call,
+    cli: Invocation,
     run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="The run's id.")] = None,
     key: Annotated[str | None, typer.Option(metavar="K", help="Find it by its request's key.")] = None,
     wait: Wait = False,
@@ -76,41 +76,41 @@ async def show(
     """Show a run with its input, output and steps."""
     if bool(run_id) == bool(key):
         raise WrongUsage("Name the run in one way: by its id, or with --key.")
-    run = await call.client.get_run(run_id, key=key)
+    run = await cli.client.get_run(run_id, key=key)
     if wait:
-        await report(call, run.run_id, wait=True)
+        await report(cli, run.run_id, wait=True)
     else:
-        print_run(call, run)
+        print_run(cli, run)
 
 
 @group.command()
 @client_command
-async def watch(call: Call, run_id: Annotated[str, typer.Argument(metavar="RUN")]) -> None:
+async def watch(cli: Invocation, run_id: Annotated[str, typer.Argument(metavar="RUN")]) -> None:
     """Follow a run's steps until it has finished. With --json, print only the finished run."""
     seen: set[RunStep] = set()
-    async for run in call.client.watch(run_id):
-        if call.json:
+    async for run in cli.client.watch(run_id):
+        if cli.json:
             continue
         for step in run.steps:
             if step not in seen:
                 seen.add(step)
                 detail = f"  round {step.round}" + (f", attempt {step.attempts}" if step.attempts else "")
                 terminal.line(f"{step.name:<16} ", terminal.state(step.state), (detail, "dim"))
-    if not call.json:
+    if not cli.json:
         terminal.line()
-    print_run(call, run)
+    print_run(cli, run)
 
 
-async def report_act(call: Call, answer: Run, done: str) -> None:
+async def report_act(cli: Invocation, answer: Run, done: str) -> None:
     """After a vote, a pause or a resume: what it changed, and then the run."""
-    run = await call.client.get_run(answer.run_id)
+    run = await cli.client.get_run(answer.run_id)
     lifted = answer.pauses if answer.state != "paused" else ()
-    if call.json:
+    if cli.json:
         return print_json({**members(run), "unchanged": answer.unchanged, "lifted": lifted})
     terminal.line(terminal.nothing_changed(answer.unchanged) if answer.unchanged else done)
     _print_pauses(lifted)
     terminal.line()
-    return print_run(call, run)
+    return print_run(cli, run)
 
 
 def print_warnings(warnings: Sequence[str]) -> None:
@@ -123,10 +123,10 @@ def _print_pauses(pauses: Sequence[Pause]) -> None:
         terminal.outline({f"paused by {it.paused_by} at {terminal.when(it.paused_at)}": it.reason}, indent=2)
 
 
-async def report(call: Call, run_id: str, *, wait: bool) -> None:
+async def report(cli: Invocation, run_id: str, *, wait: bool) -> None:
     if wait:
-        await call.client.wait(run_id)
-    print_run(call, await call.client.get_run(run_id))
+        await cli.client.wait(run_id)
+    print_run(cli, await cli.client.get_run(run_id))
 
 
 def print_table(runs: Sequence[Run], lines: Sequence[int] = ()) -> None:
@@ -164,8 +164,8 @@ def hint_at_masking(is_masked: bool) -> None:
         terminal.line(("  Personal data is masked. With the role unmask, add --unmask to see it.", "dim"))
 
 
-def print_run(call: Call, run: Run) -> None:
-    if call.json:
+def print_run(cli: Invocation, run: Run) -> None:
+    if cli.json:
         return print_json(run)
     ending = [": ", terminal.state(run.stop_reason)] if run.stop_reason else []
     terminal.line(("Run ", "bold"), (run.run_id, "bold"), "  ", terminal.state(run.state), *ending)
@@ -209,7 +209,7 @@ def print_run(call: Call, run: Run) -> None:
     if run.state in following:
         terminal.line()
         is_own = run.state in ("running", "waiting")
-        words = call.options.words() if is_own else replace(call.options, identity=None).words()
+        words = cli.options.words() if is_own else replace(cli.options, identity=None).words()
         command = shlex.join(["foureyes", *following[run.state], *words])
         terminal.line(("Next: " if is_own else "Next, as an operator: ", "dim"), command)
     return None

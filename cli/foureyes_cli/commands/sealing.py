@@ -7,7 +7,7 @@ import typer
 
 from foureyes.errors import FoureyesError
 from foureyes.text.wording import counted
-from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.client_command import Invocation, client_command
 from foureyes_cli.inputs.filters import End, Start, moment
 from foureyes_cli.inputs.note_files import read_note
 from foureyes_cli.output import terminal
@@ -16,7 +16,7 @@ from foureyes_cli.output.json_output import members, print_json
 
 @client_command
 async def export(
-    call: Call,
+    cli: Invocation,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.zip")],
     run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only this run.")] = None,
     start: Start = None,
@@ -28,20 +28,20 @@ async def export(
 ) -> None:
     """Write a bundle of the tenant's log, a period or a run, once its records are sealed."""
     period = moment(start, "--from"), moment(end, "--to")
-    count = await call.client.export(
+    count = await cli.client.export(
         output, run_id=run, since=period[0], until=period[1], payloads=payloads, extending=read_note(since)
     )
-    if call.json:
+    if cli.json:
         print_json({"path": str(output), "records": count})
     else:
         terminal.line(f"Wrote {counted(count, 'record')} to {output}. Check it with `foureyes verify`.")
 
 
 @client_command
-async def status(call: Call) -> None:
+async def status(cli: Invocation) -> None:
     """Show how far the log is sealed. It exits 1 if the audit agent refuses to sign."""
-    log = await call.client.get_log()
-    if call.json:
+    log = await cli.client.get_log()
+    if cli.json:
         print_json({**members(log), "lag": log.size - log.sealed})
     else:
         when = f", as of {terminal.when(log.sealed_at)}" if log.sealed_at else ""

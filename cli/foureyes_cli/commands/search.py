@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes_cli.client_command import Call, Limit, client_command
+from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.commands import audit
 from foureyes_cli.inputs import filters
 from foureyes_cli.inputs.filters import moment
@@ -14,7 +14,7 @@ from foureyes_cli.output.json_output import print_json
 
 @client_command
 async def search(
-    call: Call,
+    cli: Invocation,
     principal: Annotated[str, typer.Option(metavar="NAME", help="Only what this principal did.")] = "",
     event_type: Annotated[str, typer.Option(metavar="TYPE", help="Such as vote.refused.")] = "",
     workflow: filters.Workflow = "",
@@ -30,7 +30,7 @@ async def search(
 ) -> None:
     """Find records. They come in log order or, with a workflow, a stop reason or a reference, run by run."""
     count, run_id = 0, None
-    async for record in call.client.search(
+    async for record in cli.client.search(
         principal=principal,
         event_type=event_type,
         workflow=workflow,
@@ -41,7 +41,7 @@ async def search(
         start=position,
         before=before,
     ):
-        if call.json:
+        if cli.json:
             print_json({**record.fields, "position": record.position})
         else:
             if record.position is None and record.run_id != run_id:
@@ -50,5 +50,5 @@ async def search(
             audit.print_record(record)
         if (count := count + 1) == limit:
             return
-    if not (count or call.json):
+    if not (count or cli.json):
         terminal.line("There are no such records.")

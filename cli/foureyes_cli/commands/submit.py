@@ -13,7 +13,7 @@ from foureyes.client.values import Run
 from foureyes.errors import FoureyesError, Unavailable
 from foureyes.ids import new_id
 from foureyes.text.wording import counted
-from foureyes_cli.client_command import Call, client_command
+from foureyes_cli.client_command import Invocation, client_command
 from foureyes_cli.commands import runs
 from foureyes_cli.inputs.batch_file import Row, read_column
 from foureyes_cli.inputs.requests import FileOptions, InputOption, structured_request
@@ -28,7 +28,7 @@ _Item = TypeVar("_Item")
 
 @client_command
 async def submit(
-    call: Call,
+    cli: Invocation,
     workflow: Annotated[str, typer.Argument(metavar="WORKFLOW")],
     text: Annotated[str | None, typer.Argument(metavar="TEXT", help="The request, as text.")] = None,
     document: InputOption = None,
@@ -59,20 +59,20 @@ async def submit(
         found = read_column(batch, column, encoding)
         if found.skipped:
             terminal.note(f"Skipped {counted(found.skipped, 'line')} of text above the header of {batch}.")
-        await _submit_batch(call, workflow, found.rows, key or new_id(), wait)
+        await _submit_batch(cli, workflow, found.rows, key or new_id(), wait)
     else:
-        request = text if text is not None else await structured_request(call, document, files)
-        run = await call.client.submit(workflow, request, key=key or "", references=reference or ())
-        await runs.report(call, run.run_id, wait=wait)
+        request = text if text is not None else await structured_request(cli, document, files)
+        run = await cli.client.submit(workflow, request, key=key or "", references=reference or ())
+        await runs.report(cli, run.run_id, wait=wait)
 
 
-async def _submit_batch(call: Call, workflow: str, rows: Sequence[Row], key: str, wait: bool) -> None:
+async def _submit_batch(cli: Invocation, workflow: str, rows: Sequence[Row], key: str, wait: bool) -> None:
     try:
-        run_ids = await _start_runs(call, workflow, rows, key)
-        label, fetch = ("Waiting", call.client.wait) if wait else ("Reading", call.client.get_run)
+        run_ids = await _start_runs(cli, workflow, rows, key)
+        label, fetch = ("Waiting", cli.client.wait) if wait else ("Reading", cli.client.get_run)
         at_once = _WAITS_AT_ONCE if wait else _LOOKUPS_AT_ONCE
         started: list[Run] = []
-        with terminal.progress(label, len(rows), shown=not call.json) as count:
+        with terminal.progress(label, len(rows), shown=not cli.json) as count:
             for first in range(0, len(run_ids), at_once):
                 calls = (_tallied(fetch(run_id), count) for run_id in run_ids[first : first + at_once])
                 started += await asyncio.gather(*calls)
@@ -80,7 +80,7 @@ async def _submit_batch(call: Call, workflow: str, rows: Sequence[Row], key: str
         terminal.note(f"Rows already submitted keep running. Repeat with --key {key} to submit none twice.")
         raise
 
-    if call.json:
+    if cli.json:
         return print_json([members(run, without=("input", "steps")) for run in started])
     runs.print_table(started, [row.line for row in rows])
     outcomes = Counter(run.stop_reason or run.state for run in started)
@@ -91,13 +91,13 @@ async def _submit_batch(call: Call, workflow: str, rows: Sequence[Row], key: str
     )
 
 
-async def _start_runs(call: Call, workflow: str, rows: Sequence[Row], key: str) -> list[str]:
+async def _start_runs(cli: Invocation, workflow: str, rows: Sequence[Row], key: str) -> list[str]:
     run_ids: list[str] = []
-    with terminal.progress("Submitting", len(rows), shown=not call.json) as count:
+    with terminal.progress("Submitting", len(rows), shown=not cli.json) as count:
         for first in range(0, len(rows), limits.BATCH_ITEMS):
             part = rows[first : first + limits.BATCH_ITEMS]
             calls = (
-                _tallied(call.client.submit(workflow, row.text, key=f"{key}:{number}"), count)
+                _tallied(cli.client.submit(workflow, row.text, key=f"{key}:{number}"), count)
                 for number, row in enumerate(part, first + 1)
             )
             answers = await asyncio.gather(*calls, return_exceptions=True)

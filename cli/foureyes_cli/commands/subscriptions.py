@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes_cli.client_command import Call, Limit, client_command
+from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.output import terminal
 from foureyes_cli.output.json_output import print_json
 
@@ -13,10 +13,10 @@ group = typer.Typer(help="See who is subscribed to what, and remove subscription
 
 @group.command("list")
 @client_command
-async def list_subscriptions(call: Call, limit: Limit = None) -> None:
+async def list_subscriptions(cli: Invocation, limit: Limit = None) -> None:
     """List the subscriptions, each with its backlog."""
-    subscriptions = (await call.client.list_subscriptions())[:limit]
-    if call.json:
+    subscriptions = (await cli.client.list_subscriptions())[:limit]
+    if cli.json:
         print_json(subscriptions)
         return
     terminal.table(
@@ -38,10 +38,10 @@ async def list_subscriptions(call: Call, limit: Limit = None) -> None:
 
 @group.command()
 @client_command
-async def remove(call: Call, subscription_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+async def remove(cli: Invocation, subscription_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Remove a subscription. The events that wait on it become dead letters."""
-    abandoned = await call.client.remove_subscription(subscription_id)
-    if call.json:
+    abandoned = await cli.client.remove_subscription(subscription_id)
+    if cli.json:
         print_json({"id": subscription_id, "abandoned": abandoned})
     else:
         terminal.line(f"{subscription_id} is removed. Events that become dead letters: {abandoned:,}.")

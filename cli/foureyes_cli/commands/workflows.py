@@ -12,8 +12,8 @@ import typer
 from foureyes.client.values import PublishedWorkflow
 from foureyes.errors import InvalidInput, NotFound
 from foureyes_cli.client_command import (
-    Call,
     CommonOptions,
+    Invocation,
     Json,
     client_command,
     or_offline,
@@ -52,29 +52,29 @@ def validate(files: Files = None, app: AppModule = None, name: Only = None, json
 
 @group.command()
 @several_tenant_command
-async def publish(call: Call, files: Files = None, app: AppModule = None, name: Only = None) -> None:
+async def publish(cli: Invocation, files: Files = None, app: AppModule = None, name: Only = None) -> None:
     """Propose workflow files, or an app's workflows, as the versions for new runs, in each --tenant."""
     definitions = _load(files or [], app, name)
     proposed = []
-    for tenant in call.options.tenants or [""]:
+    for tenant in cli.options.tenants or [""]:
         for each in definitions:
-            client = call.client.for_tenant(tenant)
+            client = cli.client.for_tenant(tenant)
             change = await client.publish_workflow(each)
             await warn_of_steps(client, each, tenant)
             proposed.append({"name": each.name, "version": _version(each), "change": change})
-            if change and not call.json:
-                print_pending(call, f"Publishing {each.name}", change)
-            elif not call.json:
+            if change and not cli.json:
+                print_pending(cli, f"Publishing {each.name}", change)
+            elif not cli.json:
                 terminal.line(f"{each.name} is published at this version already.")
-    if call.json:
+    if cli.json:
         print_json(proposed)
 
 
 @group.command("list")
 @client_command
-async def list_workflows(call: Call) -> None:
+async def list_workflows(cli: Invocation) -> None:
     """List the published workflows."""
-    _print_list(call, await call.client.list_workflows())
+    _print_list(cli, await cli.client.list_workflows())
 
 
 def _show_unpublished(options: CommonOptions, name: str, app: str | None, mermaid: bool, yaml: bool) -> bool:
@@ -96,15 +96,15 @@ def _show_unpublished(options: CommonOptions, name: str, app: str | None, mermai
 @or_offline(_show_unpublished)
 @client_command
 async def show(
-    call: Call,
+    cli: Invocation,
     name: Annotated[str, typer.Argument(metavar="NAME|FILE")],
     app: AppModule = None,
     mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid flowchart.")] = False,
     yaml: Annotated[bool, typer.Option("--yaml", help="Print a file that has the same version.")] = False,
 ) -> None:
     """Show a published workflow, a file, or one of an app's workflows. --json and --yaml add its schemas."""
-    workflow = await call.client.get_workflow(name)
-    if call.json:
+    workflow = await cli.client.get_workflow(name)
+    if cli.json:
         print_json(workflow)
         return
     from foureyes.workflow.definition import Definition
@@ -194,8 +194,8 @@ def _print_definition(
     terminal.outline({**facts, "bounds": bounds, "nodes": nodes}, indent=2)
 
 
-def _print_list(call: Call, workflows: Sequence[PublishedWorkflow]) -> None:
-    if call.json:
+def _print_list(cli: Invocation, workflows: Sequence[PublishedWorkflow]) -> None:
+    if cli.json:
         print_json([members(workflow, without=["definition"]) for workflow in workflows])
         return
     terminal.table(

@@ -10,7 +10,7 @@ import typer
 
 from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
-from foureyes_cli.client_command import Call
+from foureyes_cli.client_command import Invocation
 from foureyes_cli.usage import WrongUsage
 
 InputOption = Annotated[
@@ -25,7 +25,7 @@ FileOptions = Annotated[
 ]
 
 
-async def structured_request(call: Call, document: str | None, files: Sequence[str] | None) -> Any:
+async def structured_request(cli: Invocation, document: str | None, files: Sequence[str] | None) -> Any:
     request = {} if document is None else read_json(document, "--input")
     paths: dict[str, list[Path]] = {}
     for option in files or ():
@@ -36,7 +36,7 @@ async def structured_request(call: Call, document: str | None, files: Sequence[s
             raise WrongUsage(f"With --file, --input must be a JSON object that has no field {name!r}.")
         paths.setdefault(name, []).append(Path(path).expanduser())
     for name, each in paths.items():
-        uploaded = [await call.client.upload(path) for path in each]
+        uploaded = [await cli.client.upload(path) for path in each]
         request[name] = uploaded if len(uploaded) > 1 else uploaded[0]
     return request
 

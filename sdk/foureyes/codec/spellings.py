@@ -15,7 +15,7 @@ from pydantic_core import core_schema
 
 Path = list[str | int]
 _WITH_FIELDS = ("model-fields", "dataclass-args", "typed-dict")
-_HOLD_SCHEMAS = frozenset(
+_SCHEMA_KEYS = frozenset(
     {"schema", "items_schema", "keys_schema", "values_schema", "extras_schema", "choices", "steps"}
     | {"definitions", "lax_schema", "strict_schema", "json_schema", "python_schema", "arguments_schema"}
 )
@@ -61,7 +61,7 @@ class Spellings:
             copy["config"] = {**config, "validate_by_alias": True}
         self.has_any |= kind == "any"
         self._maybe_any += kind in ("any", "definition-ref")
-        for key in _HOLD_SCHEMAS & part.keys():
+        for key in _SCHEMA_KEYS & part.keys():
             if kind == "tagged-union" and key == "choices":
                 copy[key] = {tag: self._copy(it, owner, config) for tag, it in part[key].items()}
                 self._unions.append(copy)

@@ -56,7 +56,7 @@ class ValueType:
         """Python data, with its fields under any of their keys. Raises `ValidationError`."""
         return self._reader.validate_python(value)
 
-    def holds(self, value: Any) -> bool:
+    def includes(self, value: Any) -> bool:
         """Whether it is of this type as it is, and not data from which one can be made."""
         try:
             return _is_equal(self.adapter.validate_python(value, strict=True), value)

@@ -15,7 +15,7 @@ _UNSECONDED = frozenset(["maker", "auditor", "runtime"])
 
 
 @dataclass
-class _Holding:
+class _Tenure:
     roles: list[str]
     groups: list[str]
     start: datetime
@@ -24,9 +24,9 @@ class _Holding:
 
 class Authority:
     def __init__(self) -> None:
-        self._keys: dict[str, _Holding] = {}
-        self._holdings: dict[str, list[_Holding]] = {}
-        self._sign_ins: dict[str, _Holding] = {}
+        self._keys: dict[str, _Tenure] = {}
+        self._tenures: dict[str, list[_Tenure]] = {}
+        self._sign_ins: dict[str, _Tenure] = {}
         self._limits: list[tuple[datetime, Any]] = []
         self._published: dict[str, datetime] = {}
         self._switches: list[tuple[datetime, frozenset[tuple[str | None, str | None]]]] = []
@@ -37,14 +37,14 @@ class Authority:
         match record["event_type"]:
             case EventType.KEY_CREATED:
                 end = datetime.fromisoformat(data["expires_at"]) if data["expires_at"] else _NEVER
-                self._keys[data["key"]] = self._hold(
-                    data["holder"], _Holding(data["roles"], data["groups"], at, end)
+                self._keys[data["key"]] = self._add(
+                    data["holder"], _Tenure(data["roles"], data["groups"], at, end)
                 )
                 if not _UNSECONDED.issuperset(data["roles"]):
                     _check_seconded(record)
             case EventType.KEY_ROTATED:
                 old = self._keys[data["replaces"]]
-                self._keys[data["key"]] = self._hold(data["holder"], replace(old, start=at))
+                self._keys[data["key"]] = self._add(data["holder"], replace(old, start=at))
                 old.end = min(old.end, datetime.fromisoformat(data["old_ends_at"]))
             case EventType.KEY_REVOKED:
                 self._keys[data["key"]].end = min(self._keys[data["key"]].end, at)
@@ -52,7 +52,7 @@ class Authority:
                 who = record["principal"]
                 if who in self._sign_ins:
                     self._sign_ins[who].end = at
-                self._sign_ins[who] = self._hold(who, _Holding(data["roles"], data["groups"], at, _NEVER))
+                self._sign_ins[who] = self._add(who, _Tenure(data["roles"], data["groups"], at, _NEVER))
             case EventType.WORKFLOW_PUBLISHED:
                 self._published.setdefault(data["version"], at)
                 _check_seconded(record)
@@ -65,9 +65,9 @@ class Authority:
                     (at, halted | scope if record["event_type"] == EventType.HALT_SET else halted - scope)
                 )
 
-    def _hold(self, principal: str, holding: _Holding) -> _Holding:
-        self._holdings.setdefault(principal, []).append(holding)
-        return holding
+    def _add(self, principal: str, tenure: _Tenure) -> _Tenure:
+        self._tenures.setdefault(principal, []).append(tenure)
+        return tenure
 
     def _halted(self, epoch: int) -> frozenset[tuple[str | None, str | None]]:
         return self._switches[epoch - 1][1] if epoch else frozenset()
@@ -78,14 +78,14 @@ class Authority:
     def groups_of(self, principal: str, at: datetime) -> set[str]:
         """Those in which a person could vote. An agent has none."""
         groups: set[str] = set()
-        for it in self._holdings.get(principal, ()):
+        for it in self._tenures.get(principal, ()):
             if it.start <= at and at - _LAG <= it.end:
                 groups.update(it.groups if "checker" in it.roles else ())
                 groups.update(f"role-{role}" for role in it.roles if role in ("admin", "operator"))
         return groups
 
-    def has_held(self, principal: str, role: str) -> bool:
-        return any(role in it.roles for it in self._holdings.get(principal, ()))
+    def has_had(self, principal: str, role: str) -> bool:
+        return any(role in it.roles for it in self._tenures.get(principal, ()))
 
     def limits_at(self, at: datetime) -> Iterator[Any]:
         """The rules' limits then, and any that were replaced a moment before."""

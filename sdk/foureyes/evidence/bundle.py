@@ -179,7 +179,7 @@ class Bundle:
             if mark in it.line
         ]
         if not records or (
-            self.manifest.scope == "period" and not any(map(self.manifest.period.holds, records))
+            self.manifest.scope == "period" and not any(map(self.manifest.period.includes, records))
         ):
             raise NotFound(f"The bundle has no run {run_id[:70]!r}.")
         try:

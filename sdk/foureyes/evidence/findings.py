@@ -20,9 +20,9 @@ class Breach(Exception):
         self.check, self.rule, self.text = check, rule, text
 
 
-def require(holds: object, rule: str, otherwise: str) -> None:
+def require(is_so: object, rule: str, otherwise: str) -> None:
     """Of a rule of the controls."""
-    if not holds:
+    if not is_so:
         raise Breach("controls", rule, otherwise)
 
 

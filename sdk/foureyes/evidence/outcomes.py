@@ -25,7 +25,7 @@ class OutcomeCheck:
             at, people = datetime.fromisoformat(record["ts"]), {who, *data.get("seconded_by", ())}
             operators = [it for it in people if "role-operator" in self._authority.groups_of(it, at)]
             require(
-                len(operators) > 1 or self._authority.has_held(who, f"worker:{role}"),
+                len(operators) > 1 or self._authority.has_had(who, f"worker:{role}"),
                 "four_eyes",
                 f"{who} settled an outcome, and is neither its worker nor one of two operators",
             )

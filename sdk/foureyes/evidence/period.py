@@ -30,7 +30,7 @@ class Period(NamedTuple):
     def is_before(self, record: Record) -> bool:
         return bool(self.until and (at := _time(record)) and at >= self.until)
 
-    def holds(self, record: Record) -> bool:
+    def includes(self, record: Record) -> bool:
         """A record whose time cannot be read counts as inside, so that it is exported and checked."""
         return not (self.is_after(record) or self.is_before(record))
 
@@ -43,12 +43,12 @@ class Edges:
         self._runs_inside: set[str | None] = set()
 
     def add(self, record: Record) -> None:
-        if self._period.holds(record):
+        if self._period.includes(record):
             self._runs_inside.add(_run(record))
 
     def __contains__(self, record: Record) -> bool:
         run_id = _run(record)
-        return run_id not in self._runs_inside if run_id else not self._period.holds(record)
+        return run_id not in self._runs_inside if run_id else not self._period.includes(record)
 
 
 def _time(record: Record) -> datetime | None:

@@ -15,8 +15,8 @@ from foureyes.records import MALFORMED, Record, line_hash
 _Note = TypeVar("_Note")
 
 
-def _require(holds: object, check: Check, rule: str, otherwise: str) -> None:
-    if not holds:
+def _require(is_so: object, check: Check, rule: str, otherwise: str) -> None:
+    if not is_so:
         raise Breach(check, rule, otherwise)
 
 

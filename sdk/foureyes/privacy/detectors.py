@@ -154,7 +154,7 @@ def mask_text(text: str, spared: Collection[str] = ()) -> str:
         return MASKED
 
 
-def may_hold(text: bytes) -> bool:
+def may_contain(text: bytes) -> bool:
     """A quick look at UTF-8. Where it says no, `mask_text` would change nothing."""
     return not text.isascii() or bool(_needed(text))
 

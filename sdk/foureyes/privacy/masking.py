@@ -8,7 +8,14 @@ from typing import Any
 
 import orjson
 
-from foureyes.privacy.detectors import MASKED, SECRET_NAME, Detectors, TooManyCandidates, mask_text, may_hold
+from foureyes.privacy.detectors import (
+    MASKED,
+    SECRET_NAME,
+    Detectors,
+    TooManyCandidates,
+    mask_text,
+    may_contain,
+)
 
 MARK = "x-sensitive"
 EVERYTHING = "*"
@@ -98,7 +105,7 @@ def mask(body: bytes, names: Collection[str] = (), spared: Collection[str] = ())
     """
     if EVERYTHING in names:
         return MASKED_JSON
-    if not (b"\\" in body or may_hold(body) or any(f'"{name}"'.encode() in body for name in names)):
+    if not (b"\\" in body or may_contain(body) or any(f'"{name}"'.encode() in body for name in names)):
         return None
     try:
         orjson.loads(body)

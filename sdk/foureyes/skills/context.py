@@ -278,7 +278,7 @@ def _input_for(skill: Skill, input: Any) -> bytes:
     """A value of the type that the skill takes must arrive equal. Any other is left for it to read."""
     what = "spawned step's input"
     kind = next(iter(skill.takes.values()), None)
-    if kind is None or not kind.holds(input):
+    if kind is None or not kind.includes(input):
         return dump(input, what)
     try:
         return check_size(kind.write(input), what)

@@ -33,7 +33,7 @@ class Size(NamedTuple):
     """At least as large as each of its items, keys and values."""
 
     @classmethod
-    def holding(cls, members: Collection["Size"]) -> "Size":
+    def containing(cls, members: Collection["Size"]) -> "Size":
         return cls(VALUE + sum(it.weight for it in members), len(members), _largest(members))
 
 
@@ -142,7 +142,7 @@ def _call(function: str, arguments: list[_Estimate], pattern: int) -> _Estimate:
             case "_?_:_" | "dyn":
                 return cost, _largest(given) or SCALAR
             case "[]":
-                return cost + weight, Size.holding(given)
+                return cost + weight, Size.containing(given)
             case "_+_" | "string" | "bytes":
                 members = _largest(it.member for it in given)
                 return cost + weight, Size(weight + 3 * VALUE, sum(it.length for it in given), members)

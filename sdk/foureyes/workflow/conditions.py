@@ -26,7 +26,7 @@ _TOO_COSTLY = f"would take the cost of conditions past the limit of {limits.COND
 _TURNS = 10_000
 """The library's own bound on the turns of all its macros, which cannot be set."""
 _READING = 150
-_AMOUNT = Size.holding([Size(VALUE + 3), SCALAR])
+_AMOUNT = Size.containing([Size(VALUE + 3), SCALAR])
 
 
 def condition_budget() -> Budget:
@@ -161,7 +161,7 @@ def _for_cel(value: Any, budget: Budget) -> tuple[Any, Size]:
     members = value if isinstance(value, list) else [*value, *value.values()]
     budget.spend(_READING * (len(members) + 3))
     read = [_for_cel(it, budget) for it in members]
-    items, size = [it for it, _ in read], Size.holding([it for _, it in read])
+    items, size = [it for it, _ in read], Size.containing([it for _, it in read])
     if isinstance(value, list):
         return items, size
     return dict(zip(items[: len(value)], items[len(value) :], strict=True)), size
