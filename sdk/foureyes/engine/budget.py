@@ -60,9 +60,8 @@ def spend(walk: Walk, event: Spent) -> None:
 
 
 def lapse_attempt(walk: Walk, event: Lapsed) -> None:
-    if not any(
-        key.startswith(f"{event.name}.") for key in walk.progress.unsettled
-    ):  # a lookup reserves nothing
+    is_lookup = any(key.startswith(f"{event.name}.") for key in walk.progress.unsettled)
+    if not is_lookup:
         walk.put(lapse(walk, walk.work_in(event.name, "queued")))
 
 

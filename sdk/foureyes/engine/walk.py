@@ -34,7 +34,7 @@ class Ending(Exception):
         self.stop_reason, self.detail, self.output = stop_reason, detail, output
 
 
-class Kind(ABC, Generic[_Node]):
+class NodeKind(ABC, Generic[_Node]):
     """What routing asks of a kind of node. The kind's own events finish its steps, with `routing.leave`."""
 
     @abstractmethod
@@ -50,7 +50,7 @@ class Walk:
     """It never alters the state that it was given."""
 
     def __init__(
-        self, graph: Graph, kinds: Mapping[type, Kind[Any]], run: RunState, known: Known, now: datetime
+        self, graph: Graph, kinds: Mapping[type, NodeKind[Any]], run: RunState, known: Known, now: datetime
     ) -> None:
         self.graph = graph
         self.run = run

@@ -55,9 +55,8 @@ class Shape:
             if len(targets) == 1 and _starts_at_once(nodes[targets[0]])
         }
         # An edge out of a loop waits until the loop is over. If that is a plain chain, its last node ends it.
-        chains = {
-            ring for ring in {*self.rings.values()} if sum(only_way.get(it) not in ring for it in ring) == 1
-        }
+        rings = set(self.rings.values())
+        chains = {ring for ring in rings if sum(only_way.get(it) not in ring for it in ring) == 1}
         self.straight_on = {
             source: target
             for source, target in only_way.items()

@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from foureyes.engine.kinds.effect import Effect
-from foureyes.engine.kinds.gate import Gate
-from foureyes.engine.kinds.review import Review
-from foureyes.engine.kinds.work import Work
-from foureyes.engine.walk import Kind
+from foureyes.engine.kinds.effect import EffectKind
+from foureyes.engine.kinds.gate import GateKind
+from foureyes.engine.kinds.review import ReviewKind
+from foureyes.engine.kinds.work import WorkKind
+from foureyes.engine.walk import NodeKind
 from foureyes.workflow.definition import ChildNode, EffectNode, GateNode, ReviewNode, StepNode
 
-WORK: dict[type, Work[Any]] = {
-    StepNode: Work(),
-    ChildNode: Work(),
-    ReviewNode: Review(),
-    EffectNode: Effect(),
+WORK: dict[type, WorkKind[Any]] = {
+    StepNode: WorkKind(),
+    ChildNode: WorkKind(),
+    ReviewNode: ReviewKind(),
+    EffectNode: EffectKind(),
 }
 """Those that workers run."""
 
-KINDS: dict[type, Kind[Any]] = {**WORK, GateNode: Gate()}
+KINDS: dict[type, NodeKind[Any]] = {**WORK, GateNode: GateKind()}
 """An ending never starts, so it is not here."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from foureyes.engine import budget, ending, events, settling
-from foureyes.engine.kinds.work import Work
+from foureyes.engine.kinds.work import WorkKind
 from foureyes.engine.state import StepState
 from foureyes.engine.walk import Ending, Walk
 from foureyes.errors import Conflict
@@ -11,7 +11,7 @@ from foureyes.records import EventType
 from foureyes.workflow.definition import EffectNode
 
 
-class Effect(Work[EffectNode]):
+class EffectKind(WorkKind[EffectNode]):
     def use_approval(self, walk: Walk, node: EffectNode) -> str:
         approval = walk.finished(node.gate)
         gate = approval.gate if approval else None

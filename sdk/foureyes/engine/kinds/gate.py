@@ -4,14 +4,14 @@ from typing import Any
 
 from foureyes.engine.eligibility import amounts_in, field_of, is_within
 from foureyes.engine.state import GateOutcome, GateState, StepState
-from foureyes.engine.walk import Kind, Walk
+from foureyes.engine.walk import NodeKind, Walk
 from foureyes.money import Money
 from foureyes.records import Entry, EventType
 from foureyes.workflow.conditions import as_money
 from foureyes.workflow.definition import SUBJECT, GateNode, Tier, TierTable
 
 
-class Gate(Kind[GateNode]):
+class GateKind(NodeKind[GateNode]):
     def start(self, walk: Walk, node: GateNode, reason: str, feedback: str | None) -> str | None:
         digest = walk.subject_of(node.name, node.subject)
         seats, grounds = _seats(walk, node, digest)

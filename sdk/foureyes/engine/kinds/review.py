@@ -4,14 +4,14 @@ from typing import Any
 
 from foureyes.engine import routing
 from foureyes.engine.events import Completed
-from foureyes.engine.kinds.work import Work
+from foureyes.engine.kinds.work import WorkKind
 from foureyes.engine.state import StepState
 from foureyes.engine.walk import Ending, Walk
 from foureyes.errors import Conflict
 from foureyes.workflow.definition import ReviewNode
 
 
-class Review(Work[ReviewNode]):
+class ReviewKind(WorkKind[ReviewNode]):
     def start(self, walk: Walk, node: ReviewNode, reason: str, feedback: str | None) -> None:
         walk.subject_of(node.name, node.subject)
         super().start(walk, node, reason, feedback)

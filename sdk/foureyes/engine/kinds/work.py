@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from foureyes.engine import budget, growth, scheduling
 from foureyes.engine.events import Completed
 from foureyes.engine.state import Assignment, StepState
-from foureyes.engine.walk import Kind, Walk
+from foureyes.engine.walk import NodeKind, Walk
 from foureyes.ids import StepId
 from foureyes.records import Entry, EventType
 from foureyes.workflow.definition import StaticWork
@@ -13,7 +13,7 @@ from foureyes.workflow.definition import StaticWork
 _Node = TypeVar("_Node", bound=StaticWork)
 
 
-class Work(Kind[_Node]):
+class WorkKind(NodeKind[_Node]):
     """A spawned step is started by its parent, and is otherwise the same."""
 
     def start(self, walk: Walk, node: _Node, reason: str, feedback: str | None) -> None:
