@@ -152,7 +152,7 @@ class Core:
         for id, run in batch.runs.live.items():
             if self.run_watches.cares(id, under_way=run.state.state == "running"):
                 self._tell_watchers(batch, run)
-            if run.state.progress.ending and run.state.progress.alarm:
+            if run.state.progress.ending and run.state.progress.timer:
                 self._sweeper.hurry()
         for id, sent in batch.sends.changed.items():
             if self.reply_watches.cares(id, under_way=sent.reply is None):

@@ -20,7 +20,7 @@ _HANDOVER_SECONDS = 1.0  # After a kill -9, the guard holds the lock until it ha
 
 
 @contextmanager
-def hold(folder: Path) -> Iterator[int]:
+def locked(folder: Path) -> Iterator[int]:
     """Make the folder ready, and give the descriptor of its lock."""
     if not folder.exists():
         folder.mkdir(parents=True, exist_ok=True)

@@ -161,7 +161,7 @@ class DevStack:
         self.folder = self._kept or Path(
             undo.enter_context(tempfile.TemporaryDirectory(prefix="foureyes-dev-"))
         )
-        lock = undo.enter_context(dev_folder.hold(self.folder))
+        lock = undo.enter_context(dev_folder.locked(self.folder))
         (self.folder / dev_file.NAME).unlink(missing_ok=True)
         leftover = self.folder / dev_file.NAME if self._kept else self.folder
         self._group = undo.enter_context(children.guarded_group(leftover, lock))

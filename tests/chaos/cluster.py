@@ -130,7 +130,7 @@ class Cluster:
                     child.start()
 
     async def _start(self, exits):
-        lock = exits.enter_context(dev_folder.hold(self.folder))
+        lock = exits.enter_context(dev_folder.locked(self.folder))
         self.orders.mkdir()
         self._postgres = PrivatePostgres(self.folder / "postgres")
         exits.callback(self._postgres.discard)

@@ -169,7 +169,7 @@ class Watched(Engine):
         assert run.step_count <= self.graph.bounds.steps
         assert (run.state == "finished") == (run.stop_reason is not None) == (not open)
         visible = {
-            "running": open["queued"] or progress.alarm,
+            "running": open["queued"] or progress.timer,
             "waiting": open["waiting"],
             "blocked": open["dead"],
             "paused": progress.is_paused,

@@ -142,7 +142,7 @@ def random_event(random, engine):
 
 def helpful_event(random, engine):
     """What a worker, a checker, an operator or the host's sweep would do to move the run on."""
-    if engine.run.progress.ending and engine.run.progress.alarm:
+    if engine.run.progress.ending and engine.run.progress.timer:
         return events.Tick([it.name for it in engine.steps.values() if it.root and it.state in OPEN][:2])
     if engine.run.state == "paused":
         return events.Paused(False, "operator", engine.store({}))

@@ -56,7 +56,7 @@ def command_of(session: Session, kind: str, operation: workers_pb2.Operation) ->
         case "publish":
             return sending.Publish(caller, session.worker, _send(it))
         case "call":
-            return sending.Call(caller, session.worker, _send(it))
+            return sending.CallAgent(caller, session.worker, _send(it))
         case "cancel_call":
             return sending.CancelCall(caller, session.worker, _send(it))
         case "take_siblings":

@@ -200,7 +200,7 @@ async def check_together(batch: Batch, publishes: Sequence[Publish]) -> None:
                 raise Conflict(f"The key '{submit.key}' is used for two different requests.")
 
 
-class Call(_Send[str]):
+class CallAgent(_Send[str]):
     """Gives the id under which the reply will be stored."""
 
     async def apply(self, batch: Batch) -> str:

@@ -18,14 +18,16 @@ from foureyes_host.store.queries import Row
 from foureyes_host.store.steps import step_to_row
 from foureyes_host.store.writes import Writes
 
-_FORMAT = 1
-"""Of the JSON in a run's row, its steps' rows and its deliveries. A row with no `v` has format 1."""
+_FORMAT = 2
+"""Of the JSON in a run's row, its steps' rows and its deliveries. Format 1 has no `v`."""
 
 
 def progress_of(row: Row) -> Progress:
     try:
         fields = orjson.loads(row["progress"])
-        if fields.pop("v", 1) == _FORMAT:
+        if (version := fields.pop("v", 1)) == 1:
+            fields["timer"] = fields.pop("alarm", None)
+        if version in (1, _FORMAT):
             return Progress(**fields)
     except MALFORMED:
         pass
@@ -94,7 +96,7 @@ def write_timers(
     tenants = {}
     for run in runs:
         tenants[run.state.id] = run.tenant
-        if (due := run.state.progress.alarm) != (run.stored and run.stored.progress.alarm):
+        if (due := run.state.progress.timer) != (run.stored and run.stored.progress.timer):
             timers[run.state.id] = run.tenant, datetime.fromisoformat(due) if due else None
     for (run_id, key), step in changed.items():
         if (gate := step.gate) and (gate.expires_at or gate.escalates_at):

@@ -17,7 +17,7 @@ def stop(walk: Walk, why: Ending) -> None:
     for step in active(walk, progress.marks):
         if not (step.started and step.state == "queued"):
             walk.withdraw(step)
-    progress.alarm = walk.now.isoformat() if progress.children else None
+    progress.timer = walk.now.isoformat() if progress.children else None
     if progress.open:
         walk.entries.append(Entry(EventType.RUN_STOPPING, {"stop_reason": why.stop_reason}))
 
@@ -44,7 +44,7 @@ def tick(walk: Walk, event: Tick) -> None:
 def finish_if_quiet(walk: Walk) -> None:
     progress = walk.progress
     if progress.ending and not progress.children:
-        progress.alarm = None
+        progress.timer = None
         if not progress.open:
             (stop_reason, detail, output), progress.ending = progress.ending, None
             walk.run = walk.run._replace(stop_reason=stop_reason, detail=detail, output=output)

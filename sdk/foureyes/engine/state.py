@@ -148,7 +148,7 @@ class Progress:
     """In billionths of the bound's currency, as all costs are here."""
     held_tokens: int = 0
     held_cost: int = 0
-    alarm: str | None = None
+    timer: str | None = None
     """When the run next needs a `Tick`."""
     ending: list[Any] | None = None
     """The stop reason, detail and output of a run that is stopping."""

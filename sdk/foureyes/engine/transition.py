@@ -40,7 +40,7 @@ def _submit(walk: Walk, event: events.Submitted) -> None:
         data["authors"] = walk.progress.authors = list(event.authors)
     walk.entries.append(Entry(EventType.RUN_SUBMITTED, data, run.requester, graph.topic, payload=run.request))
     if graph.bounds.time:
-        walk.progress.alarm = (walk.now + graph.bounds.time).isoformat()
+        walk.progress.timer = (walk.now + graph.bounds.time).isoformat()
     routing.begin(walk)
 
 

@@ -101,7 +101,7 @@ class Walk:
             raise self.ending("failed", f"`{condition.source}` {error}") from None
 
     def check_time(self) -> None:
-        timer = self.progress.alarm
+        timer = self.progress.timer
         if timer and not self.is_over and self.now >= datetime.fromisoformat(timer):
             raise self.ending("timed_out", "the run took longer than its bound")
 
@@ -210,7 +210,7 @@ class Walk:
         return self._known.values[digest]
 
     def make_room(self, steps: int) -> None:
-        if self.progress.alarm:
+        if self.progress.timer:
             self.check_time()
         if self.step_count + steps > self.graph.bounds.steps:
             raise self.ending("max_steps", f"the run would have more than {self.graph.bounds.steps:,} steps")

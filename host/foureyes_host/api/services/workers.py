@@ -148,7 +148,7 @@ class _Stream:
                 self._report(id, kind, command)
             elif isinstance(command, sending.Publish) and command.is_request:
                 self._core.start_run(command).add_done_callback(partial(self._committed, id, kind))
-            elif isinstance(command, sending.Publish | sending.Call | sending.CancelCall):
+            elif isinstance(command, sending.Publish | sending.CallAgent | sending.CancelCall):
                 self.pacing.in_turn(command.tenant, command.size, partial(self._submit, id, kind, command))
             else:
                 self._submit(id, kind, command)
