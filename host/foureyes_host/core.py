@@ -188,10 +188,11 @@ class Core:
             self._sweeper.hurry()
 
     async def _sequence(self) -> None:
-        lanes, is_done = await sequence(self.database, *self.commits.load.read())
+        lanes, is_done, pause = await sequence(self.database, *self.commits.load.read())
         self._note_ready(lanes)
         if not is_done:
             self._sequencer.hurry()
+        await asyncio.sleep(pause)
 
     def _note_ready(self, lanes: list[Lane]) -> None:
         self.dispatcher.note_ready(lanes)

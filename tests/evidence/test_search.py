@@ -76,3 +76,15 @@ async def test_a_filter_that_cannot_apply_is_refused_and_not_ignored(unaudited):
     ]:
         with pytest.raises(InvalidInput, match=cause):
             await anext(auditor.search(**filters))
+
+
+async def test_a_search_finds_records_on_both_sides_of_a_tiles_edge(unaudited):
+    desk, maker = unaudited, await unaudited.system.client("acme/maker")
+    for _ in range(2):
+        for run in await maker.submit_many("pay", [{"amount": "5"}] * 25):
+            await run.result()
+    log = await desk.system.log()
+    for start in (0, 255, 256, 300):
+        found = desk.auditor.search(principal="acme/maker", event_type="run.submitted", start=start)
+        expected = [it.position for it in log[start:] if it.event_type == "run.submitted"]
+        assert [it.position async for it in found] == expected != []

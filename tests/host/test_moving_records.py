@@ -42,6 +42,10 @@ async def old(empty_database, monkeypatch):
         await it.execute(
             "INSERT INTO log_segments VALUES ('acme', 0, now(), $1, $2)", *zip(*LOG, strict=True)
         )
+        await it.execute(
+            "INSERT INTO log_segments VALUES ('other', 511, now(), '{a,a}', '{1,2}');"
+            "INSERT INTO log_tags VALUES ('other', 'by:me', 511)"
+        )
     return empty_database
 
 
@@ -53,6 +57,7 @@ async def assert_moved_whole(url):
         assert [it async for it in scan_log(database, "acme", 0, len(LOG))] == list(map(LINES.get, LOG))
         paid = await with_payloads(database, [("paid", seq, LINES["paid", seq]) for seq in (1, 2)])
         assert [it[1:] for it in paid] == [KEPT[1:], (None, None)]
+        assert await database.fetch("search_tiles", "other", ["by:me"], 0, 1_000) == [(256,), (512,)]
     finally:
         database.close()
 

@@ -107,5 +107,5 @@ async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database,
     assert {name for name, index in sifting if index == "runs_by_tenant"} == {"list_runs"}
     assert {name for name, index in sifting if index == "records_pkey"} == {"read_blocks"}
     by_tag = {name for name, index in sifting if index in ("run_tags_pkey", "log_tags_pkey")}
-    assert by_tag == {"search_runs", "search_segments"}
+    assert by_tag == {"search_runs", "search_tiles"}
     assert {name for name, index in sifting if index == "steps_pkey"} == {"descendants", "open_children"}

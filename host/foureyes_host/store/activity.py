@@ -1,6 +1,5 @@
 """What records add to their tenant's hourly totals."""
 
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
@@ -17,9 +16,9 @@ _COUNTED = {
 }
 
 
-def measures(kinds: Counter[EventType], entries: Iterable[Entry]) -> dict[str, int | Decimal]:
-    """`kinds` counts `entries` by their event types."""
-    totals: dict[str, int | Decimal] = {name: kinds[it] for it, name in _COUNTED.items() if it in kinds}
+def measures(kinds: list[EventType], entries: Iterable[Entry]) -> dict[str, int | Decimal]:
+    """`kinds` are the event types of `entries`."""
+    totals: dict[str, int | Decimal] = {name: kinds.count(it) for it, name in _COUNTED.items() if it in kinds}
     for call in entries if EventType.MODEL_CALLED in kinds else ():
         if call.event_type == EventType.MODEL_CALLED and not call.data.get("status"):
             totals["tokens"] = totals.get("tokens", 0) + sum(tokens_of(call).values())

@@ -1,7 +1,7 @@
 """Records and their payloads, appended to chains that the transaction has locked."""
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -141,7 +141,7 @@ class Ledger:
         for chain, entry in self.entries:
             by_tenant[chain.tenant].append(entry)
         for tenant, entries in by_tenant.items():
-            kinds = Counter([it.event_type for it in entries])
-            found = tags.of_the_log({it.principal for it in entries}, kinds)
+            kinds = [it.event_type for it in entries]
+            found = tags.of_the_log({it.principal for it in entries}, set(kinds))
             counts = orjson.dumps(activity.measures(kinds, entries), default=str).decode()
             yield tenant, " ".join(found), segments.encode(self._places[tenant]), len(entries), counts

@@ -11,6 +11,8 @@ from foureyes.workflow.graph import Graph
 
 NEEDS_A_PERSON = ("waiting", "paused", "blocked")
 """The states that have a tag. Most runs are never in one."""
+TILE = 256
+"""A log's tags say what each stretch of this many records may hold. Stored tags rely on it."""
 _EVERYWHERE = (EventType.STEP_SCHEDULED, EventType.STEP_CLAIMED, EventType.STEP_COMPLETED)
 
 

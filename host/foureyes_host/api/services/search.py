@@ -87,8 +87,8 @@ async def find_records(
     start = max(start, min(request.start, end))
     spans = [(start, end)]
     if wanted := tags.of_the_log([request.principal], [request.event_type]):
-        rows = await db.fetch("search_segments", tenant, wanted, start, end)
-        spans = [(max(first, start), min(first + length, end)) for first, length in rows]
+        rows = await db.fetch("search_tiles", tenant, wanted, start - start % tags.TILE, end)
+        spans = [(max(it["start"], start), min(it["start"] + tags.TILE, end)) for it in rows]
         end = end if len(rows) < 100 else -1
     page, room = records_pb2.SearchLogResponse(), _LOOKED_AT
     for first, last in spans:

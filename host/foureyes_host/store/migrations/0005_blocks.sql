@@ -38,6 +38,14 @@ ALTER TABLE unsequenced RENAME seqs TO size;
 ALTER TABLE log_segments RENAME chains TO entries;
 ALTER TABLE log_segments RENAME seqs TO size;
 
+-- A tag was on a segment, and is now on each tile of 256 positions that the segment touches.
+CREATE UNLOGGED TABLE moved_tags AS
+SELECT DISTINCT tenant, tag, 256 * generate_series(start / 256, (start + coalesce(size, 1) - 1) / 256)
+FROM log_tags LEFT JOIN log_segments USING (tenant, start);
+TRUNCATE log_tags;
+INSERT INTO log_tags SELECT * FROM moved_tags;
+DROP TABLE moved_tags;
+
 -- Compressing these would take longer than writing them, and plans need only coarse statistics.
 ALTER TABLE unsequenced ALTER entries SET STORAGE EXTERNAL;
 ALTER TABLE log_segments ALTER entries SET STORAGE EXTERNAL;

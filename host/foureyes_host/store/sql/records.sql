@@ -70,16 +70,19 @@ SELECT pg_try_advisory_xact_lock(hashtext('foureyes'), 2);
 
 -- name: sequence_records
 -- A chain's rows were numbered under that chain's lock, so the order of their ids is the chain's order.
+-- Gives how many commits and records each tenant had. Tags go on tiles of $2 positions.
 WITH taken AS (
     DELETE FROM unsequenced WHERE id = ANY(ARRAY(SELECT id FROM unsequenced ORDER BY id LIMIT $1))
     RETURNING *
+), added AS (
+    SELECT tenant, count(*) AS commits, sum(size) AS records FROM taken GROUP BY tenant
+), grown AS (
+    INSERT INTO logs (tenant, size) SELECT tenant, records FROM added
+    ON CONFLICT (tenant) DO UPDATE SET size = logs.size + excluded.size
 ), placed AS (
     SELECT *, coalesce((SELECT logs.size FROM logs WHERE logs.tenant = taken.tenant), 0) - size
-        + sum(size) OVER (PARTITION BY tenant ORDER BY id) AS start
+        + sum(size) OVER (PARTITION BY tenant ORDER BY id ROWS UNBOUNDED PRECEDING) AS start
     FROM taken
-), grown AS (
-    INSERT INTO logs (tenant, size) SELECT tenant, sum(size) FROM taken GROUP BY tenant
-    ON CONFLICT (tenant) DO UPDATE SET size = logs.size + excluded.size
 ), counted AS (
     INSERT INTO activity (tenant, hour, measure, amount)
     SELECT tenant, date_trunc('hour', ts, 'UTC'), key, sum(value::numeric)
@@ -87,10 +90,14 @@ WITH taken AS (
     ON CONFLICT (tenant, hour, measure) DO UPDATE SET amount = activity.amount + excluded.amount
 ), tagged AS (
     INSERT INTO log_tags (tenant, tag, start)
-    SELECT tenant, unnest(tags), start FROM placed ON CONFLICT DO NOTHING
+    SELECT DISTINCT tenant, unnest(tags), tile * $2 FROM (
+        SELECT tenant, tags, generate_series(start / $2::bigint, (start + size - 1) / $2) AS tile FROM placed
+    ) AS tiles
+    ON CONFLICT DO NOTHING
+), kept AS (
+    INSERT INTO log_segments (tenant, start, ts, entries, size) SELECT tenant, start, ts, entries, size FROM placed
 )
-INSERT INTO log_segments (tenant, start, ts, entries, size)
-SELECT tenant, start, ts, entries, size FROM placed RETURNING true;
+SELECT commits, records FROM added;
 
 -- name: logs_to_offer
 -- One stretch at a time for each tenant, which is what keeps one audit agent active for it.

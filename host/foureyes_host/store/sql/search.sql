@@ -9,11 +9,10 @@ WHERE found.tenant = $1 AND found.tag = ($9::text[])[1] AND found.run_id < $2 AN
     ) = cardinality($9::text[])
 ORDER BY found.run_id DESC LIMIT $8;
 
--- name: search_segments
-SELECT found.start, (SELECT size FROM log_segments WHERE tenant = $1 AND start = found.start)
-FROM log_tags found
-WHERE tenant = $1 AND tag = ($2::text[])[1] AND start < $4
-    AND start >= (SELECT start FROM log_segments WHERE tenant = $1 AND start <= $3 ORDER BY start DESC LIMIT 1)
+-- name: search_tiles
+-- The starts of those that have all of these tags.
+SELECT start FROM log_tags found
+WHERE tenant = $1 AND tag = ($2::text[])[1] AND start >= $3 AND start < $4
     AND (
         SELECT count(*) FROM log_tags WHERE tenant = $1 AND tag = ANY($2::text[]) AND start = found.start
     ) = cardinality($2::text[])
