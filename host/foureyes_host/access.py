@@ -75,6 +75,7 @@ RULES: dict[str, frozenset[str]] = {
     "ReleaseHold": frozenset(["admin"]),
     "PlaceHold": frozenset(["admin", "auditor"]),
     "ListHolds": frozenset(["admin", "auditor"]),
+    "ReadStretch": frozenset([AUDIT_AGENT]),
     "Summarize": frozenset([AUDIT_AGENT]),
     "PublishWorkflow": frozenset(["admin"]),
     "GetWorkflow": _READ | {"admin"},

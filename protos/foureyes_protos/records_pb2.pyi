@@ -348,6 +348,57 @@ class Hashes(google.protobuf.message.Message):
 Global___Hashes: typing_extensions.TypeAlias = Hashes
 
 @typing.final
+class ReadStretchRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    END_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    start: builtins.int
+    end: builtins.int
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        start: builtins.int = ...,
+        end: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["end", b"end", "start", b"start", "tenant", b"tenant"]) -> None: ...
+
+Global___ReadStretchRequest: typing_extensions.TypeAlias = ReadStretchRequest
+
+@typing.final
+class Stretch(google.protobuf.message.Message):
+    """Each field is whole, or else is empty, as when it is too long or a record is missing."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LINES_FIELD_NUMBER: builtins.int
+    HASHES_FIELD_NUMBER: builtins.int
+    ENDINGS_FIELD_NUMBER: builtins.int
+    @property
+    def lines(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
+    @property
+    def hashes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]:
+        """Of the fewest whole subtrees that cover the log before `start`."""
+
+    @property
+    def endings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Record]:
+        """The chain of each run that ends in the stretch, with its payloads."""
+
+    def __init__(
+        self,
+        *,
+        lines: collections.abc.Iterable[builtins.bytes] | None = ...,
+        hashes: collections.abc.Iterable[builtins.bytes] | None = ...,
+        endings: collections.abc.Iterable[Global___Record] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["endings", b"endings", "hashes", b"hashes", "lines", b"lines"]) -> None: ...
+
+Global___Stretch: typing_extensions.TypeAlias = Stretch
+
+@typing.final
 class BeginExportRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -340,6 +340,11 @@ class SealsStub(object):
                 request_serializer=foureyes__protos_dot_records__pb2.HashSpansRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_records__pb2.Hashes.FromString,
                 _registered_method=True)
+        self.ReadStretch = channel.unary_unary(
+                '/foureyes.v1.Seals/ReadStretch',
+                request_serializer=foureyes__protos_dot_records__pb2.ReadStretchRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_records__pb2.Stretch.FromString,
+                _registered_method=True)
         self.BeginExport = channel.unary_unary(
                 '/foureyes.v1.Seals/BeginExport',
                 request_serializer=foureyes__protos_dot_records__pb2.BeginExportRequest.SerializeToString,
@@ -365,6 +370,13 @@ class SealsServicer(object):
 
     def HashSpans(self, request, context):
         """The tree hash of each span. With these, a client builds any proof.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadStretch(self, request, context):
+        """For the audit agent: what ReadLog, HashSpans and ReadRuns would give it for a short stretch.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -396,6 +408,11 @@ def add_SealsServicer_to_server(servicer, server):
                     servicer.HashSpans,
                     request_deserializer=foureyes__protos_dot_records__pb2.HashSpansRequest.FromString,
                     response_serializer=foureyes__protos_dot_records__pb2.Hashes.SerializeToString,
+            ),
+            'ReadStretch': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadStretch,
+                    request_deserializer=foureyes__protos_dot_records__pb2.ReadStretchRequest.FromString,
+                    response_serializer=foureyes__protos_dot_records__pb2.Stretch.SerializeToString,
             ),
             'BeginExport': grpc.unary_unary_rpc_method_handler(
                     servicer.BeginExport,
@@ -463,6 +480,33 @@ class Seals(object):
             '/foureyes.v1.Seals/HashSpans',
             foureyes__protos_dot_records__pb2.HashSpansRequest.SerializeToString,
             foureyes__protos_dot_records__pb2.Hashes.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadStretch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Seals/ReadStretch',
+            foureyes__protos_dot_records__pb2.ReadStretchRequest.SerializeToString,
+            foureyes__protos_dot_records__pb2.Stretch.FromString,
             options,
             channel_credentials,
             insecure,

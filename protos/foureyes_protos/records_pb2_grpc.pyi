@@ -311,6 +311,22 @@ _SealsHashSpansType = typing_extensions.TypeVar(
     ],
 )
 
+_SealsReadStretchType = typing_extensions.TypeVar(
+    '_SealsReadStretchType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadStretchRequest,
+        foureyes_protos.records_pb2.Stretch,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadStretchRequest,
+        foureyes_protos.records_pb2.Stretch,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadStretchRequest,
+        foureyes_protos.records_pb2.Stretch,
+    ],
+)
+
 _SealsBeginExportType = typing_extensions.TypeVar(
     '_SealsBeginExportType',
     grpc.UnaryUnaryMultiCallable[
@@ -343,7 +359,7 @@ _SealsResumeLogType = typing_extensions.TypeVar(
     ],
 )
 
-class SealsStub(typing.Generic[_SealsGetLogType, _SealsHashSpansType, _SealsBeginExportType, _SealsResumeLogType]):
+class SealsStub(typing.Generic[_SealsGetLogType, _SealsHashSpansType, _SealsReadStretchType, _SealsBeginExportType, _SealsResumeLogType]):
     """A tenant's log as an RFC 6962 tree, which the audit agent seals."""
 
     @typing.overload
@@ -355,6 +371,10 @@ class SealsStub(typing.Generic[_SealsGetLogType, _SealsHashSpansType, _SealsBegi
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.records_pb2.HashSpansRequest,
             foureyes_protos.records_pb2.Hashes,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.ReadStretchRequest,
+            foureyes_protos.records_pb2.Stretch,
         ],
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.records_pb2.BeginExportRequest,
@@ -377,6 +397,10 @@ class SealsStub(typing.Generic[_SealsGetLogType, _SealsHashSpansType, _SealsBegi
             foureyes_protos.records_pb2.Hashes,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.ReadStretchRequest,
+            foureyes_protos.records_pb2.Stretch,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.records_pb2.BeginExportRequest,
             foureyes_protos.records_pb2.Export,
         ],
@@ -392,6 +416,9 @@ class SealsStub(typing.Generic[_SealsGetLogType, _SealsHashSpansType, _SealsBegi
     HashSpans: _SealsHashSpansType
     """The tree hash of each span. With these, a client builds any proof."""
 
+    ReadStretch: _SealsReadStretchType
+    """For the audit agent: what ReadLog, HashSpans and ReadRuns would give it for a short stretch."""
+
     BeginExport: _SealsBeginExportType
     """Records an export, and gives the signed notes that it rests on."""
 
@@ -406,6 +433,10 @@ SealsAsyncStub: typing_extensions.TypeAlias = SealsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.records_pb2.HashSpansRequest,
         foureyes_protos.records_pb2.Hashes,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReadStretchRequest,
+        foureyes_protos.records_pb2.Stretch,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.records_pb2.BeginExportRequest,
@@ -435,6 +466,14 @@ class SealsServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.records_pb2.Hashes, collections.abc.Awaitable[foureyes_protos.records_pb2.Hashes]]:
         """The tree hash of each span. With these, a client builds any proof."""
+
+    @abc.abstractmethod
+    def ReadStretch(
+        self,
+        request: foureyes_protos.records_pb2.ReadStretchRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.records_pb2.Stretch, collections.abc.Awaitable[foureyes_protos.records_pb2.Stretch]]:
+        """For the audit agent: what ReadLog, HashSpans and ReadRuns would give it for a short stretch."""
 
     @abc.abstractmethod
     def BeginExport(

@@ -145,7 +145,11 @@ TAMPERINGS = {
 }
 
 
-async def test_tampering_is_reported_and_does_not_stop_the_audit_of_other_runs(system, payments):
+@pytest.mark.parametrize("short", [0, 1_000], ids=["read in parts", "read in one call"])
+async def test_tampering_is_reported_and_does_not_stop_the_audit_of_other_runs(
+    system, payments, monkeypatch, short
+):
+    monkeypatch.setattr("foureyes_agents.auditing.agent._SHORT", short)
     runs = {"before": await submit(system, "5")}
     for name, edit in TAMPERINGS.items():
         runs[name] = await submit(system, "5")

@@ -132,7 +132,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
         "acme/runtime": {*read, *stock, *submit, "Connect", "RenewLeases"},
         "acme/notifier": {"ReadLog"},
         "worker/apply": work,
-        "worker/audit": {*work, "ReadRuns", "ReadLog", "HashSpans", "Summarize"},
+        "worker/audit": {*work, "ReadRuns", "ReadLog", "HashSpans", "ReadStretch", "Summarize"},
     }
     expected = []
     for who, calls in allowed.items():

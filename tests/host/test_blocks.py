@@ -5,13 +5,16 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foureyes import NotFound, limits
+from foureyes import InvalidInput, NotFound, limits
+from foureyes.client.sealing import read_stretch
+from foureyes.evidence import merkle
 from foureyes.records import ChainCheck
 from foureyes_host.store import blocks, segments
 from foureyes_host.store.compression import LINES, PAYLOADS
 from foureyes_host.store.integrity import intact
 from foureyes_host.store.ledger import Payload
 from tests.support.payments import one_step, submit
+from tests.support.stored import alter_lines
 from tests.support.system import until
 
 DAMAGE = {
@@ -94,6 +97,28 @@ async def test_a_removed_segment_moves_no_record_to_another_position(system, pay
     assert [it async for it in auditor.tail(size)] == log[size:]
     with pytest.raises(NotFound, match=f"no record at position {start}"):
         await system.log()
+
+
+async def test_a_stretch_has_what_three_calls_would_give_and_each_part_is_whole_or_empty(system, payments):
+    await system.deploy(payments.app, without=["audit"])
+    runs = [(await submit(system, "5")).run_id for _ in range(5)]
+    agent, log = await system.client("worker/audit", tenant="acme"), await system.log()
+    end = len(log)
+    for start in (0, 1, 64, 70):
+        ended = [it.run_id for it in log[start:] if it.event_type == "run.finished"]
+        assert await read_stretch(agent, start, end) == (
+            [it.line for it in log[start:]],
+            await agent._hash_spans([*merkle.subtrees(0, start)]),
+            [it async for it in agent.records(*ended)],
+        )
+    assert await read_stretch(agent, 0, end + 1) == ([], [], [])
+    with pytest.raises(InvalidInput, match="starts before"):
+        await read_stretch(agent, 5, 5)
+    await system.sql("UPDATE payloads SET size = $2 WHERE chain = $1", runs[-1], limits.FRAME_BYTES)
+    stretch = await read_stretch(agent, 64, end)
+    assert (len(stretch.lines), stretch.endings) == (end - 64, [])
+    await alter_lines(system, runs[-1], lambda _: {3: None})
+    assert await read_stretch(agent, 64, end) == ([], [], [])
 
 
 async def test_every_reader_gives_the_same_records_however_little_fits_in_a_frame(

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
 
 from autogen_core import AgentRuntime, MessageContext, RoutedAgent, TypeSubscription, message_handler
@@ -14,13 +14,15 @@ from foureyes.client.values import Summary
 from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes.evidence import merkle
 from foureyes.evidence.messages import Attest, LogGrew, Seal
-from foureyes.records import AUDIT, MALFORMED, EventType, records_of
+from foureyes.records import AUDIT, MALFORMED, EventType, Record, records_of
 from foureyes.telemetry import logs
 from foureyes_agents.auditing.summary import Account
 from foureyes_agents.auditing.witness import Rewritten, Witness
 
 _log = logs.get_logger()
 _CATCH_UP = 5_000
+_SHORT = 1_000
+"""A stretch of up to this many records is read in one call, with all else that its seal needs."""
 _RECORDS_AT_A_TIME, _RUNS_AT_A_TIME, _AT_ONCE = 2_000, 100, 5
 """A busy host is slow to answer each call, so a long stretch is read in parts, side by side."""
 
@@ -37,16 +39,25 @@ class AuditAgent(RoutedAgent):
     @message_handler
     async def on_log(self, message: LogGrew, ctx: MessageContext) -> Seal:
         client, tenant = self._client.for_tenant(message.tenant), message.tenant
-        lines = await _read(client, tenant, message.start, message.end)
+        is_short = 0 < message.end - message.start <= _SHORT
+        stretch = (
+            await sealing.read_stretch(client, message.start, message.end) if is_short else sealing.Stretch()
+        )
+        lines = stretch.lines or await _read(client, tenant, message.start, message.end)
         finished = _endings(lines)
-        parts = _parts(0, len(finished), _RUNS_AT_A_TIME)
-        await asyncio.gather(*(self._summarize(client, finished[first:last]) for first, last in parts))
+        if stretch.endings:
+            await self._summarize(client, finished, _each(stretch.endings))
+        else:
+            parts = [finished[first:last] for first, last in _parts(0, len(finished), _RUNS_AT_A_TIME)]
+            await asyncio.gather(*(self._summarize(client, it, client.records(*it)) for it in parts))
         if gap := self._witness.resume(tenant, lines):
             _log.warning("audit.resumed", tenant=tenant, sealed=gap.sealed, kept=gap.kept, by=gap.by)
         try:
-            await self._check_unchanged(client, tenant)
-            if (known := self._witness.tree(tenant).size) < message.sealed:
-                _log.warning("audit.volume_behind", tenant=tenant, known=known, sealed=message.sealed)
+            tree = self._witness.tree(tenant)
+            if (tree.size, tree.hashes) != (message.start, list(stretch.hashes)):
+                await self._check_unchanged(client, tenant)
+            if tree.size < message.sealed:
+                _log.warning("audit.volume_behind", tenant=tenant, known=tree.size, sealed=message.sealed)
             await self._catch_up(client, tenant, message.start)
             self._witness.extend(tenant, message.start, lines)
             return self._witness.seal(tenant, message.sealed)
@@ -84,16 +95,16 @@ class AuditAgent(RoutedAgent):
         _log.error("audit.alarm", tenant=tenant, alarm=str(error))
         return Seal(alarm=str(error))
 
-    async def _summarize(self, client: Client, finished: list[str]) -> None:
+    async def _summarize(self, client: Client, finished: list[str], records: AsyncIterator[Record]) -> None:
         closed: set[str] = set()
         with suppress(*MALFORMED):
-            await self._close_intact(client, finished, closed)
+            await self._close_intact(client, records, closed)
         # An altered record may not say whose it is, so the runs that are left are read one at a time.
         for run_id in finished:
             if run_id not in closed:
                 await self._close_alone(client, run_id)
 
-    async def _close_intact(self, client: Client, finished: list[str], closed: set[str]) -> None:
+    async def _close_intact(self, client: Client, records: AsyncIterator[Record], closed: set[str]) -> None:
         async def write(summaries: list[Summary]) -> None:
             if intact := [summary for summary in summaries if not summary.fault]:
                 await sealing.summarize(client, intact, worker=self._worker)
@@ -102,7 +113,7 @@ class AuditAgent(RoutedAgent):
         summaries: list[Summary] = []
         size = 0
         account: Account | None = None
-        async for record in client.records(*finished):
+        async for record in records:
             if account is None or record.run_id != account.run_id:
                 if account is not None:
                     summaries.append(account.summary())
@@ -127,6 +138,11 @@ class AuditAgent(RoutedAgent):
             await sealing.summarize(client, [summary], worker=self._worker)
         except (NotFound, InvalidInput) as error:  # no retry can mend it, and the tenant's audit must go on
             _log.error("audit.summary_refused", run_id=run_id, exc_info=error)
+
+
+async def _each(records: Iterable[Record]) -> AsyncIterator[Record]:
+    for record in records:
+        yield record
 
 
 def _parts(start: int, end: int, size: int) -> list[tuple[int, int]]:

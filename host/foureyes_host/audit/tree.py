@@ -10,10 +10,11 @@ from foureyes_host.store.queries import Queries, columns
 
 
 class Tree:
-    def __init__(self, db: Queries, tenant: str, size: int) -> None:
+    def __init__(self, db: Queries, tenant: str, size: int, last_lines: Sequence[bytes] = ()) -> None:
+        """`last_lines` are those after its last whole tile, if the caller has read them already."""
         self._db, self._tenant, self._size = db, tenant, size
         self._kept: dict[Span, bytes] = {}
-        self._tiles: dict[int, list[bytes]] = {}
+        self._tiles: dict[int, list[bytes]] = {size - len(last_lines): [*map(merkle.leaf_hash, last_lines)]}
 
     async def hashes(self, spans: Sequence[Span]) -> list[bytes]:
         parts = [list(merkle.subtrees(*span)) for span in spans]

@@ -3,13 +3,32 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from foureyes.client import decode
 from foureyes.client.records import Records
 from foureyes.client.values import Log, Summary
 from foureyes.errors import Conflict
+from foureyes.records import Record
 from foureyes_protos import records_pb2
 
 _POLL_SECONDS = 0.25
+
+
+class Stretch(NamedTuple):
+    """Each part is whole or empty."""
+
+    lines: Sequence[bytes] = ()
+    hashes: Sequence[bytes] = ()
+    """Of the whole subtrees before it."""
+    endings: Sequence[Record] = ()
+    """The chain of each run that ends in it."""
+
+
+async def read_stretch(client: Records, start: int, end: int) -> Stretch:
+    request = client._message(records_pb2.ReadStretchRequest, start=start, end=end)
+    it = await client._connection.call(client._connection.seals.ReadStretch, request)
+    return Stretch(it.lines[:], it.hashes[:], [*map(decode.record, it.endings)])
 
 
 async def summarize(client: Records, summaries: Sequence[Summary], *, worker: str) -> None:

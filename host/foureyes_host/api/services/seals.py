@@ -9,10 +9,12 @@ from foureyes.evidence.notes import NOTE_BYTES, Acceptance, text_of
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.search import parse_time, positions
 from foureyes_host.audit.exports import BeginExport
+from foureyes_host.audit.stretches import read_stretch
 from foureyes_host.audit.tree import Tree
 from foureyes_host.controls.restores import ResumeLog
 from foureyes_host.core import Core
 from foureyes_host.runs.interventions import check_reason, no_such_run
+from foureyes_host.store.blocks import LAST_SEQ
 from foureyes_host.store.ledger import timestamp
 from foureyes_host.store.queries import Row
 from foureyes_protos import common_pb2, records_pb2
@@ -48,6 +50,16 @@ class Seals:
         if (last := max((end for _, end in spans), default=0)) > size:
             raise Conflict(f"The log has only {size:,} records.")
         return records_pb2.Hashes(hashes=await Tree(self._db, tenant, last).hashes(spans))
+
+    async def ReadStretch(self, request: records_pb2.ReadStretchRequest, call: Call) -> records_pb2.Stretch:
+        tenant = call.tenant(request.tenant)
+        if not request.start < request.end < LAST_SEQ:
+            raise InvalidInput("A stretch starts before it ends, and lies within a log.")
+        lines, hashes, endings = await read_stretch(self._db, tenant, request.start, request.end)
+        stretch = records_pb2.Stretch(lines=lines, hashes=hashes)
+        for line, salt, body in endings:
+            stretch.endings.add(line=line, salt=salt, body=body)
+        return stretch
 
     async def BeginExport(self, request: records_pb2.BeginExportRequest, call: Call) -> records_pb2.Export:
         tenant, since, until = (
