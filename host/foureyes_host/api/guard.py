@@ -26,8 +26,8 @@ Headers = Iterable[tuple[str, str | bytes]]
 
 _USUAL_MOST = limits.FRAME_BYTES + limits.PAYLOAD_BYTES
 """Of a request from the SDK."""
-_TURN_SECONDS = 50
-"""Within a client's deadline, past which it would take the host for dead."""
+_TURN_SECONDS = 28
+"""Under half of a client's deadline, so that a request whose turn comes late still has time to commit."""
 
 
 class Route:
