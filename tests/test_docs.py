@@ -96,7 +96,9 @@ def test_the_readme_leads_to_every_page():
 def test_every_path_that_the_architecture_names_exists():
     paths = re.findall(r"`([\w.]+/[\w./]*)[` ]", prose(ROOT / "docs/architecture.md"))
     assert paths
-    assert [it for it in paths if not (ROOT / it).exists()] == []
+    assert [
+        it for it in paths if not ((ROOT / it).exists() or (ROOT / "host/foureyes_host" / it).exists())
+    ] == []
 
 
 def test_the_architecture_names_every_make_target_but_the_demo():
