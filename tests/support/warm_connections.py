@@ -19,6 +19,14 @@ class _Connection(Connection):
     """While it is idle, `close` and `terminate` only make it look closed."""
 
     is_given_back = False
+    _was_interrupted = False
+
+    async def _do_execute(self, *arguments, **options):
+        try:
+            return await super()._do_execute(*arguments, **options)
+        except asyncio.CancelledError:
+            self._was_interrupted = True  # If its statement was only prepared, the server still holds its locks.
+            raise
 
     async def close(self, *, timeout=None):
         if not self._give_back(self.kind.ready):
@@ -43,7 +51,7 @@ class _Connection(Connection):
         return self.is_given_back
 
     def _is_busy(self):
-        return self._stmt_exclusive_section._acquired or self._protocol._is_cancelling()
+        return self._was_interrupted or self._stmt_exclusive_section._acquired or self._protocol._is_cancelling()
 
     def _mark_stmts_as_closed(self):
         if not self.is_given_back:
