@@ -1,7 +1,9 @@
 """What the host's statements really read while it works beside large tables, as auto_explain reports it."""
 
 import json
+from functools import partial
 
+import asyncpg
 import pytest
 
 from foureyes_host.store.connections import open_connection
@@ -67,21 +69,29 @@ def executed(monkeypatch):
     async def explaining(url, **options):
         connection = await open_connection(url, **options)
         await connection.execute(EXPLAIN_TO_THE_CLIENT)
-        connection.add_log_listener(hear)
         return connection
 
+    async def listen(connection):
+        """The pool drops a connection's listeners each time that it takes it back."""
+        connection.add_log_listener(hear)
+
     monkeypatch.setattr("foureyes_host.store.database.open_connection", explaining)
+    monkeypatch.setattr(asyncpg, "create_pool", partial(asyncpg.create_pool, setup=listen))
     return plans
 
 
 async def work(system, payments):
-    """A run that waits for its worker, then for two votes, and is then read and sealed."""
+    """A run that waits for its worker, is paused, waits for two votes, and is then read and sealed."""
     maker, auditor = await system.client("acme/maker"), await system.client("acme/auditor")
     submitted = await maker.submit("pay", {"amount": "5000"})
     async with system.worker(payments.app, "triage"):
         run = await submitted.wait()
     gate = await gate_of(system, run)
     assert await (await system.client("acme/checker1")).inbox(limit=2)
+    assert await maker.get_step(gate.gate_id)
+    operator = await system.client("acme/operator")
+    await operator.pause(run.run_id, reason="A look.")
+    await operator.resume(run.run_id, reason="In order.")
     for checker in ("acme/checker1", "acme/checker2"):
         await vote(system, checker, gate)
     assert (await settled(system, run)).stop_reason == "approved"
@@ -107,6 +117,7 @@ def is_wasteful(scan):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*active log listener")
 @pytest.mark.parametrize("upkeep", ["SELECT", "ANALYZE"])
 async def test_no_statement_of_a_run_reads_more_because_the_tables_are_large(
     empty_database, executed, upkeep
