@@ -107,3 +107,18 @@ async def test_an_error_that_no_retry_can_mend_is_not_retried(system):
     await (await (await system.client("acme/maker")).submit("job", "text")).wait()
     [dead] = await (await system.client("acme/operator")).list_dead_letters()
     assert (dead.attempts, dead.error) == (1, "StepFailed: There is no such account.")
+
+
+async def test_large_steps_are_leased_a_few_at_a_time_and_all_arrive(system, monkeypatch):
+    monkeypatch.setattr("foureyes_host.queue.handout._MOST_BYTES", 25_000)
+    monkeypatch.setattr("foureyes_host.api.services.workers._UNSENT_BYTES", 5_000)
+    await system.publish(app := one_step())
+    texts, leased = [str(number) * 10_000 for number in range(10)], []
+    runs = await (await system.client("acme/maker")).submit_many("job", texts)
+    system.host.core.cache.drop([it.run_id for it in runs])
+    system.host.core.observers.append(
+        lambda batch: leased.append(sum(it.event_type == "step.claimed" for _, it in batch.ledger.entries))
+    )
+    await system.add_worker(app, "triage")
+    assert [(await it.result()).output for it in runs] == texts
+    assert (max(leased), sum(leased)) == (3, 10)

@@ -113,7 +113,7 @@ async def test_a_worker_that_leaves_still_gets_what_was_being_leased_to_it(syste
     await worker._stream.done_writing()
     await until(lambda: not session.is_open)
     late = Contents("late", Message("", "", b""), Address("triage", "acme"), None)
-    session.deliver(Outgoing(Lease("acme", "late", 1), None, late))
+    session.deliver(Outgoing(Lease("acme", "late", 1), None, late, 0))
     unsent.discard(batch)
     await worker.read()
     assert [it.message_id for it in worker.deliveries] == ["late"]

@@ -25,7 +25,9 @@ class _Connection(Connection):
         try:
             return await super()._do_execute(*arguments, **options)
         except asyncio.CancelledError:
-            self._was_interrupted = True  # If its statement was only prepared, the server still holds its locks.
+            self._was_interrupted = (
+                True  # If its statement was only prepared, the server still holds its locks.
+            )
             raise
 
     async def close(self, *, timeout=None):
@@ -51,7 +53,9 @@ class _Connection(Connection):
         return self.is_given_back
 
     def _is_busy(self):
-        return self._was_interrupted or self._stmt_exclusive_section._acquired or self._protocol._is_cancelling()
+        return (
+            self._was_interrupted or self._stmt_exclusive_section._acquired or self._protocol._is_cancelling()
+        )
 
     def _mark_stmts_as_closed(self):
         if not self.is_given_back:

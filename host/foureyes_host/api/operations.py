@@ -31,7 +31,6 @@ _CAUSES = {
     _Failure.KIND_STALE: ("stale", False),
     _Failure.KIND_UNKNOWN_OUTCOME: ("unknown_outcome", False),
 }
-_ENVELOPE_BYTES = 500
 
 
 def command_of(session: Session, kind: str, operation: workers_pb2.Operation) -> Command[Any]:
@@ -140,8 +139,8 @@ def _outcome(reply: Message) -> Outcome | None:
     return Outcome(whole.output, reply.type_name, whole.memory, children)
 
 
-def fill(out: workers_pb2.Delivery, delivery: Outgoing) -> int:
-    """In place, which is quicker than having each part copied in. Gives about its size."""
+def fill(out: workers_pb2.Delivery, delivery: Outgoing) -> None:
+    """In place, which is quicker than having each part copied in."""
     it, leased, message, recipient = delivery.contents, out.lease, out.message, out.recipient
     leased.tenant, leased.delivery_id, leased.attempt = delivery.lease
     message.type_name, message.content_type, message.body = it.message
@@ -155,4 +154,3 @@ def fill(out: workers_pb2.Delivery, delivery: Outgoing) -> int:
         out.sender.type, out.sender.key = it.sender
     if it.state:
         out.state.version, out.state.body = it.state
-    return _ENVELOPE_BYTES + len(it.message.body) + len(it.state.body if it.state else b"")

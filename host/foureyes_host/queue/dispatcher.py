@@ -24,10 +24,15 @@ class Session:
     is_open: bool = True
     uncommitted: Counter[str] = field(default_factory=Counter)
     """How many of its results for each tenant wait for a commit."""
+    is_congested: bool = False
+    """Whether many bytes of its deliveries are still waiting to be sent."""
+
+    def may_take(self, tenant: str) -> bool:
+        return self.credit > 0 and not self.is_congested and tenant in self.caller.tenants
 
     def may_claim(self, tenant: str) -> bool:
         """Or a worker that is quicker than the host would turn a backlog into results that wait in memory."""
-        return self.credit > 0 and tenant in self.caller.tenants and self.uncommitted[tenant] <= self.credit
+        return self.may_take(tenant) and self.uncommitted[tenant] <= self.credit
 
 
 class Backlog:
@@ -166,7 +171,7 @@ class Dispatcher:
         if sessions and tenant not in self._tenants(queue):
             for _ in range(len(sessions)):
                 sessions.rotate()
-                if (session := sessions[0]).credit > 0 and tenant in session.caller.tenants:
+                if (session := sessions[0]).may_take(tenant):
                     session.credit -= 1
                     return session
         return None

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from foureyes import limits
 from foureyes.records import MALFORMED
 from foureyes.telemetry import logs
 from foureyes_host.commit.batch import Batch
@@ -19,6 +20,7 @@ _log = logs.get_logger()
 
 _TIMEOUT_GRACE = timedelta(seconds=1)
 """Lets a live worker report its own timeout before the host takes the lease away."""
+_MOST_BYTES = 8 * limits.MIB
 _UNREADABLE_WAIT = timedelta(seconds=30)
 
 
@@ -61,11 +63,23 @@ class Handout:
             else:
                 self._dispatcher.note_ready([delivery.lane])
         if matches:
-            matches = await self._admitted(batch, matches)
-            await batch.ledger.load(pair for _, it in matches for pair in kind_of(it.id).payloads(it))
-            await batch.agents.load_states(it.mailbox for _, it in matches if it.mailbox)
-            lease_end = batch.now + batch.settings.lease
-            self._ready = [(session, _lease(batch, session, it, lease_end)) for session, it in matches]
+            await self._lease_some(batch, await self._admitted(batch, matches))
+
+    async def _lease_some(self, batch: Batch, matches: list[_Match]) -> None:
+        """Those that would make the batch too large stay ready, for the next."""
+        wanted = (pair for _, it in matches for pair in kind_of(it.id).payloads(it))
+        has_all = await batch.ledger.load(wanted, _MOST_BYTES)
+        await batch.agents.load_states(it.mailbox for _, it in matches if it.mailbox)
+        lease_end, size = batch.now + batch.settings.lease, 0
+        for number, (session, delivery) in enumerate(matches):
+            if size >= _MOST_BYTES:
+                self._dispatcher.note_ready(it.lane for _, it in matches[number:])
+                self._only(matches[:number])
+                return
+            if not has_all:
+                await batch.ledger.load(kind_of(delivery.id).payloads(delivery))
+            self._ready.append((session, outgoing := _lease(batch, session, delivery, lease_end)))
+            size += outgoing.size
 
     async def _admitted(self, batch: Batch, matches: list[_Match]) -> list[_Match]:
         await batch.tenants.include({it.tenant for _, it in matches})
@@ -141,4 +155,5 @@ def _lease(batch: Batch, session: Session, delivery: Delivery, lease_end: dateti
     delivery.lease_expires_at = lease_end
     batch.deliveries.save(delivery)
     lease = Lease(delivery.tenant, delivery.id, delivery.attempt)
-    return Outgoing(lease, timeout, kind.contents(batch, delivery, session.caller))
+    it = kind.contents(batch, delivery, session.caller)
+    return Outgoing(lease, timeout, it, len(it.message.body) + (len(it.state.body) if it.state else 0))

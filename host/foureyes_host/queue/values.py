@@ -45,6 +45,8 @@ class Outgoing(NamedTuple):
     lease: Lease
     timeout: timedelta | None
     contents: Contents
+    size: int
+    """Of its message and its agent's state."""
 
 
 class Child(NamedTuple):

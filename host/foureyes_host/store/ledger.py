@@ -114,12 +114,14 @@ class Ledger:
     ) -> None:
         self.append(self.chains[chain_id(kind, tenant)], entry, payload)
 
-    async def load(self, wanted: Iterable[tuple[str, str]]) -> None:
-        """Make `body` work for these pairs of a chain and a digest."""
-        if missing := {pair for pair in wanted if pair[1] not in self.bodies}:
-            for digest, salt, stored in await self._db.fetch("read_payloads", *columns(missing), _ALL_BYTES):
-                if (body := intact(digest, salt, stored)) is not None:
-                    self.bodies[digest] = body
+    async def load(self, wanted: Iterable[tuple[str, str]], most_bytes: int = _ALL_BYTES) -> bool:
+        """Make `body` work for these pairs of a chain and a digest. Gives whether all have fitted."""
+        missing = dict.fromkeys([pair for pair in wanted if pair[1] not in self.bodies])
+        rows = await self._db.fetch("read_payloads", *columns(missing), most_bytes) if missing else ()
+        for digest, salt, stored in rows:
+            if (body := intact(digest, salt, stored)) is not None:
+                self.bodies[digest] = body
+        return len(rows) == len(missing)
 
     def body(self, digest: str) -> bytes:
         if digest not in self.bodies:

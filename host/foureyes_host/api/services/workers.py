@@ -34,6 +34,8 @@ _ACK_SECONDS = 0.05
 _PAUSE_SECONDS = 2
 _UNCOMMITTED_BYTES = 8 * limits.MIB
 """Past this, a stream is read slowly, so that its large results wait with the worker."""
+_UNSENT_BYTES = 8 * limits.MIB
+"""Past this, it is handed nothing more, so that its large deliveries wait in the database."""
 
 
 class Workers:
@@ -74,6 +76,7 @@ class _Stream:
         self.heartbeats = Heartbeats(core, self._session)
         self.pacing = Pacing(core.overload)
         self._deliveries: deque[Outgoing] = deque()
+        self._unsent_bytes = 0
         self._acks: deque[workers_pb2.Ack] = deque()
         self._lost: list[Lease] = []
         self._replies: set[Watch] = set()
@@ -119,7 +122,12 @@ class _Stream:
             return None
         frame, size = workers_pb2.HostFrame(), 0
         while self._deliveries and size < limits.FRAME_BYTES and len(frame.deliveries) < limits.BATCH_ITEMS:
-            size += operations.fill(frame.deliveries.add(), self._deliveries.popleft())
+            operations.fill(frame.deliveries.add(), delivery := self._deliveries.popleft())
+            size += delivery.size
+        self._unsent_bytes -= size
+        if self._session.is_congested and self._unsent_bytes <= _UNSENT_BYTES:
+            self._session.is_congested = False
+            self._core.hand_out()
         if not self._deliveries:  # nothing overtakes a delivery
             frame.acks.extend(wire.take_frame(self._acks))
             frame.lost.extend(workers_pb2.Lease(**it._asdict()) for it in self._lost)
@@ -134,6 +142,8 @@ class _Stream:
 
     def _deliver(self, delivery: Outgoing) -> None:
         self._deliveries.append(delivery)
+        self._unsent_bytes += delivery.size
+        self._session.is_congested = self._unsent_bytes > _UNSENT_BYTES
         self.wake.set()
 
     def _lose(self, lease: Lease) -> None:
