@@ -35,5 +35,5 @@ class Codec(threading.local):
 
 LINES = Codec("lines-1", 128 * limits.MIB)
 """The longest line names the output of every step of the largest run."""
-PAYLOADS = Codec("payloads-1", 65_536)
-"""Postgres compresses larger ones, which would hold up the host's event loop."""
+PAYLOADS = Codec("payloads-1", 16 * limits.MIB)
+"""Postgres would take ten times as long over a large one, inside the transaction that a halt waits for."""

@@ -17,7 +17,7 @@ DROP TABLE moved_records;
 -- A payload is found by the first 80 bits of its digest, and every reader checks it against the whole.
 -- Its body is either its own bytes or a Zstandard frame of them, whichever has that digest.
 ALTER TABLE payloads RENAME digest TO prefix;
-ALTER TABLE payloads ADD size integer;  -- of its own bytes
+ALTER TABLE payloads ADD size integer, ALTER body SET STORAGE EXTERNAL;  -- `size` is of its own bytes
 ALTER TABLE payloads
     ALTER prefix TYPE text COLLATE "C" USING left(prefix, 20),
     ALTER size TYPE integer USING octet_length(body),
