@@ -1,6 +1,5 @@
 BIN := .venv/bin
-# Tests spend much of their time waiting, so four at once is quickest even on two cores.
-PYTEST := $(BIN)/pytest -n 4 --dist loadfile
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 UV ?= uv
 COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--custom-compile-command 'make lock'
@@ -16,8 +15,10 @@ setup:
 demo: setup
 	$(BIN)/foureyes demo
 
+# These spend much of their time waiting, so four at once is quickest even on two cores. The slow ones start
+# processes of their own, and would starve each other.
 test: setup
-	$(PYTEST)
+	$(PYTEST) -n 4
 
 test-slow: setup
 	$(PYTEST) -m slow

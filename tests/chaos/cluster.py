@@ -60,8 +60,10 @@ class Cluster:
     async def __aexit__(self, *_):
         await self._exits.aclose()
 
-    def address(self, kind):
-        return ",".join(link.address for link in self.links[kind])
+    def address(self, kind, name):
+        """Half of the names list the hosts the other way round, so that runs cross between them."""
+        links = self.links[kind][:: -1 if sum(name.encode()) % 2 else 1]
+        return ",".join(link.address for link in links)
 
     def pid_of(self, name):
         return self._children[name].pid
@@ -202,7 +204,7 @@ class Cluster:
         ready = self.folder / "ready" / name
         arguments = [self._entry, "worker", "--role", role, "--ready-file", str(ready), *arguments]
         settings = settings | {
-            "FOUREYES_ADDRESS": self.address(WORKER_HOST),
+            "FOUREYES_ADDRESS": self.address(WORKER_HOST, name),
             "FOUREYES_TOKEN": keys.worker(role),
         }
         self._add(name, [*arguments, "--drain-seconds", "3"], settings, ready)

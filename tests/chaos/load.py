@@ -26,7 +26,7 @@ class Load:
             for tenant in TENANTS:
                 for name in _PEOPLE:
                     address, token = (
-                        self._cluster.address(CLIENT_HOST),
+                        self._cluster.address(CLIENT_HOST, name),
                         self._cluster.tokens[f"{tenant}/{name}"],
                     )
                     client = Client(address, token, unmask=name == "auditor")

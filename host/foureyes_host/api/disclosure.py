@@ -1,4 +1,4 @@
-"""Every answer passes here on its way out, so that no RPC can forget to check, to mask or to record."""
+"""Every answer passes here on its way out, so that no RPC can forget to mask or to record."""
 
 import asyncio
 from collections import defaultdict
@@ -16,10 +16,10 @@ from foureyes.privacy.masking import EVERYTHING
 from foureyes.records import CHANGE, EventType
 from foureyes_host.access import AUDIT_AGENT, UNMASK
 from foureyes_host.api.call import Call
-from foureyes_host.api.masks import Carrier, Held, Names
+from foureyes_host.api.masks import Carrier, Exposure, Names
 from foureyes_host.audit.access_log import RecordRead
 from foureyes_host.core import Core
-from foureyes_host.store.integrity import SALT_BYTES, digest_of
+from foureyes_host.store.integrity import WITHHELD
 from foureyes_protos import records_pb2, runs_pb2, steps_pb2
 
 _CARRIERS = frozenset(it.DESCRIPTOR for it in get_args(Carrier))
@@ -32,13 +32,15 @@ _UNKNOWN = frozenset([EVERYTHING])
 
 async def disclose(core: Core, call: Call, rpc: str, answer: Any) -> None:
     """Masks the answer in place. Or, for a reader who asked to see it whole, records what that reveals."""
-    carriers = [it for it in _carriers([answer]) if not _withhold_if_altered(it)]
-    if AUDIT_AGENT in call.caller.roles or not (held := [*filter(None, map(Held.of, carriers))]):
+    if AUDIT_AGENT in call.caller.roles:
         return
-    names = await _names(core, held)
+    carriers = [it for it in _carriers([answer]) if not _mark_if_withheld(it)]
+    if not (exposures := [*filter(None, map(Exposure.of, carriers))]):
+        return
+    names = await _names(core, exposures)
 
-    def search() -> list[tuple[Held, dict[str, bytes | str]]]:
-        return [(it, shown) for it in held if (shown := it.hidden(names.get(it.run_id, _UNKNOWN)))]
+    def search() -> list[tuple[Exposure, dict[str, bytes | str]]]:
+        return [(it, shown) for it in exposures if (shown := it.hidden(names.get(it.run_id, _UNKNOWN)))]
 
     if (size := answer.ByteSize()) <= _INLINE_BYTES:
         found = search()
@@ -58,19 +60,11 @@ async def disclose(core: Core, call: Call, rpc: str, answer: Any) -> None:
         await core.commits.submit(RecordRead(call.caller, tenant, EventType.DATA_UNMASKED, data))
 
 
-def _withhold_if_altered(message: Carrier) -> bool:
-    """A record's altered payload gives way to `null` under a salt of zeros.
-
-    That fails the digest as the stored bytes would, so the audit agent and the verifier still find it, and
-    a client that ignores `is_altered` has nothing to take for genuine.
-    """
-    if not isinstance(message, records_pb2.Record):
-        return False
-    salt, body = message.salt, message.body
-    if not (salt or body) or message.line.endswith(f'"payload_digest":"{digest_of(salt, body)}"}}'.encode()):
-        return False
-    message.salt, message.body, message.is_altered = bytes(SALT_BYTES), b"null", True
-    return True
+def _mark_if_withheld(message: Carrier) -> bool:
+    if isinstance(message, records_pb2.Record) and (message.salt, message.body) == WITHHELD:
+        message.is_altered = True
+        return True
+    return False
 
 
 def _hide(message: Carrier, shown: dict[str, bytes | str]) -> None:
@@ -82,15 +76,15 @@ def _hide(message: Carrier, shown: dict[str, bytes | str]) -> None:
         message.is_masked = True
 
 
-async def _names(core: Core, held: Sequence[Held]) -> dict[str, Names]:
+async def _names(core: Core, exposures: Sequence[Exposure]) -> dict[str, Names]:
     """By run. One whose definition cannot be read is left out."""
     names: dict[str, Names] = {"": frozenset()}
-    for it in held:
+    for it in exposures:
         if isinstance(it.message, runs_pb2.Run | runs_pb2.Gate) and (
             graph := core.catalog.cached(it.message.version)
         ):
             names[it.run_id] = None if graph.name == CHANGE else graph.sensitive
-    if missing := {it.run_id for it in held} - names.keys():
+    if missing := {it.run_id for it in exposures} - names.keys():
         for run_id, version in await core.database.fetch("versions_of_runs", list(missing)):
             with suppress(FoureyesError):
                 graph = await core.catalog.graph(core.database, version)

@@ -29,7 +29,7 @@ _FREE_TEXT = ("model.", "tool.", "agent.")
 """In these records a field's value can be anywhere, without its name."""
 
 
-class Held(NamedTuple):
+class Exposure(NamedTuple):
     """A message that holds business data, and whose data that is."""
 
     message: Carrier
@@ -38,7 +38,7 @@ class Held(NamedTuple):
     line: Mapping[str, Any] | None = None
 
     @classmethod
-    def of(cls, message: Carrier) -> "Held | None":
+    def of(cls, message: Carrier) -> "Exposure | None":
         if isinstance(message, runs_pb2.HaltList.Halt | admin_pb2.Hold):
             return cls(message, message.tenant)
         if isinstance(message, runs_pb2.Run) and not (message.input or message.output):

@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from foureyes import limits
 from foureyes_host.store import segments
 from foureyes_host.store.blocks import Line, Range, event_type_in, read_lines
-from foureyes_host.store.integrity import intact
+from foureyes_host.store.integrity import WITHHELD, intact
 from foureyes_host.store.queries import Queries, columns
 
 PAGE = 2_000
 """The most records in one answer. That many usual ones, with their payloads, fill about a frame."""
 
 Stored = tuple[bytes, bytes | None, bytes | None]
-"""A line, and its payload's salt and body if it has one. `disclose` withholds a payload that is altered."""
+"""A line, and its payload's salt and body if it has one."""
 
 _DIGEST, _DIGEST_BYTES = re.compile(rb'"payload_digest":"([0-9a-f]{64})"}'), 84
 
@@ -66,7 +66,8 @@ async def with_payloads(db: Queries, lines: Sequence[Line], withheld: Collection
         salt = body = None
         if index in payloads:
             digest, salt, stored = payloads[index]
-            body = intact(digest, salt, stored) or stored
+            if stored is not None and (body := intact(digest, salt, stored)) is None:
+                salt, body = WITHHELD
         elif index in wanted:
             break
         page.append((line, salt, body))

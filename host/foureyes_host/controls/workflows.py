@@ -18,15 +18,15 @@ from foureyes_host.store.queries import Queries
 from foureyes_host.store.tenants import Tenant
 
 
-class Kept(NamedTuple):
+class StoredGuard(NamedTuple):
     guard: Guard
     workflow: str
     """The one that set it."""
 
 
-async def load_guards(db: Queries, tenant: str) -> dict[str, Kept]:
+async def load_guards(db: Queries, tenant: str) -> dict[str, StoredGuard]:
     rows = await db.fetch("get_guards", tenant)
-    return {skill: Kept(Guard.model_validate_json(body), workflow) for skill, workflow, body in rows}
+    return {skill: StoredGuard(Guard.model_validate_json(body), workflow) for skill, workflow, body in rows}
 
 
 async def published(batch: Batch, tenant: str) -> dict[str, Graph]:
@@ -38,7 +38,7 @@ def _guards_in(graph: Graph) -> Iterator[tuple[EffectNode, Guard]]:
     return ((it, Guard.of(graph, it)) for it in graph.effects.values())
 
 
-def check_guards(graph: Graph, guards: Mapping[str, Kept]) -> None:
+def check_guards(graph: Graph, guards: Mapping[str, StoredGuard]) -> None:
     for effect, own in _guards_in(graph):
         if (kept := guards.get(effect.skill)) and (lack := own.lacks(kept.guard)):
             raise Conflict(
@@ -84,13 +84,13 @@ class NewWorkflow(Change):
         wants.chain("controls", self.tenant)
         wants.directory(self.tenant)
 
-    def _own_guards(self, guards: Mapping[str, Kept]) -> dict[str, Kept]:
+    def _own_guards(self, guards: Mapping[str, StoredGuard]) -> dict[str, StoredGuard]:
         """Those that this workflow sets: the weakest, where it reaches an effect twice."""
-        own: dict[str, Kept] = {}
+        own: dict[str, StoredGuard] = {}
         for effect, guard in _guards_in(self.graph):
             is_ours = effect.skill not in guards or guards[effect.skill].workflow == self.graph.name
             if is_ours and (effect.skill not in own or not own[effect.skill].guard.lacks(guard)):
-                own[effect.skill] = Kept(guard, self.graph.name)
+                own[effect.skill] = StoredGuard(guard, self.graph.name)
         return own
 
     async def describe(self, batch: Batch) -> Subject | None:

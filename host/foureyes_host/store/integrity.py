@@ -12,6 +12,9 @@ from foureyes_host.store.queries import Queries, Row
 SALT_BYTES = 16
 ALTERED = "is missing from the database or has been altered there"
 """Ends a sentence about a payload that fails the check, and was not erased."""
+WITHHELD = bytes(SALT_BYTES), b"null"
+"""The salt and body that a reader gets for such a payload. They fail its digest as the stored bytes would, so
+the audit agent and the verifier still find it, and a careless client has nothing to take for genuine."""
 
 
 def digest_of(salt: bytes, body: bytes) -> str | None:
