@@ -10,6 +10,7 @@ import asyncpg
 import pytest
 import trustme
 
+from foureyes_examples.bank.client import _bank_on
 from foureyes_host.store.database import connect
 from foureyes_local.clean_database import clean_database
 from foureyes_local.host_role import as_host
@@ -65,6 +66,7 @@ async def _no_task_outlives_its_test():
     for task in left:
         task.cancel()
     await asyncio.gather(*left, return_exceptions=True)
+    _bank_on.cache_clear()  # The samples keep a client for each event loop, and the next test has another bank.
 
 
 @pytest.fixture(scope="session", autouse=True)
