@@ -66,7 +66,7 @@ async def _no_task_outlives_its_test():
     for task in left:
         task.cancel()
     await asyncio.gather(*left, return_exceptions=True)
-    _bank_on.cache_clear()  # The samples keep a client for each event loop, and the next test has another bank.
+    _bank_on.cache_clear()  # The samples keep one for each event loop, and tests have their own banks.
 
 
 @pytest.fixture(scope="session", autouse=True)

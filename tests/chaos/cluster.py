@@ -204,7 +204,8 @@ class Cluster:
         ready = self.folder / "ready" / name
         arguments = [self._entry, "worker", "--role", role, "--ready-file", str(ready), *arguments]
         settings = settings | {
-            "FOUREYES_ADDRESS": self.address(WORKER_HOST, name),
+            # Apply's replicas share a host, so that each is sure to get some of the plans.
+            "FOUREYES_ADDRESS": self.address(WORKER_HOST, role if role == "apply" else name),
             "FOUREYES_TOKEN": keys.worker(role),
         }
         self._add(name, [*arguments, "--drain-seconds", "3"], settings, ready)
