@@ -127,6 +127,11 @@ class Caller:
     shortfall: str = ""
     """Why a signed-in person may be missing from a tenant."""
 
+    @property
+    def key(self) -> str:
+        """Whose share of the host it uses. A person who has signed in has no key but their name."""
+        return self.key_id or self.principal
+
     def grant_in(self, tenant: str) -> Grant:
         return self.grants.get(tenant) or Grant(self.roles, self.groups)
 

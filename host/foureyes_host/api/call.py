@@ -15,11 +15,6 @@ class Call:
     headers: Mapping[str, str | bytes]
 
     @property
-    def key(self) -> str:
-        """Whose share of the host it uses. A person who has signed in has no key but their name."""
-        return self.caller.key_id or self.caller.principal
-
-    @property
     def unmasks(self) -> bool:
         return self.headers.get(wire.UNMASK_HEADER) == "true"
 

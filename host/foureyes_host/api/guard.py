@@ -56,7 +56,7 @@ class Route:
             return response
 
     async def _answer_in_turn(self, read: Callable[[], Awaitable[Any]], call: Call) -> Any:
-        with self._intake.share(call.key, _USUAL_MOST) as share:
+        with self._intake.share(call.caller.key, _USUAL_MOST) as share:
             if not (share.turn.done() or (await asyncio.wait([share.turn], timeout=_TURN_SECONDS))[0]):
                 raise self._core.overload.refuse("memory", "The host holds as many large requests as it may.")
             return await self._handler(await share.read(read), call)
@@ -66,7 +66,7 @@ class Route:
     ) -> AsyncGenerator[Any, None]:
         async with self._guard(headers, admits_workers) as call, AsyncExitStack() as exits:
             if self.method.name == "Upload":  # other streams are mostly idle, and limit their own reading
-                parts = file_parts(self._intake, call.key, requests.__anext__)
+                parts = file_parts(self._intake, call.caller.key, requests.__anext__)
                 requests = await exits.enter_async_context(aclosing(parts))
             async for response in await exits.enter_async_context(aclosing(self._handler(requests, call))):
                 await disclose(self._core, call, self.method.name, response)

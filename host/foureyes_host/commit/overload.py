@@ -67,7 +67,7 @@ class Overload:
     @contextmanager
     def call(self, caller: Caller, *, is_stop: bool = False) -> Iterator[None]:
         """Entered before the request is read. Halts and the like are counted apart, so that they get in."""
-        key, most = _key(caller) + " stops" * is_stop, self._settings.key_streams
+        key, most = caller.key + " stops" * is_stop, self._settings.key_streams
         if self._calls[key] >= most:
             message = f"This key has {most:,} calls and streams open on the host (FOUREYES_KEY_STREAMS)."
             raise self.refuse("streams", message)
@@ -89,12 +89,12 @@ class Overload:
             self._request_bytes -= size
 
     def begin_wait(self, caller: Caller) -> None:
-        if self._waits[key := _key(caller)] >= limits.WAITS:
+        if self._waits[key := caller.key] >= limits.WAITS:
             raise self.refuse("waits", f"One key may wait for {limits.WAITS:,} runs at a time on a host.")
         self._waits[key] += 1
 
     def end_wait(self, caller: Caller) -> None:
-        _release(self._waits, _key(caller), 1)
+        _release(self._waits, caller.key, 1)
 
     def is_within_rate(self, tenant: str) -> bool:
         """Counts one more run or message, if so. A second's allowance may be spent at once."""
@@ -136,10 +136,6 @@ class Overload:
             for tenant, count in counts:
                 self._counted[tenant] = count
                 _release(self._since_count, tenant, active[tenant])
-
-
-def _key(caller: Caller) -> str:
-    return caller.key_id or caller.principal
 
 
 def _release(counts: Counter[str], key: str, amount: int) -> None:

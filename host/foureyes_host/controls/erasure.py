@@ -16,6 +16,7 @@ from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
 from foureyes_host.runs.advance import advance
+from foureyes_host.runs.interventions import reason_of
 from foureyes_host.store import tags
 from foureyes_host.store.ledger import Payload, timestamp
 from foureyes_host.store.live_run import LiveRun
@@ -124,7 +125,7 @@ class Erasure(Change):
         for run in runs:
             await advance(batch, run, Erased(consent.by, consent.seconded_by, consent.run_id))
         data = {"runs": ids, "files": len(unused), "files_of_other_runs": len(hashes) - len(unused)}
-        reason = Payload.of(orjson.dumps({"reason": self.reason}))
+        reason = reason_of(self.reason)
         batch.ledger.record("controls", self.tenant, consent.entry(EventType.ERASURE_DONE, data), reason)
         if own := batch.runs.get(self.tenant, consent.run_id or ""):  # its request names the data subject
             await db.execute("erase_payload", own.state.id, own.state.request)

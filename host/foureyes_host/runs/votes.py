@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import orjson
-
 from foureyes.engine.events import Voted
 from foureyes.engine.state import Choice, Missing
 from foureyes.errors import NotFound
@@ -13,8 +11,8 @@ from foureyes_host.access import Caller
 from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants
 from foureyes_host.runs.advance import advance
+from foureyes_host.runs.interventions import reason_of
 from foureyes_host.store import tags
-from foureyes_host.store.ledger import Payload
 from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.people import voter_at
 
@@ -39,7 +37,7 @@ class Vote(Command[tuple[LiveRun, bool]]):
             raise NotFound(
                 f"There is no gate {str(self.gate)[:120]!r}. `foureyes gates list` shows the open ones."
             )
-        reason = Payload.of(orjson.dumps({"reason": self.reason}))
+        reason = reason_of(self.reason)
         # Once a change has ended no vote counts, and an erasure has removed its own request.
         request = {"tenants": [self.tenant]}
         if run.graph.name == CHANGE and run.state.state != "finished":

@@ -1,11 +1,8 @@
 """What a run lacks if an earlier release started it."""
 
-from typing import cast
-
 from foureyes.codec import payloads
 from foureyes.engine.events import Upgraded
 from foureyes.records import EDITION, EventType
-from foureyes.workflow.definition import EffectNode
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.pinned_schemas import rollback_schema
 from foureyes_host.store.blocks import event_type_in, find_lines
@@ -32,6 +29,6 @@ async def with_undone_schemas(db: Queries, catalog: Catalog, rollback: LiveRun) 
     asked = payloads.load(ledger.bodies[request])
     [row] = await db.fetch("run_to_read", rollback.tenant, asked["rolls_back"])
     undone = await catalog.graph(db, row["version"])
-    effects = [cast(EffectNode, undone.nodes[it["step"].split(".")[1]]) for it in asked["undo"]]
+    effects = [undone.effects[it["step"].split(".")[1]] for it in asked["undo"]]
     pinned = {"input_schema": rollback_schema(undone, effects)}
     return Graph(graph.definition.model_copy(update=pinned), graph.version)
