@@ -21,6 +21,7 @@ def little_room(monkeypatch):
     """A key may hold three large requests, and all keys six."""
     monkeypatch.setattr(intake, "ROOM", 6 * len(LARGE))
     monkeypatch.setattr(guard, "_USUAL_MOST", len(LARGE))
+    monkeypatch.setattr(guard, "_USUAL_ANSWER", len(LARGE))
 
 
 @pytest.fixture
@@ -74,6 +75,30 @@ async def test_a_flood_waits_unread_while_others_and_a_halt_get_through(system, 
 
     commits.release()
     assert len({run.run_id for runs in await asyncio.gather(*floods) for run in runs}) == 16
+    assert admitted(shares) == 0
+
+
+async def test_readers_of_large_payloads_take_turns_while_others_get_through(system, shares, monkeypatch):
+    await system.publish(one_step())
+    maker, other = await system.client("acme/maker"), await system.client("acme/operator")
+    run_id = (await maker.submit("job", LARGE)).run_id
+    disclose, released, held = guard.disclose, asyncio.Event(), []
+
+    async def slowly(core, call, *rest):
+        if call.caller.principal == "acme/maker" and rest[0] == "GetRun":
+            held.append(call)
+            await released.wait()
+        await disclose(core, call, *rest)
+
+    monkeypatch.setattr(guard, "disclose", slowly)
+    reads = asyncio.gather(*(maker.get_run(run_id) for _ in range(8)))
+    await until(lambda: len(shares) == 9 and len(held) >= 3)
+    assert (await other.get_run(run_id)).input == LARGE
+    await maker.submit("job", LARGE)
+    assert len(held) == 3
+
+    released.set()
+    assert [it.input for it in await reads] == [LARGE] * 8
     assert admitted(shares) == 0
 
 

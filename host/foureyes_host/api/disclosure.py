@@ -1,8 +1,9 @@
 """Every answer passes here on its way out, so that no RPC can forget to mask or to record."""
 
 import asyncio
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -22,11 +23,14 @@ from foureyes_host.core import Core
 from foureyes_host.store.integrity import WITHHELD
 from foureyes_protos import records_pb2, runs_pb2, steps_pb2
 
+_Found = list[tuple[Exposure, dict[str, bytes | str]]]
+
 _CARRIERS = frozenset(it.DESCRIPTOR for it in get_args(Carrier))
 _INLINE_BYTES = 32_768
 """More is searched in a thread, so that the host goes on committing."""
-_ONE_AT_A_TIME = ThreadPoolExecutor(1, "masking")
-"""For answers of over 1 MiB, which can take seconds. More threads would starve the event loop."""
+_USUAL, _LARGE = ThreadPoolExecutor(1, "masking"), ThreadPoolExecutor(1, "masking")
+"""Answers of over 1 MiB can take seconds, so they have their own. More would starve the event loop."""
+_REST_SECONDS = 0.05
 _UNKNOWN = frozenset([EVERYTHING])
 
 
@@ -39,14 +43,14 @@ async def disclose(core: Core, call: Call, rpc: str, answer: Any) -> None:
         return
     names = await _names(core, exposures)
 
-    def search() -> list[tuple[Exposure, dict[str, bytes | str]]]:
+    def search() -> _Found:
         return [(it, shown) for it in exposures if (shown := it.hidden(names.get(it.run_id, _UNKNOWN)))]
 
     if (size := answer.ByteSize()) <= _INLINE_BYTES:
         found = search()
     else:
-        threads = _ONE_AT_A_TIME if size > limits.MIB else None
-        found = await asyncio.get_running_loop().run_in_executor(threads, search)
+        thread = _LARGE if size > limits.MIB else _USUAL
+        found = await asyncio.get_running_loop().run_in_executor(thread, _then_rest, search)
     revealed = defaultdict[str, set[str]](set)
     for it, shown in found:
         if call.unmasks and it.tenant in call.caller.tenants:
@@ -58,6 +62,14 @@ async def disclose(core: Core, call: Call, rpc: str, answer: Any) -> None:
             raise Refused(f"{call.caller.principal} does not have the role {UNMASK} in the tenant {tenant}.")
         data = {"call": rpc, "runs": sorted(run_ids - {""})}
         await core.commits.submit(RecordRead(call.caller, tenant, EventType.DATA_UNMASKED, data))
+
+
+def _then_rest(search: Callable[[], _Found]) -> _Found:
+    """A pattern holds the GIL until it has matched. Searches with no gaps would hold up a halt."""
+    began = time.monotonic()
+    found = search()
+    time.sleep(min((time.monotonic() - began) / 2, _REST_SECONDS))
+    return found
 
 
 def _mark_if_withheld(message: Carrier) -> bool:

@@ -14,18 +14,21 @@ from foureyes.telemetry import logs
 from foureyes_host.access import RULES, UNMASK
 from foureyes_host.api.call import Call
 from foureyes_host.api.disclosure import disclose
-from foureyes_host.api.intake import Intake, file_parts
+from foureyes_host.api.intake import Intake, Share, file_parts
 from foureyes_host.core import Core
 from foureyes_host.store.database import explain
 
 _log = logs.get_logger()
 
 _STOPS = frozenset(["Halt", "CancelRun", "PauseRun", "RevokeKey"])
+_READS = ("Get", "List", "Read", "Search")
 
 Headers = Iterable[tuple[str, str | bytes]]
 
 _USUAL_MOST = limits.FRAME_BYTES + limits.PAYLOAD_BYTES
 """Of a request from the SDK."""
+_USUAL_ANSWER = limits.MIB // 2
+"""Most are far smaller. This only limits how many are read before their sizes are known."""
 _TURN_SECONDS = 28
 """Under half of a client's deadline, so that a request whose turn comes late still has time to commit."""
 
@@ -33,11 +36,14 @@ _TURN_SECONDS = 28
 class Route:
     """One RPC. Its only errors are `FoureyesError`s."""
 
-    def __init__(self, core: Core, intake: Intake, service: object, method: MethodDescriptor) -> None:
+    def __init__(
+        self, core: Core, service: object, method: MethodDescriptor, requests: Intake, answers: Intake
+    ) -> None:
         self.method = method
         self._core = core
-        self._intake = intake
-        self._has_payload = _has_bytes(method.input_type)
+        self._requests, self._answers = requests, answers
+        self._takes_payloads = _has_bytes(method.input_type)
+        self._gives_payloads = method.name.startswith(_READS) and _has_bytes(method.output_type)
         self._roles = RULES[method.name]
         self._handler = getattr(service, method.name)
 
@@ -46,27 +52,35 @@ class Route:
     ) -> Any:
         """The request is read only once its caller is admitted, so that a stranger's costs no memory."""
         async with self._guard(headers, admits_workers) as call:
-            if self._has_payload:
-                response = await self._answer_in_turn(read, call)
-            else:
-                request = await read()
-                with self._core.overload.holding(request.ByteSize()):
-                    response = await self._handler(request, call)
-            await disclose(self._core, call, self.method.name, response)
-            return response
+            if self._takes_payloads:
+                with self._requests.share(call.caller.key, _USUAL_MOST) as share:
+                    await self._await_turn(share)
+                    return await self._answer(await share.read(read), call)
+            request = await read()
+            with self._core.overload.holding(request.ByteSize()):
+                if not self._gives_payloads:
+                    return await self._answer(request, call)
+                with self._answers.share(call.caller.key, _USUAL_ANSWER) as share:
+                    await self._await_turn(share)
+                    return await self._answer(request, call, share)
 
-    async def _answer_in_turn(self, read: Callable[[], Awaitable[Any]], call: Call) -> Any:
-        with self._intake.share(call.caller.key, _USUAL_MOST) as share:
-            if not (share.turn.done() or (await asyncio.wait([share.turn], timeout=_TURN_SECONDS))[0]):
-                raise self._core.overload.refuse("memory", "The host holds as many large requests as it may.")
-            return await self._handler(await share.read(read), call)
+    async def _await_turn(self, share: Share) -> None:
+        if not (share.turn.done() or (await asyncio.wait([share.turn], timeout=_TURN_SECONDS))[0]):
+            raise self._core.overload.refuse("memory", "The host holds as many large requests as it may.")
+
+    async def _answer(self, request: Any, call: Call, share: Share | None = None) -> Any:
+        response = await self._handler(request, call)
+        if share:
+            share.resize(response.ByteSize())
+        await disclose(self._core, call, self.method.name, response)
+        return response
 
     async def stream(
         self, requests: AsyncIterator[Any], headers: Headers, admits_workers: bool = True
     ) -> AsyncGenerator[Any, None]:
         async with self._guard(headers, admits_workers) as call, AsyncExitStack() as exits:
             if self.method.name == "Upload":  # other streams are mostly idle, and limit their own reading
-                parts = file_parts(self._intake, call.caller.key, requests.__anext__)
+                parts = file_parts(self._requests, call.caller.key, requests.__anext__)
                 requests = await exits.enter_async_context(aclosing(parts))
             async for response in await exits.enter_async_context(aclosing(self._handler(requests, call))):
                 await disclose(self._core, call, self.method.name, response)

@@ -1,4 +1,4 @@
-"""Bounds the memory of requests that carry payloads, by leaving them unread until there is room.
+"""Bounds the memory of payloads on their way in or out, by making their calls wait until there is room.
 
 gRPC's flow control keeps an unread request with its sender. A call with no payload, such as a halt,
 never waits here.
@@ -30,7 +30,7 @@ class Intake:
 
     @contextmanager
     def share(self, key: str, expected: int) -> Iterator["Share"]:
-        """For one request, until it is answered. It counts as `expected` bytes until its size is known."""
+        """For one call, until it is answered. It counts as `expected` bytes until its size is known."""
         share = Share(expected, lambda change: self._count(key, change))
         self._waiting.setdefault(key, deque()).append(share)
         self._admit()

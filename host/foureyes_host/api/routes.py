@@ -38,9 +38,9 @@ _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
 
 
 def routes(core: Core) -> Iterator[Route]:
-    intake = Intake()
+    requests, answers = Intake(), Intake()
     for module, kinds in _SERVICES.items():
         services = {type(service).__name__: service for service in (kind(core) for kind in kinds)}
         for name, descriptor in module.DESCRIPTOR.services_by_name.items():
             for method in descriptor.methods:
-                yield Route(core, intake, services[name], method)
+                yield Route(core, services[name], method, requests, answers)

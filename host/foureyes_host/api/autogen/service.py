@@ -38,7 +38,7 @@ class AgentRpc:
     def __init__(self, core: Core) -> None:
         self._core = core
         connect = workers_pb2.DESCRIPTOR.services_by_name["Workers"].methods_by_name["Connect"]
-        self._route = Route(core, Intake(), _WithoutStages(core), connect)
+        self._route = Route(core, _WithoutStages(core), connect, Intake(), Intake())
         self._proxies: dict[tuple[str, str], tuple[Proxy, asyncio.Event]] = {}
 
     def _proxy(self, call: Call) -> tuple[Proxy, asyncio.Event]:
