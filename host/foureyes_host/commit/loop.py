@@ -94,7 +94,9 @@ class CommitLoop:
         pending, claims = self._waiting.take(self._queue.claimable())
         wants, locked = _wants(pending), list[Pending]()
         is_free = self._busy.keys().isdisjoint(wants.runs) and all(it.may_use_cache for it in pending)
-        if not (is_free and self._context.cache.covers(wants)):
+        if claims and self._queue.has_work():  # claims need a locked batch, and one is sooner over than two
+            pending, locked = [], pending
+        elif not (is_free and self._context.cache.covers(wants)):
             pending, locked = self._sorted(pending)
             wants = _wants(pending)
         if pending:
