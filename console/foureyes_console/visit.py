@@ -76,6 +76,8 @@ class Visit:
         return _with_query(quote(self.request.scope["path"]), {**self.request.query_params, **changes})
 
     def show(self, template: str, problem: FoureyesError | None = None, /, **context: Any) -> Response:
+        if isinstance(problem, Unauthenticated):
+            raise problem
         notice, status = self.site.notice.read(self.request), status_of(problem) if problem else 200
         response = self.site.render(
             self.request, template, status, visit=self, notice=notice, problem=problem, **context
@@ -109,7 +111,11 @@ def _route(path: str, methods: list[str], most_bytes: int) -> Callable[[Handler]
             kept = site.sessions.find(request)
             try:
                 session, me = await identify(site, request, kept)
-                response = await _answer(handler, site, request, session, me, most_bytes)
+                try:
+                    response = await _answer(handler, site, request, session, me, most_bytes)
+                except Unauthenticated:  # its token lapsed just now. Every form is safe to send twice
+                    session, me = await identify(site, request, session)
+                    response = await _answer(handler, site, request, session, me, most_bytes)
             except Unauthenticated as error:
                 response = _to_sign_in(site, request, kept and f"You have been signed out. {error}")
             finally:

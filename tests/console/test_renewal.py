@@ -99,6 +99,21 @@ async def test_requests_at_once_and_with_an_old_cookie_spend_a_refresh_token_onc
         assert len(person.spent) == len(set(person.spent)) == renewals
 
 
+async def test_a_token_that_lapses_in_the_middle_of_a_request_is_renewed(person, lapse, monkeypatch):
+    await person.sign_in()
+    person.issue()
+    list_halts = Client.list_halts
+
+    async def lapsing(client):
+        monkeypatch.setattr(Client, "list_halts", list_halts)
+        lapse()
+        raise Unauthenticated("The token has expired.")
+
+    monkeypatch.setattr(Client, "list_halts", lapsing)
+    page = await person.browser.get(RUNS)
+    assert (page.status_code, page.url.path, len(person.spent)) == (200, RUNS, 1)
+
+
 async def test_replicas_take_turns_with_a_session_and_never_spend_an_old_token(person, lapse, replica):
     await person.sign_in()
     for _ in range(5):
