@@ -1,12 +1,15 @@
 """What both ends of a gRPC connection agree on: statuses, channel options, and frames' size and pace."""
 
 import asyncio
+import atexit
+import ctypes
 import os
 import re
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakSet
 
 import grpc
 from google.protobuf.message import Message
@@ -161,8 +164,18 @@ def resolve_token(token: str | None) -> str:
     return token
 
 
+_channels = WeakSet[grpc.aio.Channel]()
+
+
+@atexit.register
+def _never_free_channels() -> None:
+    """grpcio before 1.75 shuts down with its last channel, and can spin for ever if Python is exiting."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(_channels)))
+
+
 def open_channel(address: str) -> grpc.aio.Channel:
-    return _open(address, grpc.aio.insecure_channel, grpc.aio.secure_channel)
+    _channels.add(channel := _open(address, grpc.aio.insecure_channel, grpc.aio.secure_channel))
+    return channel
 
 
 def open_blocking_channel(address: str) -> grpc.Channel:
