@@ -70,6 +70,14 @@ async def _no_task_outlives_its_test():
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _prompt_acknowledgements():
+    """A host lets a result's acknowledgement wait for the next frame, and a raw worker waits for it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("foureyes_host.api.services.workers._ACK_SECONDS", 0.002)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _no_outside_settings(tmp_path_factory):
     """No test may reach the developer's own host or model."""
     with pytest.MonkeyPatch.context() as patch:

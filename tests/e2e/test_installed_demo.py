@@ -21,13 +21,25 @@ def run(*command, cwd):
     return done.stdout
 
 
+@pytest.fixture(scope="module")
+def _venv(tmp_path_factory):
+    venv = tmp_path_factory.mktemp("venv")
+    run(sys.executable, "-m", "venv", venv, cwd=venv)
+    return venv
+
+
+@pytest.fixture
+def venv(_venv):
+    """Without foureyes. Only the first install fetches its dependencies, which takes most of the time."""
+    yield _venv
+    run(_venv / "bin" / "pip", "uninstall", "--yes", "foureyes", cwd=_venv)
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_from_a_fresh_install(source, tmp_path):
+def test_the_demo_runs_from_a_fresh_install(source, venv, tmp_path):
     if source == "git" and not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    venv, elsewhere = tmp_path / "venv", tmp_path / "elsewhere"
-    elsewhere.mkdir()
-    run(sys.executable, "-m", "venv", venv, cwd=tmp_path)
+    (elsewhere := tmp_path / "elsewhere").mkdir()
     pip = venv / "bin" / "pip"
     if source == "wheel":
         run(pip, "wheel", "--no-deps", "--wheel-dir", "dist", ROOT, cwd=tmp_path)
