@@ -3,8 +3,9 @@
 from typing import Any
 
 from foureyes.errors import Stale, UnknownOutcome
-from foureyes.skills.context import Journal, Step, StepContext
+from foureyes.skills.context import StepContext
 from foureyes.skills.functions import Effect
+from foureyes.skills.step import Journal, Step
 from foureyes.skills.threads import seeing_threads_out
 from foureyes_agents.step_values import inputs_of
 

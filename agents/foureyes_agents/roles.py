@@ -15,10 +15,11 @@ from autogen_core import (
 )
 
 from foureyes.errors import Exited, StepFailed
-from foureyes.skills.context import Journal, Model, Step, StepContext
+from foureyes.skills.context import Model, StepContext
 from foureyes.skills.functions import AgentSkill, Effect, Skill
+from foureyes.skills.step import Journal, Step
 from foureyes_agents.applying import apply
-from foureyes_agents.step_values import inputs_of, reply_of
+from foureyes_agents.step_values import inputs_of, parked_reply, reply_of
 
 
 class RoleAgent(RoutedAgent):
@@ -35,22 +36,38 @@ class RoleAgent(RoutedAgent):
         skill = self._skills[message.skill, message.version]
         if isinstance(skill, Effect) != message.effect:
             raise StepFailed(f"The workflow and this worker disagree on whether '{skill.name}' is an effect.")
-        context = StepContext(message, skill.tools, self._journal, self._model(), list(skill.inputs))
+        context = StepContext(
+            message, skill.tools, self._journal, self._model(), list(skill.inputs), skill.actions
+        )
         work = self._attempt(skill, message, context)
         # A runtime that hands a step over by a call stops it only through its token.
         result = await (
             ctx.cancellation_token.link_future(asyncio.ensure_future(work)) if ctx.is_rpc else work
         )
-        if context._refusal:
-            raise context._refusal
+        calls = context._recorder.calls
+        if error := context._refusal or calls.divergence:
+            raise error
+        if calls.is_parked:
+            return parked_reply(calls.asks)
+        await calls.check_ending()
         return reply_of(skill, message, context, result)
 
     async def _attempt(self, skill: Skill, step: Step, context: StepContext) -> Any:
+        """Once the step has parked, nothing counts that its code gives or raises on its way out."""
+        calls = context._recorder.calls
+        if step.resumes:
+            await calls.resume()
         try:
-            with context._bridge:
+            with context._bridge, calls:
                 return await self._run(skill, step, context)
         except SystemExit as error:
             raise Exited.of(error) from error
+        except (Exception, asyncio.CancelledError) as error:
+            if calls.is_parked or calls.divergence:
+                return None
+            if context._cause and isinstance(error, Exception):
+                raise context._cause from None
+            raise
 
     async def _run(self, skill: Skill, step: Step, context: StepContext) -> Any:
         if isinstance(skill, AgentSkill):

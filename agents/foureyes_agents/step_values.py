@@ -1,5 +1,6 @@
 """A step's inputs as its skill's types, and its result as the reply to the host."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from autogen_core import (
@@ -8,14 +9,17 @@ from autogen_core import (
 )
 from pydantic import BaseModel, ValidationError
 
+from foureyes import limits
 from foureyes.codec import payloads
 from foureyes.codec.approved import check_approved
 from foureyes.codec.exact_json import Unfaithful
 from foureyes.errors import StepFailed
 from foureyes.net import wire
+from foureyes.skills.calls import Ask
 from foureyes.skills.citable import Citable
-from foureyes.skills.context import Step, StepContext
+from foureyes.skills.context import StepContext
 from foureyes.skills.functions import Effect, Skill
+from foureyes.skills.step import Step
 from foureyes.workflow.problems import explain
 from foureyes_protos import workers_pb2
 
@@ -96,3 +100,12 @@ def reply_of(skill: Skill, step: Step, context: StepContext, result: Any) -> Unk
             after=child.after,
         )
     return UnknownPayload(type_name, wire.OUTCOME, outcome.SerializeToString())
+
+
+def parked_reply(asks: Sequence[Ask]) -> UnknownPayload:
+    """Those that do not fit are asked for by a later attempt."""
+    outcome, size = workers_pb2.Outcome(is_parked=True), 0
+    for ask in asks[: limits.OPEN_ACTIONS]:
+        if (size := size + len(ask.plan)) <= limits.RESULT_BYTES // 2:
+            outcome.asks.add(**ask._asdict())
+    return UnknownPayload("", wire.OUTCOME, outcome.SerializeToString())

@@ -65,6 +65,7 @@ class Local:
         self._tokens: dict[str, str] = {}
         self._clients: dict[str, Client] = {}
         self._models: dict[str, ChatModel] = {}
+        self._is_drill = False
 
     async def __aenter__(self) -> Self:
         try:
@@ -129,7 +130,7 @@ class Local:
             )
         else:
             await register_role(self.runtime, skills, leases.journal, partial(self._models.get, role))
-        await leases.relay(role, stages if role == AUDIT else [role], self.runtime)
+        await leases.relay(role, stages if role == AUDIT else [role], self.runtime, lambda: self._is_drill)
         await leases.serve(skills)
         self._exits.push_async_callback(leases.stop, 0)
 
@@ -194,6 +195,13 @@ class Local:
         client = ReplayChatCompletionClient(said, model_info=_ABLE)
         self.use_model(role, client, name="scripted")
         return client
+
+    def interrupt_steps(self) -> None:
+        """From now on, cut each step off after each of its calls, and resume it.
+
+        Code that would not make the same calls again becomes a dead letter, which shows the first difference.
+        """
+        self._is_drill = True
 
     async def advance(self, **duration: float) -> None:
         """Move the clock on, by what `timedelta` takes, and let all that is then due happen.

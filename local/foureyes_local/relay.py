@@ -20,7 +20,7 @@ from autogen_core import (
 from foureyes.client.connection import Connection
 from foureyes.client.values import Request
 from foureyes.evidence.messages import Attest, LogGrew, Seal
-from foureyes.skills.context import Step
+from foureyes.skills.step import Step
 from foureyes_host.api.channel import connect_within
 from foureyes_host.api.guard import Route
 from foureyes_workers.process import RoleRuntime
@@ -77,9 +77,13 @@ class RuntimeWithin(RoleRuntime):
     def _connect(self, address: str | None, token: str | None, patience: float) -> Connection:
         return connect_within(self._routes, token or "")
 
-    async def relay(self, role: str, topics: Iterable[str], agents: AgentRuntime) -> None:
+    async def relay(
+        self, role: str, topics: Iterable[str], agents: AgentRuntime, is_drill: Callable[[], bool]
+    ) -> None:
         """Hold the role's leases here, and have its agent on `agents` do the work."""
-        await _Relay.register(self, role, lambda: _Relay(agents), skip_direct_message_subscription=True)
+        await _Relay.register(
+            self, role, lambda: _Relay(agents, is_drill), skip_direct_message_subscription=True
+        )
         for kind in (Step, LogGrew, Attest, Seal):
             self.add_message_serializer(try_get_known_serializers_for_type(kind))
         for topic in topics:
@@ -87,12 +91,15 @@ class RuntimeWithin(RoleRuntime):
 
 
 class _Relay(BaseAgent):
-    def __init__(self, agents: AgentRuntime) -> None:
+    def __init__(self, agents: AgentRuntime, is_drill: Callable[[], bool]) -> None:
         super().__init__("Hands each delivery to the agent of the same id on another runtime.")
         self._agents = agents
+        self._is_drill = is_drill
 
     async def on_message_impl(self, message: Any, ctx: MessageContext) -> Any:
         """By a call, because that runtime hides the errors of an event's handler."""
+        if isinstance(message, Step) and not message.effect and self._is_drill():
+            message = message.model_copy(update={"is_drill": True})
         token = _HandlerToken()
         call = asyncio.ensure_future(self._agents.send_message(message, self.id, cancellation_token=token))
         try:

@@ -6,6 +6,7 @@ One step or gate of a run, in full. See runs.proto for the conventions."""
 import builtins
 import collections.abc
 import foureyes_protos.records_pb2
+import foureyes_protos.workers_pb2
 import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
@@ -46,6 +47,26 @@ class SettleEffectRequest(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["applied", b"applied", "output", b"output", "reason", b"reason", "step_id", b"step_id", "tenant", b"tenant"]) -> None: ...
 
 Global___SettleEffectRequest: typing_extensions.TypeAlias = SettleEffectRequest
+
+@typing.final
+class ReadHistoryRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LEASE_FIELD_NUMBER: builtins.int
+    AFTER_SEQ_FIELD_NUMBER: builtins.int
+    after_seq: builtins.int
+    @property
+    def lease(self) -> foureyes_protos.workers_pb2.Lease: ...
+    def __init__(
+        self,
+        *,
+        lease: foureyes_protos.workers_pb2.Lease | None = ...,
+        after_seq: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["lease", b"lease"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["after_seq", b"after_seq", "lease", b"lease"]) -> None: ...
+
+Global___ReadHistoryRequest: typing_extensions.TypeAlias = ReadHistoryRequest
 
 @typing.final
 class GetStepRequest(google.protobuf.message.Message):

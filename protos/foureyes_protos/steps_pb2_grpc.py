@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from foureyes_protos import common_pb2 as foureyes__protos_dot_common__pb2
+from foureyes_protos import records_pb2 as foureyes__protos_dot_records__pb2
 from foureyes_protos import steps_pb2 as foureyes__protos_dot_steps__pb2
 
 GRPC_GENERATED_VERSION = '1.70.0'
@@ -45,6 +46,11 @@ class StepsStub(object):
                 request_serializer=foureyes__protos_dot_steps__pb2.SettleEffectRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_common__pb2.Change.FromString,
                 _registered_method=True)
+        self.ReadHistory = channel.unary_unary(
+                '/foureyes.v1.Steps/ReadHistory',
+                request_serializer=foureyes__protos_dot_steps__pb2.ReadHistoryRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_records__pb2.RecordPage.FromString,
+                _registered_method=True)
 
 
 class StepsServicer(object):
@@ -64,6 +70,13 @@ class StepsServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadHistory(self, request, context):
+        """For the worker that holds a step: what its earlier attempts recorded, unmasked.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_StepsServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -76,6 +89,11 @@ def add_StepsServicer_to_server(servicer, server):
                     servicer.SettleEffect,
                     request_deserializer=foureyes__protos_dot_steps__pb2.SettleEffectRequest.FromString,
                     response_serializer=foureyes__protos_dot_common__pb2.Change.SerializeToString,
+            ),
+            'ReadHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadHistory,
+                    request_deserializer=foureyes__protos_dot_steps__pb2.ReadHistoryRequest.FromString,
+                    response_serializer=foureyes__protos_dot_records__pb2.RecordPage.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -132,6 +150,33 @@ class Steps(object):
             '/foureyes.v1.Steps/SettleEffect',
             foureyes__protos_dot_steps__pb2.SettleEffectRequest.SerializeToString,
             foureyes__protos_dot_common__pb2.Change.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Steps/ReadHistory',
+            foureyes__protos_dot_steps__pb2.ReadHistoryRequest.SerializeToString,
+            foureyes__protos_dot_records__pb2.RecordPage.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,6 +6,7 @@ One step or gate of a run, in full. See runs.proto for the conventions."""
 import abc
 import collections.abc
 import foureyes_protos.common_pb2
+import foureyes_protos.records_pb2
 import foureyes_protos.steps_pb2
 import grpc
 import grpc.aio
@@ -58,7 +59,23 @@ _StepsSettleEffectType = typing_extensions.TypeVar(
     ],
 )
 
-class StepsStub(typing.Generic[_StepsGetStepType, _StepsSettleEffectType]):
+_StepsReadHistoryType = typing_extensions.TypeVar(
+    '_StepsReadHistoryType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.steps_pb2.ReadHistoryRequest,
+        foureyes_protos.records_pb2.RecordPage,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.steps_pb2.ReadHistoryRequest,
+        foureyes_protos.records_pb2.RecordPage,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.steps_pb2.ReadHistoryRequest,
+        foureyes_protos.records_pb2.RecordPage,
+    ],
+)
+
+class StepsStub(typing.Generic[_StepsGetStepType, _StepsSettleEffectType, _StepsReadHistoryType]):
     @typing.overload
     def __init__(self: StepsStub[
         grpc.UnaryUnaryMultiCallable[
@@ -68,6 +85,10 @@ class StepsStub(typing.Generic[_StepsGetStepType, _StepsSettleEffectType]):
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.steps_pb2.SettleEffectRequest,
             foureyes_protos.common_pb2.Change,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.steps_pb2.ReadHistoryRequest,
+            foureyes_protos.records_pb2.RecordPage,
         ],
     ], channel: grpc.Channel) -> None: ...
 
@@ -81,6 +102,10 @@ class StepsStub(typing.Generic[_StepsGetStepType, _StepsSettleEffectType]):
             foureyes_protos.steps_pb2.SettleEffectRequest,
             foureyes_protos.common_pb2.Change,
         ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.steps_pb2.ReadHistoryRequest,
+            foureyes_protos.records_pb2.RecordPage,
+        ],
     ], channel: grpc.aio.Channel) -> None: ...
 
     GetStep: _StepsGetStepType
@@ -88,6 +113,9 @@ class StepsStub(typing.Generic[_StepsGetStepType, _StepsSettleEffectType]):
 
     SettleEffect: _StepsSettleEffectType
     """Proposes what an effect of unknown outcome did. A second operator must agree."""
+
+    ReadHistory: _StepsReadHistoryType
+    """For the worker that holds a step: what its earlier attempts recorded, unmasked."""
 
 StepsAsyncStub: typing_extensions.TypeAlias = StepsStub[
     grpc.aio.UnaryUnaryMultiCallable[
@@ -97,6 +125,10 @@ StepsAsyncStub: typing_extensions.TypeAlias = StepsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.steps_pb2.SettleEffectRequest,
         foureyes_protos.common_pb2.Change,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.steps_pb2.ReadHistoryRequest,
+        foureyes_protos.records_pb2.RecordPage,
     ],
 ]
 
@@ -116,5 +148,13 @@ class StepsServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.common_pb2.Change, collections.abc.Awaitable[foureyes_protos.common_pb2.Change]]:
         """Proposes what an effect of unknown outcome did. A second operator must agree."""
+
+    @abc.abstractmethod
+    def ReadHistory(
+        self,
+        request: foureyes_protos.steps_pb2.ReadHistoryRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.records_pb2.RecordPage, collections.abc.Awaitable[foureyes_protos.records_pb2.RecordPage]]:
+        """For the worker that holds a step: what its earlier attempts recorded, unmasked."""
 
 def add_StepsServicer_to_server(servicer: StepsServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

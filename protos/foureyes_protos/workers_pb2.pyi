@@ -529,22 +529,55 @@ class Outcome(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["after", b"after", "input", b"input", "role", b"role", "sees", b"sees", "skill", b"skill", "version", b"version"]) -> None: ...
 
+    @typing.final
+    class Ask(google.protobuf.message.Message):
+        """A request for one of the actions that the step's node lists."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        ACTION_FIELD_NUMBER: builtins.int
+        PLAN_FIELD_NUMBER: builtins.int
+        CALL_FIELD_NUMBER: builtins.int
+        WITHIN_FIELD_NUMBER: builtins.int
+        action: builtins.str
+        plan: builtins.bytes
+        call: builtins.int
+        """Its number among the step's calls, and that of the tool call that made it, if one did."""
+        within: builtins.int
+        def __init__(
+            self,
+            *,
+            action: builtins.str = ...,
+            plan: builtins.bytes = ...,
+            call: builtins.int = ...,
+            within: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["action", b"action", "call", b"call", "plan", b"plan", "within", b"within"]) -> None: ...
+
     OUTPUT_FIELD_NUMBER: builtins.int
     MEMORY_FIELD_NUMBER: builtins.int
     SPAWNS_FIELD_NUMBER: builtins.int
+    IS_PARKED_FIELD_NUMBER: builtins.int
+    ASKS_FIELD_NUMBER: builtins.int
     output: builtins.bytes
     memory: builtins.bytes
     """For the next round of the same node. Empty leaves it as it was."""
+    is_parked: builtins.bool
+    """The step has no result yet. It is delivered again once its `asks` have all been answered."""
     @property
     def spawns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Outcome.Spawn]: ...
+    @property
+    def asks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Outcome.Ask]: ...
     def __init__(
         self,
         *,
         output: builtins.bytes = ...,
         memory: builtins.bytes = ...,
         spawns: collections.abc.Iterable[Global___Outcome.Spawn] | None = ...,
+        is_parked: builtins.bool = ...,
+        asks: collections.abc.Iterable[Global___Outcome.Ask] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["memory", b"memory", "output", b"output", "spawns", b"spawns"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["asks", b"asks", "is_parked", b"is_parked", "memory", b"memory", "output", b"output", "spawns", b"spawns"]) -> None: ...
 
 Global___Outcome: typing_extensions.TypeAlias = Outcome
 
@@ -657,6 +690,7 @@ class Failure(google.protobuf.message.Message):
     MESSAGE_FIELD_NUMBER: builtins.int
     WAIT_MS_FIELD_NUMBER: builtins.int
     IS_RATE_LIMIT_FIELD_NUMBER: builtins.int
+    IS_CUT_SHORT_FIELD_NUMBER: builtins.int
     kind: Global___Failure.Kind.ValueType
     error_type: builtins.str
     message: builtins.str
@@ -664,6 +698,8 @@ class Failure(google.protobuf.message.Message):
     """The least wait before the next attempt, as a `Retry-After` header gave it."""
     is_rate_limit: builtins.bool
     """Up to a bound, such a failure uses up no attempt."""
+    is_cut_short: builtins.bool
+    """The step's own code was not at fault, so its next attempt is given this one's recorded answers."""
     @property
     def lease(self) -> Global___Lease: ...
     def __init__(
@@ -675,9 +711,10 @@ class Failure(google.protobuf.message.Message):
         message: builtins.str = ...,
         wait_ms: builtins.int = ...,
         is_rate_limit: builtins.bool = ...,
+        is_cut_short: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["lease", b"lease"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["error_type", b"error_type", "is_rate_limit", b"is_rate_limit", "kind", b"kind", "lease", b"lease", "message", b"message", "wait_ms", b"wait_ms"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["error_type", b"error_type", "is_cut_short", b"is_cut_short", "is_rate_limit", b"is_rate_limit", "kind", b"kind", "lease", b"lease", "message", b"message", "wait_ms", b"wait_ms"]) -> None: ...
 
 Global___Failure: typing_extensions.TypeAlias = Failure
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from foureyes.client.values import StepInput as StepInput
     from foureyes.client.values import StoredSubscription as StoredSubscription
     from foureyes.client.values import Worker as Worker
+    from foureyes.errors import ActionRefused as ActionRefused
     from foureyes.errors import Conflict as Conflict
     from foureyes.errors import FoureyesError as FoureyesError
     from foureyes.errors import InvalidInput as InvalidInput
@@ -56,8 +57,9 @@ if TYPE_CHECKING:
     from foureyes.records import Record as Record
     from foureyes.skills.context import StepContext as StepContext
     from foureyes.skills.context import Unresolved as Unresolved
+    from foureyes.workflow.actions import Action as Action
+    from foureyes.workflow.actions import Tiers as Tiers
     from foureyes.workflow.app import App as App
-    from foureyes.workflow.builder import Tiers as Tiers
     from foureyes.workflow.builder import Workflow as Workflow
     from foureyes.workflow.definition import Bounds as Bounds
     from foureyes.workflow.definition import Definition as Definition
@@ -77,6 +79,7 @@ else:
             "client.client": ["Client", "RunHandle"],
             "skills.context": ["StepContext", "Unresolved"],
             "errors": [
+                "ActionRefused",
                 "Conflict",
                 "FoureyesError",
                 "InvalidInput",
@@ -120,7 +123,8 @@ else:
                 "StoredSubscription",
                 "Worker",
             ],
-            "workflow.builder": ["Tiers", "Workflow"],
+            "workflow.actions": ["Action", "Tiers"],
+            "workflow.builder": ["Workflow"],
             "workflow.definition": ["Bounds", "Definition", "Escalation", "Quota", "Retry"],
             "workflow.files": ["load_workflow"],
             "workflow.refs": ["Ref"],

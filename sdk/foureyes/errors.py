@@ -108,6 +108,20 @@ class UnknownOutcome(StepFailed):
     """An effect may have been applied, and has no way to find out. A person must."""
 
 
+class Diverged(StepFailed):
+    """A step that was resumed did not do again what it had done. Its text may quote business data."""
+
+
+class ActionRefused(FoureyesError):
+    """An action was not applied. `outcome` says how it ended, and `reason` why."""
+
+    def __init__(self, action: str, outcome: str, reason: str) -> None:
+        super().__init__(f"The action '{action}' was not applied, as its outcome was '{outcome}'.")
+        self.outcome = outcome
+        """rejected, changes_requested, expired, stale, or not_allowed if no tier covers it."""
+        self.reason = reason
+
+
 class RemoteError(FoureyesError):
     """An agent that was called raised an error, whose type and message this one carries."""
 

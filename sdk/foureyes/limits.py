@@ -68,6 +68,8 @@ REQUEST_REFERENCES = 100
 ERASED_RUNS = 1_000
 CITATIONS = 200
 STEP_NOTES = 10_000
+OPEN_ACTIONS = 100
+"""Of one step. It asks for any more once those have been answered."""
 WORKFLOW_NODES = 500
 WORKFLOW_EDGES = 5_000
 WORKFLOW_LOOPS = 200

@@ -12,8 +12,9 @@ from pydantic import BaseModel
 
 from foureyes import Decision, limits
 from foureyes.errors import LeaseLost, StepFailed
-from foureyes.skills.context import Step, StepContext
+from foureyes.skills.context import StepContext
 from foureyes.skills.functions import Tool
+from foureyes.skills.step import Step
 from foureyes_agents.models import ChatModel, ModelUnavailable, model_for
 from tests.support.scripted_model import Reply, ScriptedModel, calls, completion, fails, refuses, says
 

@@ -10,7 +10,7 @@ import pytest
 from autogen_ext.models.replay import ReplayChatCompletionClient
 
 from foureyes import Stale, StepContext, StepFailed, usd
-from foureyes.skills.context import Step
+from foureyes.skills.step import Step
 from foureyes_agents.models import ChatModel
 from foureyes_examples.limit_change import app, flow
 from foureyes_examples.limit_change.outputs import LimitChange

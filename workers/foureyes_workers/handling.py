@@ -12,6 +12,7 @@ from foureyes import limits
 from foureyes.codec.payloads import printable
 from foureyes.errors import FoureyesError, RetryLater, Stale, UnknownOutcome
 from foureyes.net import wire
+from foureyes.skills.failures import is_passing
 from foureyes_protos import workers_pb2
 from foureyes_workers.remote_errors import name_of, text_of
 
@@ -93,6 +94,7 @@ class Handling:
         failure = _Failure(
             lease=self.delivery.lease, kind=kind, error_type=name, message=printable(text_of(error))
         )
+        failure.is_cut_short = not self.is_timed_out and (self.is_stopped or is_passing(error))
         if isinstance(error, RetryLater):
             failure.is_rate_limit = error.is_rate_limit
             if error.seconds > 0:

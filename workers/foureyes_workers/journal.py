@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator, Iterable
 
 import orjson
 
-from foureyes.client import transfer
+from foureyes.client import decode, transfer
 from foureyes.client.connection import Connection
 from foureyes.errors import Busy, FoureyesError, LeaseLost
 from foureyes.files import File
 from foureyes.net import wire
-from foureyes.records import EventType
-from foureyes.skills.context import Facts, Step
-from foureyes_protos import workers_pb2
+from foureyes.records import EventType, Record
+from foureyes.skills.step import Facts, Step
+from foureyes_protos import steps_pb2, workers_pb2
 from foureyes_workers.handling import Handling
 from foureyes_workers.inbox import Inbox
 
@@ -93,6 +93,15 @@ class HostJournal:
                 await asyncio.sleep(_BUSY_SECONDS)
             else:
                 return call.number
+
+    async def history(self, step: Step) -> AsyncIterator[Record]:
+        request, has_more = steps_pb2.ReadHistoryRequest(lease=_lease(step)), True
+        while has_more:
+            page = await self._connection.call(self._connection.steps.ReadHistory, request)
+            has_more = page.more
+            for record in map(decode.record, page.records):
+                request.after_seq = record.seq
+                yield record
 
     def read(self, step: Step, file: File) -> AsyncIterator[bytes]:
         return transfer.download(self._connection, step.tenant, file, _lease(step))

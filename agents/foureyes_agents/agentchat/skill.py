@@ -12,8 +12,9 @@ from autogen_core import CancellationToken
 
 from foureyes.codec import payloads
 from foureyes.errors import FoureyesError, StepFailed
-from foureyes.skills.context import Step, StepContext
+from foureyes.skills.context import StepContext
 from foureyes.skills.functions import AgentSkill
+from foureyes.skills.step import Step
 from foureyes.workflow.definition import REQUEST
 from foureyes_agents.agentchat.parts import confine
 from foureyes_agents.agentchat.transcript import Transcript

@@ -14,7 +14,8 @@ from autogen_agentchat.messages import (
 from autogen_core import FunctionCall
 
 from foureyes.records import EventType
-from foureyes.skills.context import Facts, StepContext
+from foureyes.skills.context import StepContext
+from foureyes.skills.step import Facts
 from foureyes_agents.models.recording import fitted
 from foureyes_agents.models.scope import check_calls
 

@@ -65,9 +65,9 @@ class ChatModel:
             shape, rule = citing(shape, clauses=clauses, inputs=names), citation_rule(clauses, names)
             read, check = partial(parse_decision, output), partial(_check_decision, citable, check)
         client, messages = self.client_for(ctx), opening(ctx, shape, inputs, rule)
-        tools = {"tools": [tool_schema(tool) for tool in ctx.tools]}
+        tools = {"tools": [tool_schema(tool) for tool in ctx._offered]}
         schema = output_arguments(self._client, output, shape)
-        tool_rounds, tries = _TOOL_ROUNDS if ctx.tools else 0, TRIES
+        tool_rounds, tries = _TOOL_ROUNDS if ctx._offered else 0, TRIES
         while True:
             with_tools = tool_rounds > 0
             verdict = await client.judged(messages, tools if with_tools else schema, read, check)

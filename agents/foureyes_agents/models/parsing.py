@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from foureyes.codec import payloads
 from foureyes.codec.typed import ValueType, of_class
+from foureyes.skills.callables import faults_of
 from foureyes_agents.models.recording import clipped, storable
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -43,6 +44,5 @@ def bare(text: str) -> str:
 def complaint(error: Exception) -> str:
     text = str(error) or type(error).__name__
     if isinstance(error, ValidationError):
-        faults = error.errors(include_url=False, include_input=False)[:10]
-        text = "; ".join(f"{'.'.join(map(str, fault['loc'])) or 'JSON'}: {fault['msg']}" for fault in faults)
+        text = faults_of(error)
     return storable(clipped(text, 1_000))

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage, RequestUsage, SystemMessage
 from pydantic import BaseModel
@@ -12,11 +12,14 @@ from pydantic import BaseModel
 from foureyes.errors import FoureyesError, StepFailed
 from foureyes.records import EventType
 from foureyes.skills.context import Output, StepContext
+from foureyes.skills.failures import facts_of
+from foureyes.skills.step import Facts
 from foureyes_agents.models.calls import ProviderClient, Reply
 from foureyes_agents.models.failures import explain
 from foureyes_agents.models.parsing import bare, complaint
 from foureyes_agents.models.prompts import schema_rule
-from foureyes_agents.models.recording import fitted, unlogged
+from foureyes_agents.models.recording import fitted, storable_data, unlogged
+from foureyes_agents.models.replaying import reply_in, request_of
 from foureyes_agents.models.schemas import output_arguments, schema_of
 from foureyes_agents.models.scope import ScopedClient
 from foureyes_agents.models.settings import LIMIT_NAMES
@@ -30,6 +33,13 @@ _DEFAULT_LIMIT, _REASONING_LIMIT = 1_024, 16_384
 
 class Malformed(StepFailed):
     """The server answered, but not in a form that its client can read."""
+
+
+class _Made(NamedTuple):
+    """A call that has been made, and is yet to be recorded."""
+
+    facts: Facts
+    digest: str
 
 
 class RecordedClient(ScopedClient):
@@ -49,7 +59,7 @@ class RecordedClient(ScopedClient):
         self._max_tokens = max_tokens
         self._default_limit = _DEFAULT_LIMIT
         self._extras: dict[str, Any] = {}
-        self._reservations: dict[int, int | None] = {}
+        self._unrecorded: dict[int, _Made] = {}
         """By the identity of each call's messages, since an agent may make calls side by side."""
         self._usage = RequestUsage(prompt_tokens=0, completion_tokens=0)
         self.failure: FoureyesError | None = None
@@ -70,23 +80,32 @@ class RecordedClient(ScopedClient):
     async def _call(
         self, messages: Sequence[LLMMessage], arguments: Mapping[str, Any], limit: int
     ) -> CreateResult:
-        self._reservations[id(messages)] = await self._reserve(messages, arguments, limit)
-        try:
-            # The client's own timeout is for each read, which a server that drips bytes never trips.
-            async with asyncio.timeout(self._timeout):
-                with unlogged():
-                    return await self._send(messages, arguments, limit)
-        except asyncio.CancelledError:
-            # The prompt has left the process, so try to say so, without holding up the cancellation.
-            with suppress(Exception):
-                await asyncio.wait_for(self._record(messages, "cancelled"), timeout=1)
-            raise
-        except Exception as error:
-            failure = explain(error, self._name)
-        await self._record(messages, failure.outcome, problem=failure.detail, status=failure.status)
-        raise failure.error or Malformed(
+        said, digest = request_of(messages, arguments)
+        async with self._ctx._recorder.calls.make("model", "", said, digest) as call:
+            if call.answer:
+                reply = reply_in(call.answer)
+                self._extras |= reply.extras
+                self._add_usage(reply.usage.prompt_tokens, reply.usage.completion_tokens)
+                return reply
+            hold = await self._reserve(messages, arguments, limit)
+            self._unrecorded[id(messages)] = _Made(call.facts | ({"hold": hold} if hold else {}), digest)
+            try:
+                # The client's own timeout is for each read, which a server that drips bytes never trips.
+                async with asyncio.timeout(self._timeout):
+                    with unlogged():
+                        return await self._send(messages, arguments, limit)
+            except asyncio.CancelledError:
+                # The prompt has left the process, so try to say so, without holding up the cancellation.
+                with suppress(Exception):
+                    await asyncio.wait_for(self._record(messages, "cancelled"), timeout=1)
+                raise
+            except Exception as error:
+                failure = explain(error, self._name)
+        raised = failure.error or Malformed(
             f"The model '{self._name}' gave a reply that cannot be read. See the step's model.called records."
         )
+        await self._record(messages, failure.outcome, None, failure.detail, failure.status, raised)
+        raise raised
 
     async def _send(
         self, messages: Sequence[LLMMessage], arguments: Mapping[str, Any], limit: int
@@ -137,22 +156,29 @@ class RecordedClient(ScopedClient):
         reply: CreateResult | None = None,
         problem: str = "",
         status: int | None = None,
+        error: Exception | None = None,
     ) -> None:
+        if (made := self._unrecorded.pop(id(messages), None)) is None:
+            return  # its answer came from the records
+        answer = reply and reply.model_dump(include={"content", "thought"}, exclude_none=True)
+        more = {"extras": getattr(reply, "extras", None), "error": error and str(error)}
         payload, cut = fitted(
             {
                 "messages": [message.model_dump(exclude_none=True) for message in messages],
-                "reply": reply and reply.model_dump(include={"content", "thought"}, exclude_none=True),
+                "reply": answer,
                 "problem": problem or None,
+                "request": made.digest,
+                **{name: it for name, it in more.items() if it},
             }
         )
+        assert isinstance(payload, dict)
         # AutoGen reports missing usage as zeros, and no real prompt has none.
         usage = (
             reply.usage if reply and (reply.usage.prompt_tokens or reply.usage.completion_tokens) else None
         )
         prompt = _count(usage.prompt_tokens) if usage else None
         completion = _count(usage.completion_tokens) if usage else None
-        self._usage.prompt_tokens += prompt or 0
-        self._usage.completion_tokens += completion or 0
+        self._add_usage(prompt or 0, completion or 0)
         facts = {
             "model": self._name,
             "outcome": outcome,
@@ -161,13 +187,19 @@ class RecordedClient(ScopedClient):
             "completion_tokens": completion,
             "status": status,
             "payload_cut": cut,
+            **made.facts,
+            **(facts_of(error) if error else {}),
         }
+        if not (reply or error) or (cut and payload["reply"] != storable_data(answer)):
+            facts["inexact"] = True
         for name in ("cached_tokens", "reasoning_tokens"):
             if count := _count(getattr(reply, name, None)):
                 facts[name] = count
-        if reservation := self._reservations.pop(id(messages), None):
-            facts["hold"] = reservation
         await self._ctx.note(EventType.MODEL_CALLED, facts, payload)
+
+    def _add_usage(self, prompt: int, completion: int) -> None:
+        self._usage.prompt_tokens += prompt
+        self._usage.completion_tokens += completion
 
     async def create(self, messages: Sequence[LLMMessage], **arguments: Any) -> CreateResult:
         messages = list(messages)

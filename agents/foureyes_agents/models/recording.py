@@ -41,6 +41,10 @@ def fitted(payload: object) -> tuple[object, bool]:
     return fitting, fitting is not whole
 
 
+def storable_data(value: object) -> object:
+    return _cut(value, None)
+
+
 def _cut(value: object, length: int | None) -> object:
     if isinstance(value, str):
         return storable(value) if length is None else clipped(value, length)

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from foureyes import limits
 from foureyes.privacy.masking import MARK
-from foureyes.skills.functions import Tool
+from foureyes.skills.functions import Offered
 from foureyes_agents.models.calls import ProviderClient
 
 Schema = dict[str, Any]
@@ -104,7 +104,7 @@ def _rewritten(schema: Any, allowed: set[str] | None) -> Any:
     return {key: it for key, it in new.items() if key in allowed and (key != "format" or it in _FORMATS)}
 
 
-def tool_schema(tool: Tool) -> ToolSchema:
+def tool_schema(tool: Offered) -> ToolSchema:
     schema, is_strict = sendable(schema_of(tool.arguments))
     parameters = cast(ParametersSchema, schema)
     return ToolSchema(name=tool.name, description=tool.description, parameters=parameters, strict=is_strict)

@@ -1,5 +1,6 @@
 """Runs the tools that a model asks for, and tells it what came of each."""
 
+import asyncio
 from collections.abc import Sequence
 
 from autogen_core import FunctionCall
@@ -9,8 +10,8 @@ from autogen_core.models import (
     FunctionExecutionResultMessage,
     LLMMessage,
 )
-from pydantic_core import to_json
 
+from foureyes.codec.payloads import printable
 from foureyes.errors import LeaseLost, StepFailed, Unavailable
 from foureyes.records import EventType
 from foureyes.skills.context import StepContext
@@ -26,8 +27,15 @@ async def run_tools(ctx: StepContext, calls: Sequence[FunctionCall], *, allowed:
     """The model's turn and the results of its calls, both fit to be sent back to its server."""
     echoes: list[FunctionCall] = []
     results: list[FunctionExecutionResult] = []
-    for position, call in enumerate(calls[:CALLS_A_REPLY]):
-        arguments, answer, failed = await _run(ctx, call, allowed)
+    taken = dict(enumerate(calls[:CALLS_A_REPLY]))
+    # Tools run in turn. Actions are asked for together, so that their gates are open at once.
+    asked = [at for at, call in taken.items() if call.name in ctx._step.actions]
+    ran = {at: await _run(ctx, call, allowed) for at, call in taken.items() if at not in asked}
+    ran.update(
+        zip(asked, await asyncio.gather(*(_run(ctx, taken[at], allowed) for at in asked)), strict=True)
+    )
+    for position, call in taken.items():
+        arguments, answer, failed = ran[position]
         # Servers reject a history with empty or repeated ids, or with arguments that are not JSON.
         call_id = storable(call.id or "")[:200]
         if not call_id or any(call_id == echo.id for echo in echoes):
@@ -43,10 +51,10 @@ async def run_tools(ctx: StepContext, calls: Sequence[FunctionCall], *, allowed:
 
 async def _run(ctx: StepContext, call: FunctionCall, allowed: bool) -> tuple[str, str, bool]:
     """The arguments as understood, the answer for the model, and whether that answer is an error."""
-    tool = next((tool for tool in ctx.tools if tool.name == call.name), None)
+    tool = next((tool for tool in ctx._offered if tool.name == call.name), None)
     if tool is None:
         await refuse(ctx, "unknown_tool", [call])
-        names = ", ".join(tool.name for tool in ctx.tools) or "none"
+        names = ", ".join(tool.name for tool in ctx._offered) or "none"
         return "{}", f"Error: there is no such tool. The tools are: {names}.", True
     if not allowed:
         await refuse(ctx, "too_many_calls", [call], tool.name)
@@ -58,13 +66,16 @@ async def _run(ctx: StepContext, call: FunctionCall, allowed: bool) -> tuple[str
         return "{}", f"Error: the arguments are not valid: {complaint(error)}", True
     echo = tool.takes.write_unchecked(arguments, "input").decode()
     try:
-        result = await ctx._call(tool, arguments)
+        return echo, await ctx._answer_model(tool, arguments), False
     except (LeaseLost, Unavailable, StepFailed):
         # These are about the step, and nothing that the model says can mend them.
         raise
     except Exception as error:
-        return echo, f"Error: the tool failed: {complaint(error)}", True
-    return echo, to_json(result).decode(), False
+        return (
+            echo,
+            f"Error: the tool failed: {clipped(printable(str(error)) or type(error).__name__, 1_000)}",
+            True,
+        )
 
 
 async def refuse(

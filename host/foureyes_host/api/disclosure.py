@@ -36,7 +36,7 @@ _UNKNOWN = frozenset([EVERYTHING])
 
 async def disclose(core: Core, call: Call, rpc: str, answer: Any) -> None:
     """Masks the answer in place. Or, for a reader who asked to see it whole, records what that reveals."""
-    if AUDIT_AGENT in call.caller.roles:
+    if AUDIT_AGENT in call.caller.roles or rpc == "ReadHistory":  # a step is given its own calls as they were
         return
     carriers = [it for it in _carriers([answer]) if not _mark_if_withheld(it)]
     if not (exposures := [*filter(None, map(Exposure.of, carriers))]):

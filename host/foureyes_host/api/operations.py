@@ -16,7 +16,7 @@ from foureyes_host.messages.subscriptions import Skill
 from foureyes_host.queue.dispatcher import Session
 from foureyes_host.queue.kind import Fault
 from foureyes_host.queue.reports import Fail, Succeed
-from foureyes_host.queue.values import Address, Child, Lease, Message, Outcome, Outgoing, Result
+from foureyes_host.queue.values import Address, Child, Lease, Message, Outcome, Outgoing, Request, Result
 from foureyes_host.runs import journal
 from foureyes_host.store.agents import State
 from foureyes_host.store.directory import Subscription
@@ -121,7 +121,8 @@ def _fault(it: workers_pb2.Failure) -> Fault:
     fault = Fault.of(
         "rate_limited" if retryable and it.is_rate_limit else cause, retryable, it.error_type, it.message
     )
-    return fault._replace(wait=timedelta(seconds=min(it.wait_ms / 1000, limits.RETRY_AFTER_SECONDS)))
+    wait = timedelta(seconds=min(it.wait_ms / 1000, limits.RETRY_AFTER_SECONDS))
+    return fault._replace(wait=wait, is_cut_short=it.is_cut_short)
 
 
 def _message(it: workers_pb2.Message) -> Message:
@@ -135,6 +136,8 @@ def _outcome(reply: Message) -> Outcome | None:
         whole = workers_pb2.Outcome.FromString(reply.body)
     except DecodeError:
         return None
+    if whole.is_parked:
+        return Outcome(b"", requests=[Request(it.action, it.plan, it.call, it.within) for it in whole.asks])
     children = [Child(it.role, it.skill, it.version, it.input, it.sees, it.after) for it in whole.spawns]
     return Outcome(whole.output, reply.type_name, whole.memory, children)
 

@@ -31,6 +31,8 @@ class Cached(NamedTuple):
     run: LiveRun
     leased: list[Delivery]
     """Their `lease_expires_at` may be behind, as a heartbeat makes no record."""
+    waiting: list[Delivery]
+    """Those of the steps that wait for their actions."""
     bodies: dict[str, bytes]
     size: int
 
@@ -77,8 +79,8 @@ class Cache:
         if cached is None or head not in (None, cached.run.chain.head):
             return None
         ledger.bodies.update(cached.bodies)
-        for delivery in cached.leased:
-            delivery.stored_state = "leased"
+        for delivery in (*cached.leased, *cached.waiting):
+            delivery.stored_state = delivery.state
             deliveries.live.setdefault(delivery.id, delivery)
         return cached.run.copy()
 
@@ -94,10 +96,9 @@ class Cache:
     def keep(
         self, runs: Iterable[LiveRun], deliveries: Iterable[Delivery], known: Mapping[str, bytes]
     ) -> None:
-        leased = defaultdict[str | None, list[Delivery]](list)
+        by_state = defaultdict[tuple[str | None, str], list[Delivery]](list)
         for delivery in deliveries:
-            if delivery.state == "leased":
-                leased[delivery.run_id].append(delivery)
+            by_state[delivery.run_id, delivery.state].append(delivery)
         for run in runs:
             state, run.values, bodies = run.state, {}, {}
             if run.summarized or (state.step_count > _MOST_STEPS and not run.finished_at):
@@ -108,11 +109,11 @@ class Cache:
                 for digest in (state.request, *[it.output for it in run.steps.values()]):
                     if digest and (body := known.get(digest)) and len(body) <= BODY_BYTES:
                         bodies[digest] = body
-            own = leased[state.id]
-            size = _RUN_BYTES + _STEP_BYTES * len(run.steps) + _LEASE_BYTES * len(own)
+            own, waiting = by_state[state.id, "leased"], by_state[state.id, "held"]
+            size = _RUN_BYTES + _STEP_BYTES * len(run.steps) + _LEASE_BYTES * (len(own) + len(waiting))
             size += sum(map(len, bodies.values()))
             self._take(state.id)
-            self.runs[state.id] = Cached(run, own, bodies, size)
+            self.runs[state.id] = Cached(run, own, waiting, bodies, size)
             self._size += size
         while self._size > _ROOM:
             self._size -= self.runs.popitem(last=False)[1].size

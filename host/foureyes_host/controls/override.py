@@ -11,7 +11,7 @@ from foureyes.errors import Conflict, NotFound
 from foureyes.files import referred_to
 from foureyes.ids import StepId
 from foureyes.records import OVERRIDE
-from foureyes.workflow.definition import EffectNode
+from foureyes.workflow.definition import Applier, GateNode
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
@@ -53,14 +53,14 @@ class Override(Change):
         delivery = batch.deliveries.get(self.tenant, str(self.step))
         if run and run.is_unsettled(str(self.step)):
             return await self._subject(batch, run, {"applied": self.applied is not False})
-        if run and self.step.name in run.graph.gates:
+        if run and isinstance(run.graph.node_of(self.step.name), GateNode):
             raise Conflict(f"'{self.step.name}' is a gate, and only its own votes can pass it.")
         if run is None or delivery is None or delivery.state != "dead" or run.state.progress.ending:
             raise NotFound(
                 f"There is no dead letter {str(self.step)[:120]!r}. See `foureyes dead-letters list`."
             )
         _, node = locate(batch, delivery)
-        if self.applied is not None and not isinstance(node, EffectNode):
+        if self.applied is not None and not isinstance(node, Applier):
             raise Conflict(f"'{node.name}' is not an effect, so it has no outcome to settle.")
         if self.applied is False:
             raise Conflict(f"Its run still waits for '{node.name}'. Redrive it, or cancel the run first.")

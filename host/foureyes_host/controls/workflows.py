@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.ids import UNDO
 from foureyes.records import CHANGE, HOST_ROLES, HOST_WORKFLOWS, PLAN, EventType
-from foureyes.workflow.definition import Definition, EffectNode
+from foureyes.workflow.definition import Applier, Definition
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.guards import Guard
 from foureyes_host.commit.batch import Batch
@@ -34,7 +34,7 @@ async def published(batch: Batch, tenant: str) -> dict[str, Graph]:
     return {row["name"]: await batch.catalog.graph(batch.db, row["version"]) for row in rows}
 
 
-def _guards_in(graph: Graph) -> Iterator[tuple[EffectNode, Guard]]:
+def _guards_in(graph: Graph) -> Iterator[tuple[Applier, Guard]]:
     return ((it, Guard.of(graph, it)) for it in graph.effects.values())
 
 

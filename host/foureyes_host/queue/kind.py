@@ -31,6 +31,8 @@ class Fault(NamedTuple):
     error: Payload | None = None
     wait: timedelta = timedelta()
     """The least time before the next attempt."""
+    is_cut_short: bool = False
+    """Whether something other than the handler's own code ended the attempt."""
 
     @classmethod
     def of(cls, cause: str, retryable: bool, error_type: str, message: str) -> "Fault":

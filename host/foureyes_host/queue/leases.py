@@ -41,13 +41,14 @@ async def lose(batch: Batch, delivery: Delivery) -> None:
     retry = kind_of(delivery.id).retry(batch, delivery)
     if retry is None or delivery.losses < max(retry.attempts, suspects.FATAL_LOSSES):
         # It has cost a lease's wait already, so there is no backoff.
-        await _retry(batch, delivery, Fault("lease_expired", retryable=True), timedelta())
+        await _retry(batch, delivery, Fault("lease_expired", retryable=True, is_cut_short=True), timedelta())
     else:
         why = (
             f"Its worker died each time that it ran: {delivery.losses} times in a row. "
             "Look in the worker's log for a crash, a lack of memory or a hang."
         )
-        await _give_up(batch, delivery, Fault.of("lease_expired", True, "WorkerDied", why))
+        died = Fault.of("lease_expired", True, "WorkerDied", why)
+        await _give_up(batch, delivery, died._replace(is_cut_short=True))
 
 
 async def _retry(batch: Batch, delivery: Delivery, fault: Fault, wait: timedelta) -> None:

@@ -60,6 +60,15 @@ class Child(NamedTuple):
     after: Sequence[int]
 
 
+class Request(NamedTuple):
+    """For an action."""
+
+    action: str
+    plan: bytes
+    call: int
+    within: int
+
+
 class Outcome(NamedTuple):
     """Of a step."""
 
@@ -67,6 +76,8 @@ class Outcome(NamedTuple):
     type_name: str = ""
     memory: bytes = b""
     children: Sequence[Child] = ()
+    requests: Sequence[Request] | None = None
+    """If it has any such list, the step has no result yet."""
 
 
 class Result(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from foureyes.engine.events import Lapsed
 from foureyes.records import EventType
-from foureyes.workflow.definition import EffectNode
+from foureyes.workflow.definition import Applier
 from foureyes_host.commit.batch import Batch
 from foureyes_host.runs.advance import advance
 from foureyes_host.runs.attempts import locate, record
@@ -18,7 +18,7 @@ def why_stopped(batch: Batch, step: Delivery) -> str | None:
         return "halted"
     if run.state.progress.is_paused:
         return "paused"
-    is_stopping = run.state.progress.ending and not isinstance(locate(batch, step)[1], EffectNode)
+    is_stopping = run.state.progress.ending and not isinstance(locate(batch, step)[1], Applier)
     return "stopping" if is_stopping else None
 
 

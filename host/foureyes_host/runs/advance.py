@@ -48,14 +48,26 @@ async def advance(batch: Batch, run: LiveRun, event: Event, *payloads: Payload |
         if run.graph.definition.rollback_on_failure and run.state.stop_reason in _FAILURES:
             batch.follow_ups.append(FailedRun(run))
     batch.runs.put_steps(run, made.steps)
+    first = run.chain.seq + 1
     unkept = {payload.digest: payload for payload in payloads if payload}
     for entry in made.entries:
         batch.ledger.append(run.chain, entry, unkept.pop(entry.payload, None) if entry.payload else None)
+    if made.woken:
+        await _wake(batch, made.woken, first, run.chain.seq)
     if made.withdrawn:
         await _take_back(batch, run, made.withdrawn)
     for assignment in made.assignments:
         _queue(batch, run, assignment)
     return made
+
+
+async def _wake(batch: Batch, ids: list[str], first: int, last: int) -> None:
+    """Their answers are among the records from `first` to `last`."""
+    await batch.deliveries.lock(ids)
+    for delivery in map(batch.deliveries.live.__getitem__, ids):
+        delivery.state, delivery.due_at = "ready", batch.now
+        delivery.remember(first, last)
+        batch.deliveries.save(delivery)
 
 
 async def _take_back(batch: Batch, run: LiveRun, ids: list[str]) -> None:

@@ -11,7 +11,7 @@ from foureyes.engine.state import Progress
 from foureyes.privacy.masking import EVERYTHING
 from foureyes.records import HOST_ROLES
 from foureyes.workflow import fit
-from foureyes.workflow.definition import REQUEST, EffectNode, WorkNode
+from foureyes.workflow.definition import REQUEST, Applier, WorkNode
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.pinned_schemas import schema_of_plan
 from foureyes_host.queue.names import skill_of
@@ -42,7 +42,7 @@ class Deployed:
 
     async def plans_of(self, run_id: str, graph: Graph, progress: Progress) -> dict[str, Any]:
         """The plans that effects have yet to run on, by the name of their gate."""
-        names = {it.gate for it in _ahead(graph, progress) if isinstance(it, EffectNode)}
+        names = {it.gate for it in _ahead(graph, progress) if isinstance(it, Applier)}
         reached = [(it, progress.rounds[it]) for it in names & progress.marks.keys() & progress.rounds.keys()]
         if not reached:
             return {}
@@ -93,7 +93,7 @@ class Deployed:
         self, graph: Graph, node: WorkNode, offer: _Offer, plans: Mapping[str, Any]
     ) -> str | None:
         """Why an effect would not read its plan as it stands."""
-        if not isinstance(node, EffectNode) or (plan := plans.get(node.gate)) is None:
+        if not isinstance(node, Applier) or (plan := plans.get(node.gate)) is None:
             return None
         if node.part is None:
             given = [(plan, schema_of_plan(graph, node))]
@@ -101,7 +101,7 @@ class Deployed:
             undo = plan["undo"][node.part]
             [(_, version)] = await self._db.fetch("versions_of_runs", [plan["rolls_back"]])
             first = await self._catalog.graph(self._db, version)
-            effect = first.effects[undo["step"].split(".")[1]]
+            effect = first.effect_of(undo["step"].split(".")[1])
             given = [(undo["plan"], schema_of_plan(first, effect)), (undo["result"], effect.output_schema)]
         for taken, (value, pinned) in zip(offer.inputs.values(), given, strict=False):
             key = _name(node), orjson.dumps([taken, pinned])
@@ -125,8 +125,10 @@ def _ahead(graph: Graph, progress: Progress) -> list[WorkNode]:
         if it.name in graph.static and marks.get(it.name, "active") == "active"
     ]
     for node in ahead:  # which grows
-        spawns = graph.traits[node.name].spawns
-        ahead += [child for name in spawns if (child := graph.work[name]) not in ahead]
+        traits = graph.traits[node.name]
+        ahead += [
+            child for name in (*traits.spawns, *traits.actions) if (child := graph.work[name]) not in ahead
+        ]
     return [it for it in ahead if it.role not in HOST_ROLES]
 
 
@@ -134,7 +136,7 @@ def _changes(graph: Graph, node: WorkNode, offer: _Offer) -> Iterator[str]:
     """Required fields that one side no longer has, between a skill and the run's definition."""
     if missing := fit.lacking(node.output_schema, offer.output):
         yield f"its result has no {missing[0][:100]!r}, which the run's definition requires"
-    sees = () if isinstance(node, EffectNode) else graph.traits[node.name].sees
+    sees = () if isinstance(node, Applier) else graph.traits[node.name].sees
     for taken, source in zip(offer.inputs.values(), sees, strict=False):
         if isinstance(source, str):
             lacked = [fit.lacking(form, _schema_of(graph, source)) for form in fit.forms_of(taken)]

@@ -16,7 +16,7 @@ from foureyes.files import File
 from foureyes.privacy.detectors import mask_text
 from foureyes.privacy.masking import mask
 from foureyes.records import EventType
-from foureyes.workflow.definition import EffectNode
+from foureyes.workflow.definition import Applier
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
 from foureyes_host.queue.reports import Report
@@ -34,6 +34,7 @@ _NOTED = frozenset(
         EventType.TOOL_STARTED,
         EventType.TOOL_FINISHED,
         EventType.TOOL_REFUSED,
+        EventType.VALUE_RECORDED,
         EventType.AGENT_MESSAGE,
         EventType.AGENT_SPEAKER,
         EventType.AGENT_HANDOFF,
@@ -80,7 +81,8 @@ class Note(Report):
             if masked := _masked(orjson.dumps(facts)):
                 facts = orjson.loads(masked)
             record(batch, delivery, event_type, Payload.of(self.payload), **facts)
-            delivery.notes = self.position
+            delivery.notes, seq = self.position, _run_of(batch, delivery).chain.seq
+            delivery.remember(seq, seq)
             batch.deliveries.noted[delivery.id] = delivery
             if spent:
                 await advance(batch, _run_of(batch, delivery), spent)
@@ -146,7 +148,7 @@ class StartEffect(Report):
     is_found: bool = False
 
     async def hear(self, batch: Batch, delivery: Delivery) -> None:
-        if delivery.run_id is None or not isinstance(locate(batch, delivery)[1], EffectNode):
+        if delivery.run_id is None or not isinstance(locate(batch, delivery)[1], Applier):
             raise Refused(f"{delivery.id} is not an effect that has passed a gate.")
         run, is_renewal = _run_of(batch, delivery), delivery.effect_attempt == delivery.attempt
         if run.is_unsettled(delivery.id):

@@ -4,16 +4,20 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from foureyes import limits
 from foureyes.codec import payloads
-from foureyes.engine.events import Attempt, Completed, Spawn
+from foureyes.engine.events import Ask, Attempt, Completed, Parked, Spawn
 from foureyes.engine.state import Missing
+from foureyes.errors import InvalidInput
 from foureyes.files import File, referred_to
 from foureyes.skills import citations
 from foureyes.workflow.definition import TYPE_NAME, ReviewNode
 from foureyes_host.commit.batch import Batch
-from foureyes_host.queue.values import Outcome
-from foureyes_host.runs.advance import advance
+from foureyes_host.queue.values import Outcome, Request
+from foureyes_host.runs.advance import advance, decide
+from foureyes_host.runs.attempts import attempt_of
 from foureyes_host.store import files, tags
+from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Payload
 from foureyes_host.store.live_run import LiveRun
 
@@ -42,7 +46,7 @@ async def complete(
     batch: Batch, run: LiveRun, attempt: Attempt, outcome: Outcome, shown: Sequence[_Shown]
 ) -> None:
     """Raises `InvalidInput` or `Refused`, having changed nothing, if the outcome cannot be taken."""
-    body, name, remembered, asked = outcome
+    body, name, remembered, asked, _ = outcome
     referred: list[File] = []
     output, value = _checked(body, "output", referred)
     node = run.graph.work_of(attempt.name)
@@ -71,6 +75,32 @@ async def complete(
     run.tags.update(references)
     if memory:
         batch.ledger.keep(run.chain, memory)
+
+
+async def park(batch: Batch, run: LiveRun, delivery: Delivery, requests: Sequence[Request]) -> None:
+    """Raises `InvalidInput` or `Refused`, having changed nothing, if a request cannot be taken."""
+    if len(requests) > limits.OPEN_ACTIONS:
+        raise InvalidInput(f"A step may wait for at most {limits.OPEN_ACTIONS} actions at a time.")
+    referred: list[File] = []
+    plans, asks = list[Payload](), list[Ask]()
+    for it in requests:
+        plan, value = _checked(it.plan, "action's arguments", referred)
+        if node := run.graph.actions.get(it.action):
+            run.graph.schemas[node.gate].check(value, "action's arguments")
+        run.values[plan.digest] = value
+        plans.append(plan)
+        asks.append(Ask(it.action, plan.digest, it.call, it.within))
+    if referred:
+        await files.check_in_run(batch.db, run.tenant, run.state.id, referred)
+    event = Parked(attempt_of(delivery), asks)
+    records = len((await decide(batch, run, event)).entries)
+    delivery.state, delivery.reported = "held", delivery.attempt
+    delivery.attempt_base += 1
+    delivery.lease_expires_at = delivery.deadline = None
+    delivery.losses = delivery.waits = 0
+    delivery.remember(run.chain.seq + 1, run.chain.seq + records)
+    batch.deliveries.save(delivery)
+    await advance(batch, run, event, *plans)
 
 
 async def _values(batch: Batch, run: LiveRun, shown: Sequence[_Shown]) -> list[tuple[str, Any]]:

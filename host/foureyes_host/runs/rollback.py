@@ -11,7 +11,7 @@ from foureyes.engine.state import GateState, Missing, StepState
 from foureyes.errors import Conflict, FoureyesError
 from foureyes.ids import UNDO
 from foureyes.records import GATES, HOST, ROLLBACK, Entry, EventType
-from foureyes.workflow.definition import REQUEST, Definition, EffectNode, GateNode
+from foureyes.workflow.definition import REQUEST, Applier, Definition, GateNode
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.pinned_schemas import rollback_schema
 from foureyes_host.commit.batch import Batch
@@ -106,8 +106,8 @@ async def _undone(batch: Batch, run: LiveRun) -> set[str]:
     return undone
 
 
-def _parts(run: LiveRun, step: StepState) -> tuple[EffectNode, GateNode, GateState]:
-    node, gate = run.graph.effects[step.name], run.steps[step.approval or ""].gate
+def _parts(run: LiveRun, step: StepState) -> tuple[Applier, GateNode, GateState]:
+    node, gate = run.graph.effect_of(step.name), run.steps[step.approval or ""].gate
     assert gate is not None
     return node, run.graph.gates[node.gate], gate
 
@@ -120,8 +120,17 @@ def _workflow(run: LiveRun, steps: Sequence[StepState]) -> Graph:
         node, gate_node, gate = _parts(run, step)
         seats |= Counter(gate.seats or {gate_node.group: 1})
         place = {"name": f"undo_{part + 1}", "after": nodes[-1]["name"] if nodes else "check", "part": part}
-        work = node.model_dump(include={"kind", "role", "version", "retry", "timeout", "concurrency"})
-        nodes.append({**place, **work, "skill": node.skill + UNDO, "gate": "check", "sees": [REQUEST]})
+        work = node.model_dump(include={"role", "version", "retry", "timeout", "concurrency"})
+        nodes.append(
+            {
+                **place,
+                **work,
+                "kind": "effect",
+                "skill": node.skill + UNDO,
+                "gate": "check",
+                "sees": [REQUEST],
+            }
+        )
     first, *more = ({"group": group, "quorum": count} for group, count in seats.items())
     check = {
         "kind": "gate",

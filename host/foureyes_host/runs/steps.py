@@ -10,7 +10,7 @@ from foureyes.engine.events import Died, Lapsed, Redriven, WentStale
 from foureyes.errors import InvalidInput, Refused, SpawnRefused
 from foureyes.ids import StepId
 from foureyes.records import Entry, EventType
-from foureyes.workflow.definition import EffectNode, Retry, WorkNode
+from foureyes.workflow.definition import Applier, Retry, WorkNode
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.pinned_schemas import schemas_for
 from foureyes_host.access import Caller
@@ -21,7 +21,7 @@ from foureyes_host.queue.values import JSON, Address, Contents, Lease, Message, 
 from foureyes_host.runs import admission, lookups
 from foureyes_host.runs.advance import advance
 from foureyes_host.runs.attempts import attempt_of, locate, record
-from foureyes_host.runs.outcomes import complete, found
+from foureyes_host.runs.outcomes import complete, found, park
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Unreadable
 from foureyes_host.store.live_run import LiveRun
@@ -80,6 +80,8 @@ class Steps(Kind, prefix=""):
             step.update(
                 effect_started=delivery.effect_attempt > 0, restored=_is_in_doubt(batch, run, delivery)
             )
+        elif delivery.history:
+            step["resumes"] = True
         if run.is_unsettled(delivery.id):
             step["lookup_only"] = True
         if envelope["unresolved"]:
@@ -101,7 +103,10 @@ class Steps(Kind, prefix=""):
                 output = await found(batch, run, node.name, result.outcome)
                 await lookups.answer(batch, run, delivery, attempt_of(delivery), output)
                 return None
-            if type(node) is EffectNode and not delivery.effect_attempt:
+            if result.outcome.requests is not None:
+                await park(batch, run, delivery, result.outcome.requests)
+                return None
+            if isinstance(node, Applier) and not delivery.effect_attempt:
                 raise InvalidInput("The worker gave a result for an effect that it never started.")
             shown = [
                 (source, digests, is_list) for source, digests, _, is_list in delivery.envelope["inputs"]
@@ -119,6 +124,7 @@ class Steps(Kind, prefix=""):
         record(
             batch, delivery, EventType.STEP_RETRIED, fault.error, cause=fault.cause, due_at=delivery.due_at
         )
+        _rewind(batch, delivery, fault)
         run, _ = locate(batch, delivery)
         if run.graph.is_metered:
             await advance(batch, run, Lapsed(delivery.envelope["name"]))
@@ -127,10 +133,11 @@ class Steps(Kind, prefix=""):
         (run, node), attempt = locate(batch, delivery), attempt_of(delivery)
         if run.is_unsettled(delivery.id):
             await lookups.give_up(batch, run, delivery, attempt, fault)
-        elif fault.cause == "stale" and fault.error and isinstance(node, EffectNode):
+        elif fault.cause == "stale" and fault.error and isinstance(node, Applier):
             await advance(batch, run, WentStale(attempt, fault.error.digest), fault.error)
             batch.deliveries.delete(delivery)
         else:
+            _rewind(batch, delivery, fault)
             await advance(
                 batch, run, Died(attempt, fault.cause, delivery.error, fault.retryable), fault.error
             )
@@ -160,6 +167,14 @@ class Steps(Kind, prefix=""):
         return bool(step and step.state != "cancelled" and step.attempts == lease.attempt)
 
 
+def _rewind(batch: Batch, delivery: Delivery, fault: Fault) -> None:
+    """A step that failed by itself asks afresh from its last action on, since an answer may be the cause."""
+    run, node = locate(batch, delivery)
+    if delivery.history and not (fault.is_cut_short or isinstance(node, Applier)):
+        record(batch, delivery, EventType.STEP_REWOUND)
+        delivery.remember(run.chain.seq, run.chain.seq)
+
+
 @lru_cache(maxsize=1024)
 def _described(graph: Graph, name: str) -> dict[str, object]:
     """What the definition says of a node's steps. A worker takes what is left out to be empty."""
@@ -168,16 +183,17 @@ def _described(graph: Graph, name: str) -> dict[str, object]:
         "prompt": node.prompt,
         "policy": node.policy,
         "tools": node.tools,
+        "actions": {graph.actions[it].skill: it for it in graph.traits[name].actions},
         "metered": graph.is_metered,
         "decides": node.is_decision,
-        "schemas": isinstance(node, EffectNode) and schemas_for(graph, node),
+        "schemas": isinstance(node, Applier) and schemas_for(graph, node),
     }
     return {
         "workflow": graph.name,
         "skill": node.skill,
         "version": node.version,
         **{name: it for name, it in optional.items() if it},
-        **({"effect": True, "part": node.part} if isinstance(node, EffectNode) else {}),
+        **({"effect": True, "part": node.part} if isinstance(node, Applier) else {}),
     }
 
 

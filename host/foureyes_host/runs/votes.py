@@ -33,7 +33,7 @@ class Vote(Command[tuple[LiveRun, bool]]):
 
     async def apply(self, batch: Batch) -> tuple[LiveRun, bool]:
         run = batch.runs.get(self.tenant, self.gate.run_id)
-        if run is None:
+        if run is None or f"{self.gate.name}.{self.gate.round}" not in run.steps:
             raise NotFound(
                 f"There is no gate {str(self.gate)[:120]!r}. `foureyes gates list` shows the open ones."
             )

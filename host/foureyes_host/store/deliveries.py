@@ -13,6 +13,7 @@ from foureyes_host.store.queries import Queries, Row, columns
 from foureyes_host.store.writes import Writes
 
 _UNPARKED_AT_ONCE = 20_000
+_GAP = 64
 
 
 class Lane(NamedTuple):
@@ -50,12 +51,27 @@ class Delivery:
     waiter: str | None = None
     losses: int = 0
     waits: int = 0
+    history: str | None = None
     stored_state: str | None = None
     """The state that its row has, or `None` if this transaction made it."""
 
     @property
     def lane(self) -> Lane:
         return Lane(self.queue, self.tenant)
+
+    @property
+    def stretches(self) -> list[tuple[int, int]]:
+        """The first and last `seq` of each part of its `history`."""
+        ends = (it.partition("-") for it in (self.history or "").split())
+        return [(int(first), int(last)) for first, _, last in ends]
+
+    def remember(self, first: int, last: int) -> None:
+        """Add these records to its `history`. Those of other steps that lie close are taken along."""
+        earlier, _, end = (self.history or "").rpartition("-")
+        if end and first - int(end) <= _GAP * (1 + earlier.count(" ")):
+            self.history = f"{earlier}-{last}"
+        else:
+            self.history = f"{self.history or ''} {first}-{last}".lstrip()
 
     @classmethod
     def from_row(cls, row: Row) -> "Delivery":
@@ -78,7 +94,7 @@ class Deliveries:
         self.changed: dict[str, Delivery] = {}
         self.deleted: dict[str, Delivery] = {}
         self.noted: dict[str, Delivery] = {}
-        """Those that have a new count of `notes`, which is less to write than a change."""
+        """Those that have new `notes` and `history`, which is less to write than a change."""
         self.retried: list[Delivery] = []
         self.taken_back: list[Delivery] = []
         """Copies of those whose handlers must stop."""
@@ -140,7 +156,7 @@ class Deliveries:
     def write(self, writes: Writes) -> None:
         writes.add("delete_deliveries", [(id,) for id in self.deleted])
         noted = self.noted.keys() - self.changed.keys() - self.deleted.keys()
-        writes.add("count_notes", [(id, self.noted[id].notes) for id in noted])
+        writes.add("count_notes", [(id, self.noted[id].notes, self.noted[id].history) for id in noted])
         writes.add("update_deliveries", map(_changeable, self.changed.values()))
         writes.add(
             "insert_deliveries",

@@ -124,7 +124,7 @@ def write_steps(
 
 
 def _groups(run: LiveRun, id: StepId, gate: GateState) -> list[tuple[Any, ...]]:
-    node, requester = run.graph.gates[id.name], run.state.requester
+    node, requester = run.graph.gate_of(id.name), run.state.requester
     barred = " ".join([requester, *(vote.principal for vote in gate.votes)])
     groups = Panel(node, gate, requester, (), ()).groups
     return [(str(id), group, run.tenant, gate.due_at, barred) for group in groups]

@@ -94,7 +94,7 @@ class Runs:
                         steps.add((run_id, it, round))
         while steps:
             loaded = self._keep(await self._db.unlocked.fetch("get_steps", *columns(steps)))
-            parents = {(run.state.id, it.parent) for run, it in loaded if it.parent}
+            parents = {(run.state.id, key) for run, it in loaded if (key := it.parent or it.caller)}
             steps = {_id(run_id, key) for run_id, key in parents if key not in self.live[run_id].steps}
         digests = [(run_id, digest) for run_id, name in outputs if (digest := self._output(run_id, name))]
         await self._ledger.load(digests)
@@ -130,6 +130,9 @@ class Runs:
         names = (name for name in rounds if name in run.graph.effects)
         keys = [f"{name}.{round}" for name in names for round in range(1, rounds[name] + 1)]
         await self.load(run, Missing(steps=keys))
+        if run.graph.actions:
+            self._keep(await self._db.unlocked.fetch("steps_of_nodes", run.state.id, list(run.graph.actions)))
+            keys += [key for key, it in run.steps.items() if it.caller and not it.gate]
         return sorted((run.steps[key] for key in keys), key=lambda it: it.position)
 
     async def open_children(self, run: LiveRun) -> list[str]:

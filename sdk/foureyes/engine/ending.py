@@ -15,7 +15,7 @@ def stop(walk: Walk, why: Ending) -> None:
     progress = walk.progress
     progress.ending, progress.is_paused = [why.stop_reason, why.detail, why.output], False
     for step in active(walk, progress.marks):
-        if not (step.started and step.state == "queued"):
+        if not step.is_applying:
             walk.withdraw(step)
     progress.timer = walk.now.isoformat() if progress.children else None
     if progress.open:

@@ -57,6 +57,24 @@ class Completed(NamedTuple):
     """For a review, its role's approval limit."""
 
 
+class Ask(NamedTuple):
+    """A running step's request for an action."""
+
+    action: str
+    plan: str
+    call: int
+    """Its number among the step's calls."""
+    within: int = 0
+    """That of the tool call that made it."""
+
+
+class Parked(NamedTuple):
+    """The attempt has ended without a result. The step runs again once these have been answered."""
+
+    attempt: Attempt
+    asks: Sequence[Ask]
+
+
 class Overridden(NamedTuple):
     """Operators have given a dead letter its result."""
 
@@ -205,6 +223,7 @@ class Tick(NamedTuple):
 Event = (
     Submitted
     | Completed
+    | Parked
     | Upgraded
     | EffectStarted
     | StartReturned

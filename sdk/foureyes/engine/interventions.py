@@ -1,6 +1,6 @@
 """What operators do to a run."""
 
-from foureyes.engine import events, growth
+from foureyes.engine import events
 from foureyes.engine.kinds import WORK
 from foureyes.engine.state import StepState
 from foureyes.engine.walk import Ending, Walk
@@ -69,9 +69,9 @@ def override(walk: Walk, event: events.Overridden) -> None:
         output=event.output, order=progress.messages, size=event.size, type_name=event.type_name
     )
     progress.messages += 1
-    if step.root is None:
+    if step.name in walk.graph.static:
         progress.last_output = event.output
-    growth.settle(walk, done, "was overridden")
+    WORK[type(node)].follow(walk, node, done, "was overridden")
 
 
 def note_rollback(walk: Walk, event: events.RollbackStarted) -> None:

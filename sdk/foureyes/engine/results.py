@@ -36,7 +36,7 @@ def complete(walk: Walk, event: events.Completed) -> None:
     )
     walk.record(walk.put(step), attempt, EventType.STEP_COMPLETED, facts, event.output)
     progress.messages += 1
-    if step.root is None and not _is_overtaken(walk, step):
+    if step.name in walk.graph.static and not _is_overtaken(walk, step):
         progress.last_output = event.output
     if is_over:
         if step.started:
@@ -44,7 +44,7 @@ def complete(walk: Walk, event: events.Completed) -> None:
     elif spawns:
         growth.add(walk, step, spawns, children)
     else:
-        kind.follow(walk, node, step)
+        kind.follow(walk, node, step, "completed")
 
 
 def _is_overtaken(walk: Walk, step: StepState) -> bool:

@@ -32,7 +32,7 @@ def find_unsettled(walk: Walk) -> None:
                     assert gate is not None
                     id, plan = (
                         StepId(walk.run.id, name, step.round),
-                        Shown(str(node.sees[0]), [gate.digest], [0]),
+                        Shown(walk.graph.gates[node.gate].subject, [gate.digest], [0]),
                     )
                     walk.assignments[step.key] = Assignment(id, node, [plan])
 

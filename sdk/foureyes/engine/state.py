@@ -116,9 +116,26 @@ class StepState(NamedTuple):
     """The siblings that it still waits for."""
     dependents: Collection[str] = ()
 
+    awaited: Mapping[str, str] = {}
+    """For each action that it waits for, by the number of its call, the key of its gate or its effect."""
+    answers: Sequence[Sequence[Any]] = ()
+    """The call, action, outcome, detail and payload of each that has ended, until they all have."""
+    refusals: int = 0
+    """How many of its actions have been refused since one was last applied."""
+    caller: str | None = None
+    """For an action's gate or effect, the key of the step that asked."""
+    call: int = 0
+    repeats: str | None = None
+    """For such a gate, the key of the same effect, which an earlier round has applied."""
+
     @property
     def key(self) -> str:
         return f"{self.name}.{self.round}"
+
+    @property
+    def is_applying(self) -> bool:
+        """A run that is stopping waits for such an effect."""
+        return self.started and self.state == "queued"
 
     def changed(self, **changes: Any) -> "StepState":
         """As `_replace`, which goes through all of the many fields."""
@@ -161,7 +178,12 @@ class Progress:
     is_erased: bool = False
     edition: int = 1
     needs_person: bool = False
-    """Whether someone has asked for changes or overridden a step, so that no gate may pass by itself."""
+    """Whether someone has asked for changes, overridden a step or refused an action, or one has expired.
+
+    No gate may then pass by itself.
+    """
+    acted: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each skill that an action has applied, the keys of the first static step and effect to do so."""
     unsettled: Sequence[str] = ()
     """The keys of effects that were withdrawn after they had started, and whose outcomes are unknown."""
 
@@ -241,6 +263,8 @@ class Transition(NamedTuple):
     assignments: list[Assignment]
     withdrawn: list[str]
     """The ids of steps whose deliveries must go. An unsettled effect's stays, to ask its lookup."""
+    woken: list[str]
+    """The ids of steps that have waited, and whose deliveries are now ready again."""
     entries: list[Entry]
     refusal: FoureyesError | None
     """For the caller, once the entries that tell of it are committed."""

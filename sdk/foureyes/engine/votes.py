@@ -1,6 +1,6 @@
 """What a vote does, and what time does to a gate."""
 
-from foureyes.engine import ending, routing
+from foureyes.engine import actions, ending, routing
 from foureyes.engine.eligibility import Objection, Panel, amounts_in, are_filled
 from foureyes.engine.events import Expired, Voted
 from foureyes.engine.kinds.gate import close_gate
@@ -8,19 +8,25 @@ from foureyes.engine.state import Vote
 from foureyes.engine.walk import Ending, Walk
 from foureyes.errors import Conflict, NotFound
 from foureyes.records import Entry, EventType
+from foureyes.workflow.definition import GateNode
 
 
 def expire(walk: Walk, event: Expired | Voted) -> None:
-    if walk.progress.rounds.get(event.name) != event.round:
+    if walk.rounds_of(event.name) != event.round:
         return
     step = walk.latest(event.name)
+    if walk.is_over:  # a spawned step's actions stay open until the run's timer comes to it
+        walk.withdraw(step)
+        return
     gate = step.gate
     if gate is None or gate.outcome or gate.due_at is None or walk.now < gate.due_at:
         return
     if gate.expires_at and walk.now >= gate.expires_at:
         close_gate(walk, step, "expired")
-        raise Ending("expired", f"'{step.name}' was not decided in time", gate.digest)
-    node = walk.graph.gates[step.name]
+        why = Ending("expired", f"'{step.name}' was not decided in time", gate.digest)
+        actions.refuse(walk, step, why)
+        return
+    node = walk.graph.gate_of(step.name)
     assert node.escalate
     walk.put(step.changed(gate=gate._replace(is_escalated=True)))
     walk.entries.append(Entry(EventType.GATE_ESCALATED, {"gate": walk.id_of(step), "to": node.escalate.to}))
@@ -28,17 +34,18 @@ def expire(walk: Walk, event: Expired | Voted) -> None:
 
 def vote(walk: Walk, event: Voted) -> None:
     gate_id, voter = f"{walk.run.id}.{event.name}.{event.round}", event.voter
-    node = walk.graph.gates.get(event.name)
-    if node is None or not 1 <= event.round <= walk.progress.rounds.get(event.name, 0):
+    node = walk.graph.node_of(event.name)
+    if not isinstance(node, GateNode) or not 1 <= event.round <= walk.rounds_of(event.name):
         raise NotFound(f"There is no gate {gate_id[:120]!r}. `foureyes gates list` shows the open ones.")
     try:  # a late vote must not get in ahead of the sweep
         expire(walk, event)
         walk.check_time()
-    except Ending as why:
-        ending.stop(walk, why)
+    except Ending as late:
+        ending.stop(walk, late)
         ending.finish_if_quiet(walk)
+        expire(walk, event)
     step = walk.step(f"{event.name}.{event.round}")
-    gate, is_latest = step.gate, walk.progress.rounds[event.name] == event.round
+    gate, is_latest = step.gate, walk.rounds_of(event.name) == event.round
     assert gate is not None
     if (
         is_latest
@@ -70,14 +77,20 @@ def vote(walk: Walk, event: Voted) -> None:
     walk.entries.append(Entry(EventType.VOTE_CAST, data, voter.principal, payload=event.reason))
     if event.choice == "reject":
         close_gate(walk, step, "rejected")
-        raise Ending("rejected", f"{voter.principal} rejected it at '{node.name}'", event.reason)
-    if event.choice == "request_changes":
+        why = Ending("rejected", f"{voter.principal} rejected it at '{node.name}'", event.reason)
+        actions.refuse(walk, step, why)
+    elif event.choice == "request_changes":
         close_gate(walk, step, "changes_requested")
         walk.add_author(voter.principal)
         walk.progress.needs_person = True
-        routing.send_back(walk, node.name, event.reason)
+        if step.caller:
+            why = Ending("changes_requested", f"{voter.principal} asked for changes", event.reason)
+            actions.refuse(walk, step, why)
+        else:
+            routing.send_back(walk, node.name, event.reason)
     elif are_filled(gate.seats, (it.seats for it in votes)):
-        routing.leave(walk, close_gate(walk, step, "approved"), "was approved")
+        step = close_gate(walk, step, "approved")
+        (actions.apply if step.caller else routing.leave)(walk, step, "was approved")
 
 
 def _mismatch(event: Voted, digest: str, is_latest: bool) -> Objection | None:

@@ -61,6 +61,7 @@ class Walk:
         self.entries: list[Entry] = []
         self.assignments: dict[str, Assignment] = {}
         self.withdrawn: list[str] = []
+        self.woken: list[str] = []
         self.refusal: FoureyesError | None = None
         self._kinds = kinds
         self._known = known
@@ -73,7 +74,9 @@ class Walk:
             id, requester, request, self.progress, self._phase(), self.step_count, stop_reason, detail, output
         )
         assignments = [*self.assignments.values()]
-        return Transition(run, self._changed, assignments, self.withdrawn, self.entries, self.refusal)
+        return Transition(
+            run, self._changed, assignments, self.withdrawn, self.woken, self.entries, self.refusal
+        )
 
     def _phase(self) -> RunPhase:
         open = self.progress.open
@@ -146,6 +149,9 @@ class Walk:
     def key_of(self, name: str) -> str:
         """Of a node's latest round, or of a spawned step, which has only one."""
         return f"{name}.{self.progress.rounds.get(name, 1)}"
+
+    def rounds_of(self, name: str) -> int:
+        return self.progress.rounds.get(name, int("-" in name))
 
     def id_of(self, step: StepState) -> str:
         return f"{self.run.id}.{step.name}.{step.round}"

@@ -7,12 +7,15 @@ from typing import Any
 
 from foureyes.codec import payloads
 from foureyes.evidence import demands
+from foureyes.evidence.actions import Actions
 from foureyes.evidence.authority import Authority
 from foureyes.evidence.demands import Demands, Node, duration
 from foureyes.evidence.findings import RunRow, require
+from foureyes.ids import node_name
 from foureyes.records import HOST_ROLES, HOST_WORKFLOWS, EventType
 
 Fields = Mapping[str, Any]
+_INTERVENED = "had asked for changes or overridden a step"
 
 
 class Hidden(Exception):
@@ -23,10 +26,12 @@ class Hidden(Exception):
 class _Gate:
     opened: Fields
     changed_by: str | None
-    """Someone who had asked for changes or overridden a step by then, so that it needs a person."""
+    """What had happened by then, so that it needs a person."""
     votes: list[Fields] = field(default_factory=list)
     closed: Fields | None = None
     used_by: dict[int | None, str] = field(default_factory=dict)
+    plan: tuple[str, bytes] | None = None
+    """For an action's gate, the digest and the body of what the step asked for."""
 
 
 def _time(record: Fields) -> datetime:
@@ -37,6 +42,7 @@ class RunCheck:
     """Takes a run's records in order, from its first to its ending."""
 
     __slots__ = (
+        "_actions",
         "_authority",
         "_authors",
         "_changed_by",
@@ -67,6 +73,7 @@ class RunCheck:
         self._started: dict[str, set[int]] = {}
         """For each effect, the attempts that were let start it and did not give that back."""
         self._stopped: str | None = None
+        self._actions = Actions(definition)
 
     def add(self, record: Fields, body: bytes, edition: int) -> None:
         """`edition` is that of the rules which this record is held to."""
@@ -84,14 +91,26 @@ class RunCheck:
                 require(is_known, "unpublished", "the run's definition had not been published")
             case EventType.GATE_OPENED:
                 require(data["gate"] not in self._gates, "reused", "a gate was opened twice")
-                self._gates[data["gate"]] = _Gate(record, self._changed_by if edition >= 2 else None)
+                plan, repeat = self._actions.open(data)
+                self._gates[data["gate"]] = _Gate(
+                    record, repeat or (self._changed_by if edition >= 2 else None), plan=plan
+                )
+            case EventType.ACTION_REQUESTED:
+                self._actions.request(record, body)
+                self._authors.setdefault(record["principal"], record["seq"])
+            case EventType.ACTION_ANSWERED:
+                self._actions.answer(record)
+            case EventType.EFFECT_REFUSED:
+                self._changed_by = "an approval had lapsed"
             case EventType.VOTE_CAST:
                 self._gate(data).votes.append(record)
                 if data["choice"] == "request_changes":
                     self._authors.setdefault(record["principal"], record["seq"])
-                    self._changed_by = record["principal"]
+                    self._changed_by = f"{record['principal']} {_INTERVENED}"
             case EventType.GATE_CLOSED:
                 self._gate(data).closed = record
+                if data["outcome"] in ("rejected", "expired"):
+                    self._changed_by = f"an action had been {data['outcome']}"
             case EventType.RUN_PAUSED | EventType.RUN_STOPPING | EventType.RUN_CANCELLED:
                 self._stopped = record["event_type"]
             case EventType.RUN_RESUMED if self._stopped == EventType.RUN_PAUSED:
@@ -123,13 +142,14 @@ class RunCheck:
         if is_override:
             require(node["kind"] not in ("gate", "review"), "override", "an approval was overridden")
             require(set(data["seconded_by"]) - {who}, "four_eyes", f"{who} overrode a step alone")
-            self._changed_by = who
+            self._changed_by = f"{who} {_INTERVENED}"
         if node["kind"] == "effect":
             require(
                 data["step"] in self._started,
                 "no_approval",
                 "an effect has a result, and was never let start",
             )
+            self._actions.complete(record)
         elif node["kind"] == "review":
             require(who not in self._authors, "self_approval", f"{who} reviewed a plan that it had a hand in")
             self._reviews[node["name"]] = data
@@ -151,12 +171,13 @@ class RunCheck:
         if data["step"] not in self._started:
             self.row.effects.append(effect["skill"])
         self._started.setdefault(data["step"], set()).add(data["attempt"])
-        is_own = effect["kind"] == "effect" and data["gate"].split(".")[1] == effect["gate"]
+        is_own = effect["kind"] == "effect" and node_name(data["gate"]) == effect["gate"]
         is_approved = gate and gate.closed and gate.closed["data"]["outcome"] == "approved"
         require(is_own and is_approved, "no_approval", "the effect's gate had not been passed")
         assert gate and gate.closed
         node = self._demands.nodes[effect["gate"]]
-        digest, body = self._outputs.get(node["subject"], ("", b""))
+        digest, body = gate.plan or self._outputs.get(node.get("subject", ""), ("", b""))
+        self._actions.start(data)
         digests = {data["digest"], gate.opened["data"]["digest"], gate.closed["data"]["digest"]}
         require(
             digests == {digest},
@@ -171,7 +192,7 @@ class RunCheck:
         require(who not in self._authors, "self_approval", f"{who} applied a plan that it had a hand in")
         if effect["role"] not in HOST_ROLES:
             self._authority.check_not_halted(self.row.workflow, effect["skill"], data["halt_epoch"], at)
-        for name in self._demands.reviews_before(effect, node["subject"]):
+        for name in self._demands.reviews_before(effect, node.get("subject", "")):
             review = self._reviews.get(name, {})
             is_reviewed = (review.get("choice"), review.get("digest")) == ("approve", digest)
             require(is_reviewed, "no_review", f"'{name}' had not approved that plan")
@@ -186,8 +207,7 @@ class RunCheck:
         if not all(demands.is_allowed(amounts, it.get("limit")) for it in reviews):
             needed[node["group"]] += 1
         if gate.changed_by and not any(needed.values()):
-            alone = f"{gate.changed_by} had asked for changes or overridden a step, and nobody else approved"
-            require(gate.votes, "four_eyes", alone)
+            require(gate.votes, "four_eyes", f"{gate.changed_by}, and nobody else approved")
             needed[node["group"]] = 1
         people = {
             vote["principal"]: self._places_of(vote, node, gate, needed, amounts) for vote in gate.votes

@@ -26,6 +26,10 @@ class Demands:
     def __init__(self, definition: Any) -> None:
         self.nodes: dict[str, Node] = {node["name"]: node for node in definition["nodes"]}
         self.subjects = {node["subject"] for node in self.nodes.values() if node["kind"] == "gate"}
+        for action in [it for it in self.nodes.values() if it["kind"] == "action"]:
+            gate = f"{action['name']}_gate"
+            self.nodes[gate] = {**action["approval"], "kind": "gate", "name": gate, "action": action["name"]}
+            self.nodes[action["name"]] = {**action, "kind": "effect", "gate": gate, "part": None, "after": []}
         self._certain: dict[str, set[str]] = {}
 
     def node_of(self, step_id: str) -> Node:

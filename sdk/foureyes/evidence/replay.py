@@ -22,13 +22,14 @@ from foureyes.workflow.graph import Graph
 _ENGINE = frozenset(
     it
     for it in EventType
-    if it.startswith(("run.", "step.", "gate.", "vote.", "budget.", "effect."))
+    if it.startswith(("run.", "step.", "gate.", "vote.", "budget.", "effect.", "action."))
     and it
     not in (
         EventType.RUN_SUMMARIZED,
         EventType.STEP_CLAIMED,
         EventType.STEP_RETRIED,
         EventType.STEP_INTERRUPTED,
+        EventType.STEP_REWOUND,
     )
 )
 """The transition function's records, but for those of rollbacks and erasure, which nothing follows from."""
@@ -68,6 +69,13 @@ def replay(definition: Any, records: Sequence[Record], *, until: int | None = No
 def _edition(data: Mapping[str, Any]) -> int:
     """One from a later release shows as a difference."""
     return min(int(data.get("edition", 1)), EDITION)
+
+
+def _ask(request: Record) -> events.Ask:
+    data = request.data
+    return events.Ask(
+        data.get("action", ""), request.fields["payload_digest"], data.get("call", 0), data.get("within", 0)
+    )
 
 
 class _Everything:
@@ -182,6 +190,9 @@ class _Replayer:
                 yield events.Completed(
                     attempt, digest, data["bytes"], data["type"], data.get("memory"), spawns, limit
                 )
+            case EventType.STEP_WAITING:
+                requests = self._records[self._at + 1 : self._at + 1 + data["actions"]]
+                yield events.Parked(attempt, [*map(_ask, requests)])
             case EventType.STEP_OVERRIDDEN:
                 operators = [who, *data["seconded_by"]]
                 yield events.Overridden(name, digest, data["bytes"], data["type"], operators, data["change"])
@@ -213,7 +224,8 @@ class _Replayer:
             case EventType.RUN_PAUSED | EventType.RUN_RESUMED:
                 yield events.Paused(record.event_type == EventType.RUN_PAUSED, who, digest)
             case EventType.STEP_CANCELLED if self._run.progress.ending:
-                yield events.Tick([name])
+                step = self._steps.get(f"{name}.{round}")
+                yield events.Tick([step.caller.partition(".")[0] if step and step.caller else name])
         yield events.Tick()
 
     def _vote(self, record: Record, name: str, round: int) -> events.Voted:

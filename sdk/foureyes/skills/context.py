@@ -2,20 +2,23 @@
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from datetime import UTC, datetime
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict
-from pydantic_core import to_json
+from pydantic import BaseModel, ValidationError
 
-from foureyes.codec.exact_json import Unfaithful, check_finite
-from foureyes.codec.payloads import check_size, dump, load, printable
-from foureyes.errors import InvalidInput, StepFailed
+from foureyes.codec.exact_json import Unfaithful
+from foureyes.codec.payloads import check_size, dump, load
+from foureyes.errors import ActionRefused, FoureyesError, InvalidInput, StepFailed
 from foureyes.files import File
 from foureyes.outputs import Feedback
 from foureyes.records import EventType
+from foureyes.skills.callables import PlainFunction, as_callable, faults_of
 from foureyes.skills.citable import Citable
-from foureyes.skills.functions import Skill, Tool
+from foureyes.skills.functions import Effect, ListedEffect, Offered, Skill, Tool
+from foureyes.skills.recorder import Recorder
+from foureyes.skills.step import Facts, Journal, Step
 from foureyes.skills.threads import Bridge
 
 if TYPE_CHECKING:
@@ -23,16 +26,6 @@ if TYPE_CHECKING:
 
 Output = TypeVar("Output", bound=BaseModel)
 _Result = TypeVar("_Result")
-Facts = Mapping[str, str | int | bool | None]
-
-
-class Input(NamedTuple):
-    """One of the things that a step sees."""
-
-    source: str
-    json: str
-    orders: tuple[int, ...]
-    """For each output in it, its place among the run's outputs. The request is 0."""
 
 
 class Unresolved(NamedTuple):
@@ -54,63 +47,6 @@ class Child:
     input: bytes
     sees: list[int]
     after: list[int]
-
-
-class Step(BaseModel):
-    """The message that the host publishes on a stage topic. Payloads in it are JSON text."""
-
-    model_config = ConfigDict(frozen=True)
-
-    id: str
-    tenant: str
-    run_id: str
-    workflow: str
-    round: int
-    attempt: int
-    skill: str
-    version: int
-    inputs: tuple[Input, ...]
-    unresolved: tuple[tuple[str, str, str, str, str], ...] = ()
-    memory: str = "{}"
-    metered: bool = False
-    """Whether each model call must be reserved first."""
-    prompt: str = ""
-    policy: str = ""
-    tools: tuple[str, ...] = ()
-    feedback: str | None = None
-    previous: str | None = None
-    decides: bool = False
-    effect: bool = False
-    part: int | None = None
-    """In a rollback, which of the approved undos to run."""
-    effect_started: bool = False
-    """Whether an earlier attempt was let start the effect, and so may have applied it."""
-    lookup_only: bool = False
-    """Whether its run has gone on without the effect, so that only its lookup may be asked."""
-    restored: bool = False
-    """Whether its run came back from a backup, which may have lost such an attempt."""
-    schemas: tuple[str, ...] = ()
-    """For an effect, the schema that its definition pins for each input. They have the defaults."""
-
-
-class Journal(Protocol):
-    """How a running step writes to its run's records. All but a tool's end is committed on return."""
-
-    async def note(self, step: Step, event_type: EventType, facts: Facts, payload: bytes) -> None:
-        """Record a model or tool call. `facts` hold no business data; `payload` is JSON, and may."""
-
-    async def start_effect(self, step: Step, *, is_found: bool = False) -> None:
-        """Return only if this attempt still holds the step and may change the outside world now.
-
-        The effect must then be called with nothing awaited in between.
-        """
-
-    async def reserve(self, step: Step, model: str, prompt_tokens: int, completion_tokens: int) -> int:
-        """Return once the run's budget holds this much for a model call. Gives the hold's number."""
-
-    def read(self, step: Step, file: File) -> AsyncIterator[bytes]: ...
-
-    async def save(self, step: Step, name: str, data: Iterable[bytes]) -> File: ...
 
 
 class Model(Protocol):
@@ -137,6 +73,7 @@ class StepContext:
         journal: Journal,
         model: Model | None,
         parameters: Sequence[str] = (),
+        actions: Sequence[ListedEffect] = (),
     ) -> None:
         self._step = step
         self._journal = journal
@@ -150,8 +87,10 @@ class StepContext:
         self.prompt = step.prompt
         self.policy = step.policy
         self.tools = tuple([tool for tool in tools if tool.name in step.tools])
-        self.tool_names = step.tools
-        """Of all the tools that the workflow lists for this step, an agent's own among them."""
+        self._actions = [it for it in actions if it.name in step.actions]
+        self._offered: list[Offered] = [*self.tools, *self._actions]
+        self.tool_names = (*step.tools, *step.actions)
+        """Of all the tools and actions that the workflow lists for this step, an agent's own among them."""
         self.feedback = Feedback.model_validate_json(step.feedback) if step.feedback else None
         """Why this step's last output was sent back, from the second round on."""
         self.previous = step.previous
@@ -166,7 +105,9 @@ class StepContext:
         )
         self._refusal: StepFailed | None = None
         """An agent's call of an unlisted tool fails the step, even if something catches the error."""
+        self._cause: FoureyesError | None = None
         self._bridge = Bridge()
+        self._recorder = Recorder(step, journal)
 
     def sync(self, call: Coroutine[Any, Any, _Result]) -> _Result:
         """What `await` is to an `async def`, for a plain `def`: `ctx.sync(ctx.ask(Plan, order=order))`."""
@@ -241,37 +182,74 @@ class StepContext:
             )
         return self._model
 
+    @cached_property
+    def callables(self) -> list[PlainFunction]:
+        """This step's tools and actions as plain `async` functions, for the agents of any framework."""
+        return [as_callable(it, self._answer_model) for it in self._offered]
+
     async def call(self, tool: Tool, /, **arguments: object) -> Any:
         """Run one of this step's tools, with a record of its start and of its end."""
         if tool not in self.tools:
             await self.note(EventType.TOOL_REFUSED, {"tool": tool.name, "reason": "not_listed"}, arguments)
             raise StepFailed(f"The skill '{self._step.skill}' does not list the tool '{tool.name}'.")
-        return await self._call(tool, tool.takes.validate(arguments))
+        checked = tool.takes.validate(arguments)
+        run = partial(tool.function, self, **dict(checked))
+        return await self._recorder.run_tool({"tool": tool.name}, checked, run, tool.gives.read)
 
-    async def _call(self, tool: Tool, checked: BaseModel) -> Any:
-        """For arguments that have been through their validators, which must not run twice."""
-        facts = {"tool": tool.name}
-        await self.note(EventType.TOOL_STARTED, facts, checked)
+    async def act(self, effect: Effect, plan: Any, /) -> Any:
+        """Ask for one of this step's actions, and give its result. Raises `ActionRefused`.
+
+        While people decide, the step is stopped. It then runs again from the top, on its recorded answers.
+        """
+        if not any(it.effect is effect for it in self._actions):
+            name = getattr(effect, "name", None)
+            await self.note(EventType.TOOL_REFUSED, {"tool": name, "reason": "not_listed"}, {})
+            raise StepFailed(f"The skill '{self._step.skill}' does not list an action for '{name}'.")
+        return effect.gives.read(await self._act(effect, plan))
+
+    async def _act(self, effect: Effect, plan: Any) -> bytes:
+        [kind] = effect.takes.values()
         try:
-            result = await tool.function(self, **dict(checked))
-        except Exception as error:
-            failed = {**facts, "error": type(error).__name__}
-            await self.note(EventType.TOOL_FINISHED, failed, {"error": printable(str(error))})
-            raise
-        await self.note(EventType.TOOL_FINISHED, facts, result)
-        return result
+            body = check_size(kind.write(kind.validate(plan)), "action's arguments")
+        except ValueError as error:
+            cause = faults_of(error) if isinstance(error, ValidationError) else error
+            raise StepFailed(f"The plan for '{effect.name}' cannot be asked for: {cause}.") from None
+        return await self._recorder.act(self._step.actions[effect.name], body)
+
+    async def _answer_model(self, it: Offered, checked: BaseModel) -> str:
+        """For arguments that have been through their validators, which must not run twice."""
+        if isinstance(it, Tool):
+            run = partial(it.function, self, **dict(checked))
+            body: bytes = await self._recorder.run_tool({"tool": it.name}, checked, run)
+            return body.decode()
+        try:
+            return (await self._act(it.effect, it.plan_in(checked))).decode()
+        except ActionRefused as refusal:
+            return f"Not done ({refusal.outcome}): {refusal.reason}"
+
+    async def now(self) -> datetime:
+        """The time, in UTC. An attempt that resumes is given the same."""
+        moment: datetime = await self.once("now", _now)
+        return moment
+
+    async def once(self, name: str, function: Callable[[], Any]) -> Any:
+        """Record what `function` gives, such as a random id. An attempt that resumes is given the same.
+
+        It comes back as the type that `function` is annotated to return, or else as plain JSON.
+        """
+        return await self._recorder.once(name, function)
 
     async def note(self, event_type: EventType, facts: Facts, payload: object) -> None:
         """Record a model or tool call that did not go through `ask` or `call`."""
-        try:
-            body = check_size(to_json(payload, inf_nan_mode="null"), f"data of {event_type}")
-            if b"null" in body:
-                check_finite(payload)
-        except Unfaithful as error:
-            raise StepFailed(f"The data of {event_type} cannot be recorded: {error}.") from None
-        except ValueError as error:
-            raise StepFailed(f"The step cannot go on unrecorded. {error}") from None
-        await self._journal.note(self._step, event_type, facts, body)
+        await self._recorder.note(event_type, facts, payload)
+
+    def _fail_with(self, error: FoureyesError | None) -> None:
+        """If the skill now raises anything, this is the cause. Frameworks wrap their clients' errors."""
+        self._cause = error
+
+
+async def _now() -> datetime:
+    return datetime.now(UTC)
 
 
 def _input_for(skill: Skill, input: Any) -> bytes:

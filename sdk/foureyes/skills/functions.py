@@ -54,6 +54,35 @@ class Tool:
     def takes(self) -> ValueType:
         return ValueType(TypeAdapter(self.arguments))
 
+    @cached_property
+    def gives(self) -> ValueType:
+        return ValueType(self.result)
+
+
+class ListedEffect:
+    """An effect that a skill may ask for. To a model it is a tool, whose arguments are the plan's fields."""
+
+    def __init__(self, effect: "Effect") -> None:
+        if not isinstance(effect, Effect) or isinstance(effect, Undo):
+            raise InvalidInput("An action takes a function that is declared with @app.effect.")
+        self.effect = effect
+        self.name = effect.name
+        self.description = effect.description
+        [(self._parameter, hint)] = effect.hints.items()
+        self._is_wrapped = not (isinstance(hint, type) and issubclass(hint, BaseModel))
+        fields: dict[str, Any] = {self._parameter: (hint, ...)}
+        self.arguments: type[BaseModel] = create_model(self.name, **fields) if self._is_wrapped else hint
+
+    @cached_property
+    def takes(self) -> ValueType:
+        return ValueType(TypeAdapter(self.arguments))
+
+    def plan_in(self, arguments: BaseModel) -> Any:
+        return getattr(arguments, self._parameter) if self._is_wrapped else arguments
+
+
+Offered = Tool | ListedEffect
+
 
 class Skill:
     """What one role can do in a step."""
@@ -69,6 +98,7 @@ class Skill:
         tools: Sequence[Tool] = (),
         spawns: Sequence["Skill | Literal['self']"] = (),
         raw: bool = False,
+        actions: Sequence[ListedEffect] = (),
     ) -> None:
         parameters, result = _signature(function)
         self.function = as_async(function, sees_it_out=isinstance(self, Effect))
@@ -84,7 +114,11 @@ class Skill:
         self.inputs: dict[str, TypeAdapter[Any]] = {
             parameter: TypeAdapter(hint) for parameter, hint in parameters.items()
         }
+        self.hints = parameters
         self.output_type = result
+        self.actions = tuple(actions)
+        if not all(isinstance(it, ListedEffect) for it in self.actions):
+            raise InvalidInput(f"The actions of '{self.name}' must each be an Action(effect, group=...).")
         if not all(isinstance(tool, Tool) for tool in self.tools):
             raise InvalidInput(f"The tools of '{self.name}' must be functions declared with @app.tool.")
         self.tool_names = [tool.name for tool in self.tools]
@@ -155,7 +189,8 @@ class AgentSkill(Skill):
         version: int,
         prompt: str,
         output: Any,
-        tools: Sequence[str],
+        tools: Sequence[str | Tool],
+        actions: Sequence[ListedEffect] = (),
     ) -> None:
         if not callable(build):
             raise InvalidInput(
@@ -166,7 +201,13 @@ class AgentSkill(Skill):
             agent = build(ctx)
             return await agent if inspect.isawaitable(agent) else agent
 
-        super().__init__(built, role=role, name=name, version=version, prompt=prompt, raw=True)
+        own = [it for it in tools if isinstance(it, Tool)]
+        super().__init__(
+            built, role=role, name=name, version=version, prompt=prompt, raw=True, tools=own, actions=actions
+        )
         self.description = inspect.getdoc(build) or ""
         self.output_type = output
-        self.tool_names = names_of_tools(tools, name)
+        self.tool_names = names_of_tools(
+            tools if isinstance(tools, str) else [it.name if isinstance(it, Tool) else it for it in tools],
+            name,
+        )

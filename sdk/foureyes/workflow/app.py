@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 from foureyes.errors import InvalidInput
 from foureyes.skills.context import StepContext
 from foureyes.skills.functions import AgentSkill, Effect, Handler, Skill, Tool
+from foureyes.workflow.actions import Action
 from foureyes.workflow.builder import Workflow
 from foureyes.workflow.definition import Bounds, Definition
 from foureyes.workflow.graph import Graph
@@ -39,6 +40,7 @@ class App:
         tools: Sequence[Tool] = (),
         spawns: Sequence[Skill | Literal["self"]] = (),
         raw: bool = False,
+        actions: Sequence[Action] = (),
     ) -> Callable[[Handler], Skill]:
         """Declare what a role can do. A step runs only on a worker that has its skill's `version`."""
         return lambda function: self._add(
@@ -51,6 +53,7 @@ class App:
                 tools=tools,
                 spawns=spawns,
                 raw=raw,
+                actions=actions,
             )
         )
 
@@ -63,15 +66,24 @@ class App:
         output: Any = str,
         version: int = 1,
         prompt: str = "",
-        tools: Sequence[str] = (),
+        tools: Sequence[str | Tool] = (),
+        actions: Sequence[Action] = (),
     ) -> Skill:
         """Make a skill of the AgentChat agent or team that `build` gives. Its last message is the output.
 
         `tools` names all that its agents may call, hand-offs included. Any other call fails the step.
+        Those that are declared with `@app.tool`, and its `actions`, are given to the agents that lack them.
         """
         return self._add(
             AgentSkill(
-                build, role=role, name=name, version=version, prompt=prompt, output=output, tools=tools
+                build,
+                role=role,
+                name=name,
+                version=version,
+                prompt=prompt,
+                output=output,
+                tools=tools,
+                actions=actions,
             )
         )
 

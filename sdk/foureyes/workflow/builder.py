@@ -1,7 +1,6 @@
 """Builds a definition from an app's skills."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -11,6 +10,7 @@ from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.outputs import Review
 from foureyes.skills.functions import Effect, Skill
+from foureyes.workflow.actions import Action, Tiers, given, quorum_of
 from foureyes.workflow.definition import REQUEST, Definition, Edge, Escalation, Quota, Retry, View
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.refs import Ref
@@ -37,15 +37,6 @@ class Placed(Work, total=False):
     on_failure: Literal["block", "stop"]
 
 
-@dataclass(frozen=True)
-class Tiers:
-    """How many people must approve an amount: `quorums` maps the top of each tier to its quorum."""
-
-    field: str
-    quorums: Mapping[Money, int]
-    above: str = "rejected"
-
-
 class Workflow:
     """Made by `App.workflow`. A node with no `after` follows the one added before it."""
 
@@ -53,7 +44,7 @@ class Workflow:
 
     def __init__(self, name: str, input: Any, **head: Any) -> None:
         self.name = name
-        self._head = {"name": name, **_given(head)}
+        self._head = {"name": name, **given(head)}
         self._input = input
         self._nodes: dict[str, _Node] = {}
         self._spawners: dict[str, Skill] = {}
@@ -100,6 +91,8 @@ class Workflow:
         **options: Unpack[Placed],
     ) -> Ref:
         """Have an agent approve `subject`, reject it, or send the run back to `redo` for changes."""
+        if skill.actions:
+            raise InvalidInput(f"The skill '{skill.name}' has actions, so it cannot be a review.")
         if not Review.model_fields.keys() <= skill.output.json_schema().get("properties", {}).keys():
             raise InvalidInput(f"The skill '{skill.name}' must return a Review to be used as one.")
         return self._add(
@@ -132,13 +125,6 @@ class Workflow:
         max_rounds: int = 3,
     ) -> Ref:
         """Wait until enough people of `group` approve `subject`: one, `quorum`, or as `tiers` say."""
-        if tiers and quorum is not None:
-            raise InvalidInput(f"The gate '{name}' takes a quorum or tiers, not both.")
-        table = tiers and {
-            "field": tiers.field,
-            "tiers": [{"up_to": top, "quorum": people} for top, people in tiers.quorums.items()],
-            "above": tiers.above,
-        }
         redo = redo or subject
         return self._add(
             "gate",
@@ -148,7 +134,7 @@ class Workflow:
             join=join,
             subject=subject.name,
             group=group,
-            quorum=table or quorum,
+            quorum=quorum_of(f"gate '{name}'", quorum, tiers),
             also=also,
             amount=amount,
             expires=expires,
@@ -193,7 +179,7 @@ class Workflow:
 
     def _with_children(self) -> list[_Node]:
         nodes = {name: dict(node) for name, node in self._nodes.items()}
-        names: dict[Skill, str] = {}
+        names: dict[object, str] = {}
         spawners = list(self._spawners.items())
         for parent, skill in spawners:  # it grows with each new child
             for child in skill.spawns:
@@ -202,17 +188,21 @@ class Workflow:
                         f"'{child.name}' is an effect, which runs behind a gate and is not spawned."
                     )
                 if child not in names:
-                    name = child.name.lower().replace("-", "_")
-                    while name in nodes:
-                        name += "_child"
+                    name = _free_name(child.name, nodes, "_child")
                     inherited = {
                         key: nodes[parent][key] for key in Work.__annotations__ if key in nodes[parent]
                     }
-                    options = _given({**inherited, **self._children.get(child, {})})
+                    options = given({**inherited, **self._children.get(child, {})})
                     nodes[name] = {"kind": "child", "name": name, **_pinned(child), **options}
                     names[child] = name
                     spawners.append((name, child))
             nodes[parent]["spawns"] = [names[child] for child in skill.spawns]
+            for action in skill.actions:
+                assert isinstance(action, Action)
+                if action not in names:
+                    name = names[action] = _free_name(action.name, nodes, "_action")
+                    nodes[name] = {"name": name, **_pinned(action.effect), **action._node(), "decides": False}
+            nodes[parent]["actions"] = [names[action] for action in skill.actions]
         return list(nodes.values())
 
     def _node(self, name: str) -> _Node:
@@ -223,10 +213,10 @@ class Workflow:
     def _edges(self, after: After) -> Sequence[str | Edge]:
         if after is None:
             return [*self._nodes][-1:]
-        given: Sequence[Any] = after if isinstance(after, list | tuple) else [after]
-        if not all(isinstance(it, Ref | Edge) for it in given):
+        named: Sequence[Any] = after if isinstance(after, list | tuple) else [after]
+        if not all(isinstance(it, Ref | Edge) for it in named):
             raise InvalidInput("`after` takes what `step`, `gate` or `review` gave, or its `when(...)`.")
-        return [self._node(it.name)["name"] if isinstance(it, Ref) else it for it in given]
+        return [self._node(it.name)["name"] if isinstance(it, Ref) else it for it in named]
 
     def _upstream(self, edges: Sequence[str | Edge]) -> Iterator[_Node]:
         """The nodes that these edges come from, and theirs, nearest first."""
@@ -246,14 +236,17 @@ class Workflow:
             raise InvalidInput(
                 f"The workflow '{self.name}' has a node '{name}' already. Pass another `name`."
             )
-        node = {"kind": kind, "name": name, "after": after, **_given(fields)}
+        node = {"kind": kind, "name": name, "after": after, **given(fields)}
         Definition.from_data({**self._head, "nodes": [node]})  # so that an error points at this call
         self._nodes[name] = node
         return Ref(name)
 
 
-def _given(fields: Mapping[str, Any]) -> _Node:
-    return {field: value for field, value in fields.items() if value is not None}
+def _free_name(skill: str, nodes: Mapping[str, _Node], suffix: str) -> str:
+    name = skill.lower().replace("-", "_")
+    while name in nodes:
+        name += suffix
+    return name
 
 
 def _pinned(skill: Skill) -> _Node:

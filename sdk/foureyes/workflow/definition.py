@@ -1,10 +1,11 @@
 """A workflow as data. It pins every control, so that redeploying a worker changes none of them."""
 
 import hashlib
+import operator
 import re
 from datetime import timedelta
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import rfc8785
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -172,6 +173,8 @@ class StaticWork(StaticNode, WorkNode):
 class Spawner(WorkNode):
     spawns: tuple[NodeName, ...] = ()
     """The child nodes that it may add to the run."""
+    actions: tuple[NodeName, ...] = Field(default=(), exclude_if=operator.not_)
+    """The actions that it may ask for. With none, it is left out, so a definition keeps its version."""
 
 
 class StepNode(StaticWork, Spawner):
@@ -242,11 +245,9 @@ class Escalation(Data):
     to: Name
 
 
-class GateNode(StaticNode):
-    """People's decision on the output of `subject`."""
+class Approval(Data):
+    """Whom a gate needs, and by when."""
 
-    kind: Literal["gate"] = "gate"
-    subject: NodeName
     group: Name
     quorum: Annotated[Quorum, Field(ge=1)] | TierTable = 1
     also: tuple[Quota, ...] = Field(default=(), max_length=20)
@@ -255,6 +256,13 @@ class GateNode(StaticNode):
     expires: Duration | None = None
     """How long it stays open, and how long its approval may then wait to be used."""
     escalate: Escalation | None = None
+
+
+class GateNode(StaticNode, Approval):
+    """People's decision on the output of `subject`."""
+
+    kind: Literal["gate"] = "gate"
+    subject: NodeName
     redo: NodeName | None = None
     """Where a request for changes sends the run. With none, such a request ends it."""
     max_rounds: Rounds = 3
@@ -302,6 +310,44 @@ class GateNode(StaticNode):
             require(self.escalate.after < self.expires, "it would expire before it escalates")
 
 
+class ActionNode(WorkNode):
+    """An effect that a running step may ask for. Each request gets a gate of its own, on its arguments."""
+
+    kind: Literal["action"] = "action"
+    input_schema: dict[str, Any] = {}
+    approval: Approval
+    """Its fields and conditions name the arguments `subject`."""
+    undo: bool = False
+    """Whether its worker can undo it in a rollback."""
+    max_rounds: Rounds = 5
+    """After so many refusals in a row, a step that asks for it ends the run."""
+
+    part: ClassVar[None] = None
+
+    @property
+    def gate(self) -> str:
+        return f"{self.name}_gate"
+
+    def gate_node(self) -> GateNode:
+        return GateNode.model_construct(name=self.gate, subject=SUBJECT, **dict(self.approval))
+
+    @property
+    def duty(self) -> str:
+        return GATES
+
+    @property
+    def thresholds(self) -> list[str]:
+        return self.gate_node().thresholds
+
+    @property
+    def caption(self) -> list[str]:
+        return self.gate_node().caption
+
+    def check(self) -> None:
+        require(not (self.tools or self.decides), "an action has no tools, and decides nothing")
+        self.gate_node().check()
+
+
 class EndNode(StaticNode):
     kind: Literal["end"] = "end"
     stop_reason: Name
@@ -311,8 +357,11 @@ class EndNode(StaticNode):
 
 
 Node = Annotated[
-    StepNode | ReviewNode | EffectNode | GateNode | EndNode | ChildNode, Field(discriminator="kind")
+    StepNode | ReviewNode | EffectNode | GateNode | EndNode | ChildNode | ActionNode,
+    Field(discriminator="kind"),
 ]
+Applier = EffectNode | ActionNode
+"""The nodes that change the outside world."""
 
 
 class Definition(Data):

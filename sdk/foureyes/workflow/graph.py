@@ -14,6 +14,8 @@ from foureyes.workflow.conditions import Condition
 from foureyes.workflow.definition import (
     REQUEST,
     SUBJECT,
+    ActionNode,
+    Applier,
     Definition,
     EffectNode,
     GateNode,
@@ -46,9 +48,11 @@ class Graph:
         self.name = definition.name
         self.bounds = definition.bounds
         self.nodes: dict[str, Node] = {node.name: node for node in definition.nodes}
+        self.actions = self._of_class(ActionNode)
+        self.nodes = {it.gate: it.gate_node() for it in self.actions.values()} | self.nodes
         self.work = self._of_class(WorkNode)
         self.gates = self._of_class(GateNode)
-        self.effects = self._of_class(EffectNode)
+        self.effects: dict[str, Applier] = {**self._of_class(EffectNode), **self.actions}
         self._reviews = self._of_class(ReviewNode)
         self._listed = [*map(Traits.of, definition.nodes)]
         self.traits = {it.name: it for it in self._listed}
@@ -58,6 +62,7 @@ class Graph:
         self.thresholds: dict[str, Condition] = {}
         """The conditions of gates' quotas, by their text."""
         self.schemas: dict[str, Schema] = {}
+        """Of each node's output. That of an action's arguments has the name of its gate."""
         self._needs: dict[str, Needs] = {}
         self._problems: list[Problem] = []
         self._room = schema_room()
@@ -88,7 +93,8 @@ class Graph:
         """Of its bounds on cost, if it has any."""
         self.is_metered = bool(self.currency or self.bounds.tokens)
         self.roles = sorted({it.role for it in self.work.values()})
-        self.sensitive = frozenset([*definition.sensitive, *marked_names([*self._outputs.values()])])
+        schemas = [*self._outputs.values(), *(it.input_schema for it in self.actions.values())]
+        self.sensitive = frozenset([*definition.sensitive, *marked_names(schemas)])
         """The names of the fields that are masked in its runs."""
         self.duties = self._duties()
         """Who is responsible for each class of decision."""
@@ -100,7 +106,7 @@ class Graph:
         return {name: it for name, it in self.nodes.items() if isinstance(it, kind)}
 
     def node_of(self, step_name: str) -> Node | None:
-        """A spawned step is named for its node, with a hyphen and a number."""
+        """A spawned step, and an action's gate or effect, is named for its node, a hyphen and a number."""
         return self.nodes.get(step_name) or self.nodes.get(step_name.partition("-")[0])
 
     def traits_of(self, step_name: str) -> Traits | None:
@@ -109,8 +115,14 @@ class Graph:
     def work_of(self, step_name: str) -> WorkNode:
         return self.work.get(step_name) or self.work[step_name.partition("-")[0]]
 
+    def gate_of(self, step_name: str) -> GateNode:
+        return self.gates[step_name.partition("-")[0]]
+
+    def effect_of(self, step_name: str) -> Applier:
+        return self.effects[step_name.partition("-")[0]]
+
     def reviews_before(self, gate: GateNode) -> list[ReviewNode]:
-        earlier = self.shape.ancestors[gate.name]
+        earlier = self.shape.ancestors.get(gate.name, set())
         return [it for name, it in self._reviews.items() if name in earlier and it.subject == gate.subject]
 
     def _duties(self) -> dict[str, str]:
@@ -130,7 +142,7 @@ class Graph:
         return next(iter(currencies), None)
 
     def _shape(self) -> Shape:
-        taken = {REQUEST}
+        taken = {REQUEST, *(it.gate for it in self.actions.values())}
         for node in self._listed:
             with self._at(node):
                 soundness.check_names(node, self.traits, taken)
@@ -165,6 +177,8 @@ class Graph:
     def _compile(self, node: Traits) -> None:
         if node.output_schema is not None:
             self.schemas[node.name] = self._schema(node.output_schema)
+        if action := self.actions.get(node.name):
+            self.schemas[action.gate] = self._schema(action.input_schema)
         earlier = self.shape.ancestors.get(node.name, set())
         self._condition(node.when, earlier)
         for edge in node.edges:

@@ -6,8 +6,9 @@ from typing import Self
 from foureyes.money import Money
 from foureyes.workflow.definition import (
     SUBJECT,
+    Applier,
+    Approval,
     Data,
-    EffectNode,
     GateNode,
     Quota,
     ReviewNode,
@@ -23,11 +24,11 @@ class Guard(Data):
     """Those whose approval always comes first, each as its skill and a digest of its instructions."""
 
     @classmethod
-    def of(cls, graph: Graph, effect: EffectNode) -> Self:
+    def of(cls, graph: Graph, effect: Applier) -> Self:
         gate = graph.gates[effect.gate]
-        certain = graph.shape.dominators[effect.name]
+        certain = graph.shape.dominators.get(effect.name, ())
         reviews = sorted({_identity(it) for it in graph.reviews_before(gate) if it.name in certain})
-        kept = gate.model_dump(include={"group", "quorum", "also", "amount", "expires", "escalate"})
+        kept = gate.model_dump(include=set(Approval.model_fields))
         return cls(
             gate=about(GateNode(name="gate", subject=SUBJECT, **kept), SUBJECT), reviews=tuple(reviews)
         )

@@ -11,6 +11,7 @@ _SHAPES = {
     "review": "{{{{{}}}}}",
     "gate": "{{{}}}",
     "effect": "[[{}]]",
+    "action": "[[{}]]",
     "child": "[/{}/]",
     "end": "([{}])",
 }
@@ -19,7 +20,7 @@ _SYMBOL = re.compile(r"[^\w .,'=!?()+-]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
 
 
 def as_mermaid(definition: Definition) -> str:
-    """Solid arrows are edges, dotted ones go back, and thick ones spawn.
+    """Solid arrows are edges, dotted ones go back, and thick ones spawn or ask.
 
     An id has a prefix, since `end` is a keyword.
     """
@@ -56,6 +57,7 @@ def _arrows(node: Traits) -> Iterator[str]:
     if redo := node.sends_back_to:
         yield _arrow(node.name, "-.->", redo, "changes requested", _rounds(node.max_rounds))
     yield from (_arrow(node.name, "==>", child, "spawns") for child in node.spawns)
+    yield from (_arrow(node.name, "==>", action, "may ask for") for action in node.actions)
 
 
 def _when(condition: str | None) -> str | None:

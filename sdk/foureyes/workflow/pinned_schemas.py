@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from foureyes.codec.payloads import as_text
-from foureyes.workflow.definition import REQUEST, EffectNode
+from foureyes.workflow.definition import REQUEST, ActionNode, Applier
 from foureyes.workflow.graph import Graph
 
 _UNDONE = "x-undone"
 
 
-def schemas_for(graph: Graph, effect: EffectNode) -> list[str]:
+def schemas_for(graph: Graph, effect: Applier) -> list[str]:
     """That of its plan. For an undo, those of the plan and of the result that it takes back."""
     if effect.part is not None:
         undone = graph.definition.input_schema.get(_UNDONE, [])
@@ -18,13 +18,15 @@ def schemas_for(graph: Graph, effect: EffectNode) -> list[str]:
     return [as_text(schema_of_plan(graph, effect))]
 
 
-def schema_of_plan(graph: Graph, effect: EffectNode) -> dict[str, Any]:
+def schema_of_plan(graph: Graph, effect: Applier) -> dict[str, Any]:
+    if isinstance(effect, ActionNode):
+        return effect.input_schema
     gate = graph.gates[effect.gate]
     return (
         graph.definition.input_schema if gate.subject == REQUEST else graph.work[gate.subject].output_schema
     )
 
 
-def rollback_schema(graph: Graph, effects: Iterable[EffectNode]) -> dict[str, Any]:
+def rollback_schema(graph: Graph, effects: Iterable[Applier]) -> dict[str, Any]:
     """The `input_schema` of a rollback. It holds the others as text, since each has its own `$defs`."""
     return {_UNDONE: [[*schemas_for(graph, it), as_text(it.output_schema)] for it in effects]}

@@ -60,6 +60,13 @@ def check_node(node: Traits, nodes: _Nodes, shape: Shape) -> None:
         child = nodes.get(name)
         require(not (child and child.gate), f"'{name}' is an effect, so it is not spawned")
         require(child and child.kind == "child", f"it spawns '{name}', which is not a child node")
+    for name in node.actions:
+        require(name in nodes and nodes[name].kind == "action", f"it lists '{name}', which is not an action")
+    skills = [nodes[name].skill for name in node.actions]
+    require(
+        len({*skills, *node.tools}) == len(skills) + len({*node.tools}),
+        "two of its actions and tools share a name",
+    )
     for source in node.sees:
         _check_source(node, source, nodes, shape)
     for loop in node.loops:
@@ -68,8 +75,11 @@ def check_node(node: Traits, nodes: _Nodes, shape: Shape) -> None:
         require(it not in ENGINE_STOP_REASONS, f"only the engine ends a run as '{it}'")
     if node.subject:
         _check_decision(node, node.subject, nodes, shape)
-    if node.gate:
+    if node.gate and node.is_static:
         _check_effect(node, nodes.get(node.gate), nodes, shape)
+    if node.gate:
+        is_apart = all(it.gate or it.role != node.role for it in nodes.values())
+        require(is_apart, f"the role '{node.role}' proposes or reviews, so it cannot also apply")
 
 
 def _step_among(name: str, names: Collection[str], nodes: _Nodes) -> Traits:
@@ -121,7 +131,7 @@ def _redone(node: Traits, target: str, nodes: _Nodes, shape: Shape) -> list[Trai
     for each in map(nodes.__getitem__, shape.redone_with(target)):
         if each is node or each.name in shape.before[node.name]:
             behind.append(each)
-        elif each.gate or each.spawns:
+        elif each.gate or each.spawns or each.actions:
             require(
                 node.name in shape.before[each.name],
                 f"'{each.name}' could be under way when it goes back to '{target}', and cannot be withdrawn",
@@ -161,9 +171,4 @@ def _check_effect(node: Traits, gate: Traits | None, nodes: _Nodes, shape: Shape
             require(
                 node.when and other.when and other.name not in shape.ancestors[node.name],
                 f"the effect '{other.name}' uses the approval of '{gate.name}', so it needs its own gate",
-            )
-        elif not other.gate:
-            require(
-                other.role != node.role,
-                f"the role '{node.role}' proposes or reviews, so it cannot also apply",
             )

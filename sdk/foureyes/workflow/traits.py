@@ -22,10 +22,12 @@ class Traits(NamedTuple):
     skill: str | None = None
     duty: str | None = None
     """Its class of decision, for which somebody is responsible, if that is not its role."""
+    tools: Sequence[str] = ()
     output_schema: dict[str, Any] | None = None
     """`None` if it has no output for later nodes and conditions to read."""
     sees: Sequence[str | View] = ()
     spawns: Sequence[str] = ()
+    actions: Sequence[str] = ()
     on_dead_child: str = "wait"
     loops: Sequence[Loop] = ()
     stops: Sequence[Stop] = ()

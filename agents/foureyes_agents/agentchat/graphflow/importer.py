@@ -10,8 +10,9 @@ from autogen_core.models import ModelFamily, ModelInfo
 from autogen_ext.models.replay import ReplayChatCompletionClient
 
 from foureyes.errors import InvalidInput
-from foureyes.skills.context import Journal, Step, StepContext
+from foureyes.skills.context import StepContext
 from foureyes.skills.functions import Skill, names_of_tools
+from foureyes.skills.step import Journal, Step
 from foureyes.workflow.app import App
 from foureyes.workflow.builder import Work, Workflow
 from foureyes.workflow.definition import Bounds, View

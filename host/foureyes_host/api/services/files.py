@@ -6,12 +6,13 @@ from collections.abc import AsyncIterator
 import orjson
 
 from foureyes import limits
-from foureyes.errors import InvalidInput, LeaseLost, NotFound, Refused
+from foureyes.errors import InvalidInput, NotFound, Refused
 from foureyes.ids import new_id
 from foureyes.records import EventType
 from foureyes_host.access import MAY_SUBMIT, RULES
 from foureyes_host.api import operations
 from foureyes_host.api.call import Call
+from foureyes_host.api.services.leases import held_step
 from foureyes_host.audit.access_log import RecordRead
 from foureyes_host.core import Core
 from foureyes_host.queue.dispatcher import Session
@@ -20,7 +21,7 @@ from foureyes_host.runs.steps import Steps
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Ledger
 from foureyes_host.store.queries import Queries
-from foureyes_protos import files_pb2, workers_pb2
+from foureyes_protos import files_pb2
 
 
 class Files:
@@ -34,7 +35,7 @@ class Files:
         first = await _next_part(requests)
         tenant, step = call.tenant(first.tenant), None
         if first.HasField("lease"):
-            step = await _held_step(self._db, call, tenant, first.lease)
+            step = await held_step(self._db, call, tenant, first.lease)
         else:
             call.caller.require(MAY_SUBMIT, "Upload")
         lease = operations.lease(first.lease)
@@ -82,7 +83,7 @@ class Files:
         tenant, sha256 = call.tenant(request.tenant), request.sha256
         async with self._db.transaction() as db:
             if request.HasField("lease"):
-                step = await _held_step(db, call, tenant, request.lease)
+                step = await held_step(db, call, tenant, request.lease)
                 if not await _may_read(db, step, sha256):
                     raise Refused(f"The step {step.id} was not shown that file, and did not save it.")
             else:
@@ -101,15 +102,6 @@ async def _next_part(requests: AsyncIterator[files_pb2.FilePart]) -> files_pb2.F
     if part is None:
         raise InvalidInput("The upload ended before its last part.")
     return part
-
-
-async def _held_step(db: Queries, call: Call, tenant: str, lease: workers_pb2.Lease) -> Delivery:
-    row = await db.row("get_delivery", lease.delivery_id)
-    step = row and Delivery.from_row(row)
-    holder = "leased", lease.attempt, tenant, call.caller.principal
-    if not (step and step.run_id) or (step.state, step.attempt, step.tenant, step.principal) != holder:
-        raise LeaseLost(f"{call.caller.principal} does not hold that attempt at a step.")
-    return step
 
 
 async def _may_read(db: Queries, step: Delivery, sha256: str) -> bool:

@@ -68,7 +68,7 @@ class OpenGates:
     async def _gate(self, row: Row, setting: _Setting, caller: Caller) -> runs_pb2.Gate | None:
         try:
             graph, progress = await self._core.catalog.graph(self._db, row["version"]), progress_of(row)
-            node = graph.gates[row["name"]]
+            node = graph.gate_of(row["name"])
             gate, plan = _describe(row, node, progress.authors, setting, caller)
         except (Unreadable, *MALFORMED):
             _log.error("gate.unreadable", gate=row["id"])

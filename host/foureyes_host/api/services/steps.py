@@ -9,18 +9,20 @@ from foureyes.engine.state import StepState
 from foureyes.errors import NotFound
 from foureyes.ids import StepId
 from foureyes.records import EventType, Record
+from foureyes.skills.history import HISTORY
 from foureyes.workflow.definition import REQUEST, View
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.dead_letters import propose_override
+from foureyes_host.api.services.leases import held_step
 from foureyes_host.audit.reading import first_page, with_payloads
 from foureyes_host.core import Core
-from foureyes_host.store.blocks import LAST_SEQ, find_lines
+from foureyes_host.store.blocks import LAST_SEQ, event_type_in, find_lines
 from foureyes_host.store.integrity import intact, was_erased
 from foureyes_host.store.queries import Queries, columns
 from foureyes_host.store.steps import step_from_row
-from foureyes_protos import common_pb2, steps_pb2
+from foureyes_protos import common_pb2, records_pb2, steps_pb2
 
-_FOR_AUDITORS = [it for it in EventType if it.startswith(("model.", "tool."))]
+_FOR_AUDITORS = [it for it in EventType if it.startswith(("model.", "tool.", "value."))]
 """Their payloads hold prompts, and what tools fetched from outside the run."""
 
 
@@ -38,6 +40,26 @@ class Steps:
     async def SettleEffect(self, request: steps_pb2.SettleEffectRequest, call: Call) -> common_pb2.Change:
         return await propose_override(self._core, request, call, request.applied)
 
+    async def ReadHistory(self, request: steps_pb2.ReadHistoryRequest, call: Call) -> records_pb2.RecordPage:
+        step = await held_step(self._db, call, call.tenant(request.lease.tenant), request.lease)
+        after, mark = min(request.after_seq, LAST_SEQ), f'"step":"{step.id}"'.encode()
+
+        def is_own(line: bytes) -> bool:
+            return mark in line and event_type_in(line) in HISTORY
+
+        own = (
+            line
+            for first, last in step.stretches
+            if last > after
+            async for line in find_lines(self._db, step.run_id or "", is_own, max(first - 1, after), last)
+        )
+        lines, has_more = await first_page(own)
+        page = records_pb2.RecordPage()
+        for line, salt, body in await with_payloads(self._db, lines):
+            page.records.add(line=line, salt=salt, body=body)
+        page.more = has_more or len(page.records) < len(lines)
+        return page
+
     async def GetStep(self, request: steps_pb2.GetStepRequest, call: Call) -> steps_pb2.StepPage:
         tenant, id = call.tenant(request.tenant), StepId.parse(request.step_id)
         withheld = [] if "auditor" in call.caller.grant_in(tenant).roles else _FOR_AUDITORS
@@ -50,7 +72,7 @@ class Steps:
         ):
             raise NotFound(f"There is no step {request.step_id[:120]!r}.")
         graph = await self._core.catalog.graph(self._db, run["version"])
-        gate, static = graph.gates.get(id.name), graph.static.get(id.name)
+        gate, static = graph.gates.get(id.name.partition("-")[0]), graph.static.get(id.name)
         field = "gate" if gate else "step"
         mark = f'"{field}":"{id}"'.encode()
         own = find_lines(self._db, id.run_id, lambda line: mark in line, min(request.after_seq, LAST_SEQ))

@@ -1,7 +1,7 @@
 -- name: queue_metrics
 -- This one reads the whole queue, but only when it is scraped.
 SELECT tenant, queue,
-    count(*) FILTER (WHERE state IN ('ready', 'held', 'parked')) AS backlog,
+    count(*) FILTER (WHERE state IN ('ready', 'parked') OR state = 'held' AND run_id IS NULL) AS backlog,
     coalesce(extract(epoch FROM clock_timestamp() + $1::interval - min(due_at) FILTER (WHERE state = 'ready')), 0)
         AS oldest_wait_seconds,
     count(*) FILTER (WHERE cause IS NOT NULL AND attempt > attempt_base AND state IN ('ready', 'leased')) AS retrying,

@@ -8,9 +8,15 @@ JOIN steps ON steps.run_id = ANY(ARRAY[wanted.run_id]) AND steps.name = wanted.n
 -- name: descendants
 SELECT * FROM steps WHERE run_id = $1 AND root = $2;
 
+-- name: steps_of_nodes
+-- Those that are named for one of these nodes, with a hyphen and a number.
+SELECT found.* FROM unnest($2::text[]) AS node (name) CROSS JOIN LATERAL (
+    SELECT * FROM steps WHERE run_id = $1 AND name > node.name || '-' AND name < node.name || '.' OFFSET 0
+) AS found;
+
 -- name: open_children
 SELECT * FROM steps
-WHERE run_id = $1 AND name > $2 AND root IS NOT NULL AND state IN ('held', 'queued', 'dead', 'joining')
+WHERE run_id = $1 AND name > $2 AND root IS NOT NULL AND state IN ('held', 'queued', 'waiting', 'dead', 'joining')
 ORDER BY name LIMIT 500;
 
 -- name: runs_by_key

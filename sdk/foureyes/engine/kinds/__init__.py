@@ -7,13 +7,14 @@ from foureyes.engine.kinds.gate import GateKind
 from foureyes.engine.kinds.review import ReviewKind
 from foureyes.engine.kinds.work import WorkKind
 from foureyes.engine.walk import NodeKind
-from foureyes.workflow.definition import ChildNode, EffectNode, GateNode, ReviewNode, StepNode
+from foureyes.workflow.definition import ActionNode, ChildNode, EffectNode, GateNode, ReviewNode, StepNode
 
 WORK: dict[type, WorkKind[Any]] = {
     StepNode: WorkKind(),
     ChildNode: WorkKind(),
     ReviewNode: ReviewKind(),
     EffectNode: EffectKind(),
+    ActionNode: EffectKind(),
 }
 """Those that workers run."""
 

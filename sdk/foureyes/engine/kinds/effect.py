@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from foureyes.engine import budget, ending, events, settling
+from foureyes.engine import actions, budget, ending, events, settling
 from foureyes.engine.kinds.work import WorkKind
 from foureyes.engine.state import StepState
 from foureyes.engine.walk import Ending, Walk
-from foureyes.errors import Conflict
+from foureyes.errors import Conflict, LeaseLost
 from foureyes.records import EventType
-from foureyes.workflow.definition import EffectNode
+from foureyes.workflow.definition import Applier, EffectNode
 
 
 class EffectKind(WorkKind[EffectNode]):
@@ -23,6 +23,12 @@ class EffectKind(WorkKind[EffectNode]):
 
     def accept(self, walk: Walk, node: EffectNode, event: events.Completed, facts: dict[str, Any]) -> None:
         """Applying a plan makes nobody its author."""
+
+    def follow(self, walk: Walk, node: EffectNode, step: StepState, how: str) -> None:
+        if step.caller:
+            actions.applied(walk, step)
+        else:
+            super().follow(walk, node, step, how)
 
     def check_overridable(self, step: StepState) -> None:
         if not step.started:
@@ -40,8 +46,8 @@ class EffectKind(WorkKind[EffectNode]):
 def start(walk: Walk, event: events.EffectStarted) -> None:
     attempt = event.attempt
     step = walk.acting(attempt.name)
-    node = walk.graph.effects.get(step.name)
-    if node is None or walk.progress.is_paused:
+    node = walk.graph.work_of(step.name)
+    if not isinstance(node, Applier) or walk.progress.is_paused:
         raise Conflict(f"'{step.name}' is not an effect that may start now.")
     walk.check_duties(attempt.principal, "apply")
     gate = walk.step(step.approval or "").gate
@@ -51,7 +57,13 @@ def start(walk: Walk, event: events.EffectStarted) -> None:
         facts["found"] = True
     if gate.expires_at and walk.now >= gate.expires_at:
         walk.record(step, attempt, EventType.EFFECT_REFUSED, facts)
-        raise Ending("expired", f"the approval at '{node.gate}' lapsed before it was used", gate.digest)
+        why = Ending("expired", f"the approval at '{node.gate}' lapsed before it was used", gate.digest)
+        if step.started or not step.caller:  # no agent is told that an effect failed which may be applied
+            raise why
+        walk.withdraw(step)
+        walk.refusal = LeaseLost(f"The effect may not start: {why.detail}.")
+        actions.refuse(walk, step, why)
+        return
     walk.put(step.changed(started=True, was_started=step.started))
     walk.record(step, attempt, EventType.EFFECT_STARTED, facts)
 
@@ -70,4 +82,5 @@ def go_stale(walk: Walk, event: events.WentStale) -> None:
     step = budget.lapse(walk, walk.work_in(event.attempt.name, "queued"))
     walk.record(step, event.attempt, EventType.STEP_STALE, {}, event.error)
     walk.put(step.changed(state="stale", attempts=event.attempt.number))
-    raise Ending("stale", f"'{step.name}' found that the outside state had moved", event.error)
+    why = Ending("stale", f"'{step.name}' found that the outside state had moved", event.error)
+    actions.refuse(walk, step, why)

@@ -13,30 +13,42 @@ from foureyes.workflow.definition import SUBJECT, GateNode, Tier, TierTable
 
 class GateKind(NodeKind[GateNode]):
     def start(self, walk: Walk, node: GateNode, reason: str, feedback: str | None) -> str | None:
-        digest = walk.subject_of(node.name, node.subject)
-        seats, grounds = _seats(walk, node, digest)
+        gate, grounds = gate_for(walk, node, walk.subject_of(node.name, node.subject))
         walk.make_room(1)
-        expires_at = walk.now + node.expires if node.expires and seats else None
-        escalates_at = walk.now + node.escalate.after if node.escalate and seats else None
-        gate = GateState(digest, seats, expires_at, escalates_at)
-        step = walk.add_round(node.name, "waiting", gate=gate)
-        data = {
-            "gate": walk.id_of(step),
-            "reason": reason,
-            "digest": digest,
-            "seats": seats,
-            "quorum": gate.quorum,
-            **grounds,
-            "expires_at": expires_at and expires_at.isoformat(),
-        }
-        walk.entries.append(Entry(EventType.GATE_OPENED, data))
-        if seats:
-            return None
-        close_gate(walk, step, "approved")
-        return "needs no person in this tier"
+        step = open_gate(walk, walk.add_round(node.name, "waiting", gate=gate), reason, grounds)
+        return "needs no person in this tier" if step.state == "done" else None
 
     def withdraw(self, walk: Walk, step: StepState) -> None:
         close_gate(walk, step, "withdrawn")
+
+
+def gate_for(
+    walk: Walk, node: GateNode, digest: str, *, needs_person: bool = False
+) -> tuple[GateState, dict[str, Any]]:
+    """With the grounds for its seats. Raises `Ending`, having changed nothing, if nobody may approve it."""
+    seats, grounds = _seats(walk, node, digest)
+    if not seats and (needs_person or (walk.progress.needs_person and walk.progress.edition >= 2)):
+        seats[node.group], grounds["needs_person"] = 1, True
+    expires_at = walk.now + node.expires if node.expires and seats else None
+    escalates_at = walk.now + node.escalate.after if node.escalate and seats else None
+    return GateState(digest, seats, expires_at, escalates_at), grounds
+
+
+def open_gate(walk: Walk, step: StepState, reason: str, grounds: dict[str, Any]) -> StepState:
+    """One that needs nobody passes at once."""
+    gate = step.gate
+    assert gate is not None
+    data = {
+        "gate": walk.id_of(step),
+        "reason": reason,
+        "digest": gate.digest,
+        "seats": gate.seats,
+        "quorum": gate.quorum,
+        **grounds,
+        "expires_at": gate.expires_at and gate.expires_at.isoformat(),
+    }
+    walk.entries.append(Entry(EventType.GATE_OPENED, data))
+    return step if gate.seats else close_gate(walk, step, "approved")
 
 
 def _seats(walk: Walk, node: GateNode, digest: str) -> tuple[dict[str, int], dict[str, Any]]:
@@ -58,8 +70,6 @@ def _seats(walk: Walk, node: GateNode, digest: str) -> tuple[dict[str, int], dic
     if amounts and (over := _over_their_limits(walk, node, amounts)):
         seats[node.group] += 1  # a person stands in for the agent
         grounds["over_limit"] = over
-    if walk.progress.needs_person and walk.progress.edition >= 2 and not any(seats.values()):
-        seats[node.group], grounds["needs_person"] = 1, True
     return {group: count for group, count in seats.items() if count}, grounds
 
 
@@ -85,7 +95,7 @@ def _over_their_limits(walk: Walk, node: GateNode, amounts: list[Money]) -> list
 
 
 def close_gate(walk: Walk, step: StepState, outcome: GateOutcome) -> StepState:
-    node = walk.graph.gates[step.name]
+    node = walk.graph.gate_of(step.name)
     assert step.gate is not None
     gate = step.gate._replace(outcome=outcome)
     data = {"gate": walk.id_of(step), "digest": gate.digest, "outcome": outcome, "approvers": gate.approvers}

@@ -20,7 +20,7 @@ class ReviewKind(WorkKind[ReviewNode]):
         facts["choice"], facts["digest"] = _choice(walk.value(event.output)), walk.digest(node.subject)
         walk.check_duties(event.attempt.principal, "review")
 
-    def follow(self, walk: Walk, node: ReviewNode, step: StepState) -> None:
+    def follow(self, walk: Walk, node: ReviewNode, step: StepState, how: str) -> None:
         assert step.output is not None
         match _choice(walk.value(step.output)):
             case "approve":

@@ -41,15 +41,18 @@ class WorkKind(NodeKind[_Node]):
         """Take a result, or refuse it. What is added to `facts` goes into its record."""
         walk.add_author(event.attempt.principal)
 
-    def follow(self, walk: Walk, node: _Node, step: StepState) -> None:
+    def follow(self, walk: Walk, node: _Node, step: StepState, how: str) -> None:
         """Go on from a step whose result spawned nothing."""
-        growth.settle(walk, step, "completed")
+        growth.settle(walk, step, how)
 
     def check_overridable(self, step: StepState) -> None:
         """Raises `Conflict` if operators may not give this dead letter its result."""
 
     def withdraw(self, walk: Walk, step: StepState) -> None:
-        if step.state in ("queued", "dead") and not walk.assignments.pop(step.key, None):
+        for it in walk.steps(step.awaited.values()):
+            if not it.is_applying:
+                walk.withdraw(it)
+        if step.state in ("queued", "waiting", "dead") and not walk.assignments.pop(step.key, None):
             walk.withdrawn.append(walk.id_of(step))
         walk.put(budget.lapse(walk, step).changed(state="failed" if step.state == "dead" else "cancelled"))
         data = {"step": walk.id_of(step), "was": step.state, "effect_started": step.started}

@@ -1,0 +1,16 @@
+"""The check on a call that a worker makes for a step that it holds."""
+
+from foureyes.errors import LeaseLost
+from foureyes_host.api.call import Call
+from foureyes_host.store.deliveries import Delivery
+from foureyes_host.store.queries import Queries
+from foureyes_protos import workers_pb2
+
+
+async def held_step(db: Queries, call: Call, tenant: str, lease: workers_pb2.Lease) -> Delivery:
+    row = await db.row("get_delivery", lease.delivery_id)
+    step = row and Delivery.from_row(row)
+    holder = "leased", lease.attempt, tenant, call.caller.principal
+    if not (step and step.run_id) or (step.state, step.attempt, step.tenant, step.principal) != holder:
+        raise LeaseLost(f"{call.caller.principal} does not hold that attempt at a step.")
+    return step

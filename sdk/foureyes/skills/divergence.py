@@ -1,0 +1,40 @@
+"""Says how a step that was resumed has left the way that it took before."""
+
+from itertools import zip_longest
+
+import orjson
+
+from foureyes.errors import Diverged
+from foureyes.records import Record
+from foureyes.skills.history import Past, Request
+
+_AROUND = 60
+_ADVICE = (
+    "Put whatever differs between attempts, such as the time or a random id, in `ctx.now` or `ctx.once`. If "
+    "the code has changed, deploy the earlier code and redrive the step, or cancel the run."
+)
+
+
+def diverged(missed: Past, record: Record | None, new: Request | None, asked: bytes) -> Diverged:
+    """`record` holds the request of `missed`. With no `new` request, the step has ended."""
+    before = f"{_named(missed.request)} in record {missed.seq}"
+    if new is None:
+        what = f"It ended, and did not come again to {before}."
+    elif record is None or new[:2] != missed.request[:2]:
+        what = f"It came to {_named(new)}, and not to {before}."
+    else:
+        was = orjson.dumps(record.payload["messages"]) if new.kind == "model" else record.body
+        what = f"It differs from {before}: {_difference(was.decode(), asked.decode())}."
+    return Diverged(f"The step has diverged from its records. {what} {_ADVICE}")
+
+
+def _named(request: Request) -> str:
+    return "a model call" if request.kind == "model" else f"the {request.kind} '{request.name}'"
+
+
+def _difference(was: str, now: str) -> str:
+    if was == now:
+        return "the messages are the same, and the tools, the settings or the caller are not"
+    at = next(at for at, (one, other) in enumerate(zip_longest(was, now)) if one != other)
+    part = slice(max(at - _AROUND, 0), at + _AROUND)
+    return f"it had `{was[part]}`, and now has `{now[part]}`"

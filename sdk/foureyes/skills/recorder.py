@@ -1,0 +1,114 @@
+"""Makes a step's calls and records them, or gives the answers that are on record already."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, get_type_hints
+
+from pydantic_core import to_json
+
+from foureyes.codec import payloads
+from foureyes.codec.exact_json import Unfaithful, check_finite
+from foureyes.codec.typed import of_class
+from foureyes.errors import ActionRefused, StepFailed
+from foureyes.records import EventType
+from foureyes.skills.calls import Calls
+from foureyes.skills.failures import facts_of, raised_again
+from foureyes.skills.history import ANSWERS, REMARKS
+from foureyes.skills.step import Facts, Journal, Step
+from foureyes.skills.threads import as_async
+
+
+class Recorder:
+    def __init__(self, step: Step, journal: Journal) -> None:
+        self._step = step
+        self._journal = journal
+        self.calls = Calls(lambda: journal.history(step), is_drill=step.is_drill)
+
+    async def note(self, event_type: EventType, facts: Facts, payload: object) -> None:
+        await self._note(event_type, facts, _as_json(event_type, payload))
+
+    async def _note(self, event_type: EventType, facts: Facts, body: bytes) -> None:
+        if event_type in REMARKS and self.calls.history.has_remarked(event_type, facts, body):
+            return
+        with self.calls.running():
+            await self._journal.note(self._step, event_type, facts, body)
+        if event_type in ANSWERS and "call" in facts and not (facts.get("passing") or facts.get("inexact")):
+            await self.calls.answered()
+
+    async def run_tool(
+        self,
+        facts: Facts,
+        arguments: object,
+        run: Callable[[], Awaitable[Any]],
+        read: Callable[[bytes], Any] | None = None,
+        describe: Callable[[Any], Facts] = lambda _: {},
+    ) -> Any:
+        """Gives its result as JSON or, with `read`, as it is. One that `read` changes is never replayed."""
+        asked, failure = _as_json(EventType.TOOL_STARTED, arguments), None
+        async with self.calls.make("tool", str(facts["tool"]), asked) as call:
+            if not call.answer:
+                await self._note(EventType.TOOL_STARTED, facts := {**facts, **call.facts}, asked)
+                try:
+                    result = await run()
+                except Exception as error:
+                    failure = error
+        if answer := call.answer:
+            if "error" in answer.facts:
+                raise raised_again(answer.facts, payloads.load(answer.body)["error"])
+            return read(answer.body) if read else answer.body
+        if failure:
+            told = {"error": payloads.printable(str(failure))}
+            await self.note(EventType.TOOL_FINISHED, {**facts, **facts_of(failure)}, told)
+            raise failure
+        body, facts = _as_json(EventType.TOOL_FINISHED, result), {**facts, **describe(result)}
+        is_exact = read is None or _reads_back(read, body, result)
+        await self._note(EventType.TOOL_FINISHED, facts if is_exact else {**facts, "inexact": True}, body)
+        return result if read else body
+
+    async def once(self, name: str, function: Callable[[], Any]) -> Any:
+        if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z_][\w.-]{0,62}", name, re.ASCII)):
+            raise StepFailed("The name for `ctx.once` must be like a variable's, since it is never erased.")
+        if not callable(function):
+            raise StepFailed(f"`ctx.once` takes the function that gives '{name}', and not its result.")
+        async with self.calls.make("value", name, b"", digest="") as call:
+            if call.answer:
+                body = call.answer.body
+            else:
+                body = _as_json(EventType.VALUE_RECORDED, await as_async(function)())
+        if not call.answer:
+            await self._note(EventType.VALUE_RECORDED, {"value": name, **call.facts}, body)
+        hint = get_type_hints(function).get("return") if inspect.isroutine(function) else None
+        return kind.read(body) if hint and (kind := of_class(hint)) else payloads.load(body)
+
+    async def act(self, action: str, plan: bytes) -> bytes:
+        """Gives the effect's result, as JSON."""
+        async with self.calls.make("action", action, plan) as call:
+            if call.answer is None:
+                await self.calls.ask(call, action, plan)
+        facts, body = call.answer
+        if facts["outcome"] == "applied":
+            return body
+        told = payloads.load(body) if body else {}
+        raise ActionRefused(
+            action, facts["outcome"], told.get("reason") or told.get("message") or facts["detail"]
+        )
+
+
+def _as_json(event_type: EventType, payload: object) -> bytes:
+    try:
+        body = payloads.check_size(to_json(payload, inf_nan_mode="null"), f"data of {event_type}")
+        if b"null" in body:
+            check_finite(payload)
+    except Unfaithful as error:
+        raise StepFailed(f"The data of {event_type} cannot be recorded: {error}.") from None
+    except ValueError as error:
+        raise StepFailed(f"The step cannot go on unrecorded. {error}") from None
+    return body
+
+
+def _reads_back(read: Callable[[bytes], Any], body: bytes, result: Any) -> bool:
+    with suppress(ValueError, ArithmeticError):
+        return bool(read(body) == result)
+    return False
