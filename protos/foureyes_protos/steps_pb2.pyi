@@ -52,19 +52,22 @@ Global___SettleEffectRequest: typing_extensions.TypeAlias = SettleEffectRequest
 class ReadHistoryRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    TENANT_FIELD_NUMBER: builtins.int
     LEASE_FIELD_NUMBER: builtins.int
     AFTER_SEQ_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
     after_seq: builtins.int
     @property
     def lease(self) -> foureyes_protos.workers_pb2.Lease: ...
     def __init__(
         self,
         *,
+        tenant: builtins.str = ...,
         lease: foureyes_protos.workers_pb2.Lease | None = ...,
         after_seq: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["lease", b"lease"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["after_seq", b"after_seq", "lease", b"lease"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_seq", b"after_seq", "lease", b"lease", "tenant", b"tenant"]) -> None: ...
 
 Global___ReadHistoryRequest: typing_extensions.TypeAlias = ReadHistoryRequest
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from foureyes import ActionRefused, Conflict, NotFound, Refused, StepContext, StepFailed
+from foureyes import ActionRefused, Conflict, NotFound, Refused, RunHandle, StepContext, StepFailed
 from tests.support.system import until
 from tests.support.wires import Wires, wire
 
@@ -163,7 +163,8 @@ async def test_a_rollback_undoes_actions_in_reverse(desk, wires):
     await desk.start(paying(wires, wire(50), wire(500, "bob")))
     await desk.vote()
     await desk.ending()
-    desk.run = await desk.operator.roll_back(desk.run.run_id, reason="A mistake.")
+    rollback = await desk.operator.roll_back(desk.run.run_id, reason="A mistake.")
+    desk.run = RunHandle(rollback.run_id, desk.maker)
     await desk.vote()
     await desk.ending()
     assert wires.undone == [wire(500, "bob"), wire(50)]

@@ -113,6 +113,7 @@ async def test_an_answer_is_typed_and_recorded_with_business_data_in_the_payload
         "completion_tokens": 7,
         "status": None,
         "payload_cut": False,
+        "call": 1,
     }
     assert SECRET in payload["messages"][1]["content"]
     assert SECRET in payload["reply"]["content"]

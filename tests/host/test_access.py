@@ -101,7 +101,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
     }
     stock = {it.name for it in agent_worker_pb2.DESCRIPTOR.services_by_name["AgentRpc"].methods}
     holds = {"PlaceHold", "ListHolds"}
-    work = {"Connect", "RenewLeases", "Upload", "ReadFile"}
+    work = {"Connect", "RenewLeases", "Upload", "ReadFile", "ReadHistory"}
     allowed = {
         "acme/maker": {*read, *submit, "Vote"},
         "acme/checker": {*read, *submit, "Vote"},

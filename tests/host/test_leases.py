@@ -91,7 +91,7 @@ async def test_a_report_sent_twice_counts_once(system):
 
     assert (await run.result()).output == "one"
     assert [it.event_type for it in await system.records(run.run_id)][2:] == [
-        *["step.claimed", "agent.message", "step.retried"],
+        *["step.claimed", "agent.message", "step.retried", "step.rewound"],
         *["step.claimed", "step.completed", "run.finished"],
     ]
 

@@ -95,7 +95,7 @@ class HostJournal:
                 return call.number
 
     async def history(self, step: Step) -> AsyncIterator[Record]:
-        request, has_more = steps_pb2.ReadHistoryRequest(lease=_lease(step)), True
+        request, has_more = steps_pb2.ReadHistoryRequest(tenant=step.tenant, lease=_lease(step)), True
         while has_more:
             page = await self._connection.call(self._connection.steps.ReadHistory, request)
             has_more = page.more

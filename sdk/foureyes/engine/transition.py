@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from foureyes.engine import actions, budget, ending, events, interventions, results, routing, settling, votes
-from foureyes.engine.kinds import KINDS, effect
+from foureyes.engine import budget, ending, events, interventions, results, routing, settling, votes
+from foureyes.engine.kinds import KINDS, action, effect
 from foureyes.engine.state import Known, RunState, Transition
 from foureyes.engine.walk import Ending, Walk
 from foureyes.errors import Conflict, LeaseLost
@@ -60,7 +60,7 @@ HANDLERS: dict[type, Callable[[Walk, Any], None]] = {
     events.Upgraded: _upgrade,
     events.Tick: ending.tick,
     events.Completed: results.complete,
-    events.Parked: actions.park,
+    events.Parked: action.park,
     events.Died: results.die,
     events.TakenBack: results.take_back,
     events.Reserve: budget.reserve,

@@ -1,8 +1,9 @@
 """What a vote does, and what time does to a gate."""
 
-from foureyes.engine import actions, ending, routing
+from foureyes.engine import ending, routing
 from foureyes.engine.eligibility import Objection, Panel, amounts_in, are_filled
 from foureyes.engine.events import Expired, Voted
+from foureyes.engine.kinds import action
 from foureyes.engine.kinds.gate import close_gate
 from foureyes.engine.state import Vote
 from foureyes.engine.walk import Ending, Walk
@@ -24,7 +25,7 @@ def expire(walk: Walk, event: Expired | Voted) -> None:
     if gate.expires_at and walk.now >= gate.expires_at:
         close_gate(walk, step, "expired")
         why = Ending("expired", f"'{step.name}' was not decided in time", gate.digest)
-        actions.refuse(walk, step, why)
+        action.refuse(walk, step, why)
         return
     node = walk.graph.gate_of(step.name)
     assert node.escalate
@@ -78,19 +79,19 @@ def vote(walk: Walk, event: Voted) -> None:
     if event.choice == "reject":
         close_gate(walk, step, "rejected")
         why = Ending("rejected", f"{voter.principal} rejected it at '{node.name}'", event.reason)
-        actions.refuse(walk, step, why)
+        action.refuse(walk, step, why)
     elif event.choice == "request_changes":
         close_gate(walk, step, "changes_requested")
         walk.add_author(voter.principal)
         walk.progress.needs_person = True
         if step.caller:
             why = Ending("changes_requested", f"{voter.principal} asked for changes", event.reason)
-            actions.refuse(walk, step, why)
+            action.refuse(walk, step, why)
         else:
             routing.send_back(walk, node.name, event.reason)
     elif are_filled(gate.seats, (it.seats for it in votes)):
         step = close_gate(walk, step, "approved")
-        (actions.apply if step.caller else routing.leave)(walk, step, "was approved")
+        (action.apply if step.caller else routing.leave)(walk, step, "was approved")
 
 
 def _mismatch(event: Voted, digest: str, is_latest: bool) -> Objection | None:

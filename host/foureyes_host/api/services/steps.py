@@ -41,7 +41,7 @@ class Steps:
         return await propose_override(self._core, request, call, request.applied)
 
     async def ReadHistory(self, request: steps_pb2.ReadHistoryRequest, call: Call) -> records_pb2.RecordPage:
-        step = await held_step(self._db, call, call.tenant(request.lease.tenant), request.lease)
+        step = await held_step(self._db, call, call.tenant(request.tenant), request.lease)
         after, mark = min(request.after_seq, LAST_SEQ), f'"step":"{step.id}"'.encode()
 
         def is_own(line: bytes) -> bool:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from foureyes.engine import actions, budget, ending, events, settling
+from foureyes.engine import budget, ending, events, settling
+from foureyes.engine.kinds import action
 from foureyes.engine.kinds.work import WorkKind
 from foureyes.engine.state import StepState
 from foureyes.engine.walk import Ending, Walk
@@ -26,7 +27,7 @@ class EffectKind(WorkKind[EffectNode]):
 
     def follow(self, walk: Walk, node: EffectNode, step: StepState, how: str) -> None:
         if step.caller:
-            actions.applied(walk, step)
+            action.applied(walk, step)
         else:
             super().follow(walk, node, step, how)
 
@@ -62,7 +63,7 @@ def start(walk: Walk, event: events.EffectStarted) -> None:
             raise why
         walk.withdraw(step)
         walk.refusal = LeaseLost(f"The effect may not start: {why.detail}.")
-        actions.refuse(walk, step, why)
+        action.refuse(walk, step, why)
         return
     walk.put(step.changed(started=True, was_started=step.started))
     walk.record(step, attempt, EventType.EFFECT_STARTED, facts)
@@ -83,4 +84,4 @@ def go_stale(walk: Walk, event: events.WentStale) -> None:
     walk.record(step, event.attempt, EventType.STEP_STALE, {}, event.error)
     walk.put(step.changed(state="stale", attempts=event.attempt.number))
     why = Ending("stale", f"'{step.name}' found that the outside state had moved", event.error)
-    actions.refuse(walk, step, why)
+    action.refuse(walk, step, why)
