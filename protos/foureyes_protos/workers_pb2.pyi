@@ -427,6 +427,7 @@ class Skill(google.protobuf.message.Message):
     SPAWNS_FIELD_NUMBER: builtins.int
     DECIDES_FIELD_NUMBER: builtins.int
     UNDO_FIELD_NUMBER: builtins.int
+    ACTIONS_FIELD_NUMBER: builtins.int
     role: builtins.str
     name: builtins.str
     version: builtins.int
@@ -440,6 +441,10 @@ class Skill(google.protobuf.message.Message):
     undo: builtins.bool
     @property
     def tools(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def actions(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]:
+        """For the planner: each action that it lists, as the JSON of a node with no schemas."""
+
     def __init__(
         self,
         *,
@@ -455,8 +460,9 @@ class Skill(google.protobuf.message.Message):
         spawns: builtins.bool = ...,
         decides: builtins.bool = ...,
         undo: builtins.bool = ...,
+        actions: collections.abc.Iterable[builtins.bytes] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["decides", b"decides", "description", b"description", "input_schema", b"input_schema", "is_effect", b"is_effect", "name", b"name", "output_schema", b"output_schema", "prompt", b"prompt", "role", b"role", "spawns", b"spawns", "tools", b"tools", "undo", b"undo", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actions", b"actions", "decides", b"decides", "description", b"description", "input_schema", b"input_schema", "is_effect", b"is_effect", "name", b"name", "output_schema", b"output_schema", "prompt", b"prompt", "role", b"role", "spawns", b"spawns", "tools", b"tools", "undo", b"undo", "version", b"version"]) -> None: ...
 
 Global___Skill: typing_extensions.TypeAlias = Skill
 

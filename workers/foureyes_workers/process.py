@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
+from pydantic_core import to_json
 
 from foureyes import limits
 from foureyes.client.client import Client
@@ -20,6 +21,7 @@ from foureyes.skills.functions import Effect, Skill
 from foureyes.telemetry import logs
 from foureyes.telemetry.enabling import run_tracer
 from foureyes.workflow import fit
+from foureyes.workflow.actions import Action
 from foureyes.workflow.app import App
 from foureyes_agents import planner
 from foureyes_agents.auditing.agent import register_audit
@@ -115,6 +117,7 @@ def _advertise(skill: Skill) -> workers_pb2.Skill:
         spawns=bool(skill.spawns),
         decides=skill.decides,
         undo=isinstance(skill, Effect) and skill.undo is not None,
+        actions=[to_json(it._advertised()) for it in skill.actions if isinstance(it, Action)],
     )
 
 

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
+from pydantic import ValidationError
 
 from foureyes import limits
 from foureyes.codec import payloads
 from foureyes.errors import Conflict, InvalidInput, NotFound, Refused
 from foureyes.records import AUDIT, Entry, EventType
+from foureyes.workflow.definition import ActionNode
+from foureyes.workflow.problems import explain
 from foureyes_host.access import Caller, check_name
 from foureyes_host.commit.batch import Batch, Command, Priority
 from foureyes_host.commit.wants import Wants
@@ -37,6 +40,7 @@ class Skill(NamedTuple):
     spawns: bool
     decides: bool
     undo: bool
+    actions: Sequence[bytes] = ()
 
 
 @dataclass(slots=True)
@@ -233,6 +237,18 @@ async def _remove(batch: Batch, tenant: str, subscription: Subscription, princip
     batch.ledger.record("messages", tenant, entry)
 
 
+def _actions_of(skill: Skill) -> list[dict[str, Any]]:
+    """One that could not be read back would stop all of the tenant's planning."""
+    if len(skill.actions) > limits.WORKFLOW_NODES:
+        raise InvalidInput(f"The skill '{skill.name}' lists more than {limits.WORKFLOW_NODES} actions.")
+    listed = [payloads.parse(it, "skill's action") for it in skill.actions]
+    payloads.check_values(listed, "skill's list of actions")
+    try:
+        return [ActionNode.model_validate(it).model_dump(mode="json", exclude_defaults=True) for it in listed]
+    except ValidationError as error:
+        raise InvalidInput(f"An action of the skill '{skill.name}' is not valid: {explain(error)}.") from None
+
+
 def _described(skill: Skill) -> tuple[str, bytes, bytes, bytes]:
     for schema in (skill.input_schema, skill.output_schema):
         if not isinstance(payloads.parse(schema or b"{}", "skill's schema"), dict):
@@ -245,4 +261,6 @@ def _described(skill: Skill) -> tuple[str, bytes, bytes, bytes]:
         "decides": skill.decides,
         "undo": skill.undo,
     }
+    if skill.actions:  # or else left out, for the hosts of an earlier release
+        traits["actions"] = _actions_of(skill)
     return skill.description, skill.input_schema or b"{}", skill.output_schema or b"{}", orjson.dumps(traits)

@@ -75,6 +75,10 @@ class Action(ListedEffect):
         undo = self.effect.undo is not None
         return {"kind": "action", "input_schema": plan.json_schema(), "undo": undo, **self._options}
 
+    def _advertised(self) -> dict[str, Any]:
+        effect = {"role": self.effect.role, "skill": self.name, "version": self.effect.version}
+        return {"name": "action", **effect, **self._options}
+
 
 def _in_plan(field: str) -> str:
     return field if field.partition(".")[0] == SUBJECT else f"{SUBJECT}.{field}"

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from foureyes.workflow.definition import Data
+from foureyes.workflow.definition import ActionNode, Data
 from foureyes.workflow.rules import Ceilings
 
 
@@ -24,6 +24,8 @@ class OfferedSkill(Data):
     spawns: bool
     decides: bool
     undo: bool
+    actions: tuple[ActionNode, ...] = ()
+    """With no schemas, which each effect's own worker gives, and with names that mean nothing."""
 
 
 class Usable(Data):

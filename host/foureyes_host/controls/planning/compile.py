@@ -20,6 +20,7 @@ from foureyes.workflow.graph import Graph
 from foureyes.workflow.guards import Guard, about
 from foureyes.workflow.rules import Ceilings, Planning
 from foureyes.workflow.schemas import Schema, schema_room
+from foureyes_host.controls.planning.actions import action_node, obstacle
 
 
 def usable(skills: Iterable[OfferedSkill], rules: Planning) -> dict[str, OfferedSkill]:
@@ -62,12 +63,39 @@ def compile_draft(
         else _step(node, skills, guarded[node.name][0] if node.name in guarded else None)
         for node in draft.nodes
     ]
+    actions = _add_actions(draft, nodes, skills, rules, guards)
     bounds = _bounds(draft, rules.ceilings)
     head = {"name": PLANNED, "owner": HOST, "sensitive": sensitive_in(skills)}
-    graph = Graph(Definition.from_data({**head, "bounds": bounds, "nodes": nodes}))
-    if len(nodes) > graph.bounds.steps:
-        raise InvalidInput(f"It has {len(nodes)} nodes, and its bound on steps is {graph.bounds.steps}.")
+    graph = Graph(Definition.from_data({**head, "bounds": bounds, "nodes": nodes + actions}))
+    if len(nodes) + 2 * len(actions) > graph.bounds.steps:
+        more = f" and {len(actions)} actions of two steps each" * bool(actions)
+        raise InvalidInput(
+            f"It has {len(nodes)} nodes{more}, and its bound on steps is {graph.bounds.steps}."
+        )
     return graph
+
+
+def _add_actions(
+    draft: Draft,
+    nodes: list[dict[str, Any]],
+    skills: Mapping[str, OfferedSkill],
+    rules: Planning,
+    guards: Mapping[str, Guard],
+) -> list[dict[str, Any]]:
+    """Lists them in their steps' nodes, and gives their own. Steps of one skill share them."""
+    taken, of_skill = {REQUEST, *(it.name for it in draft.nodes)}, dict[str, list[dict[str, Any]]]()
+    for drafted, node in zip(draft.nodes, nodes, strict=True):
+        if drafted.kind != "step" or not (skill := skills[key := drafted.skill or ""]).actions:
+            continue
+        if key not in of_skill:
+            if cause := obstacle(skill, skills, rules):
+                raise InvalidInput(cause)
+            of_skill[key] = []
+            for action in skill.actions:
+                of_skill[key].append(added := action_node(action, taken, skills, rules, guards))
+                taken |= {added["name"], f"{added['name']}_gate"}
+        node["actions"] = [it["name"] for it in of_skill[key]]
+    return [it for actions in of_skill.values() for it in actions]
 
 
 def check_inputs(draft: Draft, skills: Mapping[str, OfferedSkill], request: Any) -> None:

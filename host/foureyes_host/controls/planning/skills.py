@@ -15,6 +15,7 @@ from foureyes.workflow.graph import Graph
 from foureyes.workflow.problems import explain
 from foureyes.workflow.rules import Planning
 from foureyes_host.commit.batch import Batch
+from foureyes_host.controls.planning.actions import actions_in_words
 from foureyes_host.controls.planning.compile import check_inputs, compile_draft, usable
 from foureyes_host.controls.workflows import check_guards, load_guards
 from foureyes_host.runs.submit import Submit
@@ -42,7 +43,7 @@ async def check_plan(batch: Batch, run: LiveRun, step: StepId, drafted: Any, bri
         "goal": brief["goal"],
         "request": brief["request"],
         "reason": draft.reason,
-        "outline": [_in_words(node) for node in draft.nodes],
+        "outline": [*map(_in_words, draft.nodes), *actions_in_words(graph)],
         "rules": _version(rules),
         "version": graph.version,
         "definition": graph.definition.brief(),

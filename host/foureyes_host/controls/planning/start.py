@@ -6,11 +6,12 @@ from foureyes.codec import payloads
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.records import HOST, HOST_ROLES, PLAN
 from foureyes.workflow.definition import REQUEST, Definition
-from foureyes.workflow.drafts import Brief, Draft, Usable
+from foureyes.workflow.drafts import Brief, Draft, OfferedSkill, Usable
 from foureyes.workflow.graph import Graph
-from foureyes.workflow.rules import Approval
+from foureyes.workflow.rules import Approval, Planning
 from foureyes_host.commit.batch import Batch, Command, Priority
 from foureyes_host.commit.wants import Wants
+from foureyes_host.controls.planning.actions import obstacle
 from foureyes_host.controls.planning.compile import sensitive_in, usable
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store.live_run import LiveRun
@@ -54,6 +55,19 @@ def _workflow(approval: Approval, sensitive: list[str]) -> Graph:
     return Graph(Definition.from_data({"name": PLAN, "owner": HOST, "sensitive": sensitive, "nodes": nodes}))
 
 
+def _shown(name: str, skill: OfferedSkill, rules: Planning) -> Usable:
+    asks = "".join(
+        f"\nIt asks people for {it.skill} by itself: add no node for that." for it in skill.actions
+    )
+    return Usable(
+        name=name,
+        description=skill.description + asks,
+        inputs=skill.inputs,
+        output=skill.output,
+        needs_gate=skill.name in rules.gated,
+    )
+
+
 @dataclass(slots=True)
 class StartPlanning(Command[LiveRun]):
     priority = Priority.WORK
@@ -83,16 +97,12 @@ class StartPlanning(Command[LiveRun]):
                 "Planning needs a model. Set FOUREYES_MODEL or OPENAI_API_KEY, then restart `foureyes dev` "
                 f"or run `foureyes worker --role {PLAN}`."
             )
-        skills = [
-            Usable(
-                **it.model_dump(include={"description", "inputs", "output"}),
-                name=name,
-                needs_gate=it.name in rules.gated,
-            )
-            for name, it in usable(offered, rules).items()
-        ]
+        known = usable(offered, rules)
+        obstacles = {name: cause for name, it in known.items() if (cause := obstacle(it, known, rules))}
+        skills = [_shown(name, it, rules) for name, it in known.items() if name not in obstacles]
         if not skills:
-            raise Conflict("No worker of this tenant has offered a skill that a plan could use.")
+            none = "No worker of this tenant has offered a skill that a plan could use."
+            raise Conflict(" ".join([none, *obstacles.values()][:4]))
         request = payloads.parse(self.input, "input") if self.input else self.goal
         brief = Brief(goal=self.goal, request=request, skills=skills, ceilings=rules.ceilings)
         body = payloads.dump({**brief.model_dump(mode="json"), "request": request}, "input")
@@ -103,4 +113,4 @@ class StartPlanning(Command[LiveRun]):
         submit = Submit(self.principal, self.tenant, PLAN, body, self.key, sponsor=self.sponsor)
         if earlier:
             return submit.same_as(*earlier)
-        return await submit.start_own(batch, _workflow(rules.approval, sensitive_in(usable(offered, rules))))
+        return await submit.start_own(batch, _workflow(rules.approval, sensitive_in(known)))
