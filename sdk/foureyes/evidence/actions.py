@@ -17,6 +17,8 @@ class _Request:
     action: str
     plan: tuple[str, bytes]
     has_gate: bool = False
+    has_started: bool = False
+    is_answered: bool = False
     result: str | None = None
     """The digest of its effect's."""
 
@@ -28,8 +30,8 @@ class Actions:
 
     def __init__(self, demands: Demands) -> None:
         self._demands = demands
-        self._requests: dict[tuple[str, int], _Request | None] = {}
-        """By the step that asked and its call. One that has been answered is `None`."""
+        self._requests: dict[tuple[str, int], _Request] = {}
+        """By the step that asked and its call."""
         self._by_step: dict[str, _Request] = {}
         """By the id of its gate, and of its effect."""
         self._applied_for: dict[str, str] = {}
@@ -60,6 +62,8 @@ class Actions:
         if request := self._by_step.get(data["gate"]):
             is_own = self._by_step.setdefault(data["step"], request) is request
             require(is_own, "reused", "one effect was started for two requests")
+            require(not request.is_answered, "no_approval", "an action started after its step had its answer")
+            request.has_started = True
 
     def complete(self, record: Fields) -> None:
         if request := self._by_step.get(record["data"]["step"]):
@@ -68,9 +72,12 @@ class Actions:
 
     def answer(self, record: Fields) -> None:
         data = record["data"]
-        request = self._requests.get(key := (data["step"], data["call"]))
-        require(request, "no_approval", "a step was answered for an action that it was not waiting for")
+        request, outcome = self._requests.get((data["step"], data["call"])), data["outcome"]
+        is_awaited = request and not request.is_answered
+        require(is_awaited, "no_approval", "a step was answered for an action that it was not waiting for")
         assert request is not None
-        told = record["payload_digest"] if data["outcome"] == "applied" else None
-        require(told == request.result, "changed_plan", "a step was not told what its action had done")
-        self._requests[key] = None
+        told = record["payload_digest"] if outcome == "applied" else None
+        is_true = told == request.result and (told is not None) == (outcome == "applied")
+        is_true &= not request.has_started or outcome in ("applied", "stale", "expired")
+        require(is_true, "changed_plan", "a step was not told what its action had done")
+        request.is_answered, request.plan = True, (request.plan[0], b"")
