@@ -62,7 +62,7 @@ class RoleAgent(RoutedAgent):
                 return await self._run(skill, step, context)
         except SystemExit as error:
             raise Exited.of(error) from error
-        except (Exception, asyncio.CancelledError) as error:
+        except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
             if calls.is_parked or calls.divergence:
                 return None
             if context._cause and isinstance(error, Exception):

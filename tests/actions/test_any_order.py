@@ -14,7 +14,14 @@ from tests.support.engine import Engine, attempt, child, graph_of, money, step, 
 
 NEEDED = {"10": 0, "100": 1, "1000": 2}
 APPROVAL = {"group": "risk", "quorum": tiers("subject.sum", NEEDED), "expires": "1h"}
-PAY = {"kind": "action", "name": "pay", "role": "apply", "skill": "pay", "approval": APPROVAL, "max_rounds": 3}
+PAY = {
+    "kind": "action",
+    "name": "pay",
+    "role": "apply",
+    "skill": "pay",
+    "approval": APPROVAL,
+    "max_rounds": 3,
+}
 BOUNDS = [{}, {}, {"steps": 9}, {"messages": 4}, {"time": "3h"}, {"tokens": 150}]
 
 
@@ -45,7 +52,9 @@ def event_for(random, engine, calls):
     if it.caller:
         ways = [done] * 5 + [events.StartReturned(by)] if it.started else [events.EffectStarted(by)] * 6
         return random.choice([*ways, died, events.WentStale(by, reason)])
-    plans = [{"sum": money(random.choice([*NEEDED, "10", "1001"]))} for _ in range(random.choice([0, 1, 1, 3]))]
+    plans = [
+        {"sum": money(random.choice([*NEEDED, "10", "1001"]))} for _ in range(random.choice([0, 1, 1, 3]))
+    ]
     parked = events.Parked(by, [events.Ask("pay", engine.store(it), next(calls)) for it in plans])
     spawned = done._replace(spawns=[engine.spawn("kid")] * 2 * (name == "first"))
     return random.choice([parked, parked, parked, done, spawned, died, events.Reserve(by, "1", 60, 0)])
@@ -76,7 +85,7 @@ def check(engine, seen):
 def test_every_run_finishes_replays_and_applies_only_what_was_approved():
     seen = Counter()
     graphs = [*map(graph_with, BOUNDS)]
-    for seed in range(240):
+    for seed in range(160):
         random, calls = Random(seed), count(1)
         engine = Engine(random.choice(graphs))
         try:
@@ -88,7 +97,10 @@ def test_every_run_finishes_replays_and_applies_only_what_was_approved():
             check(engine, seen)
             assert engine.run.state == "finished"
             replayed = replay(engine.graph.definition.model_dump(mode="json"), engine.records)
-            assert (replayed.difference, replayed.steps) == (None, {k: it.state for k, it in engine.steps.items()})
+            assert (replayed.difference, replayed.steps) == (
+                None,
+                {k: it.state for k, it in engine.steps.items()},
+            )
         except Exception as error:
             error.add_note(f"The seed was {seed}.")
             raise

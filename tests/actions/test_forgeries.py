@@ -21,7 +21,9 @@ def in_run(change):
     """The tenant's set-up has gates and effects too, and they come first."""
 
     def changed(records):
-        first = next(at for at, it in enumerate(records) if it["data"].get("workflow") == "wires" and it["run_id"])
+        first = next(
+            at for at, it in enumerate(records) if it["data"].get("workflow") == "wires" and it["run_id"]
+        )
         return records[:first] + change(records[first:])
 
     return changed
