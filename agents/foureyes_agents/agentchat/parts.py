@@ -1,15 +1,13 @@
 """The agents within an agent or a team, and their tools."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from autogen_agentchat.agents import AssistantAgent, MessageFilterAgent, SocietyOfMindAgent
 from autogen_agentchat.base import ChatAgent, Team
 from autogen_agentchat.teams import BaseGroupChat
 from autogen_agentchat.tools import AgentTool, TeamTool
-
-from foureyes.errors import StepFailed
-from foureyes.skills.context import StepContext
-from foureyes_agents.models.scope import ScopedClient
+from autogen_core.tools import BaseTool, StaticWorkbench
 
 
 def parts(runner: ChatAgent | Team) -> Iterator[ChatAgent | Team]:
@@ -23,25 +21,23 @@ def parts(runner: ChatAgent | Team) -> Iterator[ChatAgent | Team]:
     elif isinstance(runner, BaseGroupChat):
         within = runner._participants
     elif isinstance(runner, AssistantAgent):
-        within = [it._task_runner for it in runner._tools if isinstance(it, AgentTool | TeamTool)]
+        within = [
+            it._task_runner for it in own_tools(runner).values() if isinstance(it, AgentTool | TeamTool)
+        ]
     for each in within:
         yield from parts(each)
 
 
-def _assistants(runner: ChatAgent | Team) -> list[AssistantAgent]:
-    return [it for it in parts(runner) if isinstance(it, AssistantAgent)]
+def assistants(runner: ChatAgent | Team) -> list[AssistantAgent]:
+    return list({id(it): it for it in parts(runner) if isinstance(it, AssistantAgent)}.values())
+
+
+def own_tools(assistant: AssistantAgent) -> dict[str, BaseTool[Any, Any]]:
+    """By name. Any workbench but a static one must be running to list its tools."""
+    static = [it for it in assistant._workbench if isinstance(it, StaticWorkbench)]
+    return {tool.name: tool for it in static for tool in it._tools}
 
 
 def tool_names(runner: ChatAgent | Team) -> list[str]:
-    """With its hand-offs, and without those of a workbench, which only a running one can list."""
-    return [tool.name for it in _assistants(runner) for tool in (*it._tools, *it._handoff_tools)]
-
-
-def confine(runner: ChatAgent | Team, ctx: StepContext) -> None:
-    """Hold the assistants that have a model client of their own to this step's tools too."""
-    for assistant in _assistants(runner):
-        client = assistant._model_client
-        if not isinstance(client, ScopedClient):
-            assistant._model_client = ScopedClient(client, ctx)
-        elif client._ctx is not ctx:
-            raise StepFailed(f"'{assistant.name}' has served another step. Make it inside `build`.")
+    """With its hand-offs, and without those of a workbench."""
+    return [tool.name for it in assistants(runner) for tool in (*it._tools, *it._handoff_tools)]

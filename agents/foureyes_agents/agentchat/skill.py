@@ -1,30 +1,27 @@
 """Runs an agent or a team for one step."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import orjson
-from autogen_agentchat.base import ChatAgent, TaskResult, Team
-from autogen_agentchat.messages import BaseAgentEvent, BaseChatMessage, StructuredMessage, TextMessage
+from autogen_agentchat.base import ChatAgent, Team
+from autogen_agentchat.messages import BaseChatMessage, StructuredMessage, TextMessage
 from autogen_core import CancellationToken
 
 from foureyes.codec import payloads
-from foureyes.errors import FoureyesError, StepFailed
+from foureyes.errors import StepFailed
+from foureyes.skills.citable import Citable
 from foureyes.skills.context import StepContext
 from foureyes.skills.functions import AgentSkill
 from foureyes.skills.step import Step
 from foureyes.workflow.definition import REQUEST
-from foureyes_agents.agentchat.parts import confine
-from foureyes_agents.agentchat.transcript import Transcript
+from foureyes_agents.agentchat.conversation import Conversation, Stream
 from foureyes_agents.models.parsing import complaint, parse
 from foureyes_agents.models.prompts import citation_rule, policy_block
-from foureyes_agents.models.recording import keep_out_of_logs, unlogged
 
 USER = "user"
 _REPAIRS = 2
-_Stream = AsyncGenerator[BaseAgentEvent | BaseChatMessage | TaskResult, None]
 
 
 def as_message(source: str, json: str | bytes) -> TextMessage:
@@ -47,59 +44,42 @@ async def run_agent(skill: AgentSkill, step: Step, ctx: StepContext) -> Any:
     if citable:
         rule = f"{policy_block(ctx)}\n\n{citation_rule(citable.clauses, citable.names())}"
         task.append(TextMessage(source=USER, content=rule.strip()))
-    confine(runner, ctx)
-    transcript = Transcript(ctx)
     try:
-        for _ in range(1 + _REPAIRS):
-            last = await converse(partial(_run, runner, task), transcript, ctx)
-            try:
-                output = _output(skill, last)
-                if citable:
-                    citable.check(output.citations)
-                return output
-            except ValueError as error:
-                again = (
-                    f"That answer cannot be used: {complaint(error)}\n"
-                    "Answer with one JSON value of this schema only:\n"
-                    f"{orjson.dumps(skill.output.json_schema()).decode()}"
-                )
-                task = [TextMessage(source=USER, content=again)]
+        async with Conversation(runner, ctx) as conversation:
+            return await _answer(skill, runner, task, conversation, citable)
     finally:
         if isinstance(runner, ChatAgent):
             await runner.close()
+
+
+async def _answer(
+    skill: AgentSkill,
+    runner: ChatAgent | Team,
+    task: Sequence[BaseChatMessage],
+    conversation: Conversation,
+    citable: Citable | None,
+) -> Any:
+    for _ in range(1 + _REPAIRS):
+        last = await conversation.follow(partial(_run, runner, task))
+        try:
+            output = _output(skill, last)
+            if citable:
+                citable.check(output.citations)
+            return output
+        except ValueError as error:
+            again = (
+                f"That answer cannot be used: {complaint(error)}\n"
+                "Answer with one JSON value of this schema only:\n"
+                f"{orjson.dumps(skill.output.json_schema()).decode()}"
+            )
+            task = [TextMessage(source=USER, content=again)]
     raise StepFailed(
         f"'{skill.name}' gave no output of its type in {1 + _REPAIRS} tries. See its agent.message records."
     )
 
 
-def _run(runner: ChatAgent | Team, task: Sequence[BaseChatMessage], token: CancellationToken) -> _Stream:
+def _run(runner: ChatAgent | Team, task: Sequence[BaseChatMessage], token: CancellationToken) -> Stream:
     return runner.run_stream(task=list(task) or None, cancellation_token=token, output_task_messages=False)
-
-
-async def converse(
-    start: Callable[[CancellationToken], _Stream], transcript: Transcript, ctx: StepContext
-) -> BaseChatMessage:
-    """Give the last message, once all that led to it is on record."""
-    keep_out_of_logs()
-    token, last = CancellationToken(), None
-    stream = start(token)
-    try:
-        with unlogged():
-            async with aclosing(stream):
-                try:
-                    async for item in stream:
-                        if not isinstance(item, TaskResult):
-                            await transcript.add(item)
-                            last = item if isinstance(item, BaseChatMessage) else last
-                except BaseException:
-                    token.cancel()  # or closing a team's stream would wait for the team to finish
-                    raise
-    except RuntimeError as error:
-        failure: FoureyesError | None = getattr(vars(ctx).get("model_client"), "failure", None)
-        raise ctx._refusal or failure or error from None
-    if last is None:
-        raise StepFailed("The agent or team ended without a message.")
-    return last
 
 
 def _output(skill: AgentSkill, message: BaseChatMessage) -> Any:

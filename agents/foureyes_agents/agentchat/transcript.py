@@ -22,6 +22,8 @@ from foureyes_agents.models.scope import check_calls
 
 class Transcript:
     def __init__(self, ctx: StepContext) -> None:
+        self.recorded_elsewhere: set[str] = set()
+        """The ids of the events about an assistant's tool calls, which its toolbox records."""
         self._ctx = ctx
         self._speaker: str | None = None
         self._tools: dict[str, str] = {}
@@ -30,11 +32,13 @@ class Transcript:
     async def add(self, item: BaseAgentEvent | BaseChatMessage) -> None:
         if isinstance(item, ModelClientStreamingChunkEvent | SelectSpeakerEvent):
             return  # the whole message, and the speaker's first word, follow
-        agent = _name(item.source)
+        agent = as_name(item.source)
         if item.source != self._speaker:
-            before = self._speaker and _name(self._speaker)
+            before = self._speaker and as_name(self._speaker)
             self._speaker = item.source
             await self._note(EventType.AGENT_SPEAKER, {"agent": agent, "after": before}, {})
+        if item.id in self.recorded_elsewhere:
+            return
         if isinstance(item, ToolCallRequestEvent):
             await check_calls(self._ctx, item.content)
             for call in item.content:
@@ -49,15 +53,15 @@ class Transcript:
                 await self._note(EventType.TOOL_FINISHED, facts, result.model_dump())
         else:
             said = {"message": item.dump(), "text": item.to_text()}
-            facts = {"agent": agent, "type": _name(type(item).__name__.partition("[")[0])}
+            facts = {"agent": agent, "type": as_name(type(item).__name__.partition("[")[0])}
             await self._note(EventType.AGENT_MESSAGE, facts, said)
             if isinstance(item, HandoffMessage):
-                await self._note(EventType.AGENT_HANDOFF, {"agent": agent, "to": _name(item.target)}, {})
+                await self._note(EventType.AGENT_HANDOFF, {"agent": agent, "to": as_name(item.target)}, {})
 
     async def _note(self, event_type: EventType, facts: Facts, payload: object) -> None:
         await self._ctx.note(event_type, facts, fitted(payload)[0])
 
 
-def _name(text: str) -> str | None:
+def as_name(text: str) -> str | None:
     """A record's facts hold names, and no free text."""
     return text if re.fullmatch(r"[A-Za-z_][\w-]{0,99}", text) else None

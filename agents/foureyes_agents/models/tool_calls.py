@@ -30,9 +30,9 @@ async def run_tools(ctx: StepContext, calls: Sequence[FunctionCall], *, allowed:
     taken = dict(enumerate(calls[:CALLS_A_REPLY]))
     # Tools run in turn. Actions are asked for together, so that their gates are open at once.
     asked = [at for at, call in taken.items() if call.name in ctx._step.actions]
-    ran = {at: await _run(ctx, call, allowed) for at, call in taken.items() if at not in asked}
+    ran = {at: await run_call(ctx, call, allowed) for at, call in taken.items() if at not in asked}
     ran.update(
-        zip(asked, await asyncio.gather(*(_run(ctx, taken[at], allowed) for at in asked)), strict=True)
+        zip(asked, await asyncio.gather(*(run_call(ctx, taken[at], allowed) for at in asked)), strict=True)
     )
     for position, call in taken.items():
         arguments, answer, failed = ran[position]
@@ -49,7 +49,7 @@ async def run_tools(ctx: StepContext, calls: Sequence[FunctionCall], *, allowed:
     return [AssistantMessage(content=echoes, source="model"), FunctionExecutionResultMessage(content=results)]
 
 
-async def _run(ctx: StepContext, call: FunctionCall, allowed: bool) -> tuple[str, str, bool]:
+async def run_call(ctx: StepContext, call: FunctionCall, allowed: bool) -> tuple[str, str, bool]:
     """The arguments as understood, the answer for the model, and whether that answer is an error."""
     tool = next((tool for tool in ctx._offered if tool.name == call.name), None)
     if tool is None:

@@ -33,6 +33,8 @@ class Call:
     within: int
     answer: Answer | None = None
     """If it has one, the call is not to be made."""
+    is_new: bool = True
+    """Whether no earlier attempt has its request on record."""
     inner: int = 0
     """How many calls are open within it. It counts as running only while there are none."""
 
@@ -84,7 +86,7 @@ class Calls:
 
     @asynccontextmanager
     async def make(
-        self, kind: Kind, name: str, asked: bytes, digest: str | None = None
+        self, kind: Kind, name: str, asked: bytes, digest: str | None = None, *, is_reentered: bool = False
     ) -> AsyncIterator[Call]:
         """The block makes the call unless it has an `answer`. It is known by `digest`, or that of `asked`."""
         outer = self._outer()
@@ -94,7 +96,7 @@ class Calls:
         past = self.history.take(request)
         self._activity += 1
         with self._inside(outer):
-            if past and past.answer:
+            if past and past.answer and not is_reentered:
                 for it in self.history.with_inner(past):
                     self._unreached.pop(it.number, None)
                 await asyncio.sleep(0)
@@ -107,7 +109,9 @@ class Calls:
             if self.is_parked or (self._is_cut and kind != "action"):
                 await self._wait()
             self.history.last_number += past is None
-            call = Call(past.number if past else self.history.last_number, request.within)
+            number, answer = (past.number, past.answer) if past else (self.history.last_number, None)
+            call = Call(number, request.within, answer, is_new=past is None)
+            self._unreached.pop(number, None)
             token = _enclosing.set((self, call))
             try:
                 with self.running(call):
@@ -179,6 +183,8 @@ class Calls:
         self.is_parked = bool(self.asks or self._is_cut)
         while self.is_parked:
             task.cancel()
+            for wait in self._waits:  # the task may wait for those that wait here, as a team does
+                wait.cancel()
             await asyncio.sleep(limits.STOP_GRACE_SECONDS)
 
     async def _catch_up(self, request: Request, asked: bytes) -> None:

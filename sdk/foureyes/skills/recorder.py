@@ -27,7 +27,7 @@ class Recorder:
         self.calls = Calls(lambda: journal.history(step), is_drill=step.is_drill)
 
     async def note(self, event_type: EventType, facts: Facts, payload: object) -> None:
-        await self._note(event_type, facts, _as_json(event_type, payload))
+        await self._note(event_type, facts, as_json(event_type, payload))
 
     async def _note(self, event_type: EventType, facts: Facts, body: bytes) -> None:
         if event_type in REMARKS and self.calls.history.has_remarked(event_type, facts, body):
@@ -44,12 +44,21 @@ class Recorder:
         run: Callable[[], Awaitable[Any]],
         read: Callable[[bytes], Any] | None = None,
         describe: Callable[[Any], Facts] = lambda _: {},
+        *,
+        is_reentered: bool = False,
     ) -> Any:
-        """Gives its result as JSON or, with `read`, as it is. One that `read` changes is never replayed."""
-        asked, failure = _as_json(EventType.TOOL_STARTED, arguments), None
-        async with self.calls.make("tool", str(facts["tool"]), asked) as call:
-            if not call.answer:
-                await self._note(EventType.TOOL_STARTED, facts := {**facts, **call.facts}, asked)
+        """Gives its result as JSON or, with `read`, as it is. One that `read` changes is never replayed.
+
+        One that `is_reentered` resumes as a step does: each attempt runs it, on the answers of its own calls.
+        """
+        asked, failure = as_json(EventType.TOOL_STARTED, arguments), None
+        async with self.calls.make("tool", str(facts["tool"]), asked, is_reentered=is_reentered) as call:
+            if call.answer and is_reentered:
+                await run()
+            elif not call.answer:
+                facts = {**facts, **call.facts}
+                if call.is_new or not is_reentered:
+                    await self._note(EventType.TOOL_STARTED, facts, asked)
                 try:
                     result = await run()
                 except Exception as error:
@@ -62,7 +71,7 @@ class Recorder:
             told = {"error": payloads.printable(str(failure))}
             await self.note(EventType.TOOL_FINISHED, {**facts, **facts_of(failure)}, told)
             raise failure
-        body, facts = _as_json(EventType.TOOL_FINISHED, result), {**facts, **describe(result)}
+        body, facts = as_json(EventType.TOOL_FINISHED, result), {**facts, **describe(result)}
         is_exact = read is None or _reads_back(read, body, result)
         await self._note(EventType.TOOL_FINISHED, facts if is_exact else {**facts, "inexact": True}, body)
         return result if read else body
@@ -76,7 +85,7 @@ class Recorder:
             if call.answer:
                 body = call.answer.body
             else:
-                body = _as_json(EventType.VALUE_RECORDED, await as_async(function)())
+                body = as_json(EventType.VALUE_RECORDED, await as_async(function)())
         if not call.answer:
             await self._note(EventType.VALUE_RECORDED, {"value": name, **call.facts}, body)
         hint = get_type_hints(function).get("return") if inspect.isroutine(function) else None
@@ -96,7 +105,7 @@ class Recorder:
         )
 
 
-def _as_json(event_type: EventType, payload: object) -> bytes:
+def as_json(event_type: EventType, payload: object) -> bytes:
     try:
         body = payloads.check_size(to_json(payload, inf_nan_mode="null"), f"data of {event_type}")
         if b"null" in body:

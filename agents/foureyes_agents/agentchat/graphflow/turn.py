@@ -14,12 +14,11 @@ from pydantic import BaseModel, TypeAdapter
 from foureyes.errors import InvalidInput, StepFailed
 from foureyes.skills.context import StepContext
 from foureyes.workflow.definition import REQUEST
+from foureyes_agents.agentchat.conversation import Conversation
 from foureyes_agents.agentchat.graphflow.outline import Outline, as_graphflow, outline_of
 from foureyes_agents.agentchat.graphflow.participants import is_misrouted, unwrapped
 from foureyes_agents.agentchat.graphflow.routes import Routes
-from foureyes_agents.agentchat.parts import confine
-from foureyes_agents.agentchat.skill import as_message, converse
-from foureyes_agents.agentchat.transcript import Transcript
+from foureyes_agents.agentchat.skill import as_message
 
 _Message = BaseAgentEvent | BaseChatMessage
 
@@ -48,7 +47,6 @@ class Turns:
         flow = self._rebuilt(ctx)
         agent = next(it for it in flow._input_participants if it.name == name)
         inner = unwrapped(agent)
-        confine(agent, ctx)
         try:
             request, earlier = _unseen(ctx)
             if request and any(it.is_in(request[0]) for it in self.outline.mentions):
@@ -118,7 +116,8 @@ async def _respond(agent: ChatAgent, messages: Sequence[BaseChatMessage], ctx: S
                     responses.append(item)
                 yield item.chat_message if isinstance(item, Response) else item
 
-    await converse(speak, Transcript(ctx), ctx)
+    async with Conversation(agent, ctx) as conversation:
+        await conversation.follow(speak)
     if not responses:
         raise StepFailed(f"'{agent.name}' ended its turn without a Response.")
     return responses[-1]
