@@ -59,6 +59,15 @@ RATE_LIMIT_WAITS = 50
 RETRY_AFTER_SECONDS = 3_600
 """The longest wait that a model's server can ask for."""
 
+REBUILD_BYTES = 32 * MIB
+REBUILD_ROWS = 1_024
+"""The most that a host decompresses, and reads, for a payload that it stores as a difference from others.
+Lowering either would make stored payloads unreadable."""
+
+STEP_CONVERSATIONS = 16
+STEP_CONVERSATION_BYTES = 3 * PAYLOAD_BYTES
+"""A model call is compared with the latest calls of so many of its step's conversations, and bytes."""
+
 JSON_DEPTH = 64
 DECIMAL_PLACES = 400
 STEP_INPUTS = 64

@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from foureyes import limits
 from foureyes_host.store import segments
 from foureyes_host.store.blocks import Line, Range, event_type_in, read_lines
-from foureyes_host.store.integrity import WITHHELD, intact
-from foureyes_host.store.queries import Queries, columns
+from foureyes_host.store.integrity import WITHHELD
+from foureyes_host.store.queries import Queries
+from foureyes_host.store.rebuilding import read_payloads
 
 PAGE = 2_000
 """The most records in one answer. That many usual ones, with their payloads, fill about a frame."""
@@ -59,14 +60,14 @@ async def with_payloads(db: Queries, lines: Sequence[Line], withheld: Collection
         if (digest := _DIGEST.match(line, len(line) - _DIGEST_BYTES))
         and not (withheld and event_type_in(line) in withheld)
     }
-    rows = await db.fetch("read_payloads", *columns(wanted.values()), limits.FRAME_BYTES) if wanted else []
-    payloads = dict(zip(wanted, rows, strict=False))
+    found = await read_payloads(db, list(wanted.values()), limits.FRAME_BYTES)
+    payloads = dict(zip(wanted, found, strict=False))
     page, size = list[Stored](), 0
     for index, (_, _, line) in enumerate(lines):
         salt = body = None
         if index in payloads:
-            digest, salt, stored = payloads[index]
-            if stored is not None and (body := intact(digest, salt, stored)) is None:
+            salt, body = payloads[index]
+            if salt is not None and body is None:
                 salt, body = WITHHELD
         elif index in wanted:
             break

@@ -99,6 +99,7 @@ class Batch:
         self.settings = settings
         self.catalog = catalog
         self._cache = cache
+        self.conversations = cache.conversations
         self._clock_offset = db.database.clock_offset
         self._assumed: tuple[Any, ...] = ()
         self.tenants = Tenants(db, catalog.tenants, self._clock_offset)
@@ -184,3 +185,5 @@ class Batch:
         """After the commit."""
         self._cache.keep(self.runs.live.values(), self.deliveries.live.values(), self.ledger.bodies)
         self._cache.workflows.update(self.workflows)
+        for delivery in self.deliveries.released():
+            self.conversations.forget(delivery.id)

@@ -14,6 +14,7 @@ from foureyes import limits
 from foureyes.workflow.definition import REQUEST
 from foureyes.workflow.graph import Graph
 from foureyes_host.commit.wants import Wants
+from foureyes_host.store.conversations import Conversations
 from foureyes_host.store.deliveries import Deliveries, Delivery
 from foureyes_host.store.ledger import Ledger
 from foureyes_host.store.live_run import LiveRun
@@ -42,6 +43,7 @@ class Cache:
         """`tenants` are those whose rules the host has read."""
         self.runs: OrderedDict[str, Cached] = OrderedDict()
         self.workflows: dict[tuple[str, str], Graph] = {}
+        self.conversations = Conversations()
         self._tenants = tenants
         self._size = 0
         self._clock = datetime.now(UTC), time.monotonic()

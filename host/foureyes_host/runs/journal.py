@@ -80,7 +80,9 @@ class Note(Report):
             event_type = EventType.TOOL_REFUSED if is_refused else EventType(self.event_type)
             if masked := _masked(orjson.dumps(facts)):
                 facts = orjson.loads(masked)
-            record(batch, delivery, event_type, Payload.of(self.payload), **facts)
+            record(batch, delivery, event_type, payload := Payload.of(self.payload), **facts)
+            if event_type == EventType.MODEL_CALLED:
+                await batch.conversations.add(batch.db.unlocked, batch.ledger, delivery, payload)
             delivery.notes, seq = self.position, _run_of(batch, delivery).chain.seq
             delivery.remember(seq, seq)
             batch.deliveries.noted[delivery.id] = delivery

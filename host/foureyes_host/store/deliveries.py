@@ -52,6 +52,7 @@ class Delivery:
     losses: int = 0
     waits: int = 0
     history: str | None = None
+    bases: str | None = None
     stored_state: str | None = None
     """The state that its row has, or `None` if this transaction made it."""
 
@@ -84,6 +85,7 @@ class Delivery:
 
 
 _changeable = attrgetter("id", *Delivery.__slots__[5:-1])
+_noted = attrgetter("id", "notes", "history", "bases")
 
 
 class Deliveries:
@@ -94,7 +96,7 @@ class Deliveries:
         self.changed: dict[str, Delivery] = {}
         self.deleted: dict[str, Delivery] = {}
         self.noted: dict[str, Delivery] = {}
-        """Those that have new `notes` and `history`, which is less to write than a change."""
+        """Those that have new `notes`, `history` and `bases`, which is less to write than a change."""
         self.retried: list[Delivery] = []
         self.taken_back: list[Delivery] = []
         """Copies of those whose handlers must stop."""
@@ -156,7 +158,7 @@ class Deliveries:
     def write(self, writes: Writes) -> None:
         writes.add("delete_deliveries", [(id,) for id in self.deleted])
         noted = self.noted.keys() - self.changed.keys() - self.deleted.keys()
-        writes.add("count_notes", [(id, self.noted[id].notes, self.noted[id].history) for id in noted])
+        writes.add("count_notes", [_noted(self.noted[id]) for id in noted])
         writes.add("update_deliveries", map(_changeable, self.changed.values()))
         writes.add(
             "insert_deliveries",

@@ -10,6 +10,8 @@ from foureyes_host.store.compression import PAYLOADS
 from foureyes_host.store.queries import Queries, Row
 
 SALT_BYTES = 16
+PREFIX = 20
+"""A payload's row has this much of its digest, as the queries that find it know."""
 ALTERED = "is missing from the database or has been altered there"
 """Ends a sentence about a payload that fails the check, and was not erased."""
 WITHHELD = bytes(SALT_BYTES), b"null"

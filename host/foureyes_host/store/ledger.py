@@ -13,15 +13,15 @@ from foureyes import records
 from foureyes.errors import FoureyesError
 from foureyes_host.store import activity, blocks, segments, tags
 from foureyes_host.store.compression import PAYLOADS
-from foureyes_host.store.integrity import ALTERED, SALT_BYTES, intact
-from foureyes_host.store.queries import Queries, columns
+from foureyes_host.store.differences import Difference
+from foureyes_host.store.integrity import ALTERED, PREFIX, SALT_BYTES
+from foureyes_host.store.queries import Queries
+from foureyes_host.store.rebuilding import read_payloads
 from foureyes_host.store.writes import Writes
 
 ChainKind = Literal["controls", "access", "messages"]
 """A tenant's own chains: changes to its keys and workflows, refused calls, and traffic between agents."""
 
-_PREFIX = 20
-"""A payload's row has this much of its digest, as the queries that find it know."""
 _WORTH_COMPRESSING = 100
 _ALL_BYTES = 2**62
 
@@ -72,7 +72,9 @@ class Ledger:
         self._lines = defaultdict[str, list[bytes]](list)
         self._places = defaultdict[str, list[segments.Place]](list)
         """By tenant, in the order that its log will have."""
-        self._payloads: list[tuple[str, str, int, bytes, bytes]] = []
+        self._payloads: list[tuple[str, Payload]] = []
+        self.differences: dict[str, Difference] = {}
+        """By digest, for the payloads that are not to be stored whole."""
         self.bodies: dict[str, bytes] = {}
 
     async def lock(self, ids: Collection[str]) -> None:
@@ -81,10 +83,8 @@ class Ledger:
                 self.chains[id] = Chain(id, id.partition("/")[2], None, seq, head)
 
     def keep(self, chain: Chain, payload: Payload) -> None:
-        digest, salt, body = payload
-        stored = PAYLOADS.compress(body) if _WORTH_COMPRESSING <= len(body) <= PAYLOADS.most_bytes else body
-        self._payloads.append((chain.id, digest[:_PREFIX], len(body), salt, stored))
-        self.bodies[digest] = body
+        self._payloads.append((chain.id, payload))
+        self.bodies[payload.digest] = payload.body
 
     def append(self, chain: Chain, entry: records.Entry, payload: Payload | None = None) -> None:
         if payload is not None:
@@ -116,12 +116,15 @@ class Ledger:
 
     async def load(self, wanted: Iterable[tuple[str, str]], most_bytes: int = _ALL_BYTES) -> bool:
         """Make `body` work for these pairs of a chain and a digest. Gives whether all have fitted."""
-        missing = dict.fromkeys([pair for pair in wanted if pair[1] not in self.bodies])
-        rows = await self._db.fetch("read_payloads", *columns(missing), most_bytes) if missing else ()
-        for digest, salt, stored in rows:
-            if (body := intact(digest, salt, stored)) is not None:
-                self.bodies[digest] = body
-        return len(rows) == len(missing)
+        missing = list(dict.fromkeys([pair for pair in wanted if pair[1] not in self.bodies]))
+        while missing and most_bytes > 0:
+            found = await read_payloads(self._db, missing, most_bytes)
+            for (_, digest), it in zip(missing, found, strict=False):
+                if it.body is not None:
+                    self.bodies[digest] = it.body
+                    most_bytes -= len(it.body)
+            del missing[: len(found)]
+        return not missing
 
     def body(self, digest: str) -> bytes:
         if digest not in self.bodies:
@@ -132,11 +135,20 @@ class Ledger:
         last = {id: seq for places in self._places.values() for id, seq in places}
         packed = [it for id, lines in self._lines.items() for it in blocks.pack(id, last[id], lines)]
         writes.add("insert_records", packed)
-        writes.add("insert_payloads", self._payloads)
+        writes.add("insert_payloads", self._payload_rows())
         writes.add("insert_unsequenced", self._unsequenced(), self.ts)
         writes.add(
             "update_chains", [(id, it.seq, it.head) for id, it in self.chains.items() if id in self.appended]
         )
+
+    def _payload_rows(self) -> Iterator[tuple[str, str, int, str | None, int | None, bytes, bytes]]:
+        for chain, (digest, salt, body) in self._payloads:
+            base, shared, stored = None, None, body
+            if it := self.differences.get(digest):
+                base, shared, stored = it.base[:PREFIX], it.shared, it.frame
+            elif _WORTH_COMPRESSING <= len(body) <= PAYLOADS.most_bytes:
+                stored = PAYLOADS.compress(body)
+            yield chain, digest[:PREFIX], len(body), base, shared, salt, stored
 
     def _unsequenced(self) -> Iterator[tuple[str, str, str, int, str]]:
         by_tenant = defaultdict[str, list[records.Entry]](list)

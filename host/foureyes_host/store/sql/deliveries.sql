@@ -19,13 +19,13 @@ SELECT * FROM runs WHERE id = ANY($1::text[]) FOR UPDATE SKIP LOCKED;
 INSERT INTO deliveries (
     id, state, due_at, attempt, attempt_base, reported, notes, effect_attempt, principal, worker,
     lease_expires_at, deadline, cause, error, expires_at, mailbox, position, waiter, losses, waits, history,
-    tenant, queue, run_id, envelope
+    bases, tenant, queue, run_id, envelope
 )
 SELECT unnest({text}), unnest({text}), unnest({timestamptz}), unnest({int}), unnest({int}),
     unnest({int}), unnest({int}), unnest({int}), unnest({text}), unnest({text}),
     unnest({timestamptz}), unnest({timestamptz}), unnest({text}), unnest({text}),
     unnest({timestamptz}), unnest({text}), unnest({bigint}), unnest({text}), unnest({int}),
-    unnest({int}), unnest({text}), unnest({text}), unnest({text}), unnest({text}), unnest({text});
+    unnest({int}), unnest({text}), unnest({text}), unnest({text}), unnest({text}), unnest({text}), unnest({text});
 
 -- name: update_deliveries
 -- Only a heartbeat moves the end of a lease, and a stall may have put off its deadline.
@@ -41,22 +41,22 @@ UPDATE deliveries SET
     END,
     cause = new.cause, error = new.error, expires_at = new.expires_at,
     mailbox = new.mailbox, position = new.position, waiter = new.waiter, losses = new.losses, waits = new.waits,
-    history = new.history
+    history = new.history, bases = new.bases
 FROM (
     SELECT unnest({text}), unnest({text}), unnest({timestamptz}), unnest({int}), unnest({int}),
     unnest({int}), unnest({int}), unnest({int}), unnest({text}), unnest({text}),
     unnest({timestamptz}), unnest({timestamptz}), unnest({text}), unnest({text}),
     unnest({timestamptz}), unnest({text}), unnest({bigint}), unnest({text}), unnest({int}),
-    unnest({int}), unnest({text})
+    unnest({int}), unnest({text}), unnest({text})
 ) AS new (
     id, state, due_at, attempt, attempt_base, reported, notes, effect_attempt, principal, worker,
-    lease_expires_at, deadline, cause, error, expires_at, mailbox, position, waiter, losses, waits, history
+    lease_expires_at, deadline, cause, error, expires_at, mailbox, position, waiter, losses, waits, history, bases
 )
 WHERE deliveries.id = ANY(ARRAY[new.id]);
 
 -- name: count_notes
-UPDATE deliveries SET notes = new.notes, history = new.history
-FROM (SELECT unnest({text}), unnest({int}), unnest({text})) AS new (id, notes, history)
+UPDATE deliveries SET notes = new.notes, history = new.history, bases = new.bases
+FROM (SELECT unnest({text}), unnest({int}), unnest({text}), unnest({text})) AS new (id, notes, history, bases)
 WHERE deliveries.id = ANY(ARRAY[new.id]);
 
 -- name: delete_deliveries

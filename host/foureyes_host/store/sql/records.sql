@@ -18,8 +18,8 @@ INSERT INTO records (chain, seq, count, size, lines)
 SELECT unnest({text}), unnest({bigint}), unnest({int}), unnest({int}), {bytea};
 
 -- name: insert_payloads
-INSERT INTO payloads (chain, prefix, size, salt, body)
-SELECT unnest({text}), unnest({text}), unnest({int}), {bytea}, {bytea};
+INSERT INTO payloads (chain, prefix, size, base, shared, salt, body)
+SELECT unnest({text}), unnest({text}), unnest({int}), unnest({text}), unnest({int}), {bytea}, {bytea};
 
 -- name: insert_unsequenced
 INSERT INTO unsequenced (tenant, ts, tags, entries, size, counts)
@@ -55,6 +55,23 @@ SELECT digest, salt, body FROM (
     ) AS kept ON true
 ) AS sized
 WHERE coalesce(bytes, 0) - coalesce(size, 0) < $3 ORDER BY place;
+
+-- name: read_with_bases
+-- These payloads, their bases, and the bases of those. If that is over $3 rows or $4 bytes, every body is null.
+WITH RECURSIVE needed (chain, prefix) AS (
+    SELECT chain COLLATE "C", left(digest, 20) COLLATE "C" FROM unnest($1::text[], $2::text[]) AS wanted (chain, digest)
+    UNION
+    SELECT needed.chain, base FROM needed
+    CROSS JOIN LATERAL (SELECT base FROM payloads WHERE chain = needed.chain AND prefix = needed.prefix LIMIT 1) AS kept
+    WHERE base IS NOT NULL
+)
+SELECT chain, prefix, base, shared, salt,
+    CASE WHEN count(*) OVER () <= $3 AND sum(octet_length(body)) OVER () <= $4 THEN body END AS body
+FROM (
+    SELECT kept.* FROM needed
+    CROSS JOIN LATERAL (SELECT * FROM payloads WHERE chain = needed.chain AND prefix = needed.prefix LIMIT 1) AS kept
+    LIMIT $3::bigint + 1
+) AS found;
 
 -- name: log_size
 SELECT size FROM logs WHERE tenant = $1;
