@@ -17,6 +17,7 @@ from foureyes.evidence.bundle import Bundle
 from foureyes.evidence.replay import replay
 from foureyes.evidence.verify import verify
 from foureyes_local.identities import TENANTS
+from tests.chaos.acting import AGENT, WORKFLOWS
 from tests.chaos.ledger import Vote
 from tests.chaos.outside import STAMP
 from tests.e2e.evidence import pid_of, select
@@ -43,10 +44,18 @@ class Listed(NamedTuple):
 class Completion(NamedTuple):
     step: str
     holder: int
-    """The pid of the worker that had last claimed the step."""
+    """The pid of the worker that had last claimed the step, when the answer was recorded."""
     claimed_at: datetime
     answer: int | None
     """Which of the model's answers its output holds."""
+
+
+class Recorded(NamedTuple):
+    """An answer of the model's that is on record."""
+
+    answer: int
+    rewound_by: int | None = None
+    """The attempt whose own failure made the step ask afresh for it."""
 
 
 class History(NamedTuple):
@@ -62,6 +71,7 @@ class History(NamedTuple):
     """The state that a replay ends in, or how it differs."""
     summaries: list[str | None]
     """The fault that each of the audit agent's summaries found."""
+    recorded: tuple[Recorded, ...] = ()
 
 
 @dataclass
@@ -81,8 +91,9 @@ class Aftermath:
     async def _ask(self, load, tenant, folder, ledger):
         operator, auditor = load.client(tenant, "operator"), load.client(tenant, "auditor")
         try:
-            for run in await operator.list_runs(workflow="limit-change", limit=None):
-                self.runs[run.run_id] = Listed(tenant, run.key, run.stop_reason or run.state)
+            for workflow in WORKFLOWS:
+                for run in await operator.list_runs(workflow=workflow, limit=None):
+                    self.runs[run.run_id] = Listed(tenant, run.key, run.stop_reason or run.state)
             self.at_gates.update(it.run_id for it in await load.client(tenant, "checker1").list_gates())
             self.in_dead_letters.update(it.run_id for it in await operator.list_dead_letters())
             # Once the endings are sealed their summaries are written, and the export waits for those too.
@@ -125,7 +136,7 @@ def _examine(folder, tenant, checkpoint):
         chains.pop(None, None)
         while chains:
             run_id, records = chains.popitem()
-            if (first := records[0].data)["workflow"] == "limit-change":
+            if (first := records[0].data)["workflow"] in WORKFLOWS:
                 if first["version"] not in definitions:
                     definitions[first["version"]] = bundle.definition(first["version"])
                 found.histories[run_id] = _history(tenant, definitions[first["version"]], records)
@@ -134,14 +145,16 @@ def _examine(folder, tenant, checkpoint):
 
 
 def _history(tenant, definition, records):
-    claims, completions = {}, []
+    claims, recorders, completions = {}, {}, []
     for record in records:
         if record.event_type == "step.claimed":
             claims[record.data["step"]] = record
+        elif (answer := _answer_in(record)) is not None:
+            recorders[answer] = claims[record.data["step"]]
         elif record.event_type == "step.completed":
-            claim, stamp = claims[step := record.data["step"]], STAMP.search(record.body)
-            claimed_at = datetime.fromisoformat(claim.ts)
-            completions.append(Completion(step, pid_of(claim), claimed_at, stamp and int(stamp[1])))
+            step, answer = record.data["step"], (stamp := STAMP.search(record.body)) and int(stamp[1])
+            claim = recorders.get(answer, claims[step])
+            completions.append(Completion(step, pid_of(claim), datetime.fromisoformat(claim.ts), answer))
     people = {it.principal.partition("/")[0] for it in records} & set(TENANTS)
     again = replay(definition, records)
     return History(
@@ -151,7 +164,31 @@ def _history(tenant, definition, records):
         completions,
         (again.stop_reason or again.state) if again.identical else f"a difference: {again.difference}",
         [it.data["fault"] for it in select(records, "run.summarized")],
+        recorded_in(records) if definition["name"] == AGENT else (),
     )
+
+
+def _answer_in(record):
+    if record.event_type == "model.called" and (
+        stamp := STAMP.search(json.dumps(record.payload["reply"]).encode())
+    ):
+        return int(stamp[1])
+    return None
+
+
+def recorded_in(records):
+    """Of a run with one step that asks the model. A rewind goes back no further than its last action."""
+    settled, recent = [], []
+    for record in records:
+        if (answer := _answer_in(record)) is not None:
+            recent.append(answer)
+        elif record.event_type in ("action.answered", "step.rewound"):
+            settled += [
+                Recorded(it, record.data["attempt"] if record.event_type == "step.rewound" else None)
+                for it in recent
+            ]
+            recent = []
+    return (*settled, *map(Recorded, recent))
 
 
 def _setbacks(records):
@@ -159,10 +196,12 @@ def _setbacks(records):
     for record in records:
         if record.event_type == "step.retried":
             yield f"retried: {record.data['cause']}"
+            if ".assist." in record.data["step"]:
+                yield "agents retried"
             if record.data["cause"] == "lease_expired":
                 lost[record.data["step"]] = pid_of(record)
         elif record.event_type == "step.completed":
             if lost.get(record.data["step"]) not in (None, pid_of(record)):
                 yield "take-overs"
-        elif record.event_type in ("attempt.refused", "step.redriven"):
+        elif record.event_type in ("attempt.refused", "step.redriven", "step.waiting", "step.rewound"):
             yield record.event_type

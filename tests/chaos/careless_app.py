@@ -1,4 +1,4 @@
-"""The limit-change app, whose steps misbehave when a fault leaves an order in the folder CHAOS_ORDERS.
+"""The app under test, whose steps misbehave when a fault leaves an order in the folder CHAOS_ORDERS.
 
 An order is a file, named after a role, that holds a verb. The next step of that role takes it by renaming it
 after itself. While the file `changed-type` exists, a worker starts with another type for the effect's plan.
@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from foureyes import App, Money, StepContext, usd
 from foureyes_examples.bank.client import Change, shared_bank
-from foureyes_examples.limit_change import app
+from tests.chaos.acting import app
 
 CRASHED = 86
 CHANGED_TYPE = "changed-type"

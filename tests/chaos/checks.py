@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-_ASK_THE_MODEL = ("triage", "plan", "review")
+_ASK_THE_MODEL = ("triage", "plan", "review", "assist")
 
 
 def nothing_is_lost(ledger, after):
@@ -22,11 +22,18 @@ def nothing_is_lost(ledger, after):
             yield f"{tenant}'s {key} started {count} runs"
 
 
-def changes_are_applied_once(ledger, after):
+def _by_account(changes):
     books = defaultdict(list)
-    for change in after.books:
+    for change in changes:
         books[change.tenant, change.account].append(change)
+    return books
+
+
+def changes_are_applied_once(ledger, after):
+    books = _by_account(after.books)
     for request, run_id in ledger.runs.items():
+        for ask in request.asks:  # the next check has those
+            books.pop((ask.tenant, ask.account), None)
         if ledger.outcome(request) != "approved":
             continue
         changes = books.pop((request.tenant, request.account), [])
@@ -38,6 +45,35 @@ def changes_are_applied_once(ledger, after):
             yield f"the bank applied run {run_id}, which says that it is {state}"
     for tenant, account in books:
         yield f"the bank changed {tenant}'s account {account}, which nobody approved"
+
+
+def actions_are_applied_once(ledger, after):
+    books = _by_account(after.books)
+    for request, run_id in ledger.runs.items():
+        for ask in request.asks:
+            outcome, action = ledger.outcome(ask), f"run {run_id}'s action on account {ask.account}"
+            changes, told = books[ask.tenant, ask.account], ledger.told.get((run_id, ask.account), set())
+            if len(changes) != (outcome == "approved"):
+                yield f"{action} is {outcome}, and the bank applied it {len(changes)} times"
+            elif changes and changes[0].limit != ask.limit:
+                yield f"{action} was approved for {ask.limit}, and the bank set {changes[0].limit}"
+            if told - {bool(changes)} or (told and outcome == "waiting"):
+                yield f"{action} is {outcome}, and its agent was told otherwise"
+            elif not told and ledger.outcome(request) == "completed":
+                yield f"{action} is {outcome}, and its agent was never told"
+
+
+def model_calls_are_made_once(ledger, after):
+    """An earlier attempt, which has lost its lease and does not know it, may still ask."""
+    asked = defaultdict(list)
+    for number, it in enumerate(ledger.answers):
+        asked[it.turn].append((number, it.attempt))
+    for history in after.histories.values():
+        for recorded in history.recorded:
+            first = ledger.answers[recorded.answer]
+            for number, attempt in asked[first.turn]:
+                if number > recorded.answer and first.attempt <= attempt <= (recorded.rewound_by or attempt):
+                    yield f"attempt {attempt} of {first.turn[0]} asked again for answer {recorded.answer}"
 
 
 def votes_count(ledger, after):
@@ -93,7 +129,7 @@ def only_killers_are_blamed(ledger, after):
 def the_log_verifies(ledger, after):
     yield from after.log_faults
     for run_id, history in after.histories.items():
-        if history.replayed in ("approved", "rejected") and history.summaries != [None]:
+        if history.replayed in ("approved", "rejected", "completed") and history.summaries != [None]:
             yield f"run {run_id} should have one clean summary, and its summaries are {history.summaries}"
 
 
@@ -115,6 +151,8 @@ def nothing_else_broke(ledger, after):
 CHECKS = {
     nothing_is_lost: "Every acknowledged request finished, or is visibly waiting or blocked",
     changes_are_applied_once: "Each approved change was applied exactly once, and no other",
+    actions_are_applied_once: "Each approved action was applied exactly once, and no other",
+    model_calls_are_made_once: "No agent made a recorded model call again",
     votes_count: "Every acknowledged vote counts, once",
     tenants_are_apart: "Nothing crossed tenants",
     only_the_lease_holder_is_heard: "Each step's output came from the attempt that held its lease",

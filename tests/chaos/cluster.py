@@ -11,13 +11,13 @@ from urllib.parse import parse_qs, urlsplit
 
 from foureyes import Client
 from foureyes.records import AUDIT
-from foureyes_examples.limit_change import app
 from foureyes_local import children, dev_folder, ports
 from foureyes_local.dev_keys import DevKeys
 from foureyes_local.identities import TENANTS
 from foureyes_local.postgres import PrivatePostgres
 from foureyes_local.publishing import publish_all
 from tests.chaos import careless_app
+from tests.chaos.acting import app
 from tests.chaos.links import Link
 from tests.chaos.outside import BankFront, Model, Traps
 

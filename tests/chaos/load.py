@@ -6,6 +6,8 @@ from contextlib import AsyncExitStack, suppress
 from foureyes import Client
 from foureyes.errors import FoureyesError, NotFound, Unavailable
 from foureyes_local.identities import TENANTS
+from tests.chaos.acting import AGENT
+from tests.chaos.agent_model import text_of
 from tests.chaos.cluster import CLIENT_HOST
 from tests.chaos.ledger import Vote
 from tests.e2e.rig import request_for
@@ -61,13 +63,22 @@ class Load:
                 self._ledger.checkpoints[tenant] = checkpoint
 
     async def _see_through(self, request):
-        maker, text = self.client(request.tenant, "maker"), request_for(request.account, request.limit)
+        maker = self.client(request.tenant, "maker")
+        workflow = AGENT if request.asks else "limit-change"
+        text = text_of(request) if request.asks else request_for(request.account, request.limit)
         try:
-            run_id = (await self._insist(maker.submit, "limit-change", text, key=request.key)).run_id
+            run_id = (await self._insist(maker.submit, workflow, text, key=request.key)).run_id
             self._ledger.runs[request] = run_id
-            if await self._settle(request, run_id) == "waiting":
-                await self._decide(request, run_id)
-                await self._settle(request, run_id)
+            seen = set()
+            while await self._settle(request, run_id) == "waiting":
+                gates = await self._insist(self.client(request.tenant, "checker1").list_gates, run_id)
+                if not (new := [it for it in gates if it.gate_id not in seen]):
+                    break
+                for gate in new:
+                    seen.add(gate.gate_id)
+                    await self._decide(
+                        request.asks[int(gate.subject["steps"][0])] if request.asks else request, gate
+                    )
         except FoureyesError as error:
             self._ledger.surprises.append(f"{request.tenant}'s {request.key} met {error!r}")
         self.ended += 1
@@ -85,15 +96,19 @@ class Load:
                         await self._insist(operator.redrive, letter.id)
         return run.state
 
-    async def _decide(self, request, run_id):
-        for gate in await self._insist(self.client(request.tenant, "checker1").list_gates, run_id):
-            if request.is_probed:
-                await self._probe(request, gate)
-            for name, choice in request.ballots:
-                vote = self.client(request.tenant, name).vote
-                await self._insist(vote, gate.gate_id, choice, digest=gate.digest, reason="As drawn.")
-                cast = Vote(f"{request.tenant}/{name}", choice, gate.digest)
-                self._ledger.votes.setdefault(run_id, []).append(cast)
+    async def _decide(self, request, gate):
+        if request in self._ledger.choices:
+            self._ledger.surprises.append(f"{gate.gate_id} is a second gate for one change")
+            return
+        choices = self._ledger.choices[request] = []
+        if request.is_probed:
+            await self._probe(request, gate)
+        for name, choice in request.ballots:
+            vote = self.client(request.tenant, name).vote
+            await self._insist(vote, gate.gate_id, choice, digest=gate.digest, reason="As drawn.")
+            choices.append(choice)
+            cast = Vote(f"{request.tenant}/{name}", choice, gate.digest)
+            self._ledger.votes.setdefault(gate.run_id, []).append(cast)
 
     async def _probe(self, request, gate):
         [other] = set(TENANTS) - {request.tenant}

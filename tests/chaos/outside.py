@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from foureyes_local.ports import LOOPBACK
+from tests.chaos.agent_model import next_move, outcomes_in
 from tests.chaos.ledger import Answer
 from tests.chaos.links import Listener
 from tests.e2e.outside import review
@@ -91,12 +92,24 @@ class Model(Listener):
         while True:
             head, body = await _read(reader)
             worker, stamp = head.split(b"/")[1].decode(), f"answer-{len(self._ledger.answers)}"
-            self._ledger.answers.append(Answer(self._pid_of(worker), datetime.now(UTC)))
-            messages = json.loads(body)["messages"]
+            messages, agent = (asked := json.loads(body))["messages"], asked.get("user")
+            self._log(worker, messages, agent)
             subject = re.search(r"account (\d+) to \$([\d,]*\d)", messages[1]["content"]).groups()
             if (reply := await self._traps.pass_through(MODEL, worker, subject)) is not None:
                 return await _spoil(reader, writer, reply)
-            writer.write(response(200, _answer(worker, *subject, stamp, len(messages) == 2).body))
+            answer = (
+                next_move(messages, stamp) if agent else _answer(worker, *subject, stamp, len(messages) == 2)
+            )
+            writer.write(response(200, answer.body))
+
+    def _log(self, worker, messages, agent):
+        answer = Answer(self._pid_of(worker), datetime.now(UTC))
+        if agent:
+            step, attempt = agent.split()
+            answer = answer._replace(turn=(step, len(messages)), attempt=int(attempt))
+            for account, is_applied in outcomes_in(messages).items():
+                self._ledger.told.setdefault((step.partition(".")[0], account), set()).add(is_applied)
+        self._ledger.answers.append(answer)
 
 
 def _answer(worker, account, amount, stamp, is_first):

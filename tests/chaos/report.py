@@ -10,6 +10,8 @@ _BITES = {
     "retried: error": "steps retried after an error",
     "retried: lease_expired": "steps retried after their lease ran out",
     "take-overs": "of those, finished by another process",
+    "agents retried": "agents' steps retried, for either cause",
+    "step.rewound": "steps that failed by themselves, and asked the model afresh",
     "attempt.refused": "reports refused from attempts that had lost their lease",
     "lookups": "lookups that found a change already made",
     "repeated writes": "repeated writes that the bank accepted",
@@ -23,6 +25,12 @@ def report(ledger, after, schedule, found):
     endings = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
     yield f"\nRequests: {len(ledger.runs):,} acknowledged of {len(ledger.requests):,}; {endings}"
     yield f"Votes: {sum(map(len, ledger.votes.values())):,} acknowledged"
+    asks = Counter(ledger.outcome(ask) for it in ledger.runs for ask in it.asks if ask in ledger.choices)
+    answers = sum(len(it.recorded) for it in after.histories.values())
+    yield (
+        f"Agents: {asks['approved']:,} actions approved and {asks['rejected']:,} rejected; "
+        f"{seen['step.waiting']:,} waits, {answers:,} model calls on record"
+    )
     yield f"Bank: {len(after.books):,} changes in its books"
     yield f"Log: {seen['records']:,} records, {len(after.histories):,} runs replayed"
     yield f"Tenants: {seen['probes']:,} runs probed by the other"

@@ -42,11 +42,13 @@ def test_every_kind_of_fault_bites_and_breaks_no_guarantee(trial):
     assert [kind for kind in KINDS if count(report, f"{kind} ") != 1] == []
     for bite in ("steps retried after an error", "of those, finished", "reports refused", "lookups"):
         assert count(report, bite) > 0
+    assert re.search("Agents: [1-9][0-9]* actions approved and [1-9]", report)
 
 
 def test_it_notices_a_host_that_hears_a_worker_whose_lease_has_passed_on(trial):
     status, report = trial(
-        "--requests 40 --rate 10 --faults 4 --only freeze-worker --entry tests.chaos.without_fencing"
+        "--requests 40 --rate 10 --faults 4 --only freeze-worker --no-agents "
+        "--entry tests.chaos.without_fencing"
     )
 
     assert status == 1
@@ -54,7 +56,7 @@ def test_it_notices_a_host_that_hears_a_worker_whose_lease_has_passed_on(trial):
     assert "took its output from an attempt that had lost its lease" in report
 
 
-def test_it_notices_an_effect_whose_key_changes_between_attempts(trial):
+def test_it_notices_an_effect_whose_key_changes_and_a_model_call_that_is_made_again(trial):
     status, report = trial(
         "--requests 40 --faults 8 --only bank-500-after-commit --entry tests.chaos.without_idempotency"
     )
@@ -63,11 +65,12 @@ def test_it_notices_an_effect_whose_key_changes_between_attempts(trial):
     assert checks.changes_are_applied_once in failed(report)
     # A repeat is applied again, or is refused by the bank, which makes the run deny a change that it made.
     assert re.search("the bank applied (it . times|run .*, which says that it is stale)", report)
+    assert checks.model_calls_are_made_once in failed(report)
 
 
 def test_it_notices_a_worker_that_reads_a_plan_as_other_than_it_was_approved(trial):
     status, report = trial(
-        "--requests 99 --rate 9 --faults 1 --only redeploy-changed-type "
+        "--requests 99 --rate 9 --faults 1 --only redeploy-changed-type --no-agents "
         "--entry tests.chaos.without_plan_check"
     )
 

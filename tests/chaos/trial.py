@@ -23,7 +23,8 @@ _EVIDENCE_SECONDS = 600
 class Trial:
     def __init__(self, options, folder):
         self._options, self._folder = options, folder
-        self._ledger, self._after = Ledger(draw_requests(options.seed, options.requests)), Aftermath()
+        requests = draw_requests(options.seed, options.requests, not options.no_agents)
+        self._ledger, self._after = Ledger(requests), Aftermath()
         self._began = time.monotonic()
 
     def run(self):
