@@ -156,17 +156,21 @@ class Message(google.protobuf.message.Message):
     TYPE_NAME_FIELD_NUMBER: builtins.int
     CONTENT_TYPE_FIELD_NUMBER: builtins.int
     BODY_FIELD_NUMBER: builtins.int
+    TRACEPARENT_FIELD_NUMBER: builtins.int
     type_name: builtins.str
     content_type: builtins.str
     body: builtins.bytes
+    traceparent: builtins.str
+    """The W3C `traceparent` of the span in which a publish or a call was made, if there was one."""
     def __init__(
         self,
         *,
         type_name: builtins.str = ...,
         content_type: builtins.str = ...,
         body: builtins.bytes = ...,
+        traceparent: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["body", b"body", "content_type", b"content_type", "type_name", b"type_name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["body", b"body", "content_type", b"content_type", "traceparent", b"traceparent", "type_name", b"type_name"]) -> None: ...
 
 Global___Message: typing_extensions.TypeAlias = Message
 

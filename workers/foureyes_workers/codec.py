@@ -22,6 +22,7 @@ from foureyes.codec.typed import ValueType, of_class
 from foureyes.errors import InvalidInput, StepFailed
 from foureyes.net import wire
 from foureyes_protos import workers_pb2
+from foureyes_workers import team_events
 
 _PLAIN = (str, int, float, bool, list, dict)
 _AUTOGENS = (DataclassJsonMessageSerializer, PydanticJsonMessageSerializer)
@@ -78,9 +79,17 @@ class Codec:
     def add(self, serializers: MessageSerializer[Any] | Sequence[MessageSerializer[Any]]) -> None:
         for each in serializers if isinstance(serializers, Sequence) else [serializers]:
             if type(each) in _AUTOGENS:
-                [each] = _serializers_for(vars(each)["cls"])
+                [each] = self._own(vars(each)["cls"])
             self._by_name[each.type_name, each.data_content_type] = each
             self._by_name[each.type_name, ""] = each
+
+    def _own(self, kind: type) -> list[MessageSerializer[Any]]:
+        if kind.__module__ == team_events.MODULE:
+            return [team_events.TeamEvent(kind, self._class_named)]
+        return _serializers_for(kind)
+
+    def _class_named(self, name: str) -> type | None:
+        return getattr(self._by_name.get((name, "")), "cls", None)
 
     def knows(self, message: workers_pb2.Message) -> bool:
         return (message.type_name, message.content_type) in self._by_name
@@ -107,7 +116,7 @@ class Codec:
         if named and getattr(named, "cls", kind) is kind:  # AutoGen's own say which class they are for
             return named
         try:
-            own = _serializers_for(kind)
+            own = self._own(kind)
         except ValueError:
             own = []
         if not own:

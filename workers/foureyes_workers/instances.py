@@ -39,6 +39,9 @@ class Instances:
     def ids(self) -> list[AgentId]:
         return [*self._given, *self._made]
 
+    def has_factory(self, agent_type: str) -> bool:
+        return agent_type in self._factories
+
     def add_factory(self, agent_type: str, factory: Factory, expected_class: type | None) -> None:
         if agent_type in self.types:
             raise ValueError(f"Agent with type {agent_type} already exists.")

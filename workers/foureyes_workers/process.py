@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
+from opentelemetry.trace import NoOpTracerProvider
 from pydantic_core import to_json
 
 from foureyes import limits
@@ -45,7 +46,8 @@ class RoleRuntime(DurableRuntime):
     def __init__(
         self, address: str | None, token: str | None, tracer: "RunTracer | None" = None, **options: Any
     ) -> None:
-        super().__init__(address, token, **{"patience": math.inf, **options})
+        untraced = NoOpTracerProvider()  # a step has a span of its own, in its run's trace
+        super().__init__(address, token, **{"patience": math.inf, "tracer_provider": untraced, **options})
         self.journal = HostJournal(self._inbox, self._connection)
         self._tracer = tracer
 

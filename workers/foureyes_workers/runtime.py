@@ -6,10 +6,8 @@ import re
 import signal
 import socket
 import time
-import uuid
 import warnings
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from autogen_core import (
@@ -19,35 +17,35 @@ from autogen_core import (
     AgentRuntime,
     AgentType,
     CancellationToken,
-    MessageContext,
-    MessageHandlerContext,
+    InterventionHandler,
     MessageSerializer,
     Subscription,
     TopicId,
 )
+from opentelemetry.trace import TracerProvider
 
 from foureyes import limits
 from foureyes.client.connection import Connection
 from foureyes.client.link import Link
-from foureyes.codec import payloads
 from foureyes.errors import FoureyesError, InvalidInput
 from foureyes.ids import new_id
 from foureyes.net import wire
 from foureyes_protos import workers_pb2
-from foureyes_workers import codec, remote_errors
+from foureyes_workers import codec, teams
 from foureyes_workers.handling import Handling
+from foureyes_workers.inbound import Inbound
 from foureyes_workers.inbox import Inbox
 from foureyes_workers.instances import Instances
+from foureyes_workers.interventions import Interventions
+from foureyes_workers.outbound import Outbound, context_of
+from foureyes_workers.spans import Spans
 from foureyes_workers.stateful import StatefulAgents
 from foureyes_workers.subscriptions import Subscriptions
+from foureyes_workers.team_agent import TeamAgent
 from foureyes_workers.watchdog import Watchdog
 
 _Agent = TypeVar("_Agent", bound=Agent)
 _Operation = workers_pb2.Operation
-_agent_id, _topic_id = (
-    lru_cache(1024)(AgentId),
-    lru_cache(1024)(TopicId),
-)  # each checks its type with a pattern
 
 _REGISTERING_SECONDS = 1.0
 """AutoGen adds a type's serializers after it registers the type, so a backlog may arrive between the two."""
@@ -60,6 +58,7 @@ class DurableRuntime(AgentRuntime):
     handle one message at a time for each agent, and their state commits with it. At most `concurrency`
     handlers run at a time, and at most `max_agents` idle agents are kept. A call fails after `call_timeout`
     seconds. The runtime reconnects by itself, and fails only once the host has been away for `patience`.
+    The last three options are those of `SingleThreadedAgentRuntime`.
     """
 
     _is_remote = True
@@ -75,6 +74,9 @@ class DurableRuntime(AgentRuntime):
         max_agents: int = 10_000,
         call_timeout: float = 600,
         patience: float = 60,
+        intervention_handlers: Sequence[InterventionHandler] | None = None,
+        ignore_unhandled_exceptions: bool = True,
+        tracer_provider: TracerProvider | None = None,
     ) -> None:
         if isinstance(stateful, str):
             raise InvalidInput(f"`stateful` is a list of agent types, such as ['{stateful}'].")
@@ -86,7 +88,6 @@ class DurableRuntime(AgentRuntime):
         self.name = f"{machine}:{os.getpid()}:{new_id()[-4:]}"
         """How the records name this runtime."""
         self._connection = self._connect(address, token, patience)
-        self._call_timeout_ms = int(call_timeout * 1000)
         self._codec = codec.Codec()
         self._instances = Instances(self, max_agents)
         self._inbox = Inbox(self._handle, concurrency)
@@ -96,15 +97,27 @@ class DurableRuntime(AgentRuntime):
         self._subscriptions = Subscriptions(self._register)
         self._skills: list[workers_pb2.Skill] = []
         self._registered_at = 0.0
+        spans = Spans(tracer_provider)
+        self._inbound = Inbound(self._codec, self._instances, self._stateful, spans, self._note_unhandled)
+        team_agent = TeamAgent(self._connection, self.name, patience, self._codec)
+        self._teams = teams.Teams(self, team_agent, self._inbound.give, self._note_unhandled)
+        interventions = Interventions(intervention_handlers, spans)
+        self._outbound = Outbound(
+            self._inbox, self._codec, self._teams, interventions, spans, int(call_timeout * 1000)
+        )
+        self._is_started = False
+        self._ignores_unhandled = ignore_unhandled_exceptions
+        self._unhandled: BaseException | None = None
 
     def _connect(self, address: str | None, token: str | None, patience: float) -> Connection:
         return Connection(wire.resolve_address(address), wire.resolve_token(token), patience)
 
     def start(self) -> Awaitable[None]:
         """Begin to handle messages. Awaiting the result is optional, and waits for the host to answer."""
-        if self._inbox.is_open:
+        if self._is_started:
             raise RuntimeError("Runtime is already started")
-        self._inbox.is_open = True
+        self._is_started = self._inbox.is_open = True
+        self._teams.start()
         if self._is_remote:
             self._watchdog.start()
         offered = asyncio.ensure_future(self._offer())
@@ -113,32 +126,52 @@ class DurableRuntime(AgentRuntime):
 
     async def stop(self, drain_seconds: float = 30) -> None:
         """Take no more messages, and give running handlers this long. Queued messages stay queued."""
-        if not self._inbox.is_open:
+        if not self._is_started:
             raise RuntimeError("Runtime is not started")
-        self._inbox.is_open = False
+        self._is_started = False
         if unknown := self._stateful.types.difference(self._instances.types):
             warnings.warn(f"`stateful` names '{min(unknown)}', which was never registered.", stacklevel=2)
-        withdrawn = self._link.request(_Operation(offer=workers_pb2.Offer()))
-        withdrawn.add_done_callback(asyncio.Future.exception)
+        withdrawn = self._take_no_more()
         if self._link.is_connected:
             await asyncio.wait([withdrawn], timeout=5)
-        await self._inbox.drain(drain_seconds)
+        await asyncio.gather(self._inbox.drain(drain_seconds), self._teams.stop(drain_seconds))
         self._watchdog.stop()
         await self._link.close()
+        error, self._unhandled = self._unhandled, None
+        if error is not None:
+            raise error
+
+    def _take_no_more(self) -> asyncio.Future[workers_pb2.Ack]:
+        self._inbox.is_open = False
+        self._teams.refuse_more()
+        withdrawn = self._link.request(_Operation(offer=workers_pb2.Offer()))
+        withdrawn.add_done_callback(asyncio.Future.exception)
+        return withdrawn
+
+    def _note_unhandled(self, error: BaseException) -> None:
+        """The handler of an event has raised it."""
+        if not self._ignores_unhandled and self._unhandled is None:
+            self._unhandled = error
+            if self._is_started:
+                self._take_no_more()
 
     async def stop_when_idle(self) -> None:
         """Stop once no message for this runtime's agent types is queued or being handled."""
-        if not self._inbox.is_open:
+        if not self._is_started:
             raise RuntimeError("Runtime is not started")
-        while True:
-            types = workers_pb2.Offer(agent_types=self._instances.types)
-            if self._inbox.is_empty and (await self._link.perform(_Operation(is_idle=types))).is_idle:
-                return await self.stop()
+        while self._unhandled is None and not await self._is_idle():
             await asyncio.sleep(0.02)
+        await self.stop()
+
+    async def _is_idle(self) -> bool:
+        if not (self._inbox.is_empty and self._teams.is_idle):
+            return False
+        types = workers_pb2.Offer(agent_types=self._instances.types)
+        return (await self._link.perform(_Operation(is_idle=types))).is_idle and self._teams.is_idle
 
     async def stop_when(self, condition: Callable[[], bool]) -> None:
         link = self._link.open()
-        while not condition() and not link.done():
+        while not condition() and not link.done() and self._unhandled is None:
             await asyncio.sleep(0.05)
         await self._stop_after(link)
 
@@ -161,12 +194,15 @@ class DurableRuntime(AgentRuntime):
             raise error
 
     async def close(self, drain_seconds: float = 30) -> None:
-        if self._inbox.is_open:
-            await self.stop(drain_seconds)
-        await self._link.close()
-        await self._instances.close()
-        await self._stateful.close()
-        await self._connection.close()
+        try:
+            if self._is_started:
+                await self.stop(drain_seconds)
+        finally:
+            await self._link.close()
+            await self._instances.close()
+            await self._stateful.close()
+            await self._teams.members.close()
+            await self._connection.close()
 
     async def publish_message(
         self,
@@ -177,12 +213,8 @@ class DurableRuntime(AgentRuntime):
         cancellation_token: CancellationToken | None = None,
         message_id: str | None = None,
     ) -> None:
-        send = self._send(message, topic_id.type, topic_id.source, sender, message_id)
-        handling = self._inbox.current
-        if handling and handling.outbox is not None:
-            handling.outbox.append(send)
-        else:
-            await self._link.perform(_Operation(publish=send))
+        context = context_of(sender, topic_id, cancellation_token, message_id)
+        await self._outbound.publish(message, topic_id, context)
 
     async def send_message(
         self,
@@ -193,75 +225,16 @@ class DurableRuntime(AgentRuntime):
         cancellation_token: CancellationToken | None = None,
         message_id: str | None = None,
     ) -> Any:
-        send = self._send(message, recipient.type, recipient.key, sender, message_id)
-        send.timeout_ms = self._call_timeout_ms
-        if handling := self._inbox.current:
-            handling.name_as_waiter(send)
-        answer = self._link.request(_Operation(call=send))
-        if cancellation_token is not None:
-            cancellation_token.link_future(answer)
-        try:
-            with self._inbox.awaiting_reply():
-                ack = await answer
-        except asyncio.CancelledError:
-            send.ClearField("message")
-            self._link.request(_Operation(cancel_call=send)).add_done_callback(asyncio.Future.exception)
-            raise
-        if ack.error_type:
-            raise remote_errors.rebuild(ack.error_type, ack.error.message)
-        if ack.HasField("error"):
-            raise wire.from_error(ack.error)
-        return self._codec.decode(ack.reply) if ack.HasField("reply") else None
-
-    def _send(
-        self, value: Any, type: str, key: str, sender: AgentId | None, message_id: str | None
-    ) -> workers_pb2.Send:
-        if payloads.has_surrogate(key + (message_id or "")):
-            raise InvalidInput("A key, source or message id has a lone surrogate, which UTF-8 cannot hold.")
-        message, target = self._codec.encode(value, "message"), workers_pb2.Address(type=type, key=key)
-        handling = self._inbox.current
-        return workers_pb2.Send(
-            id=handling.send_id(target, message) if handling else new_id(),
-            attempt=handling.delivery.lease.attempt if handling else 0,
-            target=target,
-            sender=workers_pb2.Address(type=sender.type, key=sender.key) if sender else None,
-            message_id=message_id or str(uuid.uuid4()),
-            message=message,
-        )
+        context = context_of(sender, None, cancellation_token, message_id)
+        return await self._outbound.call(message, recipient, context)
 
     async def _handle(self, handling: Handling) -> workers_pb2.Result:
-        delivery = handling.delivery
         while (
-            not self._codec.knows(delivery.message)
+            not self._codec.knows(handling.delivery.message)
             and time.monotonic() - self._registered_at < _REGISTERING_SECONDS
         ):
             await asyncio.sleep(0.02)
-        message = self._codec.decode(delivery.message)
-        to, on = delivery.recipient, delivery.topic
-        id = _agent_id(to.type, to.key)
-        topic = _topic_id(on.type, on.key) if delivery.HasField("topic") else None
-        sender = AgentId(delivery.sender.type, delivery.sender.key) if delivery.HasField("sender") else None
-        context = MessageContext(sender, topic, topic is None, handling.token, delivery.message_id)
-        handling.outbox = [] if delivery.is_atomic else None
-        result = workers_pb2.Result(lease=delivery.lease)
-        is_stateful = delivery.HasField("state")
-        async with (
-            self._stateful.use(id, delivery.state, result.state)
-            if is_stateful
-            else self._instances.use(id) as agent
-        ):
-            with MessageHandlerContext.populate_context(id):
-                reply = await agent.on_message(message, context)
-        if delivery.wants_reply and reply is not None:
-            result.reply.CopyFrom(self._codec.encode(reply, "result"))
-        if handling.outbox:
-            result.publishes.extend(handling.outbox)
-            if len(handling.outbox) > limits.ATOMIC_PUBLISHES or result.ByteSize() > limits.RESULT_BYTES:
-                raise InvalidInput(
-                    f"One handler may commit at most {limits.ATOMIC_PUBLISHES:,} publishes, "
-                    f"and {limits.RESULT_BYTES // limits.MIB} MiB in all."
-                )
-        return result
+        return await self._inbound.handle(handling)
 
     async def register_factory(
         self,
@@ -271,8 +244,11 @@ class DurableRuntime(AgentRuntime):
         expected_class: type[_Agent] | None = None,
     ) -> AgentType:
         agent_type = AgentType(type) if isinstance(type, str) else type
-        self._instances.add_factory(agent_type.type, agent_factory, expected_class)
-        await self._offer_type(agent_type.type)
+        if teams.is_member(expected_class):
+            self._teams.members.add_factory(agent_type.type, agent_factory, expected_class)
+        else:
+            self._instances.add_factory(agent_type.type, agent_factory, expected_class)
+            await self._offer_type(agent_type.type)
         return agent_type
 
     async def register_agent_instance(self, agent_instance: Agent, agent_id: AgentId) -> AgentId:
@@ -308,10 +284,14 @@ class DurableRuntime(AgentRuntime):
         self._registered_at = time.monotonic()
 
     async def add_subscription(self, subscription: Subscription) -> None:
-        await self._subscriptions.add(subscription)
+        if self._teams.members.has_factory(getattr(subscription, "agent_type", "")):
+            self._teams.subscriptions[subscription.id] = subscription
+        else:
+            await self._subscriptions.add(subscription)
 
     async def remove_subscription(self, id: str) -> None:
-        await self._subscriptions.remove(id)
+        if self._teams.subscriptions.pop(id, None) is None:
+            await self._subscriptions.remove(id)
 
     def add_message_serializer(
         self, serializer: MessageSerializer[Any] | Sequence[MessageSerializer[Any]]
@@ -336,7 +316,8 @@ class DurableRuntime(AgentRuntime):
         """For a stateful type, an agent with the committed state. Changing that agent changes nothing."""
         if id.type in self._stateful.types:
             return await self._stateful.copy_of(id)
-        async with self._instances.use(id) as agent:
+        members = self._teams.members
+        async with (members if members.has_factory(id.type) else self._instances).use(id) as agent:
             return agent
 
     async def agent_metadata(self, agent: AgentId) -> AgentMetadata:
@@ -354,10 +335,10 @@ class DurableRuntime(AgentRuntime):
     async def save_state(self) -> Mapping[str, Any]:
         return {
             str(id): dict(await self.agent_save_state(id))
-            for id in (*self._instances.ids, *self._stateful.ids)
+            for id in (*self._instances.ids, *self._stateful.ids, *self._teams.members.ids)
         }
 
     async def load_state(self, state: Mapping[str, Any]) -> None:
         for text, saved in state.items():
-            if (id := AgentId.from_str(text)).type in self._instances.types:
+            if (id := AgentId.from_str(text)).type in (*self._instances.types, *self._teams.members.types):
                 await self.agent_load_state(id, saved)

@@ -126,7 +126,7 @@ def _fault(it: workers_pb2.Failure) -> Fault:
 
 
 def _message(it: workers_pb2.Message) -> Message:
-    return Message(it.type_name, it.content_type, it.body)
+    return Message(it.type_name, it.content_type, it.body, it.traceparent)
 
 
 def _outcome(reply: Message) -> Outcome | None:
@@ -146,7 +146,7 @@ def fill(out: workers_pb2.Delivery, delivery: Outgoing) -> None:
     """In place, which is quicker than having each part copied in."""
     it, leased, message, recipient = delivery.contents, out.lease, out.message, out.recipient
     leased.tenant, leased.delivery_id, leased.attempt = delivery.lease
-    message.type_name, message.content_type, message.body = it.message
+    message.type_name, message.content_type, message.body, message.traceparent = it.message
     recipient.type, recipient.key = it.recipient
     out.message_id, out.wants_reply, out.is_atomic = it.message_id, it.wants_reply, it.is_atomic
     if delivery.timeout:

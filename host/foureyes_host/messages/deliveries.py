@@ -71,7 +71,8 @@ class Messages(Kind, prefix=PREFIX):
         it = delivery.envelope
         key, is_call = caller.inward(it["key"]), "call" in it
         try:
-            message = Message(it["type_name"], it["content_type"], batch.ledger.body(it["digest"]))
+            body = batch.ledger.body(it["digest"])
+            message = Message(it["type_name"], it["content_type"], body, it.get("traceparent", ""))
         except Unreadable as error:
             message = unreadable(error)
         return Contents(
@@ -159,7 +160,7 @@ def check_text(*texts: str) -> None:
 
 
 def check_message(message: Message, what: str) -> None:
-    check_text(message.type_name, message.content_type)
+    check_text(message.type_name, message.content_type, message.traceparent)
     payloads.check_size(message.body, what)
 
 

@@ -93,6 +93,7 @@ class _Send(Command[_Result]):
             "type_name": send.message.type_name,
             "content_type": send.message.content_type,
             "digest": payload.digest,
+            **({"traceparent": send.message.traceparent} if send.message.traceparent else {}),
         }
 
     def _queue(

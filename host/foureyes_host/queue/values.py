@@ -24,6 +24,7 @@ class Message(NamedTuple):
     type_name: str
     content_type: str
     body: bytes
+    traceparent: str = ""
 
 
 class Contents(NamedTuple):
