@@ -35,7 +35,7 @@ async def on_both(system, scenario, **options):
         async with asyncio.timeout(20):
             results.append(comparable(await scenario(runtime)))
             await runtime.stop_when_idle()
-    assert results[1] == results[0]
+    assert results[1] == results[0], f"AutoGen gave {results[0]}\nand we gave {results[1]}"
     return results[1]
 
 

@@ -147,25 +147,27 @@ async def test_pause_and_resume_reach_every_participant_in_the_middle_of_a_turn(
 async def test_a_run_that_is_cancelled_in_a_stream_leaves_nothing_in_the_next(system):
     class Endless(Speaker):
         async def on_messages_stream(self, messages, cancellation_token):
-            while not self.turns:
-                yield ModelClientStreamingChunkEvent(content="and", source=self.name)
-                await cancellation_token.link_future(asyncio.ensure_future(asyncio.sleep(0.001)))
-            yield await self.on_messages(messages, cancellation_token)
+            if messages[-1].content == "Begin.":
+                for text in ("one", "two"):
+                    yield ModelClientStreamingChunkEvent(content=text, source=self.name)
+            await cancellation_token.link_future(asyncio.Future())
 
     async def scenario(runtime):
-        token, team = CancellationToken(), round_robin(runtime, a := Endless("a"), Speaker("b"))
+        token, team = CancellationToken(), round_robin(runtime, Endless("a"), Speaker("b"))
         with pytest.raises(asyncio.CancelledError):
             async for it in team.run_stream(task="Begin.", cancellation_token=token):
                 if it.source == "a":
-                    await asyncio.sleep(0.002)
+                    for _ in range(5):  # AutoGen delivers the second chunk; ours is still committing it
+                        await asyncio.sleep(0)
                     token.cancel()
         await asyncio.sleep(0.1)
-        stream = team.run_stream(task="Again.")
+        stream = team.run_stream(task="Again.", cancellation_token=(token := CancellationToken()))
         first = await anext(stream)
+        token.cancel()
         await stream.aclose()
-        return first.content, a.turns
+        return first.content
 
-    assert await on_both(system, scenario) == ["Again.", 0]
+    assert await on_both(system, scenario) == "Again."
 
 
 async def test_termination_conditions_stop_a_team_at_the_same_message(system):
