@@ -205,17 +205,29 @@ async def test_a_tool_of_a_team_runs_only_once_its_start_is_on_record(desk, wire
     assert (await desk.ending(), told(model)) == (("completed", "Done."), ["1"])
 
 
-async def test_an_outage_within_an_agent_that_is_a_tool_is_retried_and_is_no_answer(desk, wires):
-    async def down_once(account):
-        if len(wires.looked_up) == 1:
-            raise Unavailable("The bank is down.")
+@pytest.mark.parametrize("down", ["tool", "model"])
+async def test_an_outage_within_an_agent_that_is_a_tool_is_retried_and_is_no_answer(desk, wires, down):
+    outages = [down]
+
+    async def look_up(account):
+        if "tool" in outages:
+            raise Unavailable(outages.pop())
         return wire(7).amount
+
+    async def create(messages, **arguments):
+        if "model" in outages and messages[-1].content == "Look.":
+            raise TimeoutError(outages.pop())
+        return await answer(messages, **arguments)
 
     def build(ctx):
         return RoundRobinGroupChat([agent(ctx, tools=[AgentTool(agent(ctx, "helper"))])], max_turns=1)
 
-    wires.on_lookup = down_once
-    model = await start(desk, build, calling(("helper", {"task": "Look."})), calling(BALANCE), "$7.", "Done.")
+    wires.on_lookup, wires.code = look_up, build
+    model = desk.local.script(
+        "execute", calling(("helper", {"task": "Look."})), calling(BALANCE), "$7.", "Done."
+    )
+    answer, model.create = model.create, create
+    desk.run = await desk.maker.submit("agents", "Look it up.")
     await until(lambda: desk.events("step.retried"))
     await desk.local.advance(seconds=1)
     assert (await desk.ending(), told(model)) == (("completed", "Done."), ["helper: $7."])
@@ -256,17 +268,22 @@ async def test_the_tool_calls_of_a_custom_agent_are_noted_from_its_stream(desk):
         on_messages = on_reset = None
 
         async def on_messages_stream(self, messages, cancellation_token):
-            yield ToolCallRequestEvent(source=self.name, content=calling(PRICE).content)
+            yield ToolCallRequestEvent(source=self.name, content=calling(PRICE, BALANCE).content)
+            await self.balance(account="a")
             result = FunctionExecutionResult(call_id="c0", name="price", content="3")
             yield ToolCallExecutionEvent(source=self.name, content=[result])
             yield Response(chat_message=TextMessage(source=self.name, content="3"))
 
-    build = lambda ctx: agent(ctx, tools=[AgentTool(Custom("helper", ""))])  # noqa: E731
+    def build(ctx):
+        helper = Custom("helper", "")
+        helper.balance, _ = ctx.callables
+        return agent(ctx, tools=[AgentTool(helper)])
+
     await start(desk, build, calling(("helper", {"task": "Quote."})), "Done.")
     assert await desk.ending() == ("completed", "Done.")
     for event_type in ("tool.started", "tool.finished"):
-        noted = {(it.data["agent"], it.data["tool"]) for it in await desk.events(event_type)}
-        assert noted == {("clerk", "helper"), ("helper", "price")}
+        noted = sorted((it.data["tool"], it.data.get("agent", "")) for it in await desk.events(event_type))
+        assert noted == [("balance", ""), ("helper", "clerk"), ("price", "helper")]
 
 
 async def test_the_turns_of_an_imported_graphflow_resume(desk, wires):

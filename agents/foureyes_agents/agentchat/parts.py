@@ -34,8 +34,11 @@ def assistants(runner: ChatAgent | Team) -> list[AssistantAgent]:
 
 def own_tools(assistant: AssistantAgent) -> dict[str, BaseTool[Any, Any]]:
     """By name. Any workbench but a static one must be running to list its tools."""
-    static = [it for it in assistant._workbench if isinstance(it, StaticWorkbench)]
-    return {tool.name: tool for it in static for tool in it._tools}
+    tools: dict[str, BaseTool[Any, Any]] = {}
+    for workbench in (it for it in assistant._workbench if isinstance(it, StaticWorkbench)):
+        renamed = {old: new for new, old in workbench._override_name_to_original.items()}
+        tools |= {renamed.get(it.name, it.name): it for it in workbench._tools}
+    return tools
 
 
 def tool_names(runner: ChatAgent | Team) -> list[str]:

@@ -59,6 +59,8 @@ class Transcript:
                 await self._note(EventType.AGENT_HANDOFF, {"agent": agent, "to": as_name(item.target)}, {})
 
     async def _note(self, event_type: EventType, facts: Facts, payload: object) -> None:
+        if any(it.name == facts.get("tool") for it in self._ctx._offered):
+            return  # one of `ctx.callables`, which record themselves
         await self._ctx.note(event_type, facts, fitted(payload)[0])
 
 
