@@ -1,7 +1,8 @@
 """What `make bench` prints: every measure, beside its target. Nothing else should be running.
 
-    python benchmarks/table.py [--rounds 3] [dbos hosts tenants prose peers fairness memory idle endurance]
+    python benchmarks/table.py [--rounds 3] [PART ...]
 
+The parts are dbos, hosts, tenants, prose, peers, fairness, memory, idle, turns, waiting and endurance.
 Each part runs in a process of its own. All of them take about 90 minutes, of which `endurance` is most.
 """
 
@@ -20,6 +21,7 @@ _SCRIPTS = {
     "prose": "compare.py --rounds 1 steps_prose agent_prose",
     "peers": "compare.py --rounds {rounds} steps langgraph dbos_queue autogen",
     **{it: f"load.py {it}" for it in ("fairness", "memory", "idle")},
+    **{it: f"long_agents.py {it}" for it in ("turns", "waiting")},
     "endurance": "endurance.py",
 }
 _WORKS = {"steps": "four steps", "agent": "the agent's run"}
@@ -80,6 +82,14 @@ def _rows(part: str, it: Any) -> Iterator[_Row]:
         case "memory":
             yield _under("the host's memory with 100,000 runs queued", it["host_mb"], 300, "{:.0f} MB")
             yield _under("a worker's", it["worker_mb"], 200, "{:.0f} MB")
+        case "turns":
+            yield _at_most("bytes stored for an agent of 100 turns, against 10", it["ratio"], 12, "{:.1f}x")
+        case "waiting":
+            yield _at_least("agents waiting at an action's gate", it["waiting_steps"], 10_000, "{:,}")
+            yield _at_most("steps that workers hold meanwhile", it["leased_steps"], 0, "{:,}")
+            yield "the host's memory", f"{it['host_mb']} MB", "", None
+            yield "their worker's", f"{it['worker_mb']} MB", "", None
+            yield "a new run's p50 beside them", f"{it['new_run_p50_ms']} ms", "", None
         case "idle":
             yield _under("an idle stack, of a core", it["share_of_a_core"], 0.02, "{:.1%}")
 
