@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autogen_core.models import ChatCompletionClient
 from pydantic import BaseModel
@@ -18,6 +18,9 @@ from foureyes_agents.models.recording import keep_out_of_logs
 from foureyes_agents.models.schemas import citing, output_arguments, schema_of, tool_schema
 from foureyes_agents.models.tool_calls import run_tools
 from foureyes_agents.models.verdicts import TRIES
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
 
 _TOOL_ROUNDS = 4
 
@@ -44,6 +47,11 @@ class ChatModel:
 
     def client_for(self, ctx: StepContext) -> RecordedClient:
         return RecordedClient(self._client, ctx, self.name, self._timeout, self._max_tokens)
+
+    def openai_client_for(self, ctx: StepContext) -> "AsyncOpenAI":
+        from foureyes_agents.models.openai_client import openai_client  # the SDK is slow to import
+
+        return openai_client(ctx, self.name)
 
     async def ask(
         self,

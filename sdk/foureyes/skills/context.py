@@ -23,6 +23,7 @@ from foureyes.skills.threads import Bridge
 
 if TYPE_CHECKING:
     from autogen_core.models import ChatCompletionClient
+    from openai import AsyncOpenAI
 
 Output = TypeVar("Output", bound=BaseModel)
 _Result = TypeVar("_Result")
@@ -61,6 +62,8 @@ class Model(Protocol):
     ) -> Output: ...
 
     def client_for(self, ctx: "StepContext") -> "ChatCompletionClient": ...
+
+    def openai_client_for(self, ctx: "StepContext") -> "AsyncOpenAI": ...
 
 
 class StepContext:
@@ -103,8 +106,8 @@ class StepContext:
         self._citable = (
             Citable([it[:2] for it in step.inputs], parameters, step.policy) if step.decides else None
         )
-        self._refusal: StepFailed | None = None
-        """An agent's call of an unlisted tool fails the step, even if something catches the error."""
+        self._refusal: FoureyesError | None = None
+        """It fails the attempt even if something catches it, as an agent's call of an unlisted tool must."""
         self._cause: FoureyesError | None = None
         self._bridge = Bridge()
         self._recorder = Recorder(step, journal)
@@ -174,6 +177,11 @@ class StepContext:
         return self._needed_model.client_for(self)
 
     @property
+    def openai_client(self) -> "AsyncOpenAI":
+        """`model_client` as OpenAI's client, for any other framework. It serves chat completions only."""
+        return self._needed_model.openai_client_for(self)
+
+    @property
     def _needed_model(self) -> Model:
         if self._model is None:
             raise StepFailed(
@@ -185,7 +193,14 @@ class StepContext:
     @cached_property
     def callables(self) -> list[PlainFunction]:
         """This step's tools and actions as plain `async` functions, for the agents of any framework."""
-        return [as_callable(it, self._answer_model) for it in self._offered]
+
+        def call(it: Offered, checked: BaseModel) -> Coroutine[Any, Any, str]:
+            return self._bridge.reach(self._answer_model(it, checked))
+
+        def fail_step(error: FoureyesError) -> None:
+            self._refusal = self._cause = self._refusal or error
+
+        return [as_callable(it, call, fail_step) for it in self._offered]
 
     async def call(self, tool: Tool, /, **arguments: object) -> Any:
         """Run one of this step's tools, with a record of its start and of its end."""

@@ -95,7 +95,7 @@ class Skill:
         name: str | None = None,
         version: int = 1,
         prompt: str = "",
-        tools: Sequence[Tool] = (),
+        tools: Sequence[Tool | str] = (),
         spawns: Sequence["Skill | Literal['self']"] = (),
         raw: bool = False,
         actions: Sequence[ListedEffect] = (),
@@ -107,7 +107,7 @@ class Skill:
         self.version = version
         self.description = inspect.getdoc(function) or ""
         self.prompt = prompt
-        self.tools = tuple(tools)
+        self.tools = tuple(it for it in tools if isinstance(it, Tool))
         self.spawns: tuple[Skill, ...] = tuple(self if isinstance(it, str) else it for it in spawns)
         self.raw = raw
         """Whether it takes whatever its step sees, from `ctx.inputs`."""
@@ -119,9 +119,12 @@ class Skill:
         self.actions = tuple(actions)
         if not all(isinstance(it, ListedEffect) for it in self.actions):
             raise InvalidInput(f"The actions of '{self.name}' must each be an Action(effect, group=...).")
-        if not all(isinstance(tool, Tool) for tool in self.tools):
-            raise InvalidInput(f"The tools of '{self.name}' must be functions declared with @app.tool.")
-        self.tool_names = [tool.name for tool in self.tools]
+        if not all(isinstance(it, Tool | str) for it in tools):
+            raise InvalidInput(
+                f"The tools of '{self.name}' must be a list of names or of functions declared with @app.tool."
+            )
+        names = tools if isinstance(tools, str) else [it if isinstance(it, str) else it.name for it in tools]
+        self.tool_names = names_of_tools(names, self.name)
         if not all(it == "self" or isinstance(it, Skill) for it in spawns):
             raise InvalidInput(f"What '{self.name}' spawns must be skills, or \"self\".")
         if raw and self.inputs:
@@ -201,13 +204,15 @@ class AgentSkill(Skill):
             agent = build(ctx)
             return await agent if inspect.isawaitable(agent) else agent
 
-        own = [it for it in tools if isinstance(it, Tool)]
         super().__init__(
-            built, role=role, name=name, version=version, prompt=prompt, raw=True, tools=own, actions=actions
+            built,
+            role=role,
+            name=name,
+            version=version,
+            prompt=prompt,
+            raw=True,
+            tools=tools,
+            actions=actions,
         )
         self.description = inspect.getdoc(build) or ""
         self.output_type = output
-        self.tool_names = names_of_tools(
-            tools if isinstance(tools, str) else [it.name if isinstance(it, Tool) else it for it in tools],
-            name,
-        )

@@ -101,6 +101,7 @@ class Bridge:
     """Lets a step's threads wait for coroutines on its event loop, until the step is over."""
 
     _loop: asyncio.AbstractEventLoop | None = None
+    _thread: int | None = None
 
     def __init__(self) -> None:
         self._waits: set[Future[Any]] = set()
@@ -112,6 +113,12 @@ class Bridge:
         self._loop = None
         for wait in list(self._waits):
             wait.cancel()
+
+    async def reach(self, work: Coroutine[Any, Any, _Result]) -> _Result:
+        """Await it on the step's event loop, even from another, such as a framework's `run_sync` makes."""
+        if self._thread in (None, threading.get_ident()):
+            return await work
+        return await asyncio.to_thread(self.wait, work)
 
     def wait(self, work: Coroutine[Any, Any, _Result]) -> _Result:
         loop = self._loop

@@ -37,12 +37,15 @@ class App:
         name: str | None = None,
         version: int = 1,
         prompt: str = "",
-        tools: Sequence[Tool] = (),
+        tools: Sequence[Tool | str] = (),
         spawns: Sequence[Skill | Literal["self"]] = (),
         raw: bool = False,
         actions: Sequence[Action] = (),
     ) -> Callable[[Handler], Skill]:
-        """Declare what a role can do. A step runs only on a worker that has its skill's `version`."""
+        """Declare what a role can do. A step runs only on a worker that has its skill's `version`.
+
+        A name in `tools` lets a model call a framework's own tool of that name, such as "final_result".
+        """
         return lambda function: self._add(
             Skill(
                 function,
