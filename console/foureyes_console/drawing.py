@@ -17,7 +17,19 @@ _UNFOLDED = 3
 """Siblings of one kind that are still drawn one by one."""
 _BOXES = 60
 """Past this many, all spawned steps of a kind share one box."""
-_BY_URGENCY = ("dead", "failed", "running", "queued", "joining", "held", "unresolved", "cancelled", "done")
+_BY_URGENCY = (
+    "dead",
+    "failed",
+    "running",
+    "queued",
+    "waiting",
+    "joining",
+    "held",
+    "unresolved",
+    "stale",
+    "cancelled",
+    "done",
+)
 
 
 @dataclass(eq=False)
@@ -60,7 +72,8 @@ class Drawing(NamedTuple):
 
 
 def draw(definition: Definition, steps: Sequence[RunStep] = ()) -> Drawing:
-    nodes = [it for it in map(Traits.of, definition.nodes) if it.is_static and not it.stop_reason]
+    traits = {it.name: Traits.of(it) for it in definition.nodes}
+    nodes = [it for it in traits.values() if it.is_static and not it.stop_reason]
     static = {it.name: Box(it.name, it.role or "people") for it in nodes}
     children: defaultdict[str, list[RunStep]] = defaultdict(list)
     for step in steps:
@@ -73,7 +86,19 @@ def draw(definition: Definition, steps: Sequence[RunStep] = ()) -> Drawing:
     exits = {name: _grow([box], children, boxes) for name, box in static.items()}
     for node in nodes:
         static[node.name].sources = [box for edge in node.edges for box in exits[edge.step]]
+    for action in (it for it in traits.values() if it.kind == "action"):
+        askers = [it for it in boxes if it.name in traits and action.name in traits[it.name].actions]
+        boxes += _of_action(action, askers, steps) if askers else []
     return _placed(boxes)
+
+
+def _of_action(action: Traits, askers: list[Box], steps: Sequence[RunStep]) -> list[Box]:
+    """All of its requests share one box for their gates, and one for their effects."""
+    gate = Box(action.gate or "", "people", sources=askers, is_spawned=True)
+    effect = Box(action.name, action.role or "", sources=[gate], is_spawned=True)
+    for box in (gate, effect):
+        box.steps = [it for it in steps if node_name(it.id) == box.name]
+    return [gate, effect]
 
 
 def _grow(parents: list[Box], children: dict[str, list[RunStep]], boxes: list[Box]) -> list[Box]:

@@ -8,6 +8,8 @@ from foureyes_console.shapes import gist
 
 def headline(gate: Gate) -> str:
     """The host writes the requests of its own workflows, so only those are taken at their word."""
+    if gate.action:
+        return f"{gate.action} ({arguments})" if (arguments := gist(gate.subject)) else gate.action
     match gate.request if gate.workflow in HOST_WORKFLOWS else None:
         case {"change": "key", "principal": principal, "roles": list(roles)}:
             return f"Give {principal} a key, as {', '.join(roles)}"

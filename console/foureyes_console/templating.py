@@ -15,10 +15,30 @@ from foureyes_console import headlines, problems, shapes
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
 _TONES = {
-    "good": ("done", "approved", "approve", "completed", "answered", "identical"),
+    "good": ("done", "approved", "approve", "completed", "answered", "identical", "applied"),
     "busy": ("running", "queued", "joining"),
-    "wait": ("waiting", "paused", "held", "request_changes", "unresolved", "already_applied"),
-    "bad": ("dead", "blocked", "failed", "rejected", "reject", "stale", "expired", "unknown", "different"),
+    "wait": (
+        "waiting",
+        "paused",
+        "held",
+        "request_changes",
+        "unresolved",
+        "already_applied",
+        "changes_requested",
+    ),
+    "bad": (
+        "dead",
+        "blocked",
+        "failed",
+        "rejected",
+        "reject",
+        "stale",
+        "expired",
+        "unknown",
+        "different",
+        "refused",
+        "not_allowed",
+    ),
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}
 
@@ -43,6 +63,7 @@ def templates() -> Environment:
         number=lambda it: f"{it:,}",
         counted=counted,
         label=label,
+        step_name=_step_name,
         tone=lambda it: _TONE_OF.get(it, "calm"),
         json=lambda it: exact_json.formatted(it, indent=2, ensure_ascii=False),
         shape=shapes.shape_of,
@@ -59,6 +80,11 @@ def templates() -> Environment:
 def label(name: str) -> str:
     """A key that is no identifier, such as a principal, is data and stays as it is."""
     return name[:1].upper() + name[1:].replace("_", " ") if name.isidentifier() else name
+
+
+def _step_name(step_id: str) -> str:
+    _, name, round = step_id.split(".")
+    return name if round == "1" else f"{name}, round {round}"
 
 
 def _visible(value: Any) -> Any:

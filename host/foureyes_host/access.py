@@ -54,6 +54,7 @@ RULES: dict[str, frozenset[str]] = {
     "Upload": _SUBMIT | {WORKER},
     "ReadFile": _READ | {WORKER},
     "GetStep": _FOLLOW,
+    "ReadConversation": _FOLLOW,
     "ReadHistory": frozenset([WORKER]),
     "ListGates": _FOLLOW,
     "ListInbox": _FOLLOW,

@@ -61,11 +61,11 @@ class RecordPage(google.protobuf.message.Message):
     LAST_SEQ_FIELD_NUMBER: builtins.int
     LINES_FIELD_NUMBER: builtins.int
     more: builtins.bool
-    """ReadRuns and ReadStory: more records follow this page."""
+    """ReadRuns, ReadStory and ReadConversation: more records follow this page."""
     log_size: builtins.int
     """ReadLog: how many records the log holds."""
     last_seq: builtins.int
-    """ReadStory: the last `seq` that was looked at."""
+    """ReadStory and ReadConversation: the last `seq` that was looked at."""
     @property
     def records(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Record]: ...
     @property
@@ -127,7 +127,7 @@ class ReadStoryRequest(google.protobuf.message.Message):
     run_id: builtins.str
     after_seq: builtins.int
     without_spawned: builtins.bool
-    """Leaves out the records of spawned steps."""
+    """Leaves out the records of spawned steps, but for their actions."""
     def __init__(
         self,
         *,

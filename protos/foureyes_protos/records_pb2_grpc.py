@@ -79,7 +79,7 @@ class RecordsServicer(object):
 
     def ReadStory(self, request, context):
         """The records that tell one run's story to whoever may read the run: its request, what its agents said,
-        its outputs, effects, dead letters, gates, interventions and ending. Prompts are not among them.
+        its outputs, actions, effects, dead letters, gates, interventions and ending. Prompts are not among them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -184,7 +184,7 @@ class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _R
 
     ReadStory: _RecordsReadStoryType
     """The records that tell one run's story to whoever may read the run: its request, what its agents said,
-    its outputs, effects, dead letters, gates, interventions and ending. Prompts are not among them.
+    its outputs, actions, effects, dead letters, gates, interventions and ending. Prompts are not among them.
     """
 
     ReadLog: _RecordsReadLogType
@@ -242,7 +242,7 @@ class RecordsServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.records_pb2.RecordPage, collections.abc.Awaitable[foureyes_protos.records_pb2.RecordPage]]:
         """The records that tell one run's story to whoever may read the run: its request, what its agents said,
-        its outputs, effects, dead letters, gates, interventions and ending. Prompts are not among them.
+        its outputs, actions, effects, dead letters, gates, interventions and ending. Prompts are not among them.
         """
 
     @abc.abstractmethod

@@ -11,6 +11,7 @@ A list is read by passing each answer's `next` as `after`, until `next` is empty
 import builtins
 import collections.abc
 import foureyes_protos.common_pb2
+import foureyes_protos.records_pb2
 import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.internal.enum_type_wrapper
@@ -178,6 +179,7 @@ class Step(google.protobuf.message.Message):
     ATTEMPTS_FIELD_NUMBER: builtins.int
     ROLE_FIELD_NUMBER: builtins.int
     PARENT_FIELD_NUMBER: builtins.int
+    ASKED_BY_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     round: builtins.int
@@ -187,6 +189,8 @@ class Step(google.protobuf.message.Message):
     """Empty for a gate."""
     parent: builtins.str
     """The id of the step that spawned it."""
+    asked_by: builtins.str
+    """For an action's gate or effect, the id of the step that asked."""
     def __init__(
         self,
         *,
@@ -197,8 +201,9 @@ class Step(google.protobuf.message.Message):
         attempts: builtins.int = ...,
         role: builtins.str = ...,
         parent: builtins.str = ...,
+        asked_by: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["attempts", b"attempts", "id", b"id", "name", b"name", "parent", b"parent", "role", b"role", "round", b"round", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["asked_by", b"asked_by", "attempts", b"attempts", "id", b"id", "name", b"name", "parent", b"parent", "role", b"role", "round", b"round", "state", b"state"]) -> None: ...
 
 Global___Step: typing_extensions.TypeAlias = Step
 
@@ -573,6 +578,12 @@ class Gate(google.protobuf.message.Message):
     MAY_REJECT_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
     IS_ALTERED_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
+    ASKED_BY_FIELD_NUMBER: builtins.int
+    CONVERSATION_FIELD_NUMBER: builtins.int
+    IS_CONVERSATION_CUT_FIELD_NUMBER: builtins.int
+    REPEATS_FIELD_NUMBER: builtins.int
+    REPEATED_FIELD_NUMBER: builtins.int
     gate_id: builtins.str
     run_id: builtins.str
     tenant: builtins.str
@@ -603,6 +614,13 @@ class Gate(google.protobuf.message.Message):
     """The caller may reject, or ask for changes."""
     is_altered: builtins.bool
     """The subject or the request is withheld, as it was altered or removed in the database."""
+    action: builtins.str
+    """If a step has asked for an action: the action's name, and that step's id. The subject is the arguments."""
+    asked_by: builtins.str
+    is_conversation_cut: builtins.bool
+    """The conversation lacks its start or a large payload."""
+    repeats: builtins.str
+    """The id of the same effect, if an earlier round has applied it, and that action's part of its conversation."""
     @property
     def approvers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Who has approved so far."""
@@ -615,6 +633,12 @@ class Gate(google.protobuf.message.Message):
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Where the deployed code cannot finish its run, each in a sentence."""
 
+    @property
+    def conversation(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[foureyes_protos.records_pb2.Record]:
+        """What that step has said and done, as ReadConversation gives it."""
+
+    @property
+    def repeated(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[foureyes_protos.records_pb2.Record]: ...
     def __init__(
         self,
         *,
@@ -641,8 +665,14 @@ class Gate(google.protobuf.message.Message):
         may_reject: builtins.bool = ...,
         warnings: collections.abc.Iterable[builtins.str] | None = ...,
         is_altered: builtins.bool = ...,
+        action: builtins.str = ...,
+        asked_by: builtins.str = ...,
+        conversation: collections.abc.Iterable[foureyes_protos.records_pb2.Record] | None = ...,
+        is_conversation_cut: builtins.bool = ...,
+        repeats: builtins.str = ...,
+        repeated: collections.abc.Iterable[foureyes_protos.records_pb2.Record] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["approvers", b"approvers", "digest", b"digest", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_masked", b"is_masked", "may_reject", b"may_reject", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "quorum", b"quorum", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "approvers", b"approvers", "asked_by", b"asked_by", "conversation", b"conversation", "digest", b"digest", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_conversation_cut", b"is_conversation_cut", "is_masked", b"is_masked", "may_reject", b"may_reject", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "quorum", b"quorum", "repeated", b"repeated", "repeats", b"repeats", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
 
 Global___Gate: typing_extensions.TypeAlias = Gate
 
@@ -660,7 +690,7 @@ class ListGatesRequest(google.protobuf.message.Message):
     run_id: builtins.str
     page_size: builtins.int
     brief: builtins.bool
-    """Leave out any subject or request of over 64 KiB, but for those of changes to the controls."""
+    """Leave out any subject or request of over 64 KiB, but for those of changes to the controls, and conversations."""
     def __init__(
         self,
         *,

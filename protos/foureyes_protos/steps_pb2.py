@@ -27,7 +27,7 @@ from foureyes_protos import records_pb2 as foureyes__protos_dot_records__pb2
 from foureyes_protos import workers_pb2 as foureyes__protos_dot_workers__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66oureyes_protos/steps.proto\x12\x0b\x66oureyes.v1\x1a\x1c\x66oureyes_protos/common.proto\x1a\x1d\x66oureyes_protos/records.proto\x1a\x1d\x66oureyes_protos/workers.proto\"g\n\x13SettleEffectRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07step_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61pplied\x18\x03 \x01(\x08\x12\x0e\n\x06output\x18\x04 \x01(\x0c\x12\x0e\n\x06reason\x18\x05 \x01(\t\"Z\n\x12ReadHistoryRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.foureyes.v1.Lease\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\"D\n\x0eGetStepRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07step_id\x18\x02 \x01(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\"\x81\x01\n\tStepInput\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\r\n\x05value\x18\x04 \x01(\x0c\x12\x11\n\tis_masked\x18\x05 \x01(\x08\x12\x0e\n\x06is_cut\x18\x06 \x01(\x08\x12\x12\n\nis_altered\x18\x07 \x01(\x08\"z\n\x08StepPage\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12&\n\x06inputs\x18\x02 \x03(\x0b\x32\x16.foureyes.v1.StepInput\x12$\n\x07records\x18\x03 \x03(\x0b\x32\x13.foureyes.v1.Record\x12\x10\n\x08next_seq\x18\x04 \x01(\x04\x32\xd6\x01\n\x05Steps\x12=\n\x07GetStep\x12\x1b.foureyes.v1.GetStepRequest\x1a\x15.foureyes.v1.StepPage\x12\x45\n\x0cSettleEffect\x12 .foureyes.v1.SettleEffectRequest\x1a\x13.foureyes.v1.Change\x12G\n\x0bReadHistory\x12\x1f.foureyes.v1.ReadHistoryRequest\x1a\x17.foureyes.v1.RecordPageb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66oureyes_protos/steps.proto\x12\x0b\x66oureyes.v1\x1a\x1c\x66oureyes_protos/common.proto\x1a\x1d\x66oureyes_protos/records.proto\x1a\x1d\x66oureyes_protos/workers.proto\"g\n\x13SettleEffectRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07step_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61pplied\x18\x03 \x01(\x08\x12\x0e\n\x06output\x18\x04 \x01(\x0c\x12\x0e\n\x06reason\x18\x05 \x01(\t\"Z\n\x12ReadHistoryRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x12.foureyes.v1.Lease\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\"]\n\x17ReadConversationRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0f\n\x07step_id\x18\x03 \x01(\t\x12\x11\n\tafter_seq\x18\x04 \x01(\x04\"D\n\x0eGetStepRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07step_id\x18\x02 \x01(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\"\x81\x01\n\tStepInput\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\r\n\x05value\x18\x04 \x01(\x0c\x12\x11\n\tis_masked\x18\x05 \x01(\x08\x12\x0e\n\x06is_cut\x18\x06 \x01(\x08\x12\x12\n\nis_altered\x18\x07 \x01(\x08\"z\n\x08StepPage\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12&\n\x06inputs\x18\x02 \x03(\x0b\x32\x16.foureyes.v1.StepInput\x12$\n\x07records\x18\x03 \x03(\x0b\x32\x13.foureyes.v1.Record\x12\x10\n\x08next_seq\x18\x04 \x01(\x04\x32\xa9\x02\n\x05Steps\x12=\n\x07GetStep\x12\x1b.foureyes.v1.GetStepRequest\x1a\x15.foureyes.v1.StepPage\x12Q\n\x10ReadConversation\x12$.foureyes.v1.ReadConversationRequest\x1a\x17.foureyes.v1.RecordPage\x12\x45\n\x0cSettleEffect\x12 .foureyes.v1.SettleEffectRequest\x1a\x13.foureyes.v1.Change\x12G\n\x0bReadHistory\x12\x1f.foureyes.v1.ReadHistoryRequest\x1a\x17.foureyes.v1.RecordPageb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,12 +38,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SETTLEEFFECTREQUEST']._serialized_end=239
   _globals['_READHISTORYREQUEST']._serialized_start=241
   _globals['_READHISTORYREQUEST']._serialized_end=331
-  _globals['_GETSTEPREQUEST']._serialized_start=333
-  _globals['_GETSTEPREQUEST']._serialized_end=401
-  _globals['_STEPINPUT']._serialized_start=404
-  _globals['_STEPINPUT']._serialized_end=533
-  _globals['_STEPPAGE']._serialized_start=535
-  _globals['_STEPPAGE']._serialized_end=657
-  _globals['_STEPS']._serialized_start=660
-  _globals['_STEPS']._serialized_end=874
+  _globals['_READCONVERSATIONREQUEST']._serialized_start=333
+  _globals['_READCONVERSATIONREQUEST']._serialized_end=426
+  _globals['_GETSTEPREQUEST']._serialized_start=428
+  _globals['_GETSTEPREQUEST']._serialized_end=496
+  _globals['_STEPINPUT']._serialized_start=499
+  _globals['_STEPINPUT']._serialized_end=628
+  _globals['_STEPPAGE']._serialized_start=630
+  _globals['_STEPPAGE']._serialized_end=752
+  _globals['_STEPS']._serialized_start=755
+  _globals['_STEPS']._serialized_end=1052
 # @@protoc_insertion_point(module_scope)

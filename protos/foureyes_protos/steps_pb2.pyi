@@ -72,6 +72,31 @@ class ReadHistoryRequest(google.protobuf.message.Message):
 Global___ReadHistoryRequest: typing_extensions.TypeAlias = ReadHistoryRequest
 
 @typing.final
+class ReadConversationRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    STEP_ID_FIELD_NUMBER: builtins.int
+    AFTER_SEQ_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    run_id: builtins.str
+    step_id: builtins.str
+    """Empty for all of the run's."""
+    after_seq: builtins.int
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        run_id: builtins.str = ...,
+        step_id: builtins.str = ...,
+        after_seq: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_seq", b"after_seq", "run_id", b"run_id", "step_id", b"step_id", "tenant", b"tenant"]) -> None: ...
+
+Global___ReadConversationRequest: typing_extensions.TypeAlias = ReadConversationRequest
+
+@typing.final
 class GetStepRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

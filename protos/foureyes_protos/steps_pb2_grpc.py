@@ -41,6 +41,11 @@ class StepsStub(object):
                 request_serializer=foureyes__protos_dot_steps__pb2.GetStepRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_steps__pb2.StepPage.FromString,
                 _registered_method=True)
+        self.ReadConversation = channel.unary_unary(
+                '/foureyes.v1.Steps/ReadConversation',
+                request_serializer=foureyes__protos_dot_steps__pb2.ReadConversationRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_records__pb2.RecordPage.FromString,
+                _registered_method=True)
         self.SettleEffect = channel.unary_unary(
                 '/foureyes.v1.Steps/SettleEffect',
                 request_serializer=foureyes__protos_dot_steps__pb2.SettleEffectRequest.SerializeToString,
@@ -58,6 +63,14 @@ class StepsServicer(object):
 
     def GetStep(self, request, context):
         """Only an auditor is given the payloads of model and tool calls.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadConversation(self, request, context):
+        """What the steps that have actions said and did, with their actions' gates and effects. It has no prompt: the
+        payload of a model's or an agent's record is a list of the texts that it said, with no salt.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -84,6 +97,11 @@ def add_StepsServicer_to_server(servicer, server):
                     servicer.GetStep,
                     request_deserializer=foureyes__protos_dot_steps__pb2.GetStepRequest.FromString,
                     response_serializer=foureyes__protos_dot_steps__pb2.StepPage.SerializeToString,
+            ),
+            'ReadConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadConversation,
+                    request_deserializer=foureyes__protos_dot_steps__pb2.ReadConversationRequest.FromString,
+                    response_serializer=foureyes__protos_dot_records__pb2.RecordPage.SerializeToString,
             ),
             'SettleEffect': grpc.unary_unary_rpc_method_handler(
                     servicer.SettleEffect,
@@ -123,6 +141,33 @@ class Steps(object):
             '/foureyes.v1.Steps/GetStep',
             foureyes__protos_dot_steps__pb2.GetStepRequest.SerializeToString,
             foureyes__protos_dot_steps__pb2.StepPage.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Steps/ReadConversation',
+            foureyes__protos_dot_steps__pb2.ReadConversationRequest.SerializeToString,
+            foureyes__protos_dot_records__pb2.RecordPage.FromString,
             options,
             channel_credentials,
             insecure,

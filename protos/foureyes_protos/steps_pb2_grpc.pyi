@@ -43,6 +43,22 @@ _StepsGetStepType = typing_extensions.TypeVar(
     ],
 )
 
+_StepsReadConversationType = typing_extensions.TypeVar(
+    '_StepsReadConversationType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.steps_pb2.ReadConversationRequest,
+        foureyes_protos.records_pb2.RecordPage,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.steps_pb2.ReadConversationRequest,
+        foureyes_protos.records_pb2.RecordPage,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.steps_pb2.ReadConversationRequest,
+        foureyes_protos.records_pb2.RecordPage,
+    ],
+)
+
 _StepsSettleEffectType = typing_extensions.TypeVar(
     '_StepsSettleEffectType',
     grpc.UnaryUnaryMultiCallable[
@@ -75,12 +91,16 @@ _StepsReadHistoryType = typing_extensions.TypeVar(
     ],
 )
 
-class StepsStub(typing.Generic[_StepsGetStepType, _StepsSettleEffectType, _StepsReadHistoryType]):
+class StepsStub(typing.Generic[_StepsGetStepType, _StepsReadConversationType, _StepsSettleEffectType, _StepsReadHistoryType]):
     @typing.overload
     def __init__(self: StepsStub[
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.steps_pb2.GetStepRequest,
             foureyes_protos.steps_pb2.StepPage,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.steps_pb2.ReadConversationRequest,
+            foureyes_protos.records_pb2.RecordPage,
         ],
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.steps_pb2.SettleEffectRequest,
@@ -99,6 +119,10 @@ class StepsStub(typing.Generic[_StepsGetStepType, _StepsSettleEffectType, _Steps
             foureyes_protos.steps_pb2.StepPage,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.steps_pb2.ReadConversationRequest,
+            foureyes_protos.records_pb2.RecordPage,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.steps_pb2.SettleEffectRequest,
             foureyes_protos.common_pb2.Change,
         ],
@@ -111,6 +135,11 @@ class StepsStub(typing.Generic[_StepsGetStepType, _StepsSettleEffectType, _Steps
     GetStep: _StepsGetStepType
     """Only an auditor is given the payloads of model and tool calls."""
 
+    ReadConversation: _StepsReadConversationType
+    """What the steps that have actions said and did, with their actions' gates and effects. It has no prompt: the
+    payload of a model's or an agent's record is a list of the texts that it said, with no salt.
+    """
+
     SettleEffect: _StepsSettleEffectType
     """Proposes what an effect of unknown outcome did. A second operator must agree."""
 
@@ -121,6 +150,10 @@ StepsAsyncStub: typing_extensions.TypeAlias = StepsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.steps_pb2.GetStepRequest,
         foureyes_protos.steps_pb2.StepPage,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.steps_pb2.ReadConversationRequest,
+        foureyes_protos.records_pb2.RecordPage,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.steps_pb2.SettleEffectRequest,
@@ -140,6 +173,16 @@ class StepsServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.steps_pb2.StepPage, collections.abc.Awaitable[foureyes_protos.steps_pb2.StepPage]]:
         """Only an auditor is given the payloads of model and tool calls."""
+
+    @abc.abstractmethod
+    def ReadConversation(
+        self,
+        request: foureyes_protos.steps_pb2.ReadConversationRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.records_pb2.RecordPage, collections.abc.Awaitable[foureyes_protos.records_pb2.RecordPage]]:
+        """What the steps that have actions said and did, with their actions' gates and effects. It has no prompt: the
+        payload of a model's or an agent's record is a list of the texts that it said, with no salt.
+        """
 
     @abc.abstractmethod
     def SettleEffect(

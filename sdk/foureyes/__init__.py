@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from foureyes.client.values import StepDetail as StepDetail
     from foureyes.client.values import StepInput as StepInput
     from foureyes.client.values import StoredSubscription as StoredSubscription
+    from foureyes.client.values import Turn as Turn
     from foureyes.client.values import Worker as Worker
     from foureyes.errors import ActionRefused as ActionRefused
     from foureyes.errors import Conflict as Conflict
@@ -120,6 +121,7 @@ else:
                 "RunStep",
                 "StepDetail",
                 "StepInput",
+                "Turn",
                 "StoredSubscription",
                 "Worker",
             ],

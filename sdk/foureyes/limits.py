@@ -41,6 +41,10 @@ MASK_CANDIDATES = 100_000
 BRIEF_BYTES = 64 * 1024
 """A brief list of gates leaves out any request or plan that is larger."""
 
+GATE_RECORDS = 200
+GATE_CONVERSATION_BYTES = 512 * 1024
+"""How much of its step's conversation an action's gate comes with. No payload is over `BRIEF_BYTES`."""
+
 STOP_GRACE_SECONDS = 5
 """How long a handler may go on after it was told to stop, before its place is given to another."""
 

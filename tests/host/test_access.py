@@ -84,7 +84,7 @@ async def test_no_call_is_served_without_a_good_key(system):
 async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(system):
     catalogue = {"GetWorkflow", "ListVersions", "ListWorkflows", "ListSkills", "GetRules", "ListHalts"}
     follow = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "ReadDefinition"}
-    follow |= {"GetStep", "ListInbox"}
+    follow |= {"GetStep", "ListInbox", "ReadConversation"}
     read, submit = {*follow, "ReadFile"}, {"Submit", "Plan", "Upload"}
     queues = {"ListDeadLetters", "ListSubscriptions", "GetLog", "ListWorkers", "ListBacklogs", "GetActivity"}
     intervene = {

@@ -11,6 +11,7 @@ from foureyes.records import EventType
 from foureyes_host.api.metrics import serving_metrics
 from tests.support.payments import one_step
 from tests.support.system import until
+from tests.support.wires import Wires, wire
 
 
 def serving(system, address="127.0.0.1:0", **settings):
@@ -108,3 +109,12 @@ async def test_metrics_follow_the_hosts_rule_on_tls(system, tmp_path):
         assert "foureyes_audit_alarm" in (await http.get(f"https://{address}/metrics")).text
         with pytest.raises(httpx.TransportError):
             await http.get(f"http://{address}/metrics")
+
+
+async def test_a_step_that_waits_for_an_action_is_counted_apart_from_the_backlog(system, scrape):
+    wires = Wires()
+    wires.code = lambda ctx: ctx.act(wires.pay, wire(500))
+    await system.deploy(wires.app)
+    await (await (await system.client("acme/maker")).submit("wires", "Pay.")).wait()
+    found = await scrape()
+    assert (found["waiting_steps execute"], found["backlog execute"], found["open_gates"]) == (1, 0, 1)

@@ -22,6 +22,7 @@ from foureyes.workflow import fit
 from tests.support.payments import gate_of, settled, vote
 from tests.support.refunds import Refund, Renamed, refunds, waiting_refund, warned
 from tests.support.system import until
+from tests.support.wires import Wires, wire
 
 
 async def is_served(system, skill):
@@ -190,3 +191,20 @@ def test_a_field_that_a_request_left_out_must_keep_its_default(default, fits):
 )
 def test_a_workers_malformed_schema_gives_no_verdict_and_no_error(taken):
     assert fit.Reader(taken, Refund.model_json_schema()).objection({"pct": 5}) is None
+
+
+async def test_an_action_is_warned_of_an_effect_that_no_longer_reads_its_arguments(system):
+    wires, checker = Wires(), await system.client("acme/checker")
+    wires.code = lambda ctx: ctx.act(wires.pay, wire(500))
+    await system.deploy(wires.app, without=["apply"])
+    await (run := await (await system.client("acme/maker")).submit("wires", "Pay.")).wait()
+    await warned(system, run, "No connected worker has apply/pay@1, which the step 'pay' needs.")
+    changed = App()
+
+    @changed.effect()
+    async def pay(ctx: StepContext, plan: create_model("Narrower", to=str)) -> str:
+        return "paid"
+
+    await system.add_worker(changed, "apply")
+    warnings = await warned(system, run, "The deployed apply/pay@1 no longer fits the step 'pay'")
+    assert "amount" in warnings[0] and [it.warnings for it in await checker.inbox()] == [warnings]

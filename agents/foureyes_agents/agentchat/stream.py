@@ -8,7 +8,7 @@ from autogen_agentchat.messages import BaseAgentEvent, BaseChatMessage, MessageF
 
 from foureyes.client.client import RunHandle
 from foureyes.ids import StepId
-from foureyes.records import EventType, Record
+from foureyes.records import HOST, EventType, Record
 from foureyes.workflow.definition import REQUEST
 from foureyes_agents.agentchat.graphflow.turn import GraphFlowTurn
 from foureyes_agents.agentchat.skill import as_message
@@ -20,6 +20,8 @@ _TOLD = frozenset(
         EventType.AGENT_MESSAGE,
         EventType.STEP_COMPLETED,
         EventType.STEP_OVERRIDDEN,
+        EventType.ACTION_REQUESTED,
+        EventType.ACTION_ANSWERED,
         EventType.GATE_OPENED,
         EventType.VOTE_CAST,
     ]
@@ -60,6 +62,12 @@ def _message(record: Record) -> _Message:
             seats = [f"{count} of the group '{group}'" for group, count in data["seats"].items() if count]
             needs = " and ".join(seats) or "no person"
             return TextMessage(source=_node(data["gate"]), content=f"This gate needs {needs}.")
+        case EventType.ACTION_REQUESTED:
+            asks = f"It asks for the action '{data['action']}', with {body.decode()}"
+            return TextMessage(source=_node(data["step"]), content=asks)
+        case EventType.ACTION_ANSWERED:
+            how = "was applied" if data["outcome"] == "applied" else f"was not done: {data['detail']}"
+            return TextMessage(source=HOST, content=f"The action '{data['action']}' {how}.")
         case EventType.VOTE_CAST:
             reason = vote.get("reason", "") if isinstance(vote := record.payload or {}, dict) else vote
             return TextMessage(source=record.principal, content=f"{data['choice']}: {reason}")

@@ -11,6 +11,7 @@ from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.commands import runs
 from foureyes_cli.output import terminal
 from foureyes_cli.output.json_output import print_json
+from foureyes_cli.output.turns import as_outline
 
 if TYPE_CHECKING:
     from foureyes.client.client import Choice
@@ -41,6 +42,10 @@ async def list_gates(
         vote = ["foureyes", "gates", "approve", gate.gate_id, "--digest", gate.digest, *cli.options.words()]
         terminal.line(("  To vote (or `reject`, or `request-changes`), with your reason:", "dim"))
         terminal.line(f"    {shlex.join(vote)} --reason ''")
+        if gate.action:
+            terminal.line(
+                ("  A rejection or a request for changes goes back to the agent, with your reason.", "dim")
+            )
         terminal.line()
 
 
@@ -54,7 +59,10 @@ def print_gate(gate: Gate) -> None:
         "run": f"{gate.run_id}, of {gate.workflow} in {gate.tenant}",
         "requester": gate.requester,
         "request": None if gate.request == gate.subject else runs.briefly(gate.workflow, gate.request),
-        "plan": gate.subject,
+        "conversation": [as_outline(it, gate.gate_id) for it in gate.conversation] or None,
+        "action": gate.action and f"{gate.action}, which the step {gate.asked_by} asks for",
+        "arguments" if gate.action else "plan": gate.subject,
+        "applied before": as_outline(gate.repeated) if gate.repeated else None,
         "digest": gate.digest,
         "needs": seats + (f", or members of {gate.escalated_to}" if gate.escalated_to else ""),
         "approvals": votes,
@@ -62,6 +70,17 @@ def print_gate(gate: Gate) -> None:
         "expires": terminal.when(gate.expires_at) or "never",
     }
     terminal.outline({name: value for name, value in facts.items() if value is not None}, indent=2)
+    if gate.repeats:
+        terminal.line(
+            (f"  An earlier round applied this effect, as {gate.repeats}. This would repeat it.", "red")
+        )
+    if gate.is_conversation_cut:
+        terminal.line(
+            (
+                f"  Some of the conversation is left out. See `foureyes runs conversation {gate.run_id}`.",
+                "dim",
+            )
+        )
     runs.warn_if_altered(gate.is_altered, "The request or the plan")
     runs.hint_at_masking(gate.is_masked)
     runs.print_warnings(gate.warnings)
@@ -83,5 +102,9 @@ def _vote_command(choice: "Choice") -> Callable[..., None]:
 
 
 group.command("approve", help="Approve the plan that has this digest.")(_vote_command("approve"))
-group.command("reject", help="Reject the plan, which ends the run.")(_vote_command("reject"))
-group.command("request-changes", help="Send the plan back.")(_vote_command("request_changes"))
+group.command("reject", help="Reject the plan, which ends the run. An action's agent is told, and goes on.")(
+    _vote_command("reject")
+)
+group.command("request-changes", help="Send the plan back to be redone, or an action to its agent.")(
+    _vote_command("request_changes")
+)

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import StrEnum
+from itertools import groupby
 from typing import Annotated, Any
 
 import typer
@@ -14,6 +15,7 @@ from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.inputs import filters
 from foureyes_cli.output import terminal
 from foureyes_cli.output.json_output import members, print_json
+from foureyes_cli.output.turns import as_outline
 from foureyes_cli.usage import WrongUsage
 
 group = typer.Typer(help="List, show, watch and stop runs.")
@@ -101,6 +103,20 @@ async def watch(cli: Invocation, run_id: Annotated[str, typer.Argument(metavar="
     print_run(cli, run)
 
 
+@group.command()
+@client_command
+async def conversation(cli: Invocation, run_id: Annotated[str, typer.Argument(metavar="RUN")]) -> None:
+    """Show what a run's agents that have actions said and did, with each call and its outcome."""
+    turns = await cli.client.conversation(run_id)
+    if cli.json:
+        return print_json(turns)
+    if not turns:
+        terminal.line("No step that has actions has said or done anything in this run.")
+    for step_id, own in groupby(turns, lambda it: it.step_id):
+        terminal.outline({step_id: [*map(as_outline, own)]})
+    return hint_at_masking(any(it.is_masked for it in turns))
+
+
 async def report_act(cli: Invocation, answer: Run, done: str) -> None:
     """After a vote, a pause or a resume: what it changed, and then the run."""
     run = await cli.client.get_run(answer.run_id)
@@ -186,8 +202,17 @@ def print_run(cli: Invocation, run: Run) -> None:
     terminal.line()
     names = {step.id: step.name for step in run.steps}
     has_grown = any(step.parent for step in run.steps)
+    has_acted = any(step.asked_by for step in run.steps)
     terminal.table(
-        ["STEP", "ROUND", "ROLE", "STATE", "ATTEMPTS", *["SPAWNED BY"] * has_grown],
+        [
+            "STEP",
+            "ROUND",
+            "ROLE",
+            "STATE",
+            "ATTEMPTS",
+            *["SPAWNED BY"] * has_grown,
+            *["ASKED BY"] * has_acted,
+        ],
         (
             [
                 step.name,
@@ -196,6 +221,7 @@ def print_run(cli: Invocation, run: Run) -> None:
                 terminal.state(step.state),
                 str(step.attempts),
                 *[names.get(step.parent or "", "")] * has_grown,
+                *[names.get(step.asked_by or "", "")] * has_acted,
             ]
             for step in run.steps
         ),

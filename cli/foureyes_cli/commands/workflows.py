@@ -185,7 +185,7 @@ def _print_definition(
         node.name: {
             field: value
             for field, value in as_data(node, defaults=True).items()
-            if field not in ("name", "output_schema") and value not in (None, "", [])
+            if field not in ("name", "input_schema", "output_schema") and value not in (None, "", [])
         }
         for node in definition.nodes
     }

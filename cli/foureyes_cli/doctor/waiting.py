@@ -22,7 +22,7 @@ async def misfits(client: Client) -> dict[str, str]:
         it for state in ("paused", "blocked") for it in await client.list_runs(state=state, limit=_RUNS_READ)
     ]
     for found in (
-        await client.list_gates(limit=_GATES_READ),
+        await client.list_gates(limit=_GATES_READ, brief=True),
         await asyncio.gather(*(client.get_run(it.run_id) for it in held)),
     ):
         for it in found:

@@ -61,13 +61,18 @@ async def vote(visit: Visit) -> Response:
     except FoureyesError as error:
         return await _show(visit, error)
     back = visit.url("runs", run.run_id)
-    return visit.go_unchanged(back, run.unchanged) if run.unchanged else visit.go(back, _RECEIPTS[choice])
+    if run.unchanged:
+        return visit.go_unchanged(back, run.unchanged)
+    is_action = "-" in visit.part("gate")  # no other gate has a number
+    sequel = " It goes back to the agent, with your reason." if is_action and choice != "approve" else ""
+    return visit.go(back, _RECEIPTS[choice] + sequel)
 
 
 async def _show(visit: Visit, problem: FoureyesError | None = None) -> Response:
     if (id := StepId.parse(visit.part("gate"))) is None or not id.run_id:
         raise NotFound("There is no such gate.")
-    found = next((it for it in await visit.client.list_gates(id.run_id) if it.gate_id == str(id)), None)
+    rounds = await visit.client.list_gates(id.run_id, after=f"{id.run_id}.{id.name}.", limit=1)
+    found = next((it for it in rounds if it.gate_id == str(id)), None)
     if found is None:
         if problem:
             raise problem

@@ -12,7 +12,7 @@ from foureyes.errors import InvalidInput, NotFound, Unauthenticated
 from foureyes.evidence.explain import explain
 from foureyes.ids import node_name
 from foureyes.records import EventType
-from foureyes.workflow.definition import Definition, EffectNode
+from foureyes.workflow.definition import Applier, Definition
 from foureyes_console.downloads import attachment
 from foureyes_console.drawing import draw
 from foureyes_console.pages.receipts import go_to_receipt
@@ -58,7 +58,9 @@ async def find(visit: Visit) -> Response:
 async def show(visit: Visit) -> Response:
     client, run = visit.client, await visit.client.get_run(visit.part("run"))
     is_small = run.seq <= _TOLD_IN_FULL
-    data, gates = await asyncio.gather(client.get_definition(run.run_id), client.list_gates(run.run_id))
+    data, gates = await asyncio.gather(
+        client.get_definition(run.run_id), client.list_gates(run.run_id, brief=True)
+    )
     is_whole = is_small and visit.has("auditor")
     told = (
         client.records(run.run_id) if is_whole else client.story(run.run_id, follow=False, spawned=is_small)
@@ -66,6 +68,8 @@ async def show(visit: Visit) -> Response:
     definition, records = Definition.from_data(data), [it async for it in told]
     started = (it for it in records if it.event_type == EventType.ROLLBACK_STARTED)
     rollbacks = await asyncio.gather(*(client.get_run(it.data["rollback"]) for it in started))
+    has_actions = any(it.kind == "action" for it in definition.nodes)
+    turns = await client.conversation(run.run_id) if has_actions and is_small else []
     node, state, first = visit.text("node"), visit.text("state"), visit.number("first")
     steps = [it for it in run.steps if node in ("", node_name(it.id)) and state in ("", it.state)]
     return visit.show(
@@ -74,6 +78,9 @@ async def show(visit: Visit) -> Response:
         gates=gates,
         drawing=draw(definition, run.steps),
         timeline=explain(data, records),
+        has_actions=has_actions,
+        turns=turns,
+        is_masked=run.is_masked or any(it.is_masked for it in turns),
         rollbacks=rollbacks,
         may_roll_back=_has_undo(definition, run)
         and all(it.stop_reason not in (None, "completed") for it in rollbacks),
@@ -86,8 +93,8 @@ async def show(visit: Visit) -> Response:
 
 
 def _has_undo(definition: Definition, run: Run) -> bool:
-    done = {it.name for it in run.steps if it.state == "done"}
-    applied = [it for it in definition.nodes if isinstance(it, EffectNode) and it.name in done]
+    done = {node_name(it.id) for it in run.steps if it.state == "done"}
+    applied = [it for it in definition.nodes if isinstance(it, Applier) and it.name in done]
     return bool(applied) and all(it.undo for it in applied)
 
 

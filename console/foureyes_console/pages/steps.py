@@ -59,6 +59,7 @@ async def _show(visit: Visit, problem: FoureyesError | None = None) -> Response:
         raise NotFound("The run has no such step.")
     detail = await visit.client.get_step(step.id)
     result = next((it for it in detail.records if it.event_type in _RESULTS), None)
+    turns = await visit.client.conversation(run.run_id, step.id) if step.role and not step.asked_by else []
     is_withdrawn = any(
         it.event_type == EventType.STEP_CANCELLED and it.data["effect_started"] for it in detail.records
     )
@@ -69,10 +70,11 @@ async def _show(visit: Visit, problem: FoureyesError | None = None) -> Response:
         step=step,
         detail=detail,
         result=result,
+        turns=turns,
         is_unsettled=is_withdrawn and result is None,
         workers=list(dict.fromkeys(filter(None, (it.fields["worker"] for it in detail.records)))),
         usage=_usage(detail.records),
-        is_masked=any(it.is_masked for it in detail.inputs) or any(it.is_masked for it in detail.records),
+        is_masked=any(it.is_masked for part in (detail.inputs, detail.records, turns) for it in part),
     )
 
 

@@ -25,7 +25,7 @@ Names = frozenset[str] | None
 """A run's sensitive fields. `None` for a change to the controls, which its readers must see whole."""
 
 _CONTROLS = frozenset([EventType.WORKFLOW_PUBLISHED, EventType.RULES_SET, EventType.TENANT_BOOTSTRAPPED])
-_FREE_TEXT = ("model.", "tool.", "agent.")
+_FREE_TEXT = ("model.", "tool.", "agent.", "value.")
 """In these records a field's value can be anywhere, without its name."""
 
 

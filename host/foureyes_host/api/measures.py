@@ -16,6 +16,7 @@ _OF_TOPICS: dict[str, tuple[Callable[[list[float]], float], str]] = {
     "backlog": (sum, "Steps and messages that no worker has."),
     "oldest_wait_seconds": (max, "How long the oldest that a worker could take has waited."),
     "retrying": (sum, "Those that have failed, and have attempts left."),
+    "waiting_steps": (sum, "Steps that wait for their actions, and hold no worker."),
     "dead_letters": (sum, "Those that wait for an operator."),
 }
 _OF_TENANTS = {

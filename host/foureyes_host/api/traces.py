@@ -25,6 +25,9 @@ _FACTS = (
     "stop_reason",
     "model",
     "tool",
+    "action",
+    "call",
+    "asked_by",
     "prompt_tokens",
     "completion_tokens",
 )

@@ -8,10 +8,11 @@ import orjson
 
 from foureyes.codec import payloads
 from foureyes.engine.state import Progress
+from foureyes.ids import node_name
 from foureyes.privacy.masking import EVERYTHING
 from foureyes.records import HOST_ROLES
 from foureyes.workflow import fit
-from foureyes.workflow.definition import REQUEST, Applier, WorkNode
+from foureyes.workflow.definition import REQUEST, ActionNode, Applier, WorkNode
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.pinned_schemas import schema_of_plan
 from foureyes_host.queue.names import skill_of
@@ -44,9 +45,14 @@ class Deployed:
         """The plans that effects have yet to run on, by the name of their gate."""
         names = {it.gate for it in _ahead(graph, progress) if isinstance(it, Applier)}
         reached = [(it, progress.rounds[it]) for it in names & progress.marks.keys() & progress.rounds.keys()]
+        if graph.actions:  # of each action, the first that waits
+            [run] = await self._db.fetch("gates_of_runs", [run_id])
+            asked = {node_name(it): it.split(".")[1] for it in reversed(run["gates"]) if "-" in it}
+            reached += [(it, 1) for it in asked.values()]
         if not reached:
             return {}
-        digests = dict(map(tuple, await self._db.fetch("plans_at_gates", run_id, *columns(reached))))
+        rows = await self._db.fetch("plans_at_gates", run_id, *columns(reached))
+        digests = {name.partition("-")[0]: digest for name, digest in rows}
         ledger = Ledger(self._db)
         await ledger.load((run_id, it) for it in digests.values())
         return {name: payloads.load(ledger.bodies[it]) for name, it in digests.items() if it in ledger.bodies}
@@ -136,6 +142,10 @@ def _changes(graph: Graph, node: WorkNode, offer: _Offer) -> Iterator[str]:
     """Required fields that one side no longer has, between a skill and the run's definition."""
     if missing := fit.lacking(node.output_schema, offer.output):
         yield f"its result has no {missing[0][:100]!r}, which the run's definition requires"
+    if isinstance(node, ActionNode):
+        for taken in list(offer.inputs.values())[:1]:
+            if all(lacked := [fit.lacking(form, node.input_schema) for form in fit.forms_of(taken)]):
+                yield f"it requires {lacked[0][0][:100]!r}, which the action's arguments do not have"
     sees = () if isinstance(node, Applier) else graph.traits[node.name].sees
     for taken, source in zip(offer.inputs.values(), sees, strict=False):
         if isinstance(source, str):

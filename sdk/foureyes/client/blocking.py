@@ -107,6 +107,7 @@ class BlockingClient:
 
     get_run = _blocking(Client.get_run)
     get_step = _blocking(Client.get_step)
+    conversation = _blocking(Client.conversation)
     list_runs = _blocking(Client.list_runs)
     result = _blocking(Client.result)
     wait = _blocking(Client.wait)

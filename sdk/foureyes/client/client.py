@@ -240,7 +240,8 @@ class Client(Search, Operations, Administration):
     ) -> list[Gate]:
         """The open gates, of one run or of all, by id, from the one that follows `after`.
 
-        With `brief`, which suits a list, a `request` or `subject` of over 64 KiB is `None`.
+        With `brief`, which suits a list, a `request` or `subject` of over 64 KiB is `None`, and no gate has
+        its conversation.
         """
         request = self._message(
             runs_pb2.ListGatesRequest, run_id=run_id, after=after, page_size=limit, brief=brief

@@ -3,6 +3,7 @@
 from typing import Any
 
 from foureyes.client import values
+from foureyes.client.conversation import turns_of
 from foureyes.codec import payloads
 from foureyes.records import Record
 from foureyes_protos import admin_pb2, common_pb2, overview_pb2, records_pb2, runs_pb2, steps_pb2
@@ -41,6 +42,7 @@ def run(it: runs_pb2.Run) -> values.Run:
                 step.state,
                 step.attempts,
                 step.parent or None,
+                step.asked_by or None,
             )
             for step in it.steps
         ),
@@ -78,7 +80,13 @@ def gate(it: runs_pb2.Gate) -> values.Gate:
         may_reject=it.may_reject,
         is_altered=it.is_altered,
         warnings=tuple(it.warnings),
-        is_masked=it.is_masked,
+        is_masked=it.is_masked or any(each.is_masked for each in (*it.conversation, *it.repeated)),
+        action=it.action or None,
+        asked_by=it.asked_by or None,
+        conversation=tuple(turns_of(map(record, it.conversation))),
+        is_conversation_cut=it.is_conversation_cut,
+        repeats=it.repeats or None,
+        repeated=next((each for each in turns_of(map(record, it.repeated)) if each.kind == "action"), None),
     )
 
 

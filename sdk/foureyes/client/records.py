@@ -9,7 +9,8 @@ import orjson
 from foureyes import limits
 from foureyes.client import decode
 from foureyes.client.calls import Calls
-from foureyes.client.values import Log, StepDetail, StepInput
+from foureyes.client.conversation import turns_of
+from foureyes.client.values import Log, StepDetail, StepInput, Turn
 from foureyes.errors import NotFound
 from foureyes.records import EventType, Record
 from foureyes_protos import records_pb2, runs_pb2, steps_pb2
@@ -23,10 +24,10 @@ _TAIL_POLL_SECONDS = 0.25
 
 class Records(Calls):
     async def story(self, run_id: str, *, follow: bool = True, spawned: bool = True) -> AsyncIterator[Record]:
-        """The run's request, its agents' messages, its outputs, effects, setbacks, gates and ending.
+        """The run's request, its agents' messages, its outputs, actions, effects, setbacks, gates and ending.
 
-        Unless `spawned`, the records of spawned steps are left out. Unless `follow`, it gives what is
-        there now, with any rollback that came after the ending.
+        Unless `spawned`, the records of spawned steps are left out, but for their actions. Unless `follow`,
+        it gives what is there now, with any rollback that came after the ending.
         """
         request = self._message(records_pb2.ReadStoryRequest, run_id=run_id, without_spawned=not spawned)
         while True:
@@ -54,6 +55,17 @@ class Records(Calls):
             if not page.next_seq:
                 return StepDetail(step_id, page.run_id, tuple(inputs), tuple(records))
             request.after_seq = page.next_seq
+
+    async def conversation(self, run_id: str, step_id: str = "") -> list[Turn]:
+        """What the run's steps that have actions, or one of them, said and did. It has no prompts."""
+        request = self._message(steps_pb2.ReadConversationRequest, run_id=run_id, step_id=step_id)
+        records: list[Record] = []
+        while True:
+            page = await self._connection.call(self._connection.steps.ReadConversation, request)
+            records += map(decode.record, page.records)
+            if not page.more:
+                return turns_of(records)
+            request.after_seq = page.last_seq
 
     async def records(self, *run_ids: str, payloads: bool = True) -> AsyncIterator[Record]:
         """The chain of each run in turn, with its business data unless `payloads` is false."""

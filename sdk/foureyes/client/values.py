@@ -29,6 +29,38 @@ class RunStep:
     attempts: int
     parent: str | None
     """The id of the step that spawned it."""
+    asked_by: str | None = None
+    """For an action's gate or effect, the id of the step that asked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One thing that a step with actions has said or done."""
+
+    step_id: str
+    ts: str
+    kind: str
+    """said, tool or action; or restart, where an attempt failed and the next asked afresh."""
+    name: str | None
+    """Of the tool or the action, or of the agent that spoke, if that is known."""
+    content: Any
+    """The words, or the call's arguments."""
+    outcome: str | None = None
+    """A tool's is answered, failed or refused, once it has one. An action's is waiting, approved, applied,
+    rejected, changes_requested, expired, stale, not_allowed, withdrawn or unknown."""
+    result: Any = None
+    """The call's result, or the reason for refusing it."""
+    detail: str | None = None
+    """The outcome, in the host's words."""
+    gate_id: str | None = None
+    approvers: tuple[str, ...] = ()
+    """Once its gate has closed."""
+    effect_id: str | None = None
+    is_masked: bool = False
+    is_altered: bool = False
+    """Whether `content` or `result` is withheld, as it was altered in the database."""
+    is_partial: bool = False
+    """Whether one of them is left out: it was erased or removed, or is too large to come with a gate."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +155,7 @@ class Gate:
     obstacle: str | None
     """Why nobody can pass it."""
     is_masked: bool
-    """Whether personal data in `request` or `subject` is hidden."""
+    """Whether personal data in `request`, `subject` or a turn is hidden."""
     opened_at: str
     may_reject: bool
     """Whether the caller may reject, or ask for changes."""
@@ -131,6 +163,18 @@ class Gate:
     """Where the deployed code cannot finish its run: a skill has no worker, or its types have changed."""
     is_altered: bool = False
     """Whether `request` or `subject` is withheld, as it was altered or removed in the database."""
+    action: str | None = None
+    """The action that a step has asked for, whose arguments are `subject`."""
+    asked_by: str | None = None
+    """That step's id."""
+    conversation: tuple[Turn, ...] = field(default=(), compare=False)
+    """What that step has said and done. A brief list leaves it out."""
+    is_conversation_cut: bool = field(default=False, compare=False)
+    """Whether it lacks its start or a large payload. `Client.conversation` gives them."""
+    repeats: str | None = None
+    """The id of the same effect, if an earlier round has applied it."""
+    repeated: Turn | None = field(default=None, compare=False)
+    """That first action. A brief list leaves it out."""
 
 
 @dataclass(frozen=True, slots=True)

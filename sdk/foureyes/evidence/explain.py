@@ -11,7 +11,15 @@ from foureyes.ids import node_name
 from foureyes.records import MALFORMED, EventType, Record
 
 _UNFOLDED = 5
-_NEVER_FOLDED = frozenset([EventType.STEP_OVERRIDDEN, EventType.STEP_REDRIVEN, EventType.EFFECT_STARTED])
+_NEVER_FOLDED = frozenset(
+    [
+        EventType.STEP_OVERRIDDEN,
+        EventType.STEP_REDRIVEN,
+        EventType.EFFECT_STARTED,
+        EventType.ACTION_REQUESTED,
+        EventType.ACTION_ANSWERED,
+    ]
+)
 _TROUBLE = {
     EventType.STEP_RETRIED: "failed attempt(s)",
     EventType.STEP_DEAD: "given up on",
@@ -41,15 +49,16 @@ class Sentence:
 def explain(definition: Any, records: Sequence[Record]) -> list[Sentence]:
     """From all of a run's records, or from the fewer of its story. The run need not have finished."""
     try:
-        return list(_sentences(Narrator(definition, records), records))
+        actions = {it["name"] for it in definition["nodes"] if it.get("kind") == "action"}
+        return list(_sentences(Narrator(definition, records), records, actions))
     except MALFORMED as error:
         raise InvalidInput(
             f"The run's records cannot be read ({type(error).__name__}). Verify them."
         ) from None
 
 
-def _sentences(narrator: Narrator, records: Sequence[Record]) -> Iterator[Sentence]:
-    folded = _folded(records)
+def _sentences(narrator: Narrator, records: Sequence[Record], actions: set[str]) -> Iterator[Sentence]:
+    folded = _folded(records, actions)
     troubles: Counter[tuple[str, str]] = Counter()
     for record in records:
         step, kind = record.data.get("step") or record.data.get("gate", ""), record.event_type
@@ -63,12 +72,12 @@ def _sentences(narrator: Narrator, records: Sequence[Record]) -> Iterator[Senten
             yield Sentence(record.ts, record.seq, "folded", None, _summary(group))
 
 
-def _folded(records: Sequence[Record]) -> Mapping[int, list[Record]]:
+def _folded(records: Sequence[Record], actions: set[str]) -> Mapping[int, list[Record]]:
     """By `seq`, the records of each kind of spawned step after its first few, with the rest of that kind."""
     shown: dict[str, set[str]] = {}
     groups: dict[str, list[Record]] = {}
     for record in records:
-        if "-" in (step := record.data.get("step") or "..").split(".")[1]:
+        if "-" in (step := record.data.get("step") or "..").split(".")[1] and node_name(step) not in actions:
             first = shown.setdefault(node_name(step), set())
             if len(first) < _UNFOLDED:
                 first.add(step)

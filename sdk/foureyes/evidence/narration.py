@@ -28,6 +28,10 @@ _PLAIN: Mapping[str, str] = {
     EventType.ROLLBACK_REFUSED: "A rollback was refused: {payload}",
     EventType.STEP_RETRIED: "Attempt {attempt} of {name} failed ({cause}), to be tried again: {payload}",
     EventType.STEP_INTERRUPTED: "Attempt {attempt} of {name} was interrupted ({cause}).",
+    EventType.STEP_WAITING: "{name} gave up its worker, to wait for its actions.",
+    EventType.STEP_REWOUND: "{name} had failed by itself, and would ask afresh from its last action on.",
+    EventType.VALUE_RECORDED: "{name} recorded the value '{value}', for all its attempts: {payload}",
+    EventType.ACTION_REQUESTED: "{name} asked for the action '{action}' with: {payload}",
     EventType.STEP_OVERRIDDEN: "{who} overrode {name}, seconded by {seconded_by}, with: {payload}",
     EventType.STEP_DEAD: "{name} was given up on ({cause}): {payload}",
     EventType.STEP_REDRIVEN: "{who} had {name} tried again.",
@@ -135,7 +139,8 @@ class Narrator:
                 yield f"It followed version {data['version']:.8}. {responsible} was responsible.{origin}"
             case EventType.STEP_SCHEDULED:
                 self._scheduled.add(step)
-                seen = [f"the output of {_name(it)}" if "." in it else "the request" for it in data["inputs"]]
+                other = "the action's arguments" if self._is_action(step) else "the request"
+                seen = [f"the output of {_name(it)}" if "." in it else other for it in data["inputs"]]
                 feedback = ", with feedback on its last round" if data.get("feedback") else ""
                 yield (
                     f"{name} was given to the skill {data['skill']} (version {data['version']}), because "
@@ -148,9 +153,17 @@ class Narrator:
             case EventType.GATE_OPENED:
                 seats = " and ".join(f"{n} of the group {it}" for it, n in data["seats"].items() if n)
                 tier = f" ({data['tier']})" if data.get("tier") else ""
-                why = ", because a person had asked for changes or overridden a step"
-                needed = f"It needed {seats or 'nobody'}{why if data.get('needs_person') else tier}."
-                yield f"The gate {name} opened on the plan {data['digest']:.8}. {needed}"
+                why = f", because {self._why_a_person(data)}" if data.get("needs_person") else tier
+                asker = f", which {_name(data['asked_by'])} had asked for" if "asked_by" in data else ""
+                needed = f"It needed {seats or 'nobody'}{why}."
+                yield f"The gate {name} opened on the plan {data['digest']:.8}{asker}. {needed}"
+                if "repeats" in data:
+                    yield f"An earlier round had applied the same effect, as {_name(data['repeats'])}."
+            case EventType.ACTION_ANSWERED:
+                how = data["outcome"].replace("_", " ")
+                told = f": {self._payload(record)}" if record.fields["payload_digest"] else "."
+                why = "" if how == "applied" else f" ({data['detail']})"
+                yield f"{name} was told that its action '{data['action']}' ended as {how}{why}{told}"
             case EventType.VOTE_CAST:
                 yield (
                     f"{who} {_CHOICES[data['choice']]} the plan {data['digest']:.8} at {name}, where "
@@ -196,6 +209,16 @@ class Narrator:
             case _ if kind not in _ROUTINE:
                 yield f"{who} caused the record {kind}."
 
+    def _is_action(self, step: str) -> bool:
+        return bool(self._nodes.get(node_name(step), {}).get("kind") == "action")
+
+    def _why_a_person(self, opened: Mapping[str, Any]) -> str:
+        if "repeats" in opened:
+            return "it repeats an effect"
+        has_actions = any(it.get("kind") == "action" for it in self._nodes.values())
+        refused = ", or an action had been refused or had expired" * has_actions
+        return f"a person had asked for changes or overridden a step{refused}"
+
     def _payload(self, record: Record) -> str:
         if not record.fields["payload_digest"]:
             return "(nothing recorded)"
@@ -218,6 +241,11 @@ class Narrator:
                 yield f"Its prompt, from the definition: {_quoted(prompt)}"
             else:
                 yield f"What it sent, and the reply: {self._payload(record)}"
+        if self._nodes[name].get("actions") and isinstance(value := _value(record), dict):
+            reply = value.get("reply")
+            for said in (reply.get("thought"), reply.get("content")) if isinstance(reply, dict) else ():
+                if said and isinstance(said, str):
+                    yield f"It said: {_quoted(said)}{' (masked, unverified)' * record.is_masked}"
 
     def _result(self, record: Record, step: str) -> Iterator[str]:
         data, node, value = record.data, self._nodes[node_name(step)], _value(record)

@@ -28,7 +28,8 @@ _CHECKS: dict[Check, str] = {
     "integrity": "The audit agent signed these very records, and each payload matches its record.",
     "completeness": "No record or run is missing from what the bundle claims to cover.",
     "controls": "Each effect followed unexpired, unused approvals of its plan, from enough eligible people "
-    "who had no hand in it, and none started during a halt. No one changed the controls alone.",
+    "who had no hand in it, and none started during a halt. Each action ran on the arguments that its "
+    "step had asked for, and that step was told the truth. No one changed the controls alone.",
 }
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">

@@ -64,17 +64,16 @@ def load_workflow(path: str | os.PathLike[str]) -> Definition:
 def _prepared(data: Any, faults: list[_Fault]) -> Any:
     """A copy in which each node has its kind, and the schemas have JSON's numbers."""
 
-    def with_schema(owner: dict[str, Any], place: Place, key: str) -> dict[str, Any]:
-        return owner | {key: _as_json(owner[key], (*place, key), faults)} if key in owner else dict(owner)
+    def with_schemas(owner: dict[str, Any], place: Place) -> dict[str, Any]:
+        keys = [it for it in ("input_schema", "output_schema") if it in owner]
+        return owner | {key: _as_json(owner[key], (*place, key), faults) for key in keys}
 
     if not isinstance(data, dict):
         return data
-    data = with_schema(data, (), "input_schema")
+    data = with_schemas(data, ())
     if isinstance(data.get("nodes"), list):
         data["nodes"] = [
-            {"kind": "step"} | with_schema(node, ("nodes", at), "output_schema")
-            if isinstance(node, dict)
-            else node
+            {"kind": "step"} | with_schemas(node, ("nodes", at)) if isinstance(node, dict) else node
             for at, node in enumerate(data["nodes"])
         ]
     return data

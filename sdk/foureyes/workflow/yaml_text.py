@@ -14,7 +14,7 @@ from foureyes.workflow.document import NUMBER
 
 _UNITS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _FIRST = ("name", "kind", "step", "to", "after", "join", "when", "role", "skill", "subject", "gate", "sees")
-_LAST = ("output_schema",)
+_LAST = ("input_schema", "output_schema")
 
 
 def as_yaml(definition: Definition) -> str:
@@ -29,8 +29,9 @@ def as_data(value: Any, *, defaults: bool = False) -> Any:
     """A definition, or a part of one, as a person would write it."""
     if isinstance(value, BaseModel) and not isinstance(value, Money):
         fields = type(value).model_fields
+        last = () if isinstance(value, Definition) else _LAST
         names = sorted(
-            fields, key=lambda it: _FIRST.index(it) if it in _FIRST else len(_FIRST) + (it in _LAST)
+            fields, key=lambda it: _FIRST.index(it) if it in _FIRST else len(_FIRST) + (it in last)
         )
         return {
             name: as_data(item, defaults=defaults)

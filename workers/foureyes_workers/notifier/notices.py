@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import orjson
 
+from foureyes.ids import node_name
 from foureyes.records import EventType, Record, line_hash
 
 
@@ -76,6 +77,8 @@ def notice_of(type: NoticeType, record: Record, console_url: str) -> Notice:
             data["step_id"] = facts["step"]
         case NoticeType.RUN_FINISHED:
             data["stop_reason"] = facts["stop_reason"]
+    if "gate_id" in data and "-" in facts["gate"]:  # only an action's gate has a number
+        data["action"] = node_name(facts["gate"]).removesuffix("_gate")
     page = f"gates/{data['gate_id']}" if "gate_id" in data else f"runs/{record.run_id}"
     data["link"] = f"{console_url.rstrip('/')}/t/{tenant}/{quote(page)}"
     body = orjson.dumps({"type": type, "timestamp": record.ts, "data": data})

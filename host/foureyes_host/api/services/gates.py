@@ -41,7 +41,7 @@ class Gates:
         else:
             rows = await self._db.fetch("list_gates", tenant, request.after, _PAGE)
             ids = [id for id, workflow in rows if call.caller.may_see(tenant, workflow)]
-        gates, reached = await self._gates.describe(call.caller, tenant, ids[:size])
+        gates, reached = await self._gates.describe(call.caller, tenant, ids[:size], brief=request.brief)
         last = ids[reached - 1] if reached < len(ids) else rows[-1]["id"] if len(rows) == _PAGE else ""
         return runs_pb2.ListGatesResponse(gates=map(_brief, gates) if request.brief else gates, next=last)
 
@@ -51,7 +51,8 @@ class Gates:
         controls, _ = await self._core.tenant(self._db, tenant)
         groups = as_voter(controls, caller.principal, caller.grant_in(tenant)).groups
         rows = await self._db.fetch("list_inbox", tenant, groups, caller.principal, *after, size, _EXAMINED)
-        gates, reached = await self._gates.describe(caller, tenant, [row["gate_id"] for row in rows])
+        ids = [row["gate_id"] for row in rows]
+        gates, reached = await self._gates.describe(caller, tenant, ids, brief=request.brief)
         gates = [_brief(it) if request.brief else it for it in gates if it.may_reject]
         response = runs_pb2.ListGatesResponse(gates=gates)
         if reached < len(rows) or len(rows) == size:

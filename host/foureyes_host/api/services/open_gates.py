@@ -1,26 +1,32 @@
 """An open gate, as one reader sees it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+import orjson
 
 from foureyes import limits
 from foureyes.codec import payloads
 from foureyes.engine.eligibility import Panel, amounts_in
 from foureyes.engine.state import Voter
-from foureyes.ids import is_id
+from foureyes.ids import StepId, is_id, node_name
 from foureyes.records import MALFORMED
 from foureyes.telemetry import logs
 from foureyes.workflow.definition import GateNode
+from foureyes.workflow.graph import Graph
 from foureyes_host.access import Caller
 from foureyes_host.api.coalescing import Coalesced
+from foureyes_host.api.services.records import as_page
+from foureyes_host.audit.conversations import Excerpts
 from foureyes_host.core import Core
 from foureyes_host.runs.deployed import Deployed
 from foureyes_host.store.integrity import ALTERED, intact
 from foureyes_host.store.ledger import Unreadable, timestamp
 from foureyes_host.store.people import as_voter, load_people, voter_at
-from foureyes_host.store.queries import Row
+from foureyes_host.store.queries import Row, columns
 from foureyes_host.store.run_rows import progress_of
-from foureyes_host.store.steps import gate_from_json
+from foureyes_host.store.steps import gate_from_json, step_from_row
 from foureyes_host.store.tenants import Tenant
 from foureyes_protos import runs_pb2
 
@@ -48,7 +54,9 @@ class OpenGates:
         row = await self._runs.get(run_id) if is_id(run_id) else None
         return (row["workflow"], row["gates"]) if row and row["tenant"] == tenant else (None, [])
 
-    async def describe(self, caller: Caller, tenant: str, ids: list[str]) -> tuple[list[runs_pb2.Gate], int]:
+    async def describe(
+        self, caller: Caller, tenant: str, ids: list[str], *, brief: bool
+    ) -> tuple[list[runs_pb2.Gate], int]:
         """Those that are open and the caller may see, up to a frame, and how many of `ids` that took."""
         if len(ids) > 1:
             rows = await self._db.fetch("get_gates", ids, limits.FRAME_BYTES)
@@ -60,16 +68,53 @@ class OpenGates:
             self._settings[tenant] = Coalesced(self._read_setting)
         setting = await self._settings[tenant].get(tenant)
         assert setting is not None
-        gates = [
+        described = [
             await self._gate(it, setting, caller) for it in rows if caller.may_see(tenant, it["workflow"])
         ]
-        return [it for it in gates if it is not None], ids.index(rows[-1]["id"]) + 1
+        gates, last = [it for it in described if it is not None], rows[-1]["id"]
+        if not brief and (count := await self._add_conversations(gates)) < len(gates):
+            gates, last = gates[:count], gates[count - 1].gate_id
+        return gates, ids.index(last) + 1
+
+    async def _add_conversations(self, gates: list[runs_pb2.Gate]) -> int:
+        """To as many as fill a frame, which it counts."""
+        if not (asked := [it for it in gates if it.action]):
+            return len(gates)
+        firsts = await self._firsts({it.repeats for it in asked})
+        steps = {*(it.asked_by for it in asked), *(step for step, _ in firsts.values())}
+        runs, size = dict[str, Excerpts](), 0
+        for count, gate in enumerate(gates):
+            if size >= limits.FRAME_BYTES:
+                return count
+            if not gate.action:
+                continue
+            if gate.run_id not in runs:
+                graph = await self._core.catalog.graph(self._db, gate.version)
+                runs[gate.run_id] = Excerpts(self._db, graph, gate.run_id, steps)
+            records, gate.is_conversation_cut = await runs[gate.run_id].latest(gate.asked_by)
+            gate.conversation.extend(as_page(records).records)
+            if first := firsts.get(gate.repeats):
+                gate.repeated.extend(as_page((await runs[gate.run_id].action(*first)).records).records)
+            size += gate.ByteSize()
+        return len(gates)
+
+    async def _firsts(self, effects: set[str]) -> dict[str, tuple[str, int]]:
+        """The step and the call that asked for each."""
+        ids = [*filter(None, map(StepId.parse, effects))]
+        rows = await self._db.fetch("get_steps", *columns(ids)) if ids else []
+        found = {}
+        for row in rows:
+            with suppress(Unreadable):  # its gate still names it
+                step = step_from_row(row)
+                found[f"{row[0]}.{step.key}"] = f"{row[0]}.{step.caller}", step.call
+        return found
 
     async def _gate(self, row: Row, setting: _Setting, caller: Caller) -> runs_pb2.Gate | None:
         try:
             graph, progress = await self._core.catalog.graph(self._db, row["version"]), progress_of(row)
             node = graph.gate_of(row["name"])
             gate, plan = _describe(row, node, progress.authors, setting, caller)
+            _name_action(gate, row, graph)
         except (Unreadable, *MALFORMED):
             _log.error("gate.unreadable", gate=row["id"])
             return None
@@ -128,6 +173,14 @@ def _describe(
         opened_at=timestamp(row["opened_at"]),
         obstacle="" if panel.can_pass(setting.voters) else _obstacle(panel),
     ), value
+
+
+def _name_action(gate: runs_pb2.Gate, row: Row, graph: Graph) -> None:
+    name = node_name(gate.gate_id)
+    if action := next((it for it in graph.actions.values() if it.gate == name), None):
+        step = orjson.loads(row["more"])
+        gate.action, gate.asked_by = action.name, f"{gate.run_id}.{step['caller']}"
+        gate.repeats = f"{gate.run_id}.{step['repeats']}" if "repeats" in step else ""
 
 
 def _obstacle(panel: Panel) -> str:

@@ -30,6 +30,8 @@ _STORY = {
     EventType.ROLLBACK_STARTED,
     EventType.PAYLOADS_ERASED,
     EventType.AGENT_MESSAGE,
+    EventType.ACTION_REQUESTED,
+    EventType.ACTION_ANSWERED,
     EventType.EFFECT_STARTED,
     EventType.EFFECT_RETURNED,
     EventType.EFFECT_SETTLED,
@@ -45,14 +47,14 @@ _STORY = {
 }
 
 
-def _is_told(line: bytes, without_spawned: bool) -> bool:
-    """Only a spawned step has a hyphen in its id."""
-    return event_type_in(line) in _STORY and not (
-        without_spawned and b"-" in line.partition(b'"step":"')[2].partition(b'"')[0]
-    )
+def _is_told(line: bytes, spawned: tuple[bytes, ...]) -> bool:
+    """`spawned` is how the ids of the steps to leave out begin."""
+    if (event_type := event_type_in(line)) not in _STORY:
+        return False
+    return event_type.startswith("action.") or not line.partition(b'"step":"')[2].startswith(spawned)
 
 
-def _page(records: Iterable[Stored]) -> records_pb2.RecordPage:
+def as_page(records: Iterable[Stored]) -> records_pb2.RecordPage:
     page = records_pb2.RecordPage()
     add = page.records.add
     for line, salt, body in records:
@@ -81,9 +83,9 @@ class Records:
         ranges = [(chain, 1 if place else after + 1, LAST_SEQ) for place, chain in enumerate(chains)]
         lines, has_more = await read_lines(self._db, ranges)
         if request.payloads:
-            page = _page(await with_payloads(self._db, lines[:PAGE]))
+            page = as_page(await with_payloads(self._db, lines[:PAGE]))
         else:
-            page = _page((line, None, None) for _, _, line in lines[:PAGE])
+            page = as_page((line, None, None) for _, _, line in lines[:PAGE])
         page.more = has_more or len(page.records) < len(lines)
         return page
 
@@ -92,10 +94,14 @@ class Records:
         run = await self._db.row("run_to_read", tenant, run_id)
         if run is None or not call.caller.may_see(tenant, run["workflow"]):
             raise no_such_run(run_id)
-        is_told = partial(_is_told, without_spawned=request.without_spawned)
+        children = set[str]()
+        if request.without_spawned:
+            graph = await self._core.catalog.graph(self._db, run["version"])
+            children = graph.work.keys() - graph.static.keys() - graph.actions.keys()
+        is_told = partial(_is_told, spawned=tuple(f"{run_id}.{it}-".encode() for it in children))
         told = find_lines(self._db, run_id, is_told, min(request.after_seq, LAST_SEQ), run["seq"])
         lines, has_more = await first_page(told)
-        page = _page(await with_payloads(self._db, lines))
+        page = as_page(await with_payloads(self._db, lines))
         page.more = has_more or len(page.records) < len(lines)
         page.last_seq = lines[len(page.records) - 1][1] if page.more else max(run["seq"], request.after_seq)
         return page
@@ -109,7 +115,7 @@ class Records:
         found = await read_log(self._db, tenant, start, end)
         lines = [*filter(None, takewhile(bool, found))]
         if request.payloads:
-            page = _page(await with_payloads(self._db, lines))
+            page = as_page(await with_payloads(self._db, lines))
         else:
             page = records_pb2.RecordPage(lines=[line for _, _, line in lines])
         page.log_size = size

@@ -134,7 +134,7 @@ class Runs:
         if run.state == "paused":
             _add_pauses(run, await reasons.load_pauses(self._db, Ledger(self._db), run_id))
         run.responsible.update(orjson.loads(row["responsible"]))
-        for name, round, state, attempts, parent in orjson.loads(row["steps"] or "[]"):
+        for name, round, state, attempts, parent, caller in orjson.loads(row["steps"] or "[]"):
             node = graph.traits_of(name)
             run.steps.add(
                 id=str(StepId(run_id, name, round)),
@@ -144,6 +144,7 @@ class Runs:
                 attempts=attempts,
                 role=(node and node.role) or "",
                 parent=parent and f"{run_id}.{parent}",
+                asked_by=caller and f"{run_id}.{caller}",
             )
         return run
 

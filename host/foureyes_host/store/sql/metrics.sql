@@ -5,6 +5,7 @@ SELECT tenant, queue,
     coalesce(extract(epoch FROM clock_timestamp() + $1::interval - min(due_at) FILTER (WHERE state = 'ready')), 0)
         AS oldest_wait_seconds,
     count(*) FILTER (WHERE cause IS NOT NULL AND attempt > attempt_base AND state IN ('ready', 'leased')) AS retrying,
+    count(*) FILTER (WHERE state = 'held' AND run_id IS NOT NULL) AS waiting_steps,
     count(*) FILTER (WHERE state = 'dead') AS dead_letters
 FROM deliveries GROUP BY tenant, queue;
 

@@ -9,7 +9,8 @@ SELECT runs.*, input.salt AS input_salt, input.body AS input_body, result.salt A
         SELECT json_agg(json_build_array(
             name, round, CASE WHEN deliveries.state = 'leased' THEN 'running' ELSE steps.state END,
             coalesce(deliveries.attempt, attempts),
-            CASE WHEN root IS NOT NULL THEN more::json ->> 'parent' END
+            CASE WHEN root IS NOT NULL THEN more::json ->> 'parent' END,
+            CASE WHEN root IS NULL AND name LIKE '%-%' THEN more::json ->> 'caller' END
         ) ORDER BY steps.position)
         FROM steps LEFT JOIN deliveries ON deliveries.id = ANY(ARRAY[steps.run_id || '.' || name || '.' || round])
         WHERE steps.run_id = runs.id
@@ -64,7 +65,7 @@ ORDER BY due_at, opened_at, gate_id LIMIT $7;
 
 -- name: get_gates
 SELECT * FROM (
-    SELECT place, gate.*, runs.workflow, runs.version, runs.requester, runs.progress, steps.gate,
+    SELECT place, gate.*, runs.workflow, runs.version, runs.requester, runs.progress, steps.gate, steps.more,
         subject.body AS subject, subject.salt AS subject_salt, request.body AS request,
         request.salt AS request_salt, runs.request AS request_digest,
         sum(subject.size + request.size)
