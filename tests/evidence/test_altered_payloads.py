@@ -122,7 +122,7 @@ async def test_a_checker_is_told_what_was_altered_and_is_not_invited_to_approve(
 async def test_a_call_that_is_repeated_does_not_get_an_altered_reply(system, monkeypatch):
     await serve(await connect(system))
     caller = await connect(system)
-    monkeypatch.setattr("foureyes_workers.runtime.new_id", lambda: "once")  # as when a call is sent again
+    monkeypatch.setattr("foureyes_workers.sending.new_id", lambda: "once")  # as when a call is sent again
     assert await caller.send_message(Say("rent"), ECHO) == Say("rent")
     await alter(system, "messages/acme")
     with pytest.raises(FoureyesError, match="altered"):
