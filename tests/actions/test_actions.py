@@ -1,11 +1,26 @@
 """A step asks for effects, waits with no worker, and is told how each ended."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from datetime import date
+from uuid import UUID, uuid4
 
 import pytest
+from pydantic import BaseModel, Field
 
-from foureyes import ActionRefused, Conflict, NotFound, Refused, RunHandle, StepContext, StepFailed
+from foureyes import (
+    Action,
+    ActionRefused,
+    App,
+    Conflict,
+    InvalidInput,
+    NotFound,
+    Refused,
+    RunHandle,
+    StepContext,
+    StepFailed,
+)
 from tests.support.system import until
 from tests.support.wires import Wires, wire
 
@@ -230,3 +245,29 @@ async def test_a_vote_at_an_action_that_nobody_asked_for_finds_no_gate(desk, wir
             await desk.local.client("acme/checker1").vote(
                 f"{gate.run_id}.{name}", "approve", digest=gate.digest, reason="r"
             )
+
+
+@dataclass
+class Stamp:
+    on: date = field(default_factory=date.today)
+
+
+class Ticket(BaseModel):
+    id: UUID = Field(default_factory=uuid4)
+
+
+class Steady(BaseModel):
+    tags: list[str] = Field(default_factory=lambda: ["new"])
+    parts: list["Steady"] = []
+
+
+@pytest.mark.parametrize(
+    ("plan", "named"), [(Ticket, "id"), (list[Ticket], "id"), (Stamp, "on"), (Steady, None)]
+)
+def test_a_plan_whose_default_would_differ_on_resuming_is_refused_when_it_is_declared(plan, named):
+    @App().effect()
+    async def file(ctx: StepContext, plan: plan) -> str:
+        return "filed"
+
+    with pytest.raises(InvalidInput, match=f"`{named}` a new default") if named else nullcontext():
+        assert Action(file, group="risk").name == "file"

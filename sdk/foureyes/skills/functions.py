@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from datetime import date, time
 from functools import cached_property
 from typing import Any, Literal, get_type_hints
 
@@ -59,6 +60,24 @@ class Tool:
         return ValueType(self.result)
 
 
+def _unsteady_default(schema: object, field: str = "") -> str | None:
+    """The first field in a pydantic core schema whose default is random, or is a date or a time."""
+    if isinstance(schema, dict):
+        if callable(make := schema.get("default_factory")) and not schema.get("default_factory_takes_data"):
+            first = make()
+            if isinstance(first, date | time) or first != make():
+                return field
+        named = schema["fields"] if isinstance(schema.get("fields"), dict) else {}
+        name = schema.get("name", field) if schema.get("type") == "dataclass-field" else field
+        parts = [
+            *((it, key) for key, it in named.items()),
+            *((it, name) for it in schema.values() if it is not named),
+        ]
+    else:
+        parts = [(it, field) for it in schema] if isinstance(schema, list | tuple) else []
+    return next(filter(None, (_unsteady_default(*it) for it in parts)), None)
+
+
 class ListedEffect:
     """An effect that a skill may ask for. To a model it is a tool, whose arguments are the plan's fields."""
 
@@ -69,7 +88,14 @@ class ListedEffect:
         self.name = effect.name
         self.description = effect.description
         [(self._parameter, hint)] = effect.hints.items()
-        self._is_wrapped = not (isinstance(hint, type) and issubclass(hint, BaseModel))
+        if field := _unsteady_default(effect.inputs[self._parameter].core_schema):
+            raise InvalidInput(
+                f"The plan of the action '{self.name}' gives `{field}` a new default each time, so a "
+                "step that resumes would ask for another plan. Make it required, and take its value from "
+                "`ctx.now` or `ctx.once`, or have the effect make it."
+            )
+        is_model = isinstance(hint, type) and issubclass(hint, BaseModel)
+        self._is_wrapped = not is_model or hint.__pydantic_root_model__
         fields: dict[str, Any] = {self._parameter: (hint, ...)}
         self.arguments: type[BaseModel] = create_model(self.name, **fields) if self._is_wrapped else hint
 
