@@ -16,12 +16,12 @@ demo: setup
 	$(BIN)/foureyes demo
 
 # These spend much of their time waiting, so four at once is quickest even on two cores. The slow ones start
-# processes of their own, and would starve each other.
+# processes of their own, and more than three would starve each other.
 test: setup
 	$(PYTEST) -n 4
 
 test-slow: setup
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow -n 3
 
 test-all: setup
 	$(PYTEST) -m 'slow or not slow'

@@ -3,13 +3,16 @@
 import asyncio
 import itertools
 import uuid
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
 from autogen_core.models import UserMessage
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
 from foureyes import Bounds, usd
+from foureyes.codec.sets import with_sets_sorted
 from foureyes.errors import RetryLater
 from tests.support.system import until
 from tests.support.wires import Wires, calling, wire
@@ -147,6 +150,89 @@ async def test_a_tools_error_is_raised_again_as_its_own_class(desk, wires):
     wires.on_lookup = missing
     await desk.start(code)
     assert (await desk.ending(), wires.looked_up) == (("completed", "'a' paid ann"), ["a"])
+
+
+class Declined(Exception):
+    def __init__(self, *, code):
+        super().__init__("Declined.")
+        self.code = code
+
+
+async def test_a_tool_whose_error_cannot_be_made_again_is_run_again(desk, wires):
+    async def decline(_):
+        raise Declined(code=51)
+
+    async def code(ctx):
+        try:
+            await ctx.call(wires.balance, account="a")
+        except Declined as error:
+            return f"{error.code} {await ctx.act(wires.pay, wire(50))}"
+
+    wires.on_lookup = decline
+    await desk.start(code)
+    assert (await desk.ending(), wires.looked_up) == (("completed", "51 paid ann"), ["a", "a"])
+
+
+async def test_calls_side_by_side_are_answered_in_their_first_order(desk, wires):
+    async def code(ctx):
+        order = []
+
+        async def look_up(account):
+            await ctx.call(wires.balance, account=account)
+            order.append(account)
+
+        await asyncio.gather(look_up("slow"), look_up("quick"))
+        return await ctx.act(wires.pay, wire(50, " ".join(order)))
+
+    wires.on_lookup = lambda account: asyncio.sleep(0.1 * (account == "slow"), usd(1))
+    await desk.start(code)
+    assert await desk.ending() == ("completed", "paid quick slow")
+
+
+async def test_a_refusal_that_cancels_other_tasks_comes_after_they_have_reached_their_actions(desk, wires):
+    async def later(ctx):
+        await asyncio.sleep(0.01)
+        await ctx.act(wires.pay, wire(50))
+
+    async def code(ctx):
+        with suppress(ExceptionGroup):
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(ctx.act(wires.pay, wire(10_001)))
+                tasks.create_task(later(ctx))
+        return "One was refused."
+
+    await desk.start(code)
+    assert (await desk.ending(), len(wires.paid)) == (("completed", "One was refused."), 1)
+
+
+async def test_a_step_that_polls_for_its_action_still_parks(desk, wires, monkeypatch):
+    monkeypatch.setattr("foureyes.skills.calls._BUSY_TICKS", 10)
+
+    async def code(ctx):
+        paying = asyncio.create_task(ctx.act(wires.pay, wire(50)))
+        while not paying.done():
+            await ctx.call(wires.balance, account="a")
+        return paying.result()
+
+    await desk.start(code)
+    assert await desk.ending() == ("completed", "paid ann")
+
+
+async def test_once_refuses_a_call_within_it_before_anything_is_asked_for(desk, wires):
+    await desk.start(lambda ctx: ctx.once("paid", lambda: ctx.act(wires.pay, wire(50))))
+    assert ("must make no call" in (await desk.dead_letter()).error, wires.paid) == (True, {})
+
+
+def test_sets_are_written_in_one_order_and_lists_in_their_own():
+    class Tagged(BaseModel):
+        tags: set[str] = Field(serialization_alias="labels")
+        parts: list[frozenset[int]]
+        order: list[str]
+
+    value = Tagged(tags=set("zyxwv"), parts=[frozenset([8, 1])], order=["b", "a"])
+    assert with_sets_sorted(to_json(value), value) == (
+        b'{"labels":["v","w","x","y","z"],"parts":[[1,8]],"order":["b","a"]}'
+    )
 
 
 async def test_a_tool_whose_result_misses_its_type_is_run_again_and_not_given_another_value(desk, wires):

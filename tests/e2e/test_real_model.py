@@ -138,7 +138,7 @@ def test_a_real_assistant_changes_a_limit_only_through_its_gate():
         for account, text in enumerate(ERRANDS, 13_000):
             began, approved = time.monotonic(), 0
             run = maker.wait(maker.submit("assistant", text.format(account)))
-            while run.state == "waiting":
+            while run.state == "waiting" and approved < 2:  # a small model may ask again and again
                 assert len(limits_set(stack, str(account))) <= approved
                 gate = maker.list_gates(run.run_id)[0]
                 print(account, "gate", gate.subject, gate.quorum, f"{time.monotonic() - began:.0f} s")

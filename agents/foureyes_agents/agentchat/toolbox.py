@@ -108,7 +108,7 @@ class Toolbox:
             raise
         except Exception as error:
             return _result(call, f"Error: {printable(str(error)) or type(error).__name__}", True)
-        return _result(call, as_json(EventType.TOOL_FINISHED, result).decode(), False)
+        return _result(call, as_json(EventType.TOOL_FINISHED, result, tool.name).decode(), False)
 
 
 def model_failure(ctx: StepContext) -> FoureyesError | None:

@@ -27,7 +27,7 @@ def reply_in(answer: Answer) -> Reply:
     """Raises the call's error, if that is what it got."""
     facts, payload = answer.facts, orjson.loads(answer.body)
     if "error" in facts:
-        raise raised_again(facts, payload["error"])
+        raise raised_again(facts, payload)
     return Reply(
         **payload["reply"],
         finish_reason=facts["finish_reason"],

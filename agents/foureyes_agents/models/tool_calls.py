@@ -12,6 +12,7 @@ from autogen_core.models import (
 )
 
 from foureyes.codec.payloads import printable
+from foureyes.codec.sets import with_sets_sorted
 from foureyes.errors import LeaseLost, StepFailed, Unavailable
 from foureyes.records import EventType
 from foureyes.skills.context import StepContext
@@ -64,7 +65,7 @@ async def run_call(ctx: StepContext, call: FunctionCall, allowed: bool) -> tuple
     except ValueError as error:
         await refuse(ctx, "invalid_arguments", [call], tool.name)
         return "{}", f"Error: the arguments are not valid: {complaint(error)}", True
-    echo = tool.takes.write_unchecked(arguments, "input").decode()
+    echo = with_sets_sorted(tool.takes.write_unchecked(arguments, "input"), arguments).decode()
     try:
         return echo, await ctx._answer_model(tool, arguments), False
     except (LeaseLost, Unavailable, StepFailed):

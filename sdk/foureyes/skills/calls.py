@@ -1,14 +1,14 @@
 """One attempt's calls. Each is answered from the step's history or is made, and the step parks between."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from foureyes import limits
-from foureyes.errors import Diverged
+from foureyes.errors import Diverged, StepFailed
 from foureyes.records import Record
 from foureyes.skills.divergence import diverged
 from foureyes.skills.history import Answer, History, Kind, Past, Request, digest_of
@@ -16,6 +16,8 @@ from foureyes.skills.history import Answer, History, Kind, Past, Request, digest
 _TICK_SECONDS = 0.01
 _QUIET_TICKS = 5
 """A step parks once nothing has happened for so long, so that calls made side by side are asked together."""
+_BUSY_TICKS = 200
+"""If it has not been quiet by then, it may be polling for its action, so it is let make no new call."""
 _CATCH_UP_TICKS = 300
 """How long a new call waits for other tasks to come to their recorded ones. A blocked loop counts as one."""
 
@@ -31,6 +33,7 @@ class Ask(NamedTuple):
 class Call:
     number: int
     within: int
+    kind: Kind = "tool"
     answer: Answer | None = None
     """If it has one, the call is not to be made."""
     is_new: bool = True
@@ -59,6 +62,7 @@ class Calls:
         self._is_drill = is_drill
         self._is_cut = False
         self._unreached: dict[int, Past] = {}
+        self._replaying: set[int] = set()
         self._running: set[Call] = set()
         self._activity = 0
         self._task: asyncio.Task[Any] | None = None
@@ -90,6 +94,10 @@ class Calls:
     ) -> AsyncIterator[Call]:
         """The block makes the call unless it has an `answer`. It is known by `digest`, or that of `asked`."""
         outer = self._outer()
+        if outer and outer.kind == "value":
+            raise StepFailed(
+                "The function of `ctx.once` must make no call on `ctx`. Those are recorded already."
+            )
         request = Request(
             kind, name, digest_of(asked) if digest is None else digest, outer.number if outer else 0
         )
@@ -99,18 +107,18 @@ class Calls:
             if past and past.answer and not is_reentered:
                 for it in self.history.with_inner(past):
                     self._unreached.pop(it.number, None)
-                await asyncio.sleep(0)
-                yield Call(past.number, request.within, past.answer)
+                await self._take_turn(past)
+                yield Call(past.number, request.within, kind, past.answer)
                 return
             if self._unreached and not past and (self._is_drill or kind in ("model", "action")):
-                await self._catch_up(request, asked)
+                await self._catch_up(self._unreached, request, asked)
             if self.divergence:
                 raise self.divergence
             if self.is_parked or (self._is_cut and kind != "action"):
                 await self._wait()
             self.history.last_number += past is None
             number, answer = (past.number, past.answer) if past else (self.history.last_number, None)
-            call = Call(number, request.within, answer, is_new=past is None)
+            call = Call(number, request.within, kind, answer, is_new=past is None)
             self._unreached.pop(number, None)
             token = _enclosing.set((self, call))
             try:
@@ -163,6 +171,19 @@ class Calls:
         finally:
             outer.inner -= 1
 
+    async def _take_turn(self, past: Past) -> None:
+        """Answers come in their first order, and an action's only once those asked with it are reached."""
+        self._replaying.add(past.answered_at)
+        try:
+            await asyncio.sleep(0)
+            if past.request.kind == "action":
+                together = [it.number for it in self._unreached.values() if it.attempt == past.attempt]
+                await self._catch_up(together, None, b"")
+            while min(self._replaying) < past.answered_at:
+                await asyncio.sleep(0)
+        finally:
+            self._replaying.discard(past.answered_at)
+
     async def _wait(self) -> NoReturn:
         """Until the step's task is cancelled, which no framework takes for a tool's error."""
         if self.is_parked or self._task is None:
@@ -175,9 +196,10 @@ class Calls:
         raise asyncio.CancelledError
 
     async def _park(self, task: asyncio.Task[Any]) -> None:
-        quiet, seen = 0, self._activity
+        quiet, seen, ticks = 0, self._activity, 0
         while quiet < _QUIET_TICKS:
             await asyncio.sleep(_TICK_SECONDS)
+            self._is_cut |= (ticks := ticks + 1) > _BUSY_TICKS
             is_quiet = seen == self._activity and all(it.inner for it in self._running)
             quiet, seen = (quiet + 1) * is_quiet, self._activity
         self.is_parked = bool(self.asks or self._is_cut)
@@ -187,10 +209,10 @@ class Calls:
                 wait.cancel()
             await asyncio.sleep(limits.STOP_GRACE_SECONDS)
 
-    async def _catch_up(self, request: Request, asked: bytes) -> None:
+    async def _catch_up(self, numbers: Collection[int], request: Request | None, asked: bytes) -> None:
         ticks, left = 0, len(self._unreached)
         with self.running():
-            while self._unreached and not self.divergence:
+            while any(it in self._unreached for it in numbers) and not self.divergence:
                 await asyncio.sleep(_TICK_SECONDS)
                 is_stuck = left == len(self._unreached)
                 ticks, left = (ticks + 1) * is_stuck, len(self._unreached)
@@ -204,5 +226,5 @@ class Calls:
             (it for it in alike if it.number <= missed.number), key=lambda it: it.number, default=missed
         )
         record = await anext((it async for it in self._read_history() if it.seq == missed.seq), None)
-        self.divergence = self.divergence or diverged(missed, record, new, asked)
+        self.divergence = self.divergence or diverged(missed, record, new, asked, self.history.inexact_tools)
         raise self.divergence

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from foureyes.codec.exact_json import Unfaithful
 from foureyes.codec.payloads import check_size, dump, load
+from foureyes.codec.sets import with_sets_sorted
 from foureyes.errors import ActionRefused, FoureyesError, InvalidInput, StepFailed
 from foureyes.files import File
 from foureyes.outputs import Feedback
@@ -225,11 +226,11 @@ class StepContext:
     async def _act(self, effect: Effect, plan: Any) -> bytes:
         [kind] = effect.takes.values()
         try:
-            body = check_size(kind.write(kind.validate(plan)), "action's arguments")
+            body = check_size(kind.write(plan := kind.validate(plan)), "action's arguments")
         except ValueError as error:
             cause = faults_of(error) if isinstance(error, ValidationError) else error
             raise StepFailed(f"The plan for '{effect.name}' cannot be asked for: {cause}.") from None
-        return await self._recorder.act(self._step.actions[effect.name], body)
+        return await self._recorder.act(self._step.actions[effect.name], with_sets_sorted(body, plan))
 
     async def _answer_model(self, it: Offered, checked: BaseModel) -> str:
         """For arguments that have been through their validators, which must not run twice."""

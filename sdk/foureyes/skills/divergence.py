@@ -1,5 +1,6 @@
 """Says how a step that was resumed has left the way that it took before."""
 
+from collections.abc import Collection
 from itertools import zip_longest
 
 import orjson
@@ -15,16 +16,20 @@ _ADVICE = (
 )
 
 
-def diverged(missed: Past, record: Record | None, new: Request | None, asked: bytes) -> Diverged:
-    """`record` holds the request of `missed`. With no `new` request, the step has ended."""
+def diverged(
+    missed: Past, record: Record | None, new: Request | None, asked: bytes, run_again: Collection[str]
+) -> Diverged:
+    """`record` holds the request of `missed`. There may be no `new` request in its place."""
     before = f"{_named(missed.request)} in record {missed.seq}"
     if new is None:
-        what = f"It ended, and did not come again to {before}."
+        what = f"It did not come again to {before}."
     elif record is None or new[:2] != missed.request[:2]:
         what = f"It came to {_named(new)}, and not to {before}."
     else:
         was = orjson.dumps(record.payload["messages"]) if new.kind == "model" else record.body
         what = f"It differs from {before}: {_difference(was.decode(), asked.decode())}."
+    if run_again:
+        what += f" The tool '{min(run_again)}' was run again, as what it gave does not read back from JSON."
     return Diverged(f"The step has diverged from its records. {what} {_ADVICE}")
 
 
@@ -34,7 +39,7 @@ def _named(request: Request) -> str:
 
 def _difference(was: str, now: str) -> str:
     if was == now:
-        return "the messages are the same, and the tools, the settings or the caller are not"
+        return "it asks the same, but with other tools, for another output or within another call"
     at = next(at for at, (one, other) in enumerate(zip_longest(was, now)) if one != other)
     part = slice(max(at - _AROUND, 0), at + _AROUND)
     return f"it had `{was[part]}`, and now has `{now[part]}`"

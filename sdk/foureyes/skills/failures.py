@@ -1,10 +1,11 @@
-"""A call's error as the facts of its record, and as an error again for an attempt that resumes."""
+"""A call's error as part of its record, and as an error again for an attempt that resumes."""
 
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from foureyes.codec.payloads import printable
 from foureyes.errors import FoureyesError, LeaseLost
 
 
@@ -18,17 +19,22 @@ def facts_of(error: Exception) -> dict[str, str | bool]:
     return facts | {"passing": True} if is_passing(error) else facts
 
 
-def raised_again(facts: Mapping[str, Any], text: str) -> Exception:
-    """With the same class and text, and none of its other attributes. Nothing is imported for it."""
+def payload_of(error: Exception) -> dict[str, Any]:
+    text = printable(str(error))
+    is_plain = all(type(it) is int or (type(it) is str and it == printable(it)) for it in error.args)
+    return {"error": text, "args": error.args} if is_plain and error.args != (text,) else {"error": text}
+
+
+def raised_again(facts: Mapping[str, Any], payload: Mapping[str, Any]) -> Exception:
+    """With the same text, and of the same class if that can be made. Nothing is imported for it."""
     kind = getattr(sys.modules.get(facts["error_module"]), facts["error"], None)
-    bases = kind.__mro__ if isinstance(kind, type) and issubclass(kind, Exception) else ()
-    with suppress(Exception):  # its constructor may want more than a text
-        if bases and str(error := bases[0](text)) == text:
-            assert isinstance(error, Exception)
-            return error
-    members = {"__init__": Exception.__init__, "__str__": lambda _: text}
-    for base in (it for it in bases if issubclass(it, Exception)):
-        with suppress(TypeError):  # it cannot be subclassed
-            twin: Exception = type(facts["error"], (base,), members)(text)
-            return twin
-    return Exception(text)
+    if isinstance(kind, type) and issubclass(kind, Exception):
+        with suppress(Exception):  # its constructor may want anything
+            if str(error := kind(*payload.get("args", [payload["error"]]))) == payload["error"]:
+                return error
+    return Exception(payload["error"])
+
+
+def can_be_raised_again(error: Exception) -> bool:
+    again = raised_again(facts_of(error), payload_of(error))
+    return (type(again), again.args, vars(again)) == (type(error), error.args, vars(error))

@@ -52,7 +52,10 @@ class Past:
     request: Request
     seq: int
     """Of the record that holds its request."""
+    attempt: int
     answer: Answer | None = None
+    answered_at: int = 0
+    """The `seq` of that answer."""
 
 
 class _Fact(NamedTuple):
@@ -83,6 +86,8 @@ class History:
     def __init__(self) -> None:
         self.last_number = 0
         self.calls: dict[int, Past] = {}
+        self.inexact_tools: set[str] = set()
+        """Those that are run again, because their records cannot give back what they gave."""
         self._facts: list[_Fact] = []
         self._up_to_last_action = 0
         self._untaken = defaultdict[Request, list[Past]](list)
@@ -117,11 +122,13 @@ class History:
                 self._remarks[digest] += 1
             if kind := _REQUESTS.get(event_type):
                 request = Request(kind, data[kind] if kind != "model" else "", digest, data.get("within", 0))
-                self.calls[data["call"]] = Past(data["call"], request, seq)
+                self.calls[data["call"]] = Past(data["call"], request, seq, data["attempt"])
             # A failure that may pass is an answer only if the code went on from it.
             is_answer = not data.get("inexact") and (not data.get("passing") or data["attempt"] in parked)
             if event_type in ANSWERS and is_answer and (past := self.calls.get(data["call"])):
-                past.answer = Answer(data, body)
+                past.answer, past.answered_at = Answer(data, body), seq
+            if data.get("inexact") and event_type == EventType.TOOL_FINISHED:
+                self.inexact_tools.add(data["tool"])
         for past in self.calls.values():
             self._untaken[past.request].append(past)
             self._inner[past.request.within].append(past)

@@ -10,11 +10,12 @@ from pydantic_core import to_json
 
 from foureyes.codec import payloads
 from foureyes.codec.exact_json import Unfaithful, check_finite
+from foureyes.codec.sets import with_sets_sorted
 from foureyes.codec.typed import of_class
 from foureyes.errors import ActionRefused, StepFailed
 from foureyes.records import EventType
 from foureyes.skills.calls import Calls
-from foureyes.skills.failures import facts_of, raised_again
+from foureyes.skills.failures import can_be_raised_again, facts_of, payload_of, raised_again
 from foureyes.skills.history import ANSWERS, REMARKS
 from foureyes.skills.step import Facts, Journal, Step
 from foureyes.skills.threads import as_async
@@ -51,8 +52,9 @@ class Recorder:
 
         One that `is_reentered` resumes as a step does: each attempt runs it, on the answers of its own calls.
         """
-        asked, failure = as_json(EventType.TOOL_STARTED, arguments), None
-        async with self.calls.make("tool", str(facts["tool"]), asked, is_reentered=is_reentered) as call:
+        name, failure = str(facts["tool"]), None
+        asked = with_sets_sorted(as_json(EventType.TOOL_STARTED, arguments, name), arguments)
+        async with self.calls.make("tool", name, asked, is_reentered=is_reentered) as call:
             if call.answer and is_reentered:
                 await run()
             elif not call.answer:
@@ -65,13 +67,15 @@ class Recorder:
                     failure = error
         if answer := call.answer:
             if "error" in answer.facts:
-                raise raised_again(answer.facts, payloads.load(answer.body)["error"])
+                raise raised_again(answer.facts, payloads.load(answer.body))
             return read(answer.body) if read else answer.body
         if failure:
-            told = {"error": payloads.printable(str(failure))}
-            await self.note(EventType.TOOL_FINISHED, {**facts, **facts_of(failure)}, told)
+            inexact = {"inexact": True} if read and not can_be_raised_again(failure) else {}
+            await self.note(
+                EventType.TOOL_FINISHED, {**facts, **facts_of(failure), **inexact}, payload_of(failure)
+            )
             raise failure
-        body, facts = as_json(EventType.TOOL_FINISHED, result), {**facts, **describe(result)}
+        body, facts = as_json(EventType.TOOL_FINISHED, result, name), {**facts, **describe(result)}
         is_exact = read is None or _reads_back(read, body, result)
         await self._note(EventType.TOOL_FINISHED, facts if is_exact else {**facts, "inexact": True}, body)
         return result if read else body
@@ -85,7 +89,7 @@ class Recorder:
             if call.answer:
                 body = call.answer.body
             else:
-                body = as_json(EventType.VALUE_RECORDED, await as_async(function)())
+                body = as_json(EventType.VALUE_RECORDED, await as_async(function)(), name)
         if not call.answer:
             await self._note(EventType.VALUE_RECORDED, {"value": name, **call.facts}, body)
         hint = get_type_hints(function).get("return") if inspect.isroutine(function) else None
@@ -105,15 +109,17 @@ class Recorder:
         )
 
 
-def as_json(event_type: EventType, payload: object) -> bytes:
+def as_json(event_type: EventType, payload: object, name: str = "") -> bytes:
+    what = f"data of {event_type}"
+    whose = f" It was that of '{name}'." if name else ""
     try:
-        body = payloads.check_size(to_json(payload, inf_nan_mode="null"), f"data of {event_type}")
+        body = payloads.check_size(to_json(payload, inf_nan_mode="null"), what)
         if b"null" in body:
             check_finite(payload)
     except Unfaithful as error:
-        raise StepFailed(f"The data of {event_type} cannot be recorded: {error}.") from None
+        raise StepFailed(f"The {what} cannot be recorded: {error}.{whose}") from None
     except ValueError as error:
-        raise StepFailed(f"The step cannot go on unrecorded. {error}") from None
+        raise StepFailed(f"The step cannot go on unrecorded. {error}{whose}") from None
     return body
 
 
