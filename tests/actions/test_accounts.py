@@ -5,12 +5,12 @@ from contextlib import suppress
 import orjson
 import pytest
 
-from foureyes import ActionRefused, InvalidInput, StepContext, load_workflow, verify
+from foureyes import ActionRefused, InvalidInput, load_workflow, verify
 from foureyes.workflow.mermaid import as_mermaid
 from foureyes.workflow.yaml_text import as_yaml
 from foureyes_agents import stream_run
 from foureyes_workers.notifier.notices import classify, notice_of
-from tests.support.wires import Wires, wire
+from tests.support.wires import spawning, wire
 
 
 def paying(wires, *plans):
@@ -73,20 +73,7 @@ async def test_the_stream_and_the_notices_name_the_action(desk, ended):
     assert [it["data"].get("action") for it in notices] == ["pay", "pay", None]
 
 
-def _spawning():
-    wires = Wires()
-
-    @wires.app.skill(role="execute", spawns=[wires.clerk])
-    async def split(ctx: StepContext, done: str) -> str:
-        for _ in range(7):
-            ctx.spawn(wires.clerk, done)
-        return done
-
-    wires.flow.step(split)
-    return wires
-
-
-@pytest.mark.parametrize("wires", [_spawning()])
+@pytest.mark.parametrize("wires", [spawning(7)])
 async def test_no_action_is_folded_or_left_out_with_spawned_steps(desk, wires):
     await desk.start(paying(wires, wire(50)))
     await desk.ending()

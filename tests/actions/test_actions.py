@@ -22,7 +22,7 @@ from foureyes import (
     StepFailed,
 )
 from tests.support.system import until
-from tests.support.wires import Wires, wire
+from tests.support.wires import Wires, spawning, wire
 
 
 def paying(wires, *plans, together=False):
@@ -203,20 +203,7 @@ async def test_an_effect_that_an_earlier_round_applied_needs_a_person_who_is_sho
     assert await desk.ending() == ("completed", "paid ann 2")
 
 
-def _spawning():
-    wires = Wires()
-
-    @wires.app.skill(role="execute", spawns=[wires.clerk])
-    async def split(ctx: StepContext, done: str) -> str:
-        for _ in range(3):
-            ctx.spawn(wires.clerk, done)
-        return done
-
-    wires.flow.step(split)
-    return wires
-
-
-@pytest.mark.parametrize("wires", [_spawning()])
+@pytest.mark.parametrize("wires", [spawning(3)])
 async def test_spawned_steps_act_and_are_cancelled_with_their_gates(desk, wires):
     async def code(ctx):
         return await ctx.act(wires.pay, wire(500)) if "-" in ctx.idempotency_key else "first"

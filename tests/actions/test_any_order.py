@@ -6,7 +6,9 @@ from datetime import timedelta
 from itertools import count
 from random import Random
 
-from foureyes import FoureyesError
+import pytest
+
+from foureyes import FoureyesError, InvalidInput, Refused
 from foureyes.engine import events
 from foureyes.engine.state import OPEN
 from foureyes.evidence.replay import replay
@@ -108,3 +110,12 @@ def test_every_run_finishes_replays_and_applies_only_what_was_approved():
     outcomes = {"applied", "rejected", "changes_requested", "expired", "stale", "not_allowed", "repeats"}
     endings = {"completed", "cancelled", "max_rounds", "max_steps", "max_messages", "timed_out", "max_tokens"}
     assert (outcomes | endings) - (+seen).keys() == set()
+
+
+@pytest.mark.parametrize("asks", [[("pay", 2), ("pay", 2)], [("pay", 1)], [("first", 2)], [("other", 2)]])
+def test_a_request_with_a_used_number_or_for_an_unlisted_action_is_refused(asks):
+    engine = Engine(graph_with({}))
+    too_much = engine.store({"sum": money("1001")})
+    engine.apply(events.Parked(attempt("first"), [events.Ask("pay", too_much, 1)]))
+    with pytest.raises((InvalidInput, Refused)):
+        engine.apply(events.Parked(attempt("first"), [events.Ask(it, too_much, call) for it, call in asks]))

@@ -98,7 +98,7 @@ async def check_outage(system, fault, caplog, *, said, cause, detail):
     await system.deploy(one_step(), without=["audit"])
     maker, hasty = await system.client("acme/maker"), await system.client("acme/maker", patience=0.2)
     earlier = await (await maker.submit("job", "earlier")).result()
-    large = secrets.token_hex(100_000)  # so that it fits in no page that is there already
+    large = secrets.token_hex(500_000)  # even compressed, more than a probe frees as the disk fills
 
     async with fault:
         await until_ready(system, False)  # though nobody has tried to write

@@ -64,3 +64,17 @@ class Wires:
         self.balance, self.pay, self.clerk = balance, pay, clerk
         self.flow = app.workflow("wires", owner="platform", **(workflow or {}))
         self.step = self.flow.step(clerk)
+
+
+def spawning(count):
+    """With a second step, which spawns so many more of the first."""
+    wires = Wires()
+
+    @wires.app.skill(role="execute", spawns=[wires.clerk])
+    async def split(ctx: StepContext, done: str) -> str:
+        for _ in range(count):
+            ctx.spawn(wires.clerk, done)
+        return done
+
+    wires.flow.step(split)
+    return wires

@@ -125,6 +125,7 @@ class StepState(NamedTuple):
     caller: str | None = None
     """For an action's gate or effect, the key of the step that asked."""
     call: int = 0
+    """The number of that request. For the step that asks, that of its latest."""
     repeats: str | None = None
     """For such a gate, the key of the same effect, which an earlier round has applied."""
 

@@ -19,14 +19,18 @@ def park(walk: Walk, event: Parked) -> None:
     node = walk.graph.traits[walk.graph.work_of(step.name).name]
     if node.gate or any(it.action not in node.actions for it in asks):
         raise Refused(f"The definition does not let '{node.name}' wait for that action.")
-    if len({it.call for it in asks}) < len(asks):
-        raise InvalidInput("Two of the step's requests have one number.")
+    if len(calls := {it.call for it in asks if it.call > step.call}) < len(asks):
+        raise InvalidInput(
+            "Each of a step's requests needs a number of its own, above those of earlier waits."
+        )
     step = budget.lapse(walk, step)
     walk.record(step, attempt, EventType.STEP_WAITING, {"actions": len(asks)})
     for action, plan, call, within in asks:
         facts = {"action": action, "call": call, **({"within": within} if within else {})}
         walk.record(step, attempt, EventType.ACTION_REQUESTED, facts, plan)
-    step = walk.put(step.changed(state="waiting", attempts=attempt.number))
+    step = walk.put(
+        step.changed(state="waiting", attempts=attempt.number, call=max(calls, default=step.call))
+    )
     if walk.is_over:
         walk.withdraw(step)
         return
