@@ -22,7 +22,7 @@ from foureyes import (
     StepFailed,
 )
 from tests.support.system import until
-from tests.support.wires import Wires, spawning, wire
+from tests.support.wires import Wires, looping, spawning, wire
 
 
 def paying(wires, *plans, together=False):
@@ -185,13 +185,7 @@ async def test_a_rollback_undoes_actions_in_reverse(desk, wires):
     assert wires.undone == [wire(500, "bob"), wire(50)]
 
 
-def _looping():
-    wires = Wires()
-    wires.flow.loop(wires.step, to=wires.step, when="clerk != 'paid ann 2'", max_rounds=3)
-    return wires
-
-
-@pytest.mark.parametrize("wires", [_looping()])
+@pytest.mark.parametrize("wires", [looping(until="paid ann 2")])
 async def test_an_effect_that_an_earlier_round_applied_needs_a_person_who_is_shown_the_first(desk, wires):
     async def code(ctx):
         return f"{await ctx.act(wires.pay, wire(50))} {ctx.round}"

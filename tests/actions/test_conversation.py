@@ -9,7 +9,7 @@ from autogen_core.models import UserMessage
 from pydantic import BaseModel
 
 from foureyes import Action, ActionRefused, App, NotFound, Sensitive, StepContext, StepFailed, limits
-from tests.support.wires import Wires, calling, wire
+from tests.support.wires import Wires, calling, looping, wire
 
 CARD = "4111 1111 1111 1111"
 
@@ -91,13 +91,7 @@ async def test_a_cancelled_run_and_a_failed_attempt_are_told_as_they_were(desk, 
     assert told == [said, ("restart", None, None), said, ("action", "pay", "withdrawn")]
 
 
-def _looping():
-    wires = Wires()
-    wires.flow.loop(wires.step, to=wires.step, when="clerk != 'paid bob'", max_rounds=3)
-    return wires
-
-
-@pytest.mark.parametrize("wires", [_looping()])
+@pytest.mark.parametrize("wires", [looping(until="paid bob")])
 async def test_a_gate_that_repeats_an_effect_shows_the_first(desk, wires):
     await desk.start(lambda ctx: ctx.act(wires.pay, wire(50, ["ann", "bob"][ctx.round - 1])))
     [gate], [first] = await desk.gates(), wires.paid

@@ -78,3 +78,10 @@ def spawning(count):
 
     wires.flow.step(split)
     return wires
+
+
+def looping(until):
+    """Its step runs again, for up to three rounds, until it gives this."""
+    wires = Wires()
+    wires.flow.loop(wires.step, to=wires.step, when=f"clerk != '{until}'", max_rounds=3)
+    return wires

@@ -19,6 +19,7 @@ from foureyes_host.runs.interventions import no_such_run
 from foureyes_host.store.blocks import LAST_SEQ, event_type_in, find_lines, read_lines
 from foureyes_host.store.catalog import read_definition
 from foureyes_host.store.ledger import chain_id
+from foureyes_host.store.queries import Queries, Row
 from foureyes_protos import common_pb2, records_pb2
 
 _STORY = {
@@ -65,6 +66,15 @@ def as_page(records: Iterable[Stored]) -> records_pb2.RecordPage:
     return page
 
 
+async def visible_run(db: Queries, call: Call, named_tenant: str, run_id: str) -> Row:
+    """A run that the caller may not see is refused as one that does not exist."""
+    tenant = call.tenant(named_tenant)
+    run = await db.row("run_to_read", tenant, run_id)
+    if run is None or not call.caller.may_see(tenant, run["workflow"]):
+        raise no_such_run(run_id)
+    return run
+
+
 class Records:
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -90,10 +100,8 @@ class Records:
         return page
 
     async def ReadStory(self, request: records_pb2.ReadStoryRequest, call: Call) -> records_pb2.RecordPage:
-        tenant, run_id = call.tenant(request.tenant), request.run_id
-        run = await self._db.row("run_to_read", tenant, run_id)
-        if run is None or not call.caller.may_see(tenant, run["workflow"]):
-            raise no_such_run(run_id)
+        run_id = request.run_id
+        run = await visible_run(self._db, call, request.tenant, run_id)
         children = set[str]()
         if request.without_spawned:
             graph = await self._core.catalog.graph(self._db, run["version"])
@@ -129,10 +137,7 @@ class Records:
     async def ReadDefinition(
         self, request: records_pb2.ReadDefinitionRequest, call: Call
     ) -> records_pb2.Definition:
-        tenant = call.tenant(request.tenant)
-        run = await self._db.row("run_to_read", tenant, request.run_id)
-        if run is None or not call.caller.may_see(tenant, run["workflow"]):
-            raise no_such_run(request.run_id)
+        run = await visible_run(self._db, call, request.tenant, request.run_id)
         return records_pb2.Definition(body=await read_definition(self._db, run["version"]))
 
     async def Summarize(self, request: records_pb2.SummarizeRequest, call: Call) -> common_pb2.Empty:

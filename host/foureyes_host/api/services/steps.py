@@ -14,11 +14,10 @@ from foureyes.workflow.definition import REQUEST, View
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.dead_letters import propose_override
 from foureyes_host.api.services.leases import held_step
-from foureyes_host.api.services.records import as_page
+from foureyes_host.api.services.records import as_page, visible_run
 from foureyes_host.audit.conversations import read_page
 from foureyes_host.audit.reading import first_page, with_payloads
 from foureyes_host.core import Core
-from foureyes_host.runs.interventions import no_such_run
 from foureyes_host.store.blocks import LAST_SEQ, event_type_in, find_lines
 from foureyes_host.store.integrity import intact, was_erased
 from foureyes_host.store.queries import Queries, columns
@@ -57,19 +56,15 @@ class Steps:
             async for line in find_lines(self._db, step.run_id or "", is_own, max(first - 1, after), last)
         )
         lines, has_more = await first_page(own)
-        page = records_pb2.RecordPage()
-        for line, salt, body in await with_payloads(self._db, lines):
-            page.records.add(line=line, salt=salt, body=body)
+        page = as_page(await with_payloads(self._db, lines))
         page.more = has_more or len(page.records) < len(lines)
         return page
 
     async def ReadConversation(
         self, request: steps_pb2.ReadConversationRequest, call: Call
     ) -> records_pb2.RecordPage:
-        tenant, run_id = call.tenant(request.tenant), request.run_id
-        run = await self._db.row("run_to_read", tenant, run_id)
-        if run is None or not call.caller.may_see(tenant, run["workflow"]):
-            raise no_such_run(run_id)
+        run_id = request.run_id
+        run = await visible_run(self._db, call, request.tenant, run_id)
         graph = await self._core.catalog.graph(self._db, run["version"])
         records, last = await read_page(self._db, graph, run_id, request.step_id, request.after_seq)
         page = as_page(records)
