@@ -87,6 +87,7 @@ class RecordsServicer(object):
 
     def ReadLog(self, request, context):
         """A stretch of the tenant's log, which orders all of its records. It may stop short of `limit`.
+        A read that reaches the log's end includes all that was committed before it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -188,7 +188,9 @@ class RecordsStub(typing.Generic[_RecordsReadRunsType, _RecordsReadStoryType, _R
     """
 
     ReadLog: _RecordsReadLogType
-    """A stretch of the tenant's log, which orders all of its records. It may stop short of `limit`."""
+    """A stretch of the tenant's log, which orders all of its records. It may stop short of `limit`.
+    A read that reaches the log's end includes all that was committed before it.
+    """
 
     Summarize: _RecordsSummarizeType
     """Appends each finished run's closing summary, unless it has one."""
@@ -251,7 +253,9 @@ class RecordsServicer(metaclass=abc.ABCMeta):
         request: foureyes_protos.records_pb2.ReadLogRequest,
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.records_pb2.RecordPage, collections.abc.Awaitable[foureyes_protos.records_pb2.RecordPage]]:
-        """A stretch of the tenant's log, which orders all of its records. It may stop short of `limit`."""
+        """A stretch of the tenant's log, which orders all of its records. It may stop short of `limit`.
+        A read that reaches the log's end includes all that was committed before it.
+        """
 
     @abc.abstractmethod
     def Summarize(

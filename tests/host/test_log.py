@@ -7,9 +7,11 @@ import asyncpg
 
 from foureyes_host.store import blocks
 from foureyes_host.store.database import Transaction
+from foureyes_host.store.queries import SQL
 from foureyes_host.store.writes import Writes
 from tests.support.payments import one_step
 from tests.support.stored import stored_lines
+from tests.support.system import until
 
 
 async def test_appends_from_two_hosts_fork_no_chain_and_the_log_has_each_record_once(system, payments):
@@ -67,3 +69,21 @@ async def test_a_record_that_commits_late_is_placed_late_and_not_skipped(system)
     assert run.run_id in {it.run_id for it in before}
     assert after[: len(before)] == before
     assert [it.line for it in after].count(line) == 1
+
+
+async def test_a_read_to_the_end_of_the_log_has_all_that_was_committed_before_it(system):
+    await system.publish(one_step())
+    maker, auditor = await system.client("acme/maker"), await system.client("acme/auditor")
+    start = (await auditor.get_log()).size
+
+    async def runs_from(position):
+        return {it.run_id async for it in auditor.tail(position)}
+
+    connection = await asyncpg.connect(system.url)
+    async with connection.transaction():
+        await until(lambda: connection.fetchval(SQL["try_sequencer_lock"]))
+        run = await maker.submit("job", "text")
+        reads = asyncio.gather(runs_from(start), runs_from(-1))
+        await asyncio.wait([reads], timeout=0.2)
+    await connection.close()
+    assert await reads == [{run.run_id}] * 2

@@ -1,5 +1,6 @@
 """Pages of records: from a tenant's log or from one chain, with their payloads."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Collection, Sequence
 
@@ -16,7 +17,15 @@ PAGE = 2_000
 Stored = tuple[bytes, bytes | None, bytes | None]
 """A line, and its payload's salt and body if it has one."""
 
+_POLL_SECONDS = 0.02
 _DIGEST, _DIGEST_BYTES = re.compile(rb'"payload_digest":"([0-9a-f]{64})"}'), 84
+
+
+async def until_sequenced(db: Queries, tenant: str) -> None:
+    """Until all that the tenant has committed by now has its place in the log."""
+    last = 2**62
+    while last := await db.value("last_unsequenced", tenant, last):
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 async def read_log(db: Queries, tenant: str, start: int, end: int) -> list[Line | None]:

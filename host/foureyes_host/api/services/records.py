@@ -12,7 +12,7 @@ from foureyes.records import EventType
 from foureyes_host.access import RULES
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.search import find_records
-from foureyes_host.audit.reading import PAGE, Stored, first_page, read_log, with_payloads
+from foureyes_host.audit.reading import PAGE, Stored, first_page, read_log, until_sequenced, with_payloads
 from foureyes_host.audit.summaries import Summarize
 from foureyes_host.core import Core
 from foureyes_host.runs.interventions import no_such_run
@@ -119,6 +119,9 @@ class Records:
         if request.payloads:
             call.caller.for_call(RULES["ReadRuns"], "ReadLog with payloads").tenant(tenant)
         size = await self._db.value("log_size", tenant) or 0
+        if start + request.limit > size or not request.limit:  # the reader is about to be told where it ends
+            await until_sequenced(self._db, tenant)
+            size = await self._db.value("log_size", tenant) or 0
         end = min(start + min(request.limit, PAGE), size)
         found = await read_log(self._db, tenant, start, end)
         lines = [*filter(None, takewhile(bool, found))]

@@ -9,6 +9,7 @@ from foureyes.evidence.notes import NOTE_BYTES, Acceptance, text_of
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.search import parse_time, positions
 from foureyes_host.audit.exports import BeginExport
+from foureyes_host.audit.reading import until_sequenced
 from foureyes_host.audit.stretches import read_stretch
 from foureyes_host.audit.tree import Tree
 from foureyes_host.controls.restores import ResumeLog
@@ -30,9 +31,7 @@ class Seals:
         self._fetch = core.database.fetch
 
     async def GetLog(self, request: records_pb2.GetLogRequest, call: Call) -> records_pb2.Log:
-        tenant, last = call.tenant(request.tenant), 2**62
-        while last := (await self._fetch("last_unsequenced", tenant, last))[0][0]:
-            await asyncio.sleep(_POLL_SECONDS)
+        await until_sequenced(self._db, tenant := call.tenant(request.tenant))
         for it in await self._fetch("get_log", tenant):
             facts = {name: it[name] for name in ("size", "sealed", "checkpoint", "alarm")}
             return records_pb2.Log(**facts, sealed_at=timestamp(it["sealed_at"]))
