@@ -15,12 +15,23 @@ from starlette.types import ASGIApp
 from foureyes.errors import FoureyesError, NotFound, Unavailable
 from foureyes.telemetry import logs
 from foureyes_console.guard import HEALTH, Guard
-from foureyes_console.pages import audit, gates, operations, receipts, runs, sign_in, start, steps, workflows
+from foureyes_console.pages import (
+    audit,
+    gates,
+    operations,
+    receipts,
+    runs,
+    schedules,
+    sign_in,
+    start,
+    steps,
+    workflows,
+)
 from foureyes_console.problems import status_of
 from foureyes_console.settings import ConsoleSettings
 from foureyes_console.site import Site
 
-_PAGES = (sign_in, gates, start, runs, steps, operations, receipts, audit, workflows)
+_PAGES = (sign_in, gates, start, runs, steps, operations, receipts, audit, workflows, schedules)
 
 
 def application(settings: ConsoleSettings) -> ASGIApp:

@@ -20,6 +20,7 @@ from foureyes_host.commit.fairness import Waiting
 from foureyes_host.commit.loop import CommitLoop
 from foureyes_host.commit.overload import Overload
 from foureyes_host.commit.watches import Seen, Watch, Watches
+from foureyes_host.controls.schedules.firing import FireSchedule
 from foureyes_host.controls.tokens import Authenticator
 from foureyes_host.follow_ups import follow_up
 from foureyes_host.messages.sending import ExpireMessage
@@ -43,7 +44,7 @@ from foureyes_host.store.sends import checked_reply
 from foureyes_host.store.tenants import Tenant, Tenants
 
 _Result = TypeVar("_Result")
-_WHEN_DUE = {"lease": ExpireLease, "message": ExpireMessage, "timer": FireTimer}
+_WHEN_DUE = {"lease": ExpireLease, "message": ExpireMessage, "timer": FireTimer, "schedule": FireSchedule}
 
 
 class Core:

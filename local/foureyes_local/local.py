@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, closing
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,6 +43,7 @@ _ABLE = ModelInfo(
     family=ModelFamily.UNKNOWN, function_calling=True, json_output=True, structured_output=True, vision=True
 )
 _SETTLE_SECONDS = 5
+_STOPS = 500
 
 
 class Local:
@@ -179,6 +180,25 @@ class Local:
         if change := await self.client(f"{tenant}/admin").set_rules(rules):
             await self.client(f"{tenant}/admin2").second(change, reason=REASON)
 
+    async def set_schedule(
+        self,
+        name: str,
+        workflow: str,
+        input: Any,
+        *,
+        cron: str,
+        zone: str = "UTC",
+        owner: str = "",
+        backfill_from: datetime | None = None,
+        tenant: str = TENANTS[0],
+    ) -> None:
+        """Set a schedule, with both the tenant's administrators. `owner` defaults to its maker."""
+        admin, owner = self.client(f"{tenant}/admin"), owner or f"{tenant}/maker"
+        if change := await admin.set_schedule(
+            name, workflow, input, cron=cron, zone=zone, owner=owner, backfill_from=backfill_from
+        ):
+            await self.client(f"{tenant}/admin2").second(change, reason=REASON)
+
     def durable_runtime(self, identity: str = "acme/runtime", **options: Any) -> DurableRuntime:
         """A `DurableRuntime` on this host, with that class's options. It is closed for you."""
         return self._runtime_of(identity, **options)
@@ -206,13 +226,24 @@ class Local:
     async def advance(self, **duration: float) -> None:
         """Move the clock on, by what `timedelta` takes, and let all that is then due happen.
 
-        Work that is under way is given a few seconds to finish, both before and after.
+        Work that is under way is given a few seconds to finish, both before and after. The clock stops
+        in that way at schedules' times too, for the first 500 of them, and any more count as missed.
         """
         jump = timedelta(**duration)
         if jump < timedelta():
             raise InvalidInput("The clock only moves forwards.")
         await self.settle()
-        self._core.database.clock_offset += jump
+        database = self._core.database
+        end = database.clock_offset + jump
+        for _ in range(_STOPS):
+            wait = await database.value("until_scheduled", TENANTS, database.clock_offset)
+            if wait is None or database.clock_offset + wait > end:
+                break
+            await self._move_clock(database.clock_offset + max(wait, timedelta()))
+        await self._move_clock(end)
+
+    async def _move_clock(self, offset: timedelta) -> None:
+        self._core.database.clock_offset = offset
         while await self._core.timers.sweep(at_once=True):
             pass
         await self.settle()

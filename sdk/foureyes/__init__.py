@@ -6,6 +6,8 @@ if TYPE_CHECKING:
     from foureyes.client.blocking import BlockingClient as BlockingClient
     from foureyes.client.client import Client as Client
     from foureyes.client.client import RunHandle as RunHandle
+    from foureyes.client.schedules import Schedule as Schedule
+    from foureyes.client.schedules import SkippedTimes as SkippedTimes
     from foureyes.client.values import Activity as Activity
     from foureyes.client.values import Backlog as Backlog
     from foureyes.client.values import Change as Change
@@ -78,6 +80,7 @@ else:
             "workflow.app": ["App"],
             "client.blocking": ["BlockingClient"],
             "client.client": ["Client", "RunHandle"],
+            "client.schedules": ["Schedule", "SkippedTimes"],
             "skills.context": ["StepContext", "Unresolved"],
             "errors": [
                 "ActionRefused",

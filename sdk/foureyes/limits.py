@@ -72,6 +72,14 @@ STEP_CONVERSATIONS = 16
 STEP_CONVERSATION_BYTES = 3 * PAYLOAD_BYTES
 """A model call is compared with the latest calls of so many of its step's conversations, and bytes."""
 
+SCHEDULES = 200
+"""Of one tenant."""
+SCHEDULE_INPUT_BYTES = 16 * 1024
+CRON_CHARS = 400
+BACKFILL_TIMES = 400
+"""In the period of one backfill, whether they have runs or not."""
+PREVIEW_TIMES = 10_000
+
 JSON_DEPTH = 64
 DECIMAL_PLACES = 400
 STEP_INPUTS = 64

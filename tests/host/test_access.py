@@ -11,7 +11,16 @@ from google.protobuf.message_factory import GetMessageClass
 from foureyes import Conflict, InvalidInput, NotFound, Refused, Unauthenticated
 from foureyes.net import wire
 from foureyes_host.access import RULES
-from foureyes_protos import admin_pb2, files_pb2, overview_pb2, records_pb2, runs_pb2, steps_pb2, workers_pb2
+from foureyes_protos import (
+    admin_pb2,
+    files_pb2,
+    overview_pb2,
+    records_pb2,
+    runs_pb2,
+    schedules_pb2,
+    steps_pb2,
+    workers_pb2,
+)
 from tests.support.payments import gate_of, gated, one_step, vote
 
 METHODS = [
@@ -22,6 +31,7 @@ METHODS = [
         overview_pb2,
         records_pb2,
         runs_pb2,
+        schedules_pb2,
         steps_pb2,
         workers_pb2,
         agent_worker_pb2,
@@ -84,7 +94,7 @@ async def test_no_call_is_served_without_a_good_key(system):
 async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(system):
     catalogue = {"GetWorkflow", "ListVersions", "ListWorkflows", "ListSkills", "GetRules", "ListHalts"}
     follow = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "ReadDefinition"}
-    follow |= {"GetStep", "ListInbox", "ReadConversation"}
+    follow |= {"GetStep", "ListInbox", "ReadConversation", "ListSchedules"}
     read, submit = {*follow, "ReadFile"}, {"Submit", "Plan", "Upload"}
     queues = {"ListDeadLetters", "ListSubscriptions", "GetLog", "ListWorkers", "ListBacklogs", "GetActivity"}
     intervene = {
@@ -98,6 +108,9 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
         "Unhalt",
         "Redrive",
         "ResumeLog",
+        "PauseSchedule",
+        "ResumeSchedule",
+        "BackfillSchedule",
     }
     stock = {it.name for it in agent_worker_pb2.DESCRIPTOR.services_by_name["AgentRpc"].methods}
     holds = {"PlaceHold", "ListHolds"}
@@ -122,6 +135,8 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
             "Vote",
             "PublishWorkflow",
             "SetRules",
+            "SetSchedule",
+            "RemoveSchedule",
             "CreateKey",
             "RevokeKey",
             "ListKeys",

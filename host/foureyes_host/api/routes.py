@@ -17,13 +17,23 @@ from foureyes_host.api.services.keys import Keys
 from foureyes_host.api.services.overview import Overview
 from foureyes_host.api.services.records import Records
 from foureyes_host.api.services.runs import Runs
+from foureyes_host.api.services.schedules import Schedules
 from foureyes_host.api.services.seals import Seals
 from foureyes_host.api.services.steps import Steps
 from foureyes_host.api.services.subscriptions import Subscriptions
 from foureyes_host.api.services.workers import Workers
 from foureyes_host.api.services.workflows import Workflows
 from foureyes_host.core import Core
-from foureyes_protos import admin_pb2, files_pb2, overview_pb2, records_pb2, runs_pb2, steps_pb2, workers_pb2
+from foureyes_protos import (
+    admin_pb2,
+    files_pb2,
+    overview_pb2,
+    records_pb2,
+    runs_pb2,
+    schedules_pb2,
+    steps_pb2,
+    workers_pb2,
+)
 
 _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
     runs_pb2: (Runs, Gates, DeadLetters, Halts),
@@ -32,6 +42,7 @@ _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
     files_pb2: (Files,),
     records_pb2: (Records, Seals),
     admin_pb2: (Workflows, Keys, Retention, Subscriptions),
+    schedules_pb2: (Schedules,),
     workers_pb2: (Workers,),
     agent_worker_pb2: (AgentRpc,),
 }

@@ -12,6 +12,7 @@ from foureyes_host.controls.erasure import Erasure, HoldRelease
 from foureyes_host.controls.keys import NewKey
 from foureyes_host.controls.override import Override
 from foureyes_host.controls.rules import NewRules
+from foureyes_host.controls.schedules.changes import NewSchedule, ScheduleRemoval
 from foureyes_host.controls.workflows import NewWorkflow
 from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.people import load_people
@@ -23,6 +24,8 @@ _KINDS: dict[str, type[Change]] = {
     "rules": NewRules,
     "workflow": NewWorkflow,
     "override": Override,
+    "schedule": NewSchedule,
+    "unschedule": ScheduleRemoval,
 }
 
 

@@ -17,6 +17,7 @@ from foureyes.client import decode, transfer
 from foureyes.client.administration import Administration
 from foureyes.client.connection import Connection
 from foureyes.client.operations import Operations
+from foureyes.client.schedules import Schedules
 from foureyes.client.search import Search
 from foureyes.client.submitter import Submitter
 from foureyes.client.values import Change, Gate, Request, Run
@@ -56,7 +57,7 @@ class RunHandle:
         return await self.client.wait(self.run_id)
 
 
-class Client(Search, Operations, Administration):
+class Client(Search, Operations, Administration, Schedules):
     """Talks to a host as the holder of a key.
 
     `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN (or FOUREYES_TOKEN_FILE), and

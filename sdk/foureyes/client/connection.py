@@ -19,6 +19,7 @@ from foureyes_protos import (
     overview_pb2_grpc,
     records_pb2_grpc,
     runs_pb2_grpc,
+    schedules_pb2_grpc,
     steps_pb2_grpc,
 )
 
@@ -106,6 +107,10 @@ class Connection:
     @cached_property
     def subscriptions(self) -> "admin_pb2_grpc.SubscriptionsAsyncStub":
         return admin_pb2_grpc.SubscriptionsStub(self.channel)
+
+    @cached_property
+    def schedules(self) -> "schedules_pb2_grpc.SchedulesAsyncStub":
+        return schedules_pb2_grpc.SchedulesStub(self.channel)
 
     async def call(
         self, method: Callable[..., Awaitable[_Response]], request: Any, *, idempotent: bool = True

@@ -59,6 +59,8 @@ class Authority:
             case EventType.RULES_SET:
                 self._limits.append((at, data["rules"]["limits"]))
                 _check_seconded(record)
+            case EventType.SCHEDULE_SET | EventType.SCHEDULE_REMOVED:
+                _check_seconded(record)
             case EventType.HALT_SET | EventType.HALT_LIFTED:
                 scope, halted = {(data["workflow"], data["skill"])}, self._halted(len(self._switches))
                 self._switches.append(

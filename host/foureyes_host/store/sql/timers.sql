@@ -7,7 +7,7 @@
     SELECT 'message', tenant, id FROM deliveries
     WHERE expires_at <= (SELECT clock_timestamp() + $1::interval) ORDER BY expires_at LIMIT $2
 ) UNION ALL (
-    SELECT 'timer', tenant, id FROM timers
+    SELECT CASE WHEN starts_with(id, 'schedule/') THEN 'schedule' ELSE 'timer' END, tenant, id FROM timers
     WHERE due_at <= (SELECT clock_timestamp() + $1::interval) ORDER BY due_at LIMIT $2
 );
 
