@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from functools import cache
+from heapq import merge
+from itertools import takewhile
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
@@ -13,6 +15,8 @@ from foureyes import limits
 from foureyes.errors import InvalidInput
 
 _YEARS = range(1980, 3000)
+_MOST_SHIFT = timedelta(hours=3)
+"""By which any zone sets its clocks back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,18 +43,32 @@ class Cron:
     def after(self, moment: datetime) -> Iterator[datetime]:
         """In UTC, since Python compares two times of one zone by their clocks' faces."""
         _check_year(moment)
+        zone, moment = _zone(self.zone), moment.astimezone(UTC)
+        if any(it.startswith("*") for it in self.expression.split()[:2]):
+            times: Iterator[datetime] = merge(*(self._shown(moment, zone, fold) for fold in (0, 1)))
+        else:  # cronsim gives such a time once, whether the clocks repeat it or pass over it
+            times = (it.astimezone(UTC) for it in self._matches(moment.astimezone(zone)))
+        for time in takewhile(lambda it: it.year in _YEARS, times):
+            if time > moment:  # from within an hour that is repeated, cronsim gives times of its first pass
+                yield (moment := time)
+
+    def _shown(self, moment: datetime, zone: ZoneInfo, fold: int) -> Iterator[datetime]:
+        """When the clocks show a match. cronsim's own way misses some where they move by half an hour."""
+        # If they are about to go back, they will show again what they showed a while ago.
+        now, soon = (it.astimezone(zone).replace(tzinfo=None) for it in (moment, moment + _MOST_SHIFT))
+        start = min(now, soon - _MOST_SHIFT)
+        for face in takewhile(lambda it: it.year <= _YEARS.stop, self._matches(start)):
+            time = face.replace(tzinfo=zone, fold=fold).astimezone(UTC)
+            if time.astimezone(zone).replace(tzinfo=None) == face:
+                yield time
+
+    def _matches(self, start: datetime) -> Iterator[datetime]:
         try:
-            times = CronSim(self.expression, moment.astimezone(_zone(self.zone)))
+            return CronSim(self.expression, start)
         except CronSimError as error:
             raise InvalidInput(
                 f"The cron expression {self.expression!r} can never fire: {str(error).lower()}."
             ) from None
-        for time in (it.astimezone(UTC) for it in times):
-            if time.year not in _YEARS:
-                return
-            # From within an hour that the clocks repeat, cronsim gives times of its first pass.
-            if time > moment:
-                yield (moment := time)
 
     def since(self, moment: datetime) -> Iterator[datetime]:
         """With `moment` itself, if it is one."""

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from foureyes.evidence.findings import Breach
+from foureyes.evidence.schedules import Schedules
 from foureyes.records import HOST, EventType
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -31,6 +32,7 @@ class Authority:
         self._published: dict[str, datetime] = {}
         self._switches: list[tuple[datetime, frozenset[tuple[str | None, str | None]]]] = []
         """The scopes that are halted in each epoch, from the first on."""
+        self.schedules = Schedules()
 
     def add(self, record: Mapping[str, Any]) -> None:
         data, at = record["data"], datetime.fromisoformat(record["ts"])
@@ -60,7 +62,10 @@ class Authority:
                 self._limits.append((at, data["rules"]["limits"]))
                 _check_seconded(record)
             case EventType.SCHEDULE_SET | EventType.SCHEDULE_REMOVED:
+                self.schedules.add(record)
                 _check_seconded(record)
+            case EventType.SCHEDULE_PAUSED | EventType.SCHEDULE_RESUMED:
+                self.schedules.add(record)
             case EventType.HALT_SET | EventType.HALT_LIFTED:
                 scope, halted = {(data["workflow"], data["skill"])}, self._halted(len(self._switches))
                 self._switches.append(

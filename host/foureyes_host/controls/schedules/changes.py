@@ -55,6 +55,8 @@ class NewSchedule(Change):
         times.check(batch.now)
         if self.backfill_from:
             times.next_after(self.backfill_from)
+            if self.backfill_from > batch.now:
+                raise InvalidInput("The time to allow backfills from must be in the past.")
         graph = await current_graph(batch, self.tenant, terms.workflow)
         await check_owner(batch, self.tenant, terms.owner)
         request_for(self.tenant, terms, self._body, graph, times.next_after(batch.now))
@@ -96,7 +98,9 @@ class NewSchedule(Change):
         if old and (old.terms.workflow, old.terms.times) == (terms.workflow, terms.times):
             since, next_at = old.backfill_from, old.next_at
         agreed = consent.by, list(consent.seconded_by), batch.now, consent.run_id
-        new = Schedule(self.tenant, terms, input.digest, *agreed, self.backfill_from or since, next_at)
+        new = Schedule(
+            self.tenant, terms, input.digest, *agreed, min(self.backfill_from or since, next_at), next_at
+        )
         if old:
             new.last_run, new.pauses, new.skipped = old.last_run, old.pauses, old.skipped
         await put_schedule(batch.db, new)

@@ -14,8 +14,8 @@ from foureyes_host.controls.schedules.starting import check_owner, start_runs, w
 from foureyes_host.store.ledger import Unreadable
 from foureyes_host.store.schedules import Schedule, Skipped, find_schedule, put_schedule
 
-_AT_A_TIME = 5_000
-"""Of the times that have passed, so that a long outage does not make one long commit."""
+_AT_A_TIME, _ENOUGH = 5_000, 1_000
+"""Times that have passed, of one schedule and in one batch. A long outage must not make a long commit."""
 _LISTED = 10
 
 
@@ -31,6 +31,8 @@ class FireSchedule(Command[None]):
         wants.chain("access", self.tenant)
 
     async def apply(self, batch: Batch) -> None:
+        if _has_skipped(batch) >= _ENOUGH:  # its timer stays due, for a later batch
+            return
         schedule = await find_schedule(batch.db, self.tenant, self.id.rpartition("/")[2])
         if schedule is None or schedule.next_at > batch.now:  # a removal or another host came first
             return
@@ -48,6 +50,11 @@ class FireSchedule(Command[None]):
             if reason:
                 _skip(batch, schedule, reason, [latest])
         await put_schedule(batch.db, schedule)
+
+
+def _has_skipped(batch: Batch) -> int:
+    skips = (it for _, it in batch.ledger.entries if it.event_type == EventType.SCHEDULE_SKIPPED)
+    return sum(it.data["times"] for it in skips)
 
 
 async def _start(batch: Batch, schedule: Schedule, time: datetime) -> str | None:
