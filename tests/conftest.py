@@ -21,7 +21,9 @@ from tests.support.system import System
 from tests.support.warm_connections import WarmConnections
 
 # Here, as tests in several folders import them.
-pytest.register_assert_rewrite("tests.e2e.evidence", "tests.e2e.rig", "tests.runtime.agents")
+pytest.register_assert_rewrite(
+    "tests.cases.office", "tests.e2e.evidence", "tests.e2e.rig", "tests.runtime.agents"
+)
 
 # Otherwise every run would rewrite each test module's assertions, and every child compile its imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -18,7 +18,17 @@ from foureyes_local.postgres import PrivatePostgres
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted((ROOT / "docs").glob("*.md"))
-RUNNABLE = ["actions", "autogen", "agentchat", "testing", "reconcile", "graphs", "yaml", "controls"]
+RUNNABLE = [
+    "schedules",
+    "actions",
+    "autogen",
+    "agentchat",
+    "testing",
+    "reconcile",
+    "graphs",
+    "yaml",
+    "controls",
+]
 
 
 def follow(page, folder):

@@ -25,6 +25,10 @@ def headline(gate: Gate) -> str:
             return f"Erase the business data of {counted(len(runs), 'run')}"
         case {"change": "release"}:
             return "Release a legal hold"
+        case {"change": "schedule", "name": name, "workflow": workflow, "replaces": old}:
+            return f"{'Replace' if old else 'Set'} the schedule {name}, which starts {workflow}"
+        case {"change": "unschedule", "name": name}:
+            return f"Remove the schedule {name}"
         case {"rolls_back": _, "workflow": name}:
             return f"Undo what a run of {name} did"
     return gist(gate.request) or gate.workflow

@@ -59,6 +59,9 @@ RULES: dict[str, frozenset[str]] = {
     "ListGates": _FOLLOW,
     "ListInbox": _FOLLOW,
     "Vote": PEOPLE,  # the engine then refuses all but the gate's checkers, in the run's own records
+    "SendEvent": _SUBMIT,
+    "ListForms": _READ,
+    "FillForm": frozenset(["maker", "checker", "operator"]),
     "ListDeadLetters": frozenset(["operator", "auditor"]),
     "ListWorkers": frozenset(["operator", "auditor"]),
     "ListBacklogs": frozenset(["operator", "auditor"]),
@@ -139,6 +142,11 @@ class Caller:
     def key(self) -> str:
         """Whose share of the host it uses. A person who has signed in has no key but their name."""
         return self.key_id or self.principal
+
+    @property
+    def authors(self) -> list[str]:
+        """Who has a hand in what it gives a run."""
+        return [self.principal, *filter(None, [self.sponsor])]
 
     def grant_in(self, tenant: str) -> Grant:
         return self.grants.get(tenant) or Grant(self.roles, self.groups)

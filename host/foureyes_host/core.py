@@ -31,6 +31,7 @@ from foureyes_host.queue.reports import ExpireLease
 from foureyes_host.queue.roster import Roster
 from foureyes_host.queue.timers import Timers
 from foureyes_host.runs import steps  # noqa: F401  (it adds its kind of delivery to the queue)
+from foureyes_host.runs.events import KEPT, DropEvent
 from foureyes_host.runs.timers import FireTimer
 from foureyes_host.settings import HostSettings
 from foureyes_host.store.catalog import Catalog
@@ -200,11 +201,13 @@ class Core:
         self.hand_out()
 
     async def forget(self) -> None:
-        """Delete what is kept only for a day."""
+        """Delete what is kept only for a time."""
         async with self.database.transaction() as db:
             await db.execute("forget_sends", self.database.clock_offset)
             unused = await db.fetch("unused_files", self.database.clock_offset)
             await db.execute("delete_files", [row["id"] for row in unused])
+        old = await self.database.fetch("old_events", self.database.clock_offset - KEPT)
+        await asyncio.gather(*(self.commits.submit(DropEvent(*it)) for it in old))
 
     async def _read_runs(self, watched: Mapping[str, Collection[Watch]]) -> list[Seen]:
         seen = [min(it.seen for it in watches) for watches in watched.values()]

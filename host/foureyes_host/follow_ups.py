@@ -9,12 +9,14 @@ from foureyes.engine.state import Assignment
 from foureyes.errors import FoureyesError, Stale
 from foureyes.records import HOST
 from foureyes.workflow.definition import EffectNode
-from foureyes_host.commit.batch import Batch, FailedRun, FollowUp, HostStep
+from foureyes_host.commit.batch import Batch, FailedRun, FollowUp, HostStep, KinNews, Referred
 from foureyes_host.controls.applying import apply_change
 from foureyes_host.controls.planning.skills import check_plan, start_plan
 from foureyes_host.queue.kind import Fault
 from foureyes_host.queue.values import Outcome
 from foureyes_host.runs.advance import advance
+from foureyes_host.runs.children import tell_kin
+from foureyes_host.runs.events import claim_kept
 from foureyes_host.runs.outcomes import complete
 from foureyes_host.runs.rollback import roll_back_failure
 from foureyes_host.store.live_run import LiveRun
@@ -29,6 +31,10 @@ async def follow_up(batch: Batch, it: FollowUp) -> None:
     match it:
         case FailedRun(run):
             await roll_back_failure(batch, run)
+        case Referred(run, tags):
+            await claim_kept(batch, run, tags)
+        case KinNews(run, entry):
+            await tell_kin(batch, run, entry)
         case HostStep(run, assignment):
             # Otherwise a later command has withdrawn it.
             if run.steps[run.state.key_of(assignment.id.name)].state == "queued":

@@ -69,6 +69,8 @@ class Run(google.protobuf.message.Message):
     UNCHANGED_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
     IS_ALTERED_FIELD_NUMBER: builtins.int
+    WAITS_FIELD_NUMBER: builtins.int
+    PARENT_FIELD_NUMBER: builtins.int
     run_id: builtins.str
     tenant: builtins.str
     workflow: builtins.str
@@ -96,6 +98,8 @@ class Run(google.protobuf.message.Message):
     """From PauseRun, ResumeRun and Vote: why the call changed nothing. Empty if it changed something."""
     is_altered: builtins.bool
     """The input or the output is withheld, as it was altered or removed in the database. GetRun only."""
+    parent: builtins.str
+    """For a child run, the id of the step that started it. GetRun only."""
     @property
     def steps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Step]: ...
     @property
@@ -109,6 +113,10 @@ class Run(google.protobuf.message.Message):
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Where the deployed code cannot finish the run, each in a sentence. GetRun only."""
+
+    @property
+    def waits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___RunWait]:
+        """The first 100 things that it is waiting for. GetRun and ListRuns only."""
 
     def __init__(
         self,
@@ -136,10 +144,42 @@ class Run(google.protobuf.message.Message):
         unchanged: builtins.str = ...,
         warnings: collections.abc.Iterable[builtins.str] | None = ...,
         is_altered: builtins.bool = ...,
+        waits: collections.abc.Iterable[Global___RunWait] | None = ...,
+        parent: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "detail", b"detail", "finished_at", b"finished_at", "input", b"input", "is_altered", b"is_altered", "is_erased", b"is_erased", "is_masked", b"is_masked", "key", b"key", "output", b"output", "output_omitted", b"output_omitted", "pauses", b"pauses", "requester", b"requester", "responsible", b"responsible", "run_id", b"run_id", "seq", b"seq", "state", b"state", "steps", b"steps", "stop_reason", b"stop_reason", "tenant", b"tenant", "unchanged", b"unchanged", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "detail", b"detail", "finished_at", b"finished_at", "input", b"input", "is_altered", b"is_altered", "is_erased", b"is_erased", "is_masked", b"is_masked", "key", b"key", "output", b"output", "output_omitted", b"output_omitted", "parent", b"parent", "pauses", b"pauses", "requester", b"requester", "responsible", b"responsible", "run_id", b"run_id", "seq", b"seq", "state", b"state", "steps", b"steps", "stop_reason", b"stop_reason", "tenant", b"tenant", "unchanged", b"unchanged", "version", b"version", "waits", b"waits", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
 
 Global___Run: typing_extensions.TypeAlias = Run
+
+@typing.final
+class RunWait(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STEP_ID_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    AWAITED_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
+    CHILD_RUN_ID_FIELD_NUMBER: builtins.int
+    step_id: builtins.str
+    kind: builtins.str
+    """gate, event, form, timer or run."""
+    awaited: builtins.str
+    """The gate's or the form's group or person, the event's name, or the child's workflow."""
+    until: builtins.str
+    """When it fires or expires. Empty if it never does."""
+    child_run_id: builtins.str
+    def __init__(
+        self,
+        *,
+        step_id: builtins.str = ...,
+        kind: builtins.str = ...,
+        awaited: builtins.str = ...,
+        until: builtins.str = ...,
+        child_run_id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["awaited", b"awaited", "child_run_id", b"child_run_id", "kind", b"kind", "step_id", b"step_id", "until", b"until"]) -> None: ...
+
+Global___RunWait: typing_extensions.TypeAlias = RunWait
 
 @typing.final
 class Pause(google.protobuf.message.Message):
@@ -180,17 +220,20 @@ class Step(google.protobuf.message.Message):
     ROLE_FIELD_NUMBER: builtins.int
     PARENT_FIELD_NUMBER: builtins.int
     ASKED_BY_FIELD_NUMBER: builtins.int
+    CHILD_RUN_ID_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     round: builtins.int
     state: builtins.str
     attempts: builtins.int
     role: builtins.str
-    """Empty for a gate."""
+    """Empty for a gate or a wait."""
     parent: builtins.str
     """The id of the step that spawned it."""
     asked_by: builtins.str
-    """For an action's gate or effect, the id of the step that asked."""
+    """For an action's gate or effect, or a wait, the id of the step that asked."""
+    child_run_id: builtins.str
+    """The run that it has started."""
     def __init__(
         self,
         *,
@@ -202,8 +245,9 @@ class Step(google.protobuf.message.Message):
         role: builtins.str = ...,
         parent: builtins.str = ...,
         asked_by: builtins.str = ...,
+        child_run_id: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["asked_by", b"asked_by", "attempts", b"attempts", "id", b"id", "name", b"name", "parent", b"parent", "role", b"role", "round", b"round", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["asked_by", b"asked_by", "attempts", b"attempts", "child_run_id", b"child_run_id", "id", b"id", "name", b"name", "parent", b"parent", "role", b"role", "round", b"round", "state", b"state"]) -> None: ...
 
 Global___Step: typing_extensions.TypeAlias = Step
 
@@ -584,6 +628,11 @@ class Gate(google.protobuf.message.Message):
     IS_CONVERSATION_CUT_FIELD_NUMBER: builtins.int
     REPEATS_FIELD_NUMBER: builtins.int
     REPEATED_FIELD_NUMBER: builtins.int
+    EFFECTS_FIELD_NUMBER: builtins.int
+    UNDO_ON_FAILURE_FIELD_NUMBER: builtins.int
+    MAY_LOWER_FIELD_NUMBER: builtins.int
+    AMENDED_BY_FIELD_NUMBER: builtins.int
+    ORIGINAL_FIELD_NUMBER: builtins.int
     gate_id: builtins.str
     run_id: builtins.str
     tenant: builtins.str
@@ -621,6 +670,11 @@ class Gate(google.protobuf.message.Message):
     """The conversation lacks its start or a large payload."""
     repeats: builtins.str
     """The id of the same effect, if an earlier round has applied it, and that action's part of its conversation."""
+    undo_on_failure: builtins.bool
+    """If one of those fails for good, the earlier ones are undone with no new vote."""
+    amended_by: builtins.str
+    """If an approver has changed the plan: who last did, and the plan as it first was."""
+    original: builtins.bytes
     @property
     def approvers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Who has approved so far."""
@@ -639,6 +693,14 @@ class Gate(google.protobuf.message.Message):
 
     @property
     def repeated(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[foureyes_protos.records_pb2.Record]: ...
+    @property
+    def effects(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The skills of the effects that this approval lets run, in order."""
+
+    @property
+    def may_lower(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The amounts that an approver may lower, as paths within the subject."""
+
     def __init__(
         self,
         *,
@@ -671,10 +733,212 @@ class Gate(google.protobuf.message.Message):
         is_conversation_cut: builtins.bool = ...,
         repeats: builtins.str = ...,
         repeated: collections.abc.Iterable[foureyes_protos.records_pb2.Record] | None = ...,
+        effects: collections.abc.Iterable[builtins.str] | None = ...,
+        undo_on_failure: builtins.bool = ...,
+        may_lower: collections.abc.Iterable[builtins.str] | None = ...,
+        amended_by: builtins.str = ...,
+        original: builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "approvers", b"approvers", "asked_by", b"asked_by", "conversation", b"conversation", "digest", b"digest", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_conversation_cut", b"is_conversation_cut", "is_masked", b"is_masked", "may_reject", b"may_reject", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "quorum", b"quorum", "repeated", b"repeated", "repeats", b"repeats", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "amended_by", b"amended_by", "approvers", b"approvers", "asked_by", b"asked_by", "conversation", b"conversation", "digest", b"digest", "effects", b"effects", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_conversation_cut", b"is_conversation_cut", "is_masked", b"is_masked", "may_lower", b"may_lower", "may_reject", b"may_reject", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "original", b"original", "quorum", b"quorum", "repeated", b"repeated", "repeats", b"repeats", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "undo_on_failure", b"undo_on_failure", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
 
 Global___Gate: typing_extensions.TypeAlias = Gate
+
+@typing.final
+class SendEventRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    EVENT_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    REFERENCE_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    event: builtins.str
+    run_id: builtins.str
+    """One of these two. A reference is NAME=VALUE."""
+    reference: builtins.str
+    input: builtins.bytes
+    key: builtins.str
+    """The same event, sent again with this key to the same run or reference, has no effect."""
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        event: builtins.str = ...,
+        run_id: builtins.str = ...,
+        reference: builtins.str = ...,
+        input: builtins.bytes = ...,
+        key: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["event", b"event", "input", b"input", "key", b"key", "reference", b"reference", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+
+Global___SendEventRequest: typing_extensions.TypeAlias = SendEventRequest
+
+@typing.final
+class EventReceipt(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OUTCOME_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    IS_REPEAT_FIELD_NUMBER: builtins.int
+    outcome: builtins.str
+    """delivered: the run has it, and uses it at its wait. late: the run will wait for it no more.
+    kept: no run has that reference yet.
+    """
+    run_id: builtins.str
+    is_repeat: builtins.bool
+    """It had been sent before with this key."""
+    def __init__(
+        self,
+        *,
+        outcome: builtins.str = ...,
+        run_id: builtins.str = ...,
+        is_repeat: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["is_repeat", b"is_repeat", "outcome", b"outcome", "run_id", b"run_id"]) -> None: ...
+
+Global___EventReceipt: typing_extensions.TypeAlias = EventReceipt
+
+@typing.final
+class OpenForm(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FORM_ID_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    TENANT_FIELD_NUMBER: builtins.int
+    WORKFLOW_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    REQUESTER_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    PROMPT_FIELD_NUMBER: builtins.int
+    SCHEMA_FIELD_NUMBER: builtins.int
+    REQUEST_FIELD_NUMBER: builtins.int
+    SUBJECT_FIELD_NUMBER: builtins.int
+    GROUP_FIELD_NUMBER: builtins.int
+    PERSON_FIELD_NUMBER: builtins.int
+    OPENED_AT_FIELD_NUMBER: builtins.int
+    EXPIRES_AT_FIELD_NUMBER: builtins.int
+    OBJECTION_FIELD_NUMBER: builtins.int
+    IS_MASKED_FIELD_NUMBER: builtins.int
+    IS_ALTERED_FIELD_NUMBER: builtins.int
+    form_id: builtins.str
+    run_id: builtins.str
+    tenant: builtins.str
+    workflow: builtins.str
+    version: builtins.str
+    requester: builtins.str
+    name: builtins.str
+    prompt: builtins.str
+    """What is asked."""
+    schema: builtins.bytes
+    """The JSON Schema of an answer."""
+    request: builtins.bytes
+    """The run's input, and what else the form shows."""
+    subject: builtins.bytes
+    group: builtins.str
+    """Whom it is for: one of these two."""
+    person: builtins.str
+    opened_at: builtins.str
+    expires_at: builtins.str
+    objection: builtins.str
+    """Why the caller may not fill it in. Empty if it may."""
+    is_masked: builtins.bool
+    is_altered: builtins.bool
+    """The subject or the request is withheld, as it was altered or removed in the database."""
+    def __init__(
+        self,
+        *,
+        form_id: builtins.str = ...,
+        run_id: builtins.str = ...,
+        tenant: builtins.str = ...,
+        workflow: builtins.str = ...,
+        version: builtins.str = ...,
+        requester: builtins.str = ...,
+        name: builtins.str = ...,
+        prompt: builtins.str = ...,
+        schema: builtins.bytes = ...,
+        request: builtins.bytes = ...,
+        subject: builtins.bytes = ...,
+        group: builtins.str = ...,
+        person: builtins.str = ...,
+        opened_at: builtins.str = ...,
+        expires_at: builtins.str = ...,
+        objection: builtins.str = ...,
+        is_masked: builtins.bool = ...,
+        is_altered: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["expires_at", b"expires_at", "form_id", b"form_id", "group", b"group", "is_altered", b"is_altered", "is_masked", b"is_masked", "name", b"name", "objection", b"objection", "opened_at", b"opened_at", "person", b"person", "prompt", b"prompt", "request", b"request", "requester", b"requester", "run_id", b"run_id", "schema", b"schema", "subject", b"subject", "tenant", b"tenant", "version", b"version", "workflow", b"workflow"]) -> None: ...
+
+Global___OpenForm: typing_extensions.TypeAlias = OpenForm
+
+@typing.final
+class ListFormsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    AFTER_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    MINE_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    after: builtins.str
+    run_id: builtins.str
+    page_size: builtins.int
+    mine: builtins.bool
+    """Only those that the caller may fill in."""
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        after: builtins.str = ...,
+        run_id: builtins.str = ...,
+        page_size: builtins.int = ...,
+        mine: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "mine", b"mine", "page_size", b"page_size", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+
+Global___ListFormsRequest: typing_extensions.TypeAlias = ListFormsRequest
+
+@typing.final
+class ListFormsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FORMS_FIELD_NUMBER: builtins.int
+    NEXT_FIELD_NUMBER: builtins.int
+    next: builtins.str
+    @property
+    def forms(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___OpenForm]: ...
+    def __init__(
+        self,
+        *,
+        forms: collections.abc.Iterable[Global___OpenForm] | None = ...,
+        next: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["forms", b"forms", "next", b"next"]) -> None: ...
+
+Global___ListFormsResponse: typing_extensions.TypeAlias = ListFormsResponse
+
+@typing.final
+class FillFormRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    FORM_ID_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    form_id: builtins.str
+    input: builtins.bytes
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        form_id: builtins.str = ...,
+        input: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["form_id", b"form_id", "input", b"input", "tenant", b"tenant"]) -> None: ...
+
+Global___FillFormRequest: typing_extensions.TypeAlias = FillFormRequest
 
 @typing.final
 class ListGatesRequest(google.protobuf.message.Message):
@@ -750,7 +1014,7 @@ Global___ListGatesResponse: typing_extensions.TypeAlias = ListGatesResponse
 
 @typing.final
 class VoteRequest(google.protobuf.message.Message):
-    """The voter is whoever holds the key. There is no field to say otherwise, nor one to alter the plan."""
+    """The voter is whoever holds the key. There is no field to say otherwise."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -759,12 +1023,17 @@ class VoteRequest(google.protobuf.message.Message):
     DIGEST_FIELD_NUMBER: builtins.int
     CHOICE_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
+    AMEND_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     gate_id: builtins.str
     digest: builtins.str
     choice: builtins.str
     """approve, reject or request_changes."""
     reason: builtins.str
+    amend: builtins.bytes
+    """With approve: fields of the plan to replace. Unless that only lowers amounts that the gate names, it
+    approves nothing: the voter becomes an author, and the new plan is reviewed and approved afresh.
+    """
     def __init__(
         self,
         *,
@@ -773,8 +1042,9 @@ class VoteRequest(google.protobuf.message.Message):
         digest: builtins.str = ...,
         choice: builtins.str = ...,
         reason: builtins.str = ...,
+        amend: builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["choice", b"choice", "digest", b"digest", "gate_id", b"gate_id", "reason", b"reason", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["amend", b"amend", "choice", b"choice", "digest", b"digest", "gate_id", b"gate_id", "reason", b"reason", "tenant", b"tenant"]) -> None: ...
 
 Global___VoteRequest: typing_extensions.TypeAlias = VoteRequest
 

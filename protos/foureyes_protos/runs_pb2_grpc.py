@@ -609,6 +609,166 @@ class Gates(object):
             _registered_method=True)
 
 
+class WaitsStub(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.SendEvent = channel.unary_unary(
+                '/foureyes.v1.Waits/SendEvent',
+                request_serializer=foureyes__protos_dot_runs__pb2.SendEventRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.EventReceipt.FromString,
+                _registered_method=True)
+        self.ListForms = channel.unary_unary(
+                '/foureyes.v1.Waits/ListForms',
+                request_serializer=foureyes__protos_dot_runs__pb2.ListFormsRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.ListFormsResponse.FromString,
+                _registered_method=True)
+        self.FillForm = channel.unary_unary(
+                '/foureyes.v1.Waits/FillForm',
+                request_serializer=foureyes__protos_dot_runs__pb2.FillFormRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.Run.FromString,
+                _registered_method=True)
+
+
+class WaitsServicer(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def SendEvent(self, request, context):
+        """Gives a run an event. One for a reference that has no run yet is kept for 30 days.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListForms(self, request, context):
+        """The open forms, oldest run first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FillForm(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_WaitsServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'SendEvent': grpc.unary_unary_rpc_method_handler(
+                    servicer.SendEvent,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.SendEventRequest.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.EventReceipt.SerializeToString,
+            ),
+            'ListForms': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListForms,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.ListFormsRequest.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.ListFormsResponse.SerializeToString,
+            ),
+            'FillForm': grpc.unary_unary_rpc_method_handler(
+                    servicer.FillForm,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.FillFormRequest.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.Run.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'foureyes.v1.Waits', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('foureyes.v1.Waits', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Waits(object):
+    """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def SendEvent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Waits/SendEvent',
+            foureyes__protos_dot_runs__pb2.SendEventRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.EventReceipt.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListForms(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Waits/ListForms',
+            foureyes__protos_dot_runs__pb2.ListFormsRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.ListFormsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FillForm(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Waits/FillForm',
+            foureyes__protos_dot_runs__pb2.FillFormRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.Run.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
 class DeadLettersStub(object):
     """Missing associated documentation comment in .proto file."""
 

@@ -523,6 +523,136 @@ class GatesServicer(metaclass=abc.ABCMeta):
 
 def add_GatesServicer_to_server(servicer: GatesServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
 
+_WaitsSendEventType = typing_extensions.TypeVar(
+    '_WaitsSendEventType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.SendEventRequest,
+        foureyes_protos.runs_pb2.EventReceipt,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.SendEventRequest,
+        foureyes_protos.runs_pb2.EventReceipt,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.SendEventRequest,
+        foureyes_protos.runs_pb2.EventReceipt,
+    ],
+)
+
+_WaitsListFormsType = typing_extensions.TypeVar(
+    '_WaitsListFormsType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListFormsRequest,
+        foureyes_protos.runs_pb2.ListFormsResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListFormsRequest,
+        foureyes_protos.runs_pb2.ListFormsResponse,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListFormsRequest,
+        foureyes_protos.runs_pb2.ListFormsResponse,
+    ],
+)
+
+_WaitsFillFormType = typing_extensions.TypeVar(
+    '_WaitsFillFormType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.FillFormRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.FillFormRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.FillFormRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+)
+
+class WaitsStub(typing.Generic[_WaitsSendEventType, _WaitsListFormsType, _WaitsFillFormType]):
+    @typing.overload
+    def __init__(self: WaitsStub[
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.SendEventRequest,
+            foureyes_protos.runs_pb2.EventReceipt,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.ListFormsRequest,
+            foureyes_protos.runs_pb2.ListFormsResponse,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.FillFormRequest,
+            foureyes_protos.runs_pb2.Run,
+        ],
+    ], channel: grpc.Channel) -> None: ...
+
+    @typing.overload
+    def __init__(self: WaitsStub[
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.SendEventRequest,
+            foureyes_protos.runs_pb2.EventReceipt,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.ListFormsRequest,
+            foureyes_protos.runs_pb2.ListFormsResponse,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.FillFormRequest,
+            foureyes_protos.runs_pb2.Run,
+        ],
+    ], channel: grpc.aio.Channel) -> None: ...
+
+    SendEvent: _WaitsSendEventType
+    """Gives a run an event. One for a reference that has no run yet is kept for 30 days."""
+
+    ListForms: _WaitsListFormsType
+    """The open forms, oldest run first."""
+
+    FillForm: _WaitsFillFormType
+
+WaitsAsyncStub: typing_extensions.TypeAlias = WaitsStub[
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.SendEventRequest,
+        foureyes_protos.runs_pb2.EventReceipt,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ListFormsRequest,
+        foureyes_protos.runs_pb2.ListFormsResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.FillFormRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+]
+
+class WaitsServicer(metaclass=abc.ABCMeta):
+    @abc.abstractmethod
+    def SendEvent(
+        self,
+        request: foureyes_protos.runs_pb2.SendEventRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.EventReceipt, collections.abc.Awaitable[foureyes_protos.runs_pb2.EventReceipt]]:
+        """Gives a run an event. One for a reference that has no run yet is kept for 30 days."""
+
+    @abc.abstractmethod
+    def ListForms(
+        self,
+        request: foureyes_protos.runs_pb2.ListFormsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.ListFormsResponse, collections.abc.Awaitable[foureyes_protos.runs_pb2.ListFormsResponse]]:
+        """The open forms, oldest run first."""
+
+    @abc.abstractmethod
+    def FillForm(
+        self,
+        request: foureyes_protos.runs_pb2.FillFormRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.Run, collections.abc.Awaitable[foureyes_protos.runs_pb2.Run]]: ...
+
+def add_WaitsServicer_to_server(servicer: WaitsServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+
 _DeadLettersListDeadLettersType = typing_extensions.TypeVar(
     '_DeadLettersListDeadLettersType',
     grpc.UnaryUnaryMultiCallable[

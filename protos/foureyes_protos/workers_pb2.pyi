@@ -541,7 +541,7 @@ class Outcome(google.protobuf.message.Message):
 
     @typing.final
     class Ask(google.protobuf.message.Message):
-        """A request for one of the actions that the step's node lists."""
+        """A request for one of the actions or waits that the step's node lists."""
 
         DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

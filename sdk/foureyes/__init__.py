@@ -24,11 +24,14 @@ if TYPE_CHECKING:
     from foureyes.client.values import Request as Request
     from foureyes.client.values import Run as Run
     from foureyes.client.values import RunStep as RunStep
+    from foureyes.client.values import RunWait as RunWait
     from foureyes.client.values import StepDetail as StepDetail
     from foureyes.client.values import StepInput as StepInput
     from foureyes.client.values import StoredSubscription as StoredSubscription
     from foureyes.client.values import Turn as Turn
     from foureyes.client.values import Worker as Worker
+    from foureyes.client.waits import EventReceipt as EventReceipt
+    from foureyes.client.waits import OpenForm as OpenForm
     from foureyes.errors import ActionRefused as ActionRefused
     from foureyes.errors import Conflict as Conflict
     from foureyes.errors import FoureyesError as FoureyesError
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
     from foureyes.errors import StepFailed as StepFailed
     from foureyes.errors import Unauthenticated as Unauthenticated
     from foureyes.errors import Unavailable as Unavailable
+    from foureyes.errors import WaitFailed as WaitFailed
     from foureyes.evidence.explain import Sentence as Sentence
     from foureyes.evidence.findings import Finding as Finding
     from foureyes.evidence.findings import RunRow as RunRow
@@ -50,8 +54,10 @@ if TYPE_CHECKING:
     from foureyes.files import File as File
     from foureyes.money import Money as Money
     from foureyes.money import usd as usd
+    from foureyes.outputs import ChildResult as ChildResult
     from foureyes.outputs import Decision as Decision
     from foureyes.outputs import Feedback as Feedback
+    from foureyes.outputs import GateResult as GateResult
     from foureyes.outputs import Plan as Plan
     from foureyes.outputs import Review as Review
     from foureyes.outputs import Triage as Triage
@@ -64,13 +70,17 @@ if TYPE_CHECKING:
     from foureyes.workflow.actions import Tiers as Tiers
     from foureyes.workflow.app import App as App
     from foureyes.workflow.builder import Workflow as Workflow
-    from foureyes.workflow.definition import Bounds as Bounds
     from foureyes.workflow.definition import Definition as Definition
     from foureyes.workflow.definition import Escalation as Escalation
     from foureyes.workflow.definition import Quota as Quota
-    from foureyes.workflow.definition import Retry as Retry
     from foureyes.workflow.files import load_workflow as load_workflow
+    from foureyes.workflow.parts import Bounds as Bounds
+    from foureyes.workflow.parts import Retry as Retry
     from foureyes.workflow.refs import Ref as Ref
+    from foureyes.workflow.waits import ChildRun as ChildRun
+    from foureyes.workflow.waits import Event as Event
+    from foureyes.workflow.waits import Form as Form
+    from foureyes.workflow.waits import Timer as Timer
 else:
     from foureyes.lazy import exports as _exports
 
@@ -81,6 +91,7 @@ else:
             "client.blocking": ["BlockingClient"],
             "client.client": ["Client", "RunHandle"],
             "client.schedules": ["Schedule", "SkippedTimes"],
+            "client.waits": ["EventReceipt", "OpenForm"],
             "skills.context": ["StepContext", "Unresolved"],
             "errors": [
                 "ActionRefused",
@@ -95,6 +106,7 @@ else:
                 "StepFailed",
                 "Unauthenticated",
                 "Unavailable",
+                "WaitFailed",
             ],
             "evidence.explain": ["Sentence"],
             "evidence.findings": ["Finding", "RunRow", "Verdict"],
@@ -103,7 +115,7 @@ else:
             "files": ["File"],
             "privacy.masking": ["Sensitive"],
             "money": ["Money", "usd"],
-            "outputs": ["Decision", "Feedback", "Plan", "Review", "Triage"],
+            "outputs": ["ChildResult", "Decision", "Feedback", "GateResult", "Plan", "Review", "Triage"],
             "records": ["EventType", "Record"],
             "client.values": [
                 "Activity",
@@ -122,6 +134,7 @@ else:
                 "Request",
                 "Run",
                 "RunStep",
+                "RunWait",
                 "StepDetail",
                 "StepInput",
                 "Turn",
@@ -130,8 +143,10 @@ else:
             ],
             "workflow.actions": ["Action", "Tiers"],
             "workflow.builder": ["Workflow"],
-            "workflow.definition": ["Bounds", "Definition", "Escalation", "Quota", "Retry"],
+            "workflow.definition": ["Definition", "Escalation", "Quota"],
+            "workflow.parts": ["Bounds", "Retry"],
             "workflow.files": ["load_workflow"],
             "workflow.refs": ["Ref"],
+            "workflow.waits": ["ChildRun", "Event", "Form", "Timer"],
         },
     )

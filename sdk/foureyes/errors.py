@@ -122,6 +122,17 @@ class ActionRefused(FoureyesError):
         self.reason = reason
 
 
+class WaitFailed(StepFailed):
+    """An event or a form expired, or a child run failed. Unless it is caught, the step is a dead letter."""
+
+    def __init__(self, outcome: str, detail: str, result: object = None) -> None:
+        super().__init__(f"The wait ended as '{outcome}': {detail}.")
+        self.outcome = outcome
+        """expired or failed."""
+        self.result = result
+        """For a child run, its `run_id`, `stop_reason` and `output`, as JSON."""
+
+
 class RemoteError(FoureyesError):
     """An agent that was called raised an error, whose type and message this one carries."""
 

@@ -72,6 +72,18 @@ STEP_CONVERSATIONS = 16
 STEP_CONVERSATION_BYTES = 3 * PAYLOAD_BYTES
 """A model call is compared with the latest calls of so many of its step's conversations, and bytes."""
 
+KEPT_EVENTS = 100
+"""How many that no wait has taken yet one run may hold, or one reference that has no run."""
+KEPT_EVENT_DAYS = 30
+"""How long an event is kept for a run that has yet to start."""
+EVENT_WAITS = 1_000
+"""Of one run, at once."""
+REMINDERS = 100
+"""Of one wait."""
+CHILD_DEPTH = 8
+LISTED_WAITS = 100
+"""How many of the things that it waits for come with a run."""
+
 SCHEDULES = 200
 """Of one tenant."""
 SCHEDULE_INPUT_BYTES = 16 * 1024
@@ -90,7 +102,7 @@ ERASED_RUNS = 1_000
 CITATIONS = 200
 STEP_NOTES = 10_000
 OPEN_ACTIONS = 100
-"""Of one step. It asks for any more once those have been answered."""
+"""Of one step, with its waits. It asks for any more once those have been answered."""
 WORKFLOW_NODES = 500
 WORKFLOW_EDGES = 5_000
 WORKFLOW_LOOPS = 200

@@ -1,8 +1,10 @@
-"""What the reference roles produce. Subclass these to add a workflow's own fields."""
+"""What the reference roles produce, to subclass for a workflow's own fields, and what the host produces."""
 
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field
+
+_Output = TypeVar("_Output")
 
 
 class Decision(BaseModel):
@@ -39,3 +41,21 @@ class Feedback(BaseModel):
 
     reason: str = Field(validation_alias=AliasChoices("reason", "justification"))
     required_changes: list[str] = []
+
+
+class GateResult(BaseModel):
+    """What a later step or a condition sees of a gate."""
+
+    outcome: Literal["approved", "rejected", "expired"]
+    approvers: list[str]
+    reasons: list[str]
+    """Each voter's, in order. That of a rejection is the last."""
+
+
+class ChildResult(BaseModel, Generic[_Output]):
+    """How a child run ended."""
+
+    run_id: str | None
+    """`None` if it could not be started."""
+    stop_reason: str
+    output: _Output

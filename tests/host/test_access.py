@@ -95,7 +95,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
     catalogue = {"GetWorkflow", "ListVersions", "ListWorkflows", "ListSkills", "GetRules", "ListHalts"}
     follow = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "ReadDefinition"}
     follow |= {"GetStep", "ListInbox", "ReadConversation", "ListSchedules"}
-    read, submit = {*follow, "ReadFile"}, {"Submit", "Plan", "Upload"}
+    read, submit = {*follow, "ReadFile", "ListForms"}, {"Submit", "Plan", "Upload", "SendEvent"}
     queues = {"ListDeadLetters", "ListSubscriptions", "GetLog", "ListWorkers", "ListBacklogs", "GetActivity"}
     intervene = {
         "CancelRun",
@@ -116,9 +116,9 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
     holds = {"PlaceHold", "ListHolds"}
     work = {"Connect", "RenewLeases", "Upload", "ReadFile", "ReadHistory"}
     allowed = {
-        "acme/maker": {*read, *submit, "Vote"},
-        "acme/checker": {*read, *submit, "Vote"},
-        "acme/operator": {*read, *queues, *intervene, "Vote", "RemoveStoredSubscription"},
+        "acme/maker": {*read, *submit, "Vote", "FillForm"},
+        "acme/checker": {*read, *submit, "Vote", "FillForm"},
+        "acme/operator": {*read, *queues, *intervene, "Vote", "FillForm", "RemoveStoredSubscription"},
         "acme/auditor": {
             *read,
             *queues,

@@ -96,13 +96,14 @@ async def test_a_new_round_needs_new_votes_and_only_its_plan_runs(system, paymen
 
 
 async def test_the_voter_is_the_holder_of_the_key(system, payments):
-    """A5 and A7: a vote has no field for a name or a plan, and its reason is only text."""
+    """A5 and A7: a vote has no field for a name, and its reason is only text."""
     assert set(runs_pb2.VoteRequest.DESCRIPTOR.fields_by_name) == {
         "tenant",
         "gate_id",
         "digest",
         "choice",
         "reason",
+        "amend",
     }
     run = await submit(system, "500")
     reason = '", "principal": "acme/cfo", "amount": "500000'

@@ -23,6 +23,7 @@ MAY_PASS_OVER_ROWS = {
     "sends_by_age": "only what is due to be forgotten",
     "runs_by_tenant": "only for lists",
     "steps_pkey": "only for a join on spawned steps, or to cancel them, and within one run",
+    "publications_pkey": "one workflow's versions, and only to publish another",
     "rosters": "one row for each host and tenant",
     "records_pkey": "at most 63 blocks past the end of a range",
     "tenants": "one row a tenant",
@@ -108,4 +109,8 @@ async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database,
     assert {name for name, index in sifting if index == "records_pkey"} == {"read_blocks"}
     by_tag = {name for name, index in sifting if index in ("run_tags_pkey", "log_tags_pkey")}
     assert by_tag == {"search_runs", "search_tiles"}
-    assert {name for name, index in sifting if index == "steps_pkey"} == {"descendants", "open_children"}
+    assert {name for name, index in sifting if index == "steps_pkey"} == {
+        "descendants",
+        "open_children",
+        "waiting_steps",
+    }

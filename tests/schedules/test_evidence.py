@@ -5,8 +5,6 @@ from datetime import UTC, datetime
 import pytest
 
 from foureyes import verify
-from foureyes.evidence.authority import Authority
-from foureyes.evidence.findings import Breach
 from tests.support.bundles import forged
 from tests.support.payments import one_step
 
@@ -73,18 +71,14 @@ async def test_scheduled_runs_verify_and_replay_and_a_change_made_alone_does_not
         assert failures(office, history, alone) == [("controls", "four_eyes")]
 
 
-async def test_a_run_that_its_schedule_could_not_have_started_is_a_breach(office, history):
-    def check(records):
-        authority = Authority()
-        for it in records:
-            if it["chain"] == "controls/acme":
-                authority.add(it)
-        for it in records:
-            if it["event_type"] == "run.submitted":
-                authority.schedules.check_run(it)
+async def test_a_run_that_its_schedule_could_not_have_started_does_not_verify(office, history):
+    found = {name: failures(office, history, change) for name, change in FORGED_RUNS.items()}
+    assert found == {name: [("controls", "schedule")] for name in FORGED_RUNS}
 
-    log = await office.system.log()
-    check([dict(it.fields) for it in log])
-    for change in FORGED_RUNS.values():
-        with pytest.raises(Breach, match="schedule"):
-            check(change([dict(it.fields) for it in log]))
+
+async def test_one_run_is_explained_and_verified_with_its_schedule(office, history):
+    auditor, [_, run] = await office.system.client("acme/auditor"), await office.runs()
+    told = " ".join(it.text for it in await auditor.explain(run.run_id))
+    assert "It came from the schedule 'nightly', for 2027-03-03T02:30:00Z." in told
+    await auditor.export(path := history.with_name("one.zip"), run_id=run.run_id)
+    assert failures(office, path) == []

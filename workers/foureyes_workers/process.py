@@ -116,7 +116,7 @@ def _advertise(skill: Skill) -> workers_pb2.Skill:
         prompt=skill.prompt,
         tools=skill.tool_names,
         is_effect=isinstance(skill, Effect),
-        spawns=bool(skill.spawns),
+        spawns=bool(skill.spawns or skill.waits),  # a plan has the nodes for neither
         decides=skill.decides,
         undo=isinstance(skill, Effect) and skill.undo is not None,
         actions=[to_json(it._advertised()) for it in skill.actions if isinstance(it, Action)],

@@ -15,7 +15,7 @@ from foureyes.skills.citable import Citable
 from foureyes.skills.context import StepContext
 from foureyes.skills.functions import AgentSkill
 from foureyes.skills.step import Step
-from foureyes.workflow.definition import REQUEST
+from foureyes.workflow.parts import REQUEST
 from foureyes_agents.agentchat.conversation import Conversation, Stream
 from foureyes_agents.models.parsing import complaint, parse
 from foureyes_agents.models.prompts import citation_rule, policy_block

@@ -9,7 +9,7 @@ from autogen_agentchat.messages import BaseAgentEvent, BaseChatMessage, MessageF
 from foureyes.client.client import RunHandle
 from foureyes.ids import StepId
 from foureyes.records import HOST, EventType, Record
-from foureyes.workflow.definition import REQUEST
+from foureyes.workflow.parts import REQUEST
 from foureyes_agents.agentchat.graphflow.turn import GraphFlowTurn
 from foureyes_agents.agentchat.skill import as_message
 

@@ -78,6 +78,13 @@ class Account:
                 facts["applied_by"] = next(reversed(self._appliers.values()), None)
             case EventType.GATE_OPENED if "asked_by" not in data:
                 self._votes = [vote for vote in self._votes if _node(vote["gate"]) != _node(data["gate"])]
+            case EventType.GATE_AMENDED:
+                self._votes = [vote for vote in self._votes if vote["gate"] != data["gate"]]
+                facts["amended_by"] = who
+                if action := self._by_step.get(data["gate"]):
+                    action["digest"] = record.fields["payload_digest"]
+                else:
+                    facts["plan"] = record.payload
             case EventType.VOTE_CAST:
                 self._votes.append(
                     {"gate": data["gate"], "by": who, "choice": data["choice"], **(record.payload or {})}

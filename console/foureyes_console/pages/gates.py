@@ -11,7 +11,7 @@ from foureyes.errors import FoureyesError, NotFound
 from foureyes.ids import StepId
 from foureyes.records import CHANGE, HOST_WORKFLOWS, ROLLBACK, EventType, Record
 from foureyes.skills.citations import clause_texts
-from foureyes.workflow.definition import REQUEST
+from foureyes.workflow.parts import REQUEST
 from foureyes_console.differences import Line, brief, differences
 from foureyes_console.visit import Visit, action, page
 

@@ -84,7 +84,9 @@ def _hide(message: Carrier, shown: dict[str, bytes | str]) -> None:
         setattr(message, field, value)
     if isinstance(message, records_pb2.Record):
         message.salt = b""  # with it, a guess at what is hidden could be confirmed
-    if isinstance(message, records_pb2.Record | runs_pb2.Run | runs_pb2.Gate | steps_pb2.StepInput):
+    if isinstance(
+        message, records_pb2.Record | runs_pb2.Run | runs_pb2.Gate | runs_pb2.OpenForm | steps_pb2.StepInput
+    ):
         message.is_masked = True
 
 
@@ -92,7 +94,7 @@ async def _names(core: Core, exposures: Sequence[Exposure]) -> dict[str, Names]:
     """By run. One whose definition cannot be read is left out."""
     names: dict[str, Names] = {"": frozenset()}
     for it in exposures:
-        if isinstance(it.message, runs_pb2.Run | runs_pb2.Gate) and (
+        if isinstance(it.message, runs_pb2.Run | runs_pb2.Gate | runs_pb2.OpenForm) and (
             graph := core.catalog.cached(it.message.version)
         ):
             names[it.run_id] = None if graph.name == CHANGE else graph.sensitive

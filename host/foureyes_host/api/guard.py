@@ -20,7 +20,7 @@ from foureyes_host.store.database import explain
 
 _log = logs.get_logger()
 
-_STOPS = frozenset(["Halt", "CancelRun", "PauseRun", "RevokeKey"])
+_STOPS = frozenset(["Halt", "CancelRun", "PauseRun", "PauseSchedule", "RevokeKey"])
 _READS = ("Get", "List", "Read", "Search")
 
 Headers = Iterable[tuple[str, str | bytes]]

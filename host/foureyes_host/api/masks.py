@@ -14,6 +14,7 @@ Carrier = (
     runs_pb2.Run
     | runs_pb2.Pause
     | runs_pb2.Gate
+    | runs_pb2.OpenForm
     | runs_pb2.DeadLetter
     | runs_pb2.HaltList.Halt
     | admin_pb2.Hold
@@ -63,7 +64,9 @@ class Exposure(NamedTuple):
         match it := self.message:
             case runs_pb2.Run():
                 yield from (("input", _payload(it.input, names)), ("output", _payload(it.output, names)))
-            case runs_pb2.Gate():
+            case runs_pb2.Gate() | runs_pb2.OpenForm():
+                if isinstance(it, runs_pb2.Gate):
+                    yield "original", _payload(it.original, names)
                 yield "subject", (shown_subject := _payload(it.subject, names))
                 yield "request", shown_subject if it.request == it.subject else _payload(it.request, names)
             case steps_pb2.StepInput():

@@ -21,6 +21,7 @@ from foureyes_host.api.services.schedules import Schedules
 from foureyes_host.api.services.seals import Seals
 from foureyes_host.api.services.steps import Steps
 from foureyes_host.api.services.subscriptions import Subscriptions
+from foureyes_host.api.services.waits import Waits
 from foureyes_host.api.services.workers import Workers
 from foureyes_host.api.services.workflows import Workflows
 from foureyes_host.core import Core
@@ -36,7 +37,7 @@ from foureyes_protos import (
 )
 
 _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
-    runs_pb2: (Runs, Gates, DeadLetters, Halts),
+    runs_pb2: (Runs, Gates, Waits, DeadLetters, Halts),
     steps_pb2: (Steps,),
     overview_pb2: (Overview,),
     files_pb2: (Files,),

@@ -14,7 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from foureyes.engine.state import Assignment
-from foureyes.records import HOST, WORKFLOW
+from foureyes.records import HOST, WORKFLOW, Entry
 from foureyes.workflow.graph import Graph
 from foureyes_host.commit.cache import Cache
 from foureyes_host.commit.wants import Wants
@@ -86,7 +86,21 @@ class FailedRun(NamedTuple):
     run: LiveRun
 
 
-FollowUp = HostStep | FailedRun
+class Referred(NamedTuple):
+    """A run that takes events has gained these references, to which some may have been sent already."""
+
+    run: LiveRun
+    tags: set[str]
+
+
+class KinNews(NamedTuple):
+    """A run has a new record that concerns its parent, or a child."""
+
+    run: LiveRun
+    entry: Entry
+
+
+FollowUp = HostStep | FailedRun | Referred | KinNews
 """What a transition leaves for the host to do, before the batch is written."""
 
 
@@ -112,6 +126,9 @@ class Batch:
         self.directories: dict[str, Directory] = {}
         self.workflows: dict[tuple[str, str], Graph] = {}
         self.follow_ups = deque[FollowUp]()
+        self.launches: list[KinNews] = []
+        """Child runs to start once no follow-up is left, the latest first. So a workflow that calls itself
+        without end has failed before it can spread."""
         self.keyed: dict[tuple[str, str], tuple[LiveRun, bytes | None]] = {}
         """The run that holds each idempotency key, and its input. These runs are not locked."""
 
@@ -143,6 +160,13 @@ class Batch:
         if wants.keys:
             self.keyed |= (repeated := await self.runs.by_key(wants.keys))
             self._cache.bypass({tenant for tenant, _ in repeated})
+
+    async def lock_run(self, tenant: str, run_id: str) -> LiveRun | None:
+        """One that no command could name ahead. `None` if there is none, or it cannot be read."""
+        if run_id not in self.runs.live:
+            await self.load(Wants(runs={run_id}))
+        run = self.runs.live.get(run_id)
+        return run if run and run.tenant == tenant else None
 
     async def assume(self, wants: Wants) -> None:
         """As `load`, from the cache. Idempotency keys are taken to be new: an old one breaks a constraint."""

@@ -11,8 +11,8 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from foureyes import limits
-from foureyes.workflow.definition import REQUEST
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import REQUEST
 from foureyes_host.commit.wants import Wants
 from foureyes_host.store.conversations import Conversations
 from foureyes_host.store.deliveries import Deliveries, Delivery
@@ -33,7 +33,7 @@ class Cached(NamedTuple):
     leased: list[Delivery]
     """Their `lease_expires_at` may be behind, as a heartbeat makes no record."""
     waiting: list[Delivery]
-    """Those of the steps that wait for their actions."""
+    """Those of the steps that wait for their actions and waits."""
     bodies: dict[str, bytes]
     size: int
 

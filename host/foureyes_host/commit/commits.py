@@ -108,8 +108,8 @@ class Commit:
                 self.outcomes.append(error)
             if number % _WITHOUT_A_PAUSE == 0:
                 await asyncio.sleep(0)
-        while batch.follow_ups:
-            follow_up = batch.follow_ups.popleft()
+        while batch.follow_ups or batch.launches:
+            follow_up = batch.follow_ups.popleft() if batch.follow_ups else batch.launches.pop()
             self._tenant = follow_up.run.tenant
             await self.context.follow_up(batch, follow_up)
         await batch.agents.open_mailboxes(batch.now)

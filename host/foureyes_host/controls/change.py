@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from foureyes.codec import payloads
 from foureyes.records import HOST, HOST_ROLES, Entry, EventType
-from foureyes.workflow.definition import REQUEST, Definition
+from foureyes.workflow.definition import Definition
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import REQUEST
 from foureyes.workflow.rules import ROLE_GROUP
 from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants

@@ -16,6 +16,7 @@ from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
 from foureyes_host.runs.advance import advance
+from foureyes_host.runs.events import drop_kept
 from foureyes_host.runs.interventions import reason_of
 from foureyes_host.store import tags
 from foureyes_host.store.ledger import Payload, timestamp
@@ -117,6 +118,8 @@ class Erasure(Change):
         runs, db = await self._runs(batch), batch.db
         ids = [run.state.id for run in runs]
         await db.execute("erase_payloads", ids)
+        await db.execute("erase_events", ids)
+        await drop_kept(batch, self.tenant, self.about.tag)
         await db.execute("erase_references", ids)
         hashes = sorted({it[0] for it in await db.fetch("release_files", ids)})
         await db.execute("lock_files_alone", self.tenant, hashes)  # then the next sees any new use

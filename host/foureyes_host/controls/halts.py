@@ -107,7 +107,7 @@ class SetHalt(_Switch, Command[Stopped]):
                 run, node = locate(batch, delivery)
             except MALFORMED:
                 continue
-            if not scope.covers(run.graph.name, node.skill):
+            if not any(scope.covers(it, node.skill) for it in run.workflows):
                 continue
             if delivery.effect_attempt:
                 effects.append(steps[id])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from foureyes.codec import payloads
+from foureyes.engine import undoing
 from foureyes.engine.events import Attempt, Overridden, Settled
 from foureyes.engine.interventions import check_overridable
 from foureyes.errors import Conflict, NotFound
@@ -15,7 +16,7 @@ from foureyes.workflow.definition import Applier, GateNode
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
-from foureyes_host.runs.advance import advance, upgrade
+from foureyes_host.runs.advance import advance, refer, upgrade
 from foureyes_host.runs.attempts import locate
 from foureyes_host.store import files, tags
 from foureyes_host.store.ledger import Payload
@@ -55,13 +56,18 @@ class Override(Change):
             return await self._subject(batch, run, {"applied": self.applied is not False})
         if run and isinstance(run.graph.node_of(self.step.name), GateNode):
             raise Conflict(f"'{self.step.name}' is a gate, and only its own votes can pass it.")
-        if run is None or delivery is None or delivery.state != "dead" or run.state.progress.ending:
+        is_stopping = run and run.state.progress.ending and self.step.name not in run.graph.undos
+        if run is None or delivery is None or delivery.state != "dead" or is_stopping:
             raise NotFound(
                 f"There is no dead letter {str(self.step)[:120]!r}. See `foureyes dead-letters list`."
             )
         _, node = locate(batch, delivery)
         if self.applied is not None and not isinstance(node, Applier):
             raise Conflict(f"'{node.name}' is not an effect, so it has no outcome to settle.")
+        if self.applied is False and undoing.may_follow(run.graph, node.name):
+            return await self._subject(
+                batch, run, {"applied": False, "then": "The effects before it are undone."}
+            )
         if self.applied is False:
             raise Conflict(f"Its run still waits for '{node.name}'. Redrive it, or cancel the run first.")
         check_overridable(node, run.steps[run.state.key_of(self.step.name)])
@@ -92,13 +98,13 @@ class Override(Change):
     async def apply(self, batch: Batch, consent: Consent) -> None:
         run, node = locate(batch, batch.deliveries.live[str(self.step)])
         output = Payload.of(payloads.dump(self.output, "output"))
-        if run.is_unsettled(str(self.step)):
+        if run.is_unsettled(str(self.step)) or self.applied is False:
             by, result = Attempt(self.step.name, 0, consent.by, None), output.digest if self.applied else None
             people = consent.seconded_by, consent.run_id
             await advance(batch, run, Settled(by, self.step.round, result, len(output.body), *people), output)
             return
         run.values[output.digest] = self.output
-        run.tags.update(tags.references_in(run.graph, node.name, self.output))
+        refer(batch, run, tags.references_in(run.graph, node.name, self.output))
         type_name, operators = str(node.output_schema.get("title", "")), [consent.by, *consent.seconded_by]
         event = Overridden(
             self.step.name, output.digest, len(output.body), type_name, operators, consent.run_id or ""

@@ -1,50 +1,26 @@
 """Publishing a workflow."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.ids import UNDO
 from foureyes.records import CHANGE, HOST_ROLES, HOST_WORKFLOWS, PLAN, EventType
-from foureyes.workflow.definition import Applier, Definition
+from foureyes.workflow.definition import Definition
 from foureyes.workflow.graph import Graph
-from foureyes.workflow.guards import Guard
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
+from foureyes_host.controls.pinning import pinned
+from foureyes_host.store.guards import StoredGuard, check_guards, guards_in, load_guards
 from foureyes_host.store.people import load_people
-from foureyes_host.store.queries import Queries
 from foureyes_host.store.tenants import Tenant
-
-
-class StoredGuard(NamedTuple):
-    guard: Guard
-    workflow: str
-    """The one that set it."""
-
-
-async def load_guards(db: Queries, tenant: str) -> dict[str, StoredGuard]:
-    rows = await db.fetch("get_guards", tenant)
-    return {skill: StoredGuard(Guard.model_validate_json(body), workflow) for skill, workflow, body in rows}
 
 
 async def published(batch: Batch, tenant: str) -> dict[str, Graph]:
     rows = await batch.db.fetch("list_workflows", tenant, "")
     return {row["name"]: await batch.catalog.graph(batch.db, row["version"]) for row in rows}
-
-
-def _guards_in(graph: Graph) -> Iterator[tuple[Applier, Guard]]:
-    return ((it, Guard.of(graph, it)) for it in graph.effects.values())
-
-
-def check_guards(graph: Graph, guards: Mapping[str, StoredGuard]) -> None:
-    for effect, own in _guards_in(graph):
-        if (kept := guards.get(effect.skill)) and (lack := own.lacks(kept.guard)):
-            raise Conflict(
-                f"In '{graph.name}', the gate '{effect.gate}' is weaker than what '{kept.workflow}' sets for "
-                f"the effect '{effect.skill}'. It needs {lack}."
-            )
 
 
 async def check_people(batch: Batch, tenant: Tenant, owners: Iterable[str]) -> None:
@@ -73,7 +49,7 @@ class NewWorkflow(Change):
                 "host's own workflows."
             )
         for node in graph.traits.values():
-            if node.part is not None or (node.skill or "").endswith(UNDO):
+            if node.name not in graph.undos and (node.part is not None or (node.skill or "").endswith(UNDO)):
                 raise InvalidInput(f"'{node.name}' is an undo, which runs only in a rollback.")
 
     @classmethod
@@ -87,19 +63,19 @@ class NewWorkflow(Change):
     def _own_guards(self, guards: Mapping[str, StoredGuard]) -> dict[str, StoredGuard]:
         """Those that this workflow sets: the weakest, where it reaches an effect twice."""
         own: dict[str, StoredGuard] = {}
-        for effect, guard in _guards_in(self.graph):
+        for effect, guard in guards_in(self.graph):
             is_ours = effect.skill not in guards or guards[effect.skill].workflow == self.graph.name
             if is_ours and (effect.skill not in own or not own[effect.skill].guard.lacks(guard)):
                 own[effect.skill] = StoredGuard(guard, self.graph.name)
         return own
 
     async def describe(self, batch: Batch) -> Subject | None:
-        graph, tenant = self.graph, batch.tenants[self.tenant]
+        graphs, tenant = await published(batch, self.tenant), batch.tenants[self.tenant]
+        graph = self.graph = await pinned(batch, self.tenant, self.graph, graphs)
         if taken := batch.directories[self.tenant].types.keys() & graph.roles:
             raise Conflict(
                 f"The role '{min(taken)}' is an agent type in this tenant already. Name it otherwise."
             )
-        graphs = await published(batch, self.tenant)
         current = graphs.get(graph.name)
         if current and current.version == graph.version:
             return None

@@ -6,7 +6,7 @@ from foureyes import limits
 from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
 from foureyes.records import HOST, Entry, EventType
-from foureyes.workflow.definition import Retry
+from foureyes.workflow.parts import Retry
 from foureyes_host.access import Caller
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants

@@ -10,7 +10,7 @@ import orjson
 from foureyes.codec.payloads import printable
 from foureyes.net.wire import UNREADABLE
 from foureyes.records import Entry
-from foureyes.workflow.definition import Retry
+from foureyes.workflow.parts import Retry
 from foureyes_host.access import Caller
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants

@@ -4,7 +4,7 @@ import random
 from datetime import timedelta
 
 from foureyes import limits
-from foureyes.workflow.definition import Retry
+from foureyes.workflow.parts import Retry
 from foureyes_host.commit.batch import Batch
 from foureyes_host.queue import suspects
 from foureyes_host.queue.kind import Fault, kind_of

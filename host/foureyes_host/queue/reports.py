@@ -132,6 +132,13 @@ class Redrive(Command[None]):
         run = batch.runs.get(self.tenant, delivery.run_id or "") if delivery else None
         if delivery and delivery.state != "dead" and run and run.is_unsettled(delivery.id):
             raise Conflict(f"The lookup of {delivery.id} is queued already, and has yet to answer.")
+        owner = batch.runs.get(self.tenant, self.delivery_id.partition(".")[0])
+        if (
+            delivery is None
+            and owner
+            and not owner.graph.undos.keys().isdisjoint(owner.state.progress.rounds)
+        ):
+            raise Conflict("Its run has begun to undo its effects, so nothing but an undo can be redriven.")
         if delivery is None or delivery.state != "dead":
             raise NotFound(
                 f"There is no dead letter {self.delivery_id[:120]!r}. See `foureyes dead-letters list`."

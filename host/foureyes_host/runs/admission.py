@@ -14,7 +14,7 @@ from foureyes_host.store.deliveries import Delivery, Lane
 
 def why_stopped(batch: Batch, step: Delivery) -> str | None:
     run, tenant = batch.runs.live[step.run_id or ""], batch.tenants[step.tenant]
-    if tenant.halts and tenant.is_halted(run.graph.name, locate(batch, step)[1].skill):
+    if tenant.halts and any(tenant.is_halted(it, locate(batch, step)[1].skill) for it in run.workflows):
         return "halted"
     if run.state.progress.is_paused:
         return "paused"
@@ -30,7 +30,7 @@ async def interrupt(batch: Batch, step: Delivery, cause: str) -> None:
     step.lease_expires_at = step.deadline = None
     batch.deliveries.save(step)
     run, _ = locate(batch, step)
-    if run.graph.is_metered:
+    if run.is_metered:
         await advance(batch, run, Lapsed(step.envelope["name"]))
 
 

@@ -1,21 +1,25 @@
 """Puts an event through the transition function, and does what that decides. No run changes otherwise."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 
 from foureyes import limits
+from foureyes.codec import exact_json
 from foureyes.engine.events import Event, Settled, Submitted, TakenBack, Upgraded
 from foureyes.engine.state import Assignment, Missing, Transition
 from foureyes.engine.transition import transition
-from foureyes.records import EDITION, HOST_ROLES
-from foureyes.workflow.soundness import ENGINE_STOP_REASONS
-from foureyes_host.commit.batch import Batch, FailedRun, HostStep
+from foureyes.ids import node_name
+from foureyes.records import EDITION, HOST_ROLES, Entry, EventType
+from foureyes.workflow.soundness import FAILURES, UNDONE
+from foureyes_host.commit.batch import Batch, FailedRun, HostStep, KinNews, Referred
 from foureyes_host.queue.names import step_queue
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Payload
 from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.upgrades import upgrade_of
 
-_FAILURES = ENGINE_STOP_REASONS | {"rejected"}
+_FOR_PARENT = (EventType.BUDGET_SPENT, EventType.RUN_FINISHED)
+_FOR_CHILDREN = (EventType.RUN_PAUSED, EventType.RUN_RESUMED)
 _MAY_GO_ON = timedelta(seconds=2 * limits.EFFECT_GRACE_SECONDS)
 
 
@@ -25,31 +29,51 @@ async def upgrade(batch: Batch, run: LiveRun) -> None:
         await advance(batch, run, await upgrade_of(batch.db, run.state.id))
 
 
-async def decide(batch: Batch, run: LiveRun, event: Event) -> Transition:
-    """What the event would do. Nothing is changed."""
+def refer(batch: Batch, run: LiveRun, tags: Iterable[str]) -> None:
+    """Give the run these references."""
+    run.tags |= (found := set(tags))
+    if found and run.graph.events:
+        batch.follow_ups.append(Referred(run, found))
+
+
+async def decide(
+    batch: Batch, run: LiveRun, event: Event, unkept: dict[str, Payload] | None = None
+) -> Transition:
+    """What the event would do. Nothing is changed, but `unkept` gains the payloads that it needs made."""
+    known = run.known
     while True:
         try:
-            return transition(run.graph, run.state, run.known, event, batch.now)
+            return transition(run.graph, run.state, known, event, batch.now)
         except Missing as missing:
             await batch.runs.load(run, missing)
+            for key, value in missing.results.items():
+                result = Payload.of(exact_json.dumps(value))
+                known, run.values[result.digest] = (
+                    known._replace(results={**known.results, key: result.digest}),
+                    value,
+                )
+                if unkept is not None:
+                    unkept[result.digest] = result
 
 
 async def advance(batch: Batch, run: LiveRun, event: Event, *payloads: Payload | None) -> Transition:
     """Put an event through the transition function. Of `payloads`, those that it records are kept."""
     if not (run.finished_at or isinstance(event, Submitted | Upgraded)):
         await upgrade(batch, run)
-    made = await decide(batch, run, event)
+    unkept = {payload.digest: payload for payload in payloads if payload}
+    made = await decide(batch, run, event, unkept)
     was_paused, run.state = run.state.progress.is_paused, made.run
     if was_paused and not run.state.progress.is_paused:
         await batch.deliveries.unpark(run.tenant, run.state.id)
+    if run.graph.child_runs or run.state.progress.parent:
+        _note_for_kin(batch, run, made.entries)
     is_settled = isinstance(event, Settled) and not run.state.progress.unsettled
     if run.state.state == "finished" and (is_settled or not run.finished_at):
         run.finished_at = run.finished_at or batch.now
-        if run.graph.definition.rollback_on_failure and run.state.stop_reason in _FAILURES:
+        if run.graph.definition.rollback_on_failure and _has_failed(run):
             batch.follow_ups.append(FailedRun(run))
     batch.runs.put_steps(run, made.steps)
     first = run.chain.seq + 1
-    unkept = {payload.digest: payload for payload in payloads if payload}
     for entry in made.entries:
         batch.ledger.append(run.chain, entry, unkept.pop(entry.payload, None) if entry.payload else None)
     if made.woken:
@@ -59,6 +83,26 @@ async def advance(batch: Batch, run: LiveRun, event: Event, *payloads: Payload |
     for assignment in made.assignments:
         _queue(batch, run, assignment)
     return made
+
+
+def _has_failed(run: LiveRun) -> bool:
+    """A definition that undoes nothing may have an ending of that name."""
+    return run.state.stop_reason in FAILURES and (run.state.stop_reason != UNDONE or bool(run.graph.undos))
+
+
+def _note_for_kin(batch: Batch, run: LiveRun, entries: Iterable[Entry]) -> None:
+    children, launches = run.graph.child_runs, []
+    for it in entries:
+        kind, is_child = it.event_type, node_name(it.data.get("step", "..")) in children
+        if is_child and kind == EventType.WAIT_OPENED:
+            launches.append(KinNews(run, it))
+        elif (
+            (is_child and kind == EventType.WAIT_CLOSED and it.data["outcome"] == "withdrawn")
+            or (kind in _FOR_CHILDREN and children)
+            or (kind in _FOR_PARENT and run.state.progress.parent)
+        ):
+            batch.follow_ups.append(KinNews(run, it))
+    batch.launches += reversed(launches)
 
 
 async def _wake(batch: Batch, ids: list[str], first: int, last: int) -> None:
@@ -77,14 +121,14 @@ async def _take_back(batch: Batch, run: LiveRun, ids: list[str]) -> None:
         if delivery := batch.deliveries.live.get(id):
             batch.deliveries.take_back(delivery)
             if run.is_unsettled(id):
-                _keep_for_lookup(batch, delivery)
+                keep_for_lookup(batch, delivery)
             else:
                 batch.deliveries.delete(delivery)
             attempts[id.partition(".")[2]] = delivery.attempt
     await advance(batch, run, TakenBack(attempts))
 
 
-def _keep_for_lookup(batch: Batch, it: Delivery) -> None:
+def keep_for_lookup(batch: Batch, it: Delivery) -> None:
     """An effect that did not end by itself may still be running, and a lookup would miss it."""
     # With this cause, it has no lookup or is known to be running still, so it waits for operators.
     if not (it.state == "dead" and it.cause == "unknown_outcome"):

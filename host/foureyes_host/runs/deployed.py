@@ -12,7 +12,7 @@ from foureyes.ids import node_name
 from foureyes.privacy.masking import EVERYTHING
 from foureyes.records import HOST_ROLES
 from foureyes.workflow import fit
-from foureyes.workflow.definition import REQUEST, ActionNode, Applier, WorkNode
+from foureyes.workflow.definition import ActionNode, Applier, WorkNode
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.pinned_schemas import schema_of_plan
 from foureyes_host.queue.names import skill_of
@@ -43,7 +43,7 @@ class Deployed:
 
     async def plans_of(self, run_id: str, graph: Graph, progress: Progress) -> dict[str, Any]:
         """The plans that effects have yet to run on, by the name of their gate."""
-        names = {it.gate for it in _ahead(graph, progress) if isinstance(it, Applier)}
+        names = {it.gate for it in _ahead(graph, progress) if isinstance(it, Applier) and it.gate}
         reached = [(it, progress.rounds[it]) for it in names & progress.marks.keys() & progress.rounds.keys()]
         if graph.actions:  # of each action, the first that waits
             [run] = await self._db.fetch("gates_of_runs", [run_id])
@@ -99,13 +99,13 @@ class Deployed:
         self, graph: Graph, node: WorkNode, offer: _Offer, plans: Mapping[str, Any]
     ) -> str | None:
         """Why an effect would not read its plan as it stands."""
-        if not isinstance(node, Applier) or (plan := plans.get(node.gate)) is None:
+        if not isinstance(node, Applier) or (plan := plans.get(node.gate or "")) is None:
             return None
         if node.part is None:
             given = [(plan, schema_of_plan(graph, node))]
         else:
             undo = plan["undo"][node.part]
-            [(_, version)] = await self._db.fetch("versions_of_runs", [plan["rolls_back"]])
+            [(_, version)] = await self._db.fetch("versions_of_runs", [undo["step"].partition(".")[0]])
             first = await self._catalog.graph(self._db, version)
             effect = first.effect_of(undo["step"].split(".")[1])
             given = [(undo["plan"], schema_of_plan(first, effect)), (undo["result"], effect.output_schema)]
@@ -149,15 +149,9 @@ def _changes(graph: Graph, node: WorkNode, offer: _Offer) -> Iterator[str]:
     sees = () if isinstance(node, Applier) else graph.traits[node.name].sees
     for taken, source in zip(offer.inputs.values(), sees, strict=False):
         if isinstance(source, str):
-            lacked = [fit.lacking(form, _schema_of(graph, source)) for form in fit.forms_of(taken)]
+            lacked = [fit.lacking(form, graph.output_schema_of(source)) for form in fit.forms_of(taken)]
             if all(lacked):
                 yield f"it requires {lacked[0][0][:100]!r}, which '{source}' does not give"
-
-
-def _schema_of(graph: Graph, source: str) -> dict[str, Any]:
-    if source == REQUEST:
-        return graph.definition.input_schema
-    return graph.work[source].output_schema if source in graph.work else {}
 
 
 def _name(node: WorkNode) -> str:

@@ -9,6 +9,7 @@ import orjson
 
 from foureyes import limits
 from foureyes.engine.events import Cancelled, Paused
+from foureyes.engine.state import StepState
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.ids import StepId
 from foureyes.records import CHANGE
@@ -33,6 +34,20 @@ def check_reason(reason: str, what: str) -> None:
 
 def reason_of(text: str) -> Payload:
     return Payload.of(orjson.dumps({"reason": text}))
+
+
+async def children_of(batch: Batch, run: LiveRun) -> list[tuple[StepState, LiveRun]]:
+    """Each with the step that waits for it, or did."""
+    waits = await batch.runs.steps_of(run, run.graph.child_runs)
+    return [(it, child) for it in waits if it.child and (child := await batch.lock_run(run.tenant, it.child))]
+
+
+async def effects_with_children(batch: Batch, run: LiveRun) -> list[tuple[LiveRun, StepState]]:
+    """Those that were applied are in that order. A child's stand where its parent had its result."""
+    parts = [(it.order, [(run, it)]) for it in await batch.runs.effects(run)]
+    for wait, child in await children_of(batch, run):
+        parts.append((wait.order or run.state.progress.messages, await effects_with_children(batch, child)))
+    return [it for _, part in sorted(parts, key=lambda it: it[0]) for it in part]
 
 
 class Stopped(NamedTuple):
@@ -76,13 +91,15 @@ class Cancel(RunAction[Stopped]):
     priority = Priority.STOP
 
     async def act(self, batch: Batch, run: LiveRun, reason: Payload) -> Stopped:
-        started = [it for it in await batch.runs.effects(run) if it.started]
-        effects, state = [StepId(self.run_id, it.name, it.round) for it in started], run.state
-        if state.stop_reason or state.progress.ending:
+        started = [(own, it) for own, it in await effects_with_children(batch, run) if it.started]
+        effects, state = [StepId(own.state.id, it.name, it.round) for own, it in started], run.state
+        if (state.stop_reason or state.progress.ending) and not state.progress.is_undo_dead:
             stop_reason, detail, *_ = state.progress.ending or (state.stop_reason, state.detail)
             had = "had ended" if state.stop_reason else "was stopping"
             return Stopped(0, effects, f"The run {had} already, as {stop_reason}: {str(detail).rstrip('.')}.")
-        open = sum(state.progress.open.values()) - sum(it.state == "queued" for it in started)
+        open = sum(state.progress.open.values()) - sum(
+            own is run and it.state == "queued" for own, it in started
+        )
         await advance(batch, run, Cancelled(self.principal, reason.digest), reason)
         return Stopped(open, effects)
 

@@ -20,7 +20,7 @@ from foureyes.workflow.definition import Applier
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
 from foureyes_host.queue.reports import Report
-from foureyes_host.runs import admission
+from foureyes_host.runs import admission, children
 from foureyes_host.runs.advance import advance, decide
 from foureyes_host.runs.attempts import attempt_of, locate, record
 from foureyes_host.store import files
@@ -127,17 +127,30 @@ class Reserve(Report):
 
     async def hear(self, batch: Batch, delivery: Delivery) -> None:
         run = _run_of(batch, delivery)
+        price = batch.settings.prices.get(self.model)
+        if self.number > limits.STEP_NOTES:
+            raise InvalidInput(f"One attempt may make at most {limits.STEP_NOTES:,} model calls.")
+        usage = self.prompt_tokens, self.completion_tokens
+        hold, cost = f"{delivery.attempt}.{self.number}", price.of(*usage) if price else 0
+        await self._reserve(batch, run, events.Reserve(attempt_of(delivery), hold, sum(usage), cost))
+
+    async def _reserve(self, batch: Batch, run: LiveRun, event: events.Reserve) -> None:
+        """A child run's call must fit its own budget, and then each of its ancestors'."""
         price, currency = batch.settings.prices.get(self.model), run.graph.currency
         if currency and (price is None or price.currency != currency):
             raise InvalidInput(
                 f"The workflow bounds its cost, and the model {self.model[:70]!r} has no price in "
                 f"{currency}. Add one to the host's FOUREYES_PRICES, then redrive the step."
             )
-        if self.number > limits.STEP_NOTES:
-            raise InvalidInput(f"One attempt may make at most {limits.STEP_NOTES:,} model calls.")
-        usage = self.prompt_tokens, self.completion_tokens
-        hold, cost = f"{delivery.attempt}.{self.number}", price.of(*usage) if price else 0
-        event = events.Reserve(attempt_of(delivery), hold, sum(usage), cost)
+        if run.state.progress.is_metered and not (await decide(batch, run, event)).refusal:
+            if not (waiting := await children.waiting_for(batch, run)):
+                raise LeaseLost("The parent of its run has stopped.")
+            step_id = f"{run.state.id}.{run.state.key_of(event.attempt.name)}"
+            attempt, hold = (
+                event.attempt._replace(name=waiting.name),
+                children.hold_in_parent(step_id, event.reservation),
+            )
+            await self._reserve(batch, waiting.run, event._replace(attempt=attempt, reservation=hold))
         if refusal := (await advance(batch, run, event)).refusal:
             raise refusal
 
@@ -153,7 +166,7 @@ class StartEffect(Report):
         if delivery.run_id is None or not isinstance(locate(batch, delivery)[1], Applier):
             raise Refused(f"{delivery.id} is not an effect that has passed a gate.")
         run, is_renewal = _run_of(batch, delivery), delivery.effect_attempt == delivery.attempt
-        if run.is_unsettled(delivery.id):
+        if run.is_looked_up(delivery.id):
             raise Conflict("Its run has gone on without this effect, so only its lookup may be asked.")
         if cause := admission.why_stopped(batch, delivery):
             if not is_renewal:
@@ -184,7 +197,7 @@ class ReturnStart(Report):
         # It would not have asked to start, had an earlier attempt applied the effect.
         delivery.effect_attempt, delivery.reported = 0, delivery.attempt
         await advance(batch, run, events.StartReturned(attempt_of(delivery)))
-        if not (run.state.progress.ending or run.finished_at):
+        if delivery.id in batch.deliveries.live and not run.is_unsettled(delivery.id):
             cause = admission.why_stopped(batch, delivery)
             await admission.interrupt(batch, delivery, cause or "returned")
             delivery.state = "parked" if cause else "ready"

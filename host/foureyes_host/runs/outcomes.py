@@ -11,10 +11,11 @@ from foureyes.engine.state import Missing
 from foureyes.errors import InvalidInput
 from foureyes.files import File, referred_to
 from foureyes.skills import citations
-from foureyes.workflow.definition import TYPE_NAME, ReviewNode
+from foureyes.workflow.definition import ReviewNode
+from foureyes.workflow.parts import TYPE_NAME
 from foureyes_host.commit.batch import Batch
 from foureyes_host.queue.values import Outcome, Request
-from foureyes_host.runs.advance import advance, decide
+from foureyes_host.runs.advance import advance, decide, refer
 from foureyes_host.runs.attempts import attempt_of
 from foureyes_host.store import files, tags
 from foureyes_host.store.deliveries import Delivery
@@ -72,7 +73,7 @@ async def complete(
         attempt, output.digest, len(output.body), type_name, memory and memory.digest, spawns, limit
     )
     await advance(batch, run, event, output, *inputs)
-    run.tags.update(references)
+    refer(batch, run, references)
     if memory:
         batch.ledger.keep(run.chain, memory)
 
@@ -84,9 +85,10 @@ async def park(batch: Batch, run: LiveRun, delivery: Delivery, requests: Sequenc
     referred: list[File] = []
     plans, asks = list[Payload](), list[Ask]()
     for it in requests:
-        plan, value = _checked(it.plan, "action's arguments", referred)
+        what = "value of a wait" if it.action in run.graph.waits else "action's arguments"
+        plan, value = _checked(it.plan, what, referred)
         if node := run.graph.actions.get(it.action):
-            run.graph.schemas[node.gate].check(value, "action's arguments")
+            run.graph.schemas[node.gate].check(value, what)
         run.values[plan.digest] = value
         plans.append(plan)
         asks.append(Ask(it.action, plan.digest, it.call, it.within))

@@ -1,7 +1,7 @@
-"""Undoing a finished run's effects, in a new run behind a gate of its own."""
+"""Undoing the effects of a finished run and of its children, in a new run behind a gate of its own."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from foureyes.codec import payloads
@@ -11,18 +11,23 @@ from foureyes.engine.state import GateState, Missing, StepState
 from foureyes.errors import Conflict, FoureyesError
 from foureyes.ids import UNDO
 from foureyes.records import GATES, HOST, ROLLBACK, Entry, EventType
-from foureyes.workflow.definition import REQUEST, Applier, Definition, GateNode
+from foureyes.workflow.definition import Applier, Definition, GateNode
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import REQUEST
 from foureyes.workflow.pinned_schemas import rollback_schema
+from foureyes.workflow.rules import ROLE_GROUP
 from foureyes_host.commit.batch import Batch
 from foureyes_host.runs.advance import advance, upgrade
-from foureyes_host.runs.interventions import RunAction, reason_of
+from foureyes_host.runs.interventions import RunAction, children_of, effects_with_children, reason_of
 from foureyes_host.runs.submit import Submit
+from foureyes_host.store import tags
 from foureyes_host.store.ledger import Payload
 from foureyes_host.store.live_run import LiveRun
 
 LOOKUP_WAIT_SECONDS = 10
 """How long a request for a rollback waits for a lookup's answer."""
+
+_Effect = tuple[LiveRun, StepState]
 
 
 class LookupPending(Conflict):
@@ -36,32 +41,60 @@ class RollBack(RunAction[LiveRun]):
 
 async def roll_back_failure(batch: Batch, run: LiveRun) -> None:
     """It is tried when the run ends, and again when its last unknown outcome is settled."""
-    if any(it.started and it.state != "stale" for it in await batch.runs.effects(run)):
+    if _left(
+        it for it in await effects_with_children(batch, run) if it[1].started and it[1].state != "stale"
+    ):
         try:
             await _start(batch, run, HOST, run.state.requester, f"The run ended as {run.state.stop_reason}.")
         except FoureyesError as error:
             batch.ledger.append(run.chain, Entry(EventType.ROLLBACK_REFUSED, {}), reason_of(str(error)))
 
 
+def _left(effects: Iterable[_Effect]) -> list[_Effect]:
+    """Without those that their runs have undone, those undos, and notices that cannot be taken back."""
+    listed = list(effects)
+    undone = {(run.state.id, it.undoes) for run, it in listed if it.state == "done"}
+    return [
+        (run, it)
+        for run, it in listed
+        if not (it.undoes or (run.state.id, it.key) in undone)
+        and (it.approval or run.graph.effect_of(it.name).undo)
+    ]
+
+
+async def _family(batch: Batch, run: LiveRun) -> list[LiveRun]:
+    family = [run]
+    for each in family:
+        family += [child for _, child in await children_of(batch, each)]
+    return family
+
+
 async def _start(batch: Batch, run: LiveRun, principal: str, requester: str, reason: str) -> LiveRun:
     if run.state.state != "finished":
         raise Conflict("The run has not finished. Cancel it first.")
-    undone = await _undone(batch, run)
-    steps = [it for it in reversed(await _applied(batch, run)) if f"{run.state.id}.{it.key}" not in undone]
-    if not steps:
+    undone: set[str] = set()
+    for each in (family := await _family(batch, run)):
+        if each.state.state != "finished":
+            raise Conflict(f"Its child run {each.state.id} has yet to stop.")
+        undone |= await _undone(batch, each)
+        await _check_settled(batch, each)
+    applied = _left(it for it in await effects_with_children(batch, run) if it[1].state == "done")
+    effects = [(own, it) for own, it in reversed(applied) if f"{own.state.id}.{it.key}" not in undone]
+    if not effects:
         raise Conflict("The run has no applied effect left to undo.")
-    await batch.runs.load(run, Missing(steps=[it.approval or "" for it in steps]))
     undos, amounts = [], []
-    for step in steps:
-        node, gate_node, gate = _parts(run, step)
+    for own, step in effects:
+        await batch.runs.load(own, Missing(steps=[step.approval] if step.approval else []))
+        node, gate_node, gate = _parts(own, step)
         if not node.undo:
             raise Conflict(f"The effect '{node.skill}' has no undo, so the run cannot be rolled back.")
-        await batch.runs.load(run, Missing(values=[gate.digest, step.output or ""]))
-        plan, result = run.values[gate.digest], run.values[step.output or ""]
+        digest = gate.digest if gate else step.input or ""
+        await batch.runs.load(own, Missing(values=[digest, step.output or ""]))
+        plan, result = own.values[digest], own.values[step.output or ""]
         undos.append(
-            {"step": f"{run.state.id}.{step.key}", "skill": node.skill, "plan": plan, "result": result}
+            {"step": f"{own.state.id}.{step.key}", "skill": node.skill, "plan": plan, "result": result}
         )
-        amounts += amounts_in(plan, gate_node.amount_field) or []
+        amounts += amounts_in(plan, gate_node.amount_field if gate_node else None) or []
     request = {
         "rolls_back": run.state.id,
         "workflow": run.graph.name,
@@ -70,14 +103,16 @@ async def _start(batch: Batch, run: LiveRun, principal: str, requester: str, rea
         "amounts": amounts,
     }
     submit = Submit(requester, run.tenant, ROLLBACK, payloads.dump(request, "rollback"))
-    rollback = await submit.start_own(batch, _workflow(run, steps), run.state.id)
-    told = reason_of(reason)
-    await advance(batch, run, RollbackStarted(rollback.state.id, principal, told.digest), told)
+    rollback = await submit.start_own(batch, _workflow(run, effects), run.state.id)
+    for each in family:
+        if each is run or any(own is each for own, _ in effects):
+            rollback.tags.add(tags.child_of(each.state.id))
+            told = reason_of(reason)
+            await advance(batch, each, RollbackStarted(rollback.state.id, principal, told.digest), told)
     return rollback
 
 
-async def _applied(batch: Batch, run: LiveRun) -> list[StepState]:
-    """In the order in which they were."""
+async def _check_settled(batch: Batch, run: LiveRun) -> None:
     await upgrade(batch, run)
     if unknown := [f"{run.state.id}.{key}" for key in run.state.progress.unsettled]:
         await batch.deliveries.lock(unknown)
@@ -90,7 +125,6 @@ async def _applied(batch: Batch, run: LiveRun) -> list[StepState]:
             f"The outcome of {unknown[0]} is unknown. The rollback must wait until its lookup has answered. "
             "`foureyes dead-letters list` shows it until then."
         )
-    return sorted((it for it in await batch.runs.effects(run) if it.state == "done"), key=lambda it: it.order)
 
 
 async def _undone(batch: Batch, run: LiveRun) -> set[str]:
@@ -102,23 +136,35 @@ async def _undone(batch: Batch, run: LiveRun) -> set[str]:
             raise Conflict(f"The run {earlier.state.id} is rolling it back already.")
         await batch.runs.load(earlier, Missing(values=[earlier.state.request]))
         undos = earlier.values[earlier.state.request]["undo"]
-        undone.update(undo["step"] for undo, _ in zip(undos, await _applied(batch, earlier), strict=False))
+        await _check_settled(batch, earlier)
+        done = [it for it in await batch.runs.effects(earlier) if it.state == "done"]
+        undone.update(undo["step"] for undo in undos[: len(done)])
     return undone
 
 
-def _parts(run: LiveRun, step: StepState) -> tuple[Applier, GateNode, GateState]:
-    node, gate = run.graph.effect_of(step.name), run.steps[step.approval or ""].gate
-    assert gate is not None
-    return node, run.graph.gates[node.gate], gate
+def _parts(run: LiveRun, step: StepState) -> tuple[Applier, GateNode | None, GateState | None]:
+    node = run.graph.effect_of(step.name)
+    return (
+        node,
+        run.graph.gates.get(node.gate or ""),
+        run.steps[step.approval].gate if step.approval else None,
+    )
 
 
-def _workflow(run: LiveRun, steps: Sequence[StepState]) -> Graph:
-    """Its gate needs the people whom the effects needed, and at least one."""
+def _workflow(run: LiveRun, effects: Sequence[_Effect]) -> Graph:
+    """Its gate needs the people whom the effects needed, and at least one: with no gate, an operator."""
+    owner, sensitive = run.graph.definition.owner, set(run.graph.sensitive)
+    responsible = {GATES: run.graph.duties.get(GATES, owner)}
     seats: Counter[str] = Counter()
     nodes: list[dict[str, Any]] = []
-    for part, step in enumerate(steps):
-        node, gate_node, gate = _parts(run, step)
-        seats |= Counter(gate.seats or {gate_node.group: 1})
+    for part, (own, step) in enumerate(effects):
+        node, gate_node, gate = _parts(own, step)
+        responsible[node.role] = own.graph.duties[node.role]
+        sensitive |= own.graph.sensitive
+        if gate and gate_node:
+            seats |= Counter(gate.seats or {gate_node.group: 1})
+            if sensitive.intersection((gate_node.amount_field or "").split(".")):
+                sensitive.add("amounts")  # which the request copies out of the plans
         place = {"name": f"undo_{part + 1}", "after": nodes[-1]["name"] if nodes else "check", "part": part}
         work = node.model_dump(include={"role", "version", "retry", "timeout", "concurrency"})
         nodes.append(
@@ -131,7 +177,9 @@ def _workflow(run: LiveRun, steps: Sequence[StepState]) -> Graph:
                 "sees": [REQUEST],
             }
         )
-    first, *more = ({"group": group, "quorum": count} for group, count in seats.items())
+    first, *more = (
+        {"group": group, "quorum": count} for group, count in (seats or {f"{ROLE_GROUP}operator": 1}).items()
+    )
     check = {
         "kind": "gate",
         "name": "check",
@@ -141,10 +189,6 @@ def _workflow(run: LiveRun, steps: Sequence[StepState]) -> Graph:
         **first,
         "also": more,
     }
-    responsible = {duty: run.graph.duties[duty] for duty in (GATES, *(it["role"] for it in nodes))}
-    head = {"name": ROLLBACK, "owner": run.graph.definition.owner, "responsible": responsible}
-    head["input_schema"] = rollback_schema(run.graph, (_parts(run, it)[0] for it in steps))
-    sensitive = set(run.graph.sensitive)
-    if any(sensitive.intersection((_parts(run, it)[1].amount_field or "").split(".")) for it in steps):
-        sensitive.add("amounts")  # which the request copies out of the plans
+    schema = rollback_schema((own.graph, own.graph.effect_of(it.name)) for own, it in effects)
+    head = {"name": ROLLBACK, "owner": owner, "responsible": responsible, "input_schema": schema}
     return Graph(Definition.from_data({**head, "sensitive": sorted(sensitive), "nodes": [check, *nodes]}))

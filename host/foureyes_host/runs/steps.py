@@ -6,12 +6,14 @@ from functools import lru_cache
 
 import orjson
 
+from foureyes.engine import undoing
 from foureyes.engine.events import Died, Lapsed, Redriven, WentStale
 from foureyes.errors import InvalidInput, Refused, SpawnRefused
 from foureyes.ids import StepId
 from foureyes.records import Entry, EventType
-from foureyes.workflow.definition import Applier, Retry, WorkNode
+from foureyes.workflow.definition import Applier, WorkNode
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import Retry
 from foureyes.workflow.pinned_schemas import schemas_for
 from foureyes_host.access import Caller
 from foureyes_host.commit.batch import Batch
@@ -19,7 +21,7 @@ from foureyes_host.commit.wants import Wants
 from foureyes_host.queue.kind import Fault, Kind, unreadable
 from foureyes_host.queue.values import JSON, Address, Contents, Lease, Message, Result
 from foureyes_host.runs import admission, lookups
-from foureyes_host.runs.advance import advance
+from foureyes_host.runs.advance import advance, keep_for_lookup
 from foureyes_host.runs.attempts import attempt_of, locate, record
 from foureyes_host.runs.outcomes import complete, found, park
 from foureyes_host.store.deliveries import Delivery
@@ -82,8 +84,12 @@ class Steps(Kind, prefix=""):
             )
         elif delivery.history:
             step["resumes"] = True
-        if run.is_unsettled(delivery.id):
+        if run.is_looked_up(delivery.id):
             step["lookup_only"] = True
+        if offset := batch.db.database.clock_offset:
+            step["clock_offset"] = offset.total_seconds()
+        if run.state.progress.is_metered:
+            step["metered"] = True
         if envelope["unresolved"]:
             step["unresolved"] = [
                 (name, run.graph.work_of(name).skill, cause, _message(batch, error), body(input).decode())
@@ -126,21 +132,29 @@ class Steps(Kind, prefix=""):
         )
         _rewind(batch, delivery, fault)
         run, _ = locate(batch, delivery)
-        if run.graph.is_metered:
+        if run.is_metered:
             await advance(batch, run, Lapsed(delivery.envelope["name"]))
 
     async def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
         (run, node), attempt = locate(batch, delivery), attempt_of(delivery)
         if run.is_unsettled(delivery.id):
             await lookups.give_up(batch, run, delivery, attempt, fault)
-        elif fault.cause == "stale" and fault.error and isinstance(node, Applier):
+        elif (
+            fault.cause == "stale"
+            and fault.error
+            and isinstance(node, Applier)
+            and node.name not in run.graph.undos
+        ):
             await advance(batch, run, WentStale(attempt, fault.error.digest), fault.error)
             batch.deliveries.delete(delivery)
         else:
             _rewind(batch, delivery, fault)
-            await advance(
-                batch, run, Died(attempt, fault.cause, delivery.error, fault.retryable), fault.error
-            )
+            if undoing.may_follow(run.graph, node.name) and _is_in_doubt(batch, run, delivery):
+                delivery.cause = "unknown_outcome"
+            died = Died(attempt, delivery.cause or fault.cause, delivery.error, fault.retryable)
+            await advance(batch, run, died, fault.error)
+            if run.is_looked_up(delivery.id) and not run.is_unsettled(delivery.id):
+                keep_for_lookup(batch, delivery)
 
     async def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:
         run, _ = locate(batch, delivery)
@@ -184,6 +198,7 @@ def _described(graph: Graph, name: str) -> dict[str, object]:
         "policy": node.policy,
         "tools": node.tools,
         "actions": {graph.actions[it].skill: it for it in graph.traits[name].actions},
+        "waits": graph.traits[name].waits,
         "metered": graph.is_metered,
         "decides": node.is_decision,
         "schemas": isinstance(node, Applier) and schemas_for(graph, node),

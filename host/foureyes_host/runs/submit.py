@@ -11,15 +11,20 @@ from foureyes.engine.state import Progress, RunState
 from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes.files import referred_to
 from foureyes.ids import new_id
-from foureyes.workflow.definition import REQUEST
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import REQUEST
 from foureyes_host.commit.batch import Batch, Command, Priority
 from foureyes_host.commit.wants import Wants
-from foureyes_host.runs.advance import advance
+from foureyes_host.runs.advance import advance, refer
 from foureyes_host.store import files, tags
 from foureyes_host.store.integrity import ALTERED
 from foureyes_host.store.ledger import Chain, Payload
 from foureyes_host.store.live_run import LiveRun
+
+
+def check_short(text: str, what: str) -> None:
+    if len(text) > limits.NAME_CHARS or not text.isprintable():
+        raise InvalidInput(f"The {what} must be printable text of at most {limits.NAME_CHARS} characters.")
 
 
 class Submit(Command[LiveRun]):
@@ -50,11 +55,8 @@ class Submit(Command[LiveRun]):
         sponsor: str | None = None,
         references: Sequence[str] = (),
     ) -> None:
-        for what, text in (("workflow's name", workflow), ("key", key)):
-            if len(text) > limits.NAME_CHARS or not text.isprintable():
-                raise InvalidInput(
-                    f"The {what} must be printable text of at most {limits.NAME_CHARS} characters."
-                )
+        check_short(workflow, "workflow's name")
+        check_short(key, "key")
         self.value = payloads.parse(body, "input")
         if isinstance(self.value, str) and not self.value.strip():
             raise InvalidInput("The request's text is empty. Say what is wanted.")
@@ -103,8 +105,14 @@ class Submit(Command[LiveRun]):
         return await self.check(batch) or await self.start(batch, batch.workflows[self.tenant, self.workflow])
 
     async def start(
-        self, batch: Batch, graph: Graph, parent: str | None = None, authors: Sequence[str] = ()
+        self,
+        batch: Batch,
+        graph: Graph,
+        parent: str | None = None,
+        authors: Sequence[str] = (),
+        above: LiveRun | None = None,
     ) -> LiveRun:
+        """A child run has the run that waits for it `above`."""
         # An id tells its run's time, to within a batch, and those of one batch keep their order.
         run_id, request = new_id(batch.now + timedelta(microseconds=len(batch.keyed))), Payload.of(self.body)
         found = [*self.references, *tags.references_in(graph, REQUEST, self.value)]
@@ -114,14 +122,18 @@ class Submit(Command[LiveRun]):
         chain = Chain(run_id, self.tenant, run_id, on_behalf_of=self.principal, responsible=responsible)
         run = LiveRun(state, graph, chain, self.key, batch.now)
         run.values[request.digest] = self.value
-        run.tags.update([tags.workflow(graph.name), tags.by(self.principal), *found])
+        run.tags.update([tags.workflow(graph.name), tags.by(self.principal)])
+        refer(batch, run, found)
         if parent:
             run.tags.add(tags.child_of(parent.partition(".")[0]))
         batch.runs.live[run_id] = run
         batch.keyed[self.tenant, self.key] = run, self.body
         if self.files:
             await files.use(batch.db, self.tenant, run_id, self.files)
-        await advance(batch, run, Submitted(parent, [*authors, *filter(None, [self.sponsor])]), request)
+        event = Submitted(parent, [*authors, *filter(None, [self.sponsor])])
+        if above:
+            event = event._replace(within=above.workflows, is_metered=above.is_metered)
+        await advance(batch, run, event, request)
         return run
 
     async def start_own(

@@ -10,7 +10,9 @@ from foureyes.records import CHANGE, EventType
 from foureyes_host.access import Caller
 from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants
+from foureyes_host.runs import inputs
 from foureyes_host.runs.advance import advance
+from foureyes_host.runs.amendments import amended_plan
 from foureyes_host.runs.interventions import reason_of
 from foureyes_host.store import tags
 from foureyes_host.store.live_run import LiveRun
@@ -27,9 +29,16 @@ class Vote(Command[tuple[LiveRun, bool]]):
     choice: Choice
     digest: str
     reason: str
+    amend: bytes = b""
+    """The fields of the plan to replace, as JSON."""
+
+    @property
+    def size(self) -> int:
+        return len(self.amend)
 
     def want(self, wants: Wants) -> None:
         wants.step(self.gate)
+        wants.is_uncached |= bool(self.amend)
 
     async def apply(self, batch: Batch) -> tuple[LiveRun, bool]:
         run = batch.runs.get(self.tenant, self.gate.run_id)
@@ -44,9 +53,17 @@ class Vote(Command[tuple[LiveRun, bool]]):
             await batch.runs.load(run, Missing(values=[run.state.request]))
             request = run.values[run.state.request]
         voter = voter_at(self.caller, batch.tenants[self.tenant], run.graph.name, request)
-        event = Voted(self.gate.name, self.gate.round, voter, self.choice, self.digest, reason.digest)
-        decision = await advance(batch, run, event, reason)
+        step = run.steps[f"{self.gate.name}.{self.gate.round}"]
+        is_current = self.amend and step.gate and step.gate.digest == self.digest
+        plan = await amended_plan(batch, run, step, self.amend) if is_current else None
+        run.values[reason.digest] = {"reason": self.reason}
+        event = Voted(
+            step.name, step.round, voter, self.choice, self.digest, reason.digest, plan and plan.digest
+        )
+        decision = await advance(batch, run, event, reason, plan)
         if decision.refusal:
             raise decision.refusal
+        if plan:
+            await inputs.take(batch, run, plan, [run.graph.gate_of(step.name).subject])
         run.tags.add(tags.by(self.caller.principal))
         return run, all(it.event_type != EventType.VOTE_CAST for it in decision.entries)

@@ -41,6 +41,20 @@ class LiveRun:
     def known(self) -> Known:
         return Known(self.steps, self.values, self.families)
 
+    @property
+    def is_metered(self) -> bool:
+        return self.graph.is_metered or self.state.progress.is_metered
+
+    @property
+    def workflows(self) -> list[str]:
+        """Those whose halts stop it."""
+        return [self.graph.name, *self.state.progress.within]
+
+    def is_looked_up(self, step_id: str) -> bool:
+        """Whether it is an effect that may only have its lookup asked."""
+        step = self.steps.get(step_id.partition(".")[2])
+        return self.is_unsettled(step_id) or bool(step and step.is_in_doubt)
+
     def is_unsettled(self, step_id: str) -> bool:
         """Whether it is an effect that was withdrawn after it had started, with its outcome unknown."""
         return step_id.partition(".")[2] in self.state.progress.unsettled

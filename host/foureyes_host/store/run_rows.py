@@ -1,4 +1,4 @@
-"""The rows of runs and their steps, with their timers, tags and open gates."""
+"""The rows of runs and their steps, with their timers, tags, open gates and open forms."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -7,16 +7,21 @@ from typing import Any
 import orjson
 
 from foureyes.engine.eligibility import Panel
+from foureyes.engine.kinds.form import person_of
 from foureyes.engine.state import GateState, Progress, RunState, StepState
 from foureyes.ids import StepId
 from foureyes.records import MALFORMED
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.wait_nodes import FormNode
 from foureyes_host.store import tags
 from foureyes_host.store.ledger import Chain, Unreadable
 from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.queries import Row
 from foureyes_host.store.steps import step_to_row
 from foureyes_host.store.writes import Writes
+
+ANYONE = "anyone"
+"""Every open form is listed under this assignee too."""
 
 _FORMAT = 2
 """Of the JSON in a run's row, its steps' rows and its deliveries. Format 1 has no `v`."""
@@ -99,8 +104,13 @@ def write_timers(
         if (due := run.state.progress.timer) != (run.stored and run.stored.progress.timer):
             timers[run.state.id] = run.tenant, datetime.fromisoformat(due) if due else None
     for (run_id, key), step in changed.items():
-        if (gate := step.gate) and (gate.expires_at or gate.escalates_at):
-            timers[f"{run_id}.{key}"] = tenants[run_id], None if gate.outcome else gate.due_at
+        if (
+            step.until
+            or step.reminders
+            or step.reminds_at
+            or ((gate := step.gate) and (gate.expires_at or gate.escalates_at))
+        ):
+            timers[f"{run_id}.{key}"] = tenants[run_id], step.due_at
     writes.add("set_timers", [(id, tenant, due) for id, (tenant, due) in timers.items() if due])
     writes.add("clear_timers", [(id,) for id, (_, due) in timers.items() if not due])
 
@@ -121,6 +131,23 @@ def write_steps(
     closed = [(str(id),) for id, gate in gates if gate.outcome and gate.quorum]
     writes.add("close_gates", closed)
     writes.add("delete_gate_groups", closed)
+    forms = [
+        (it.state == "waiting", (run.tenant, assignee, f"{run_id}.{key}"))
+        for (run_id, key), it in steps
+        if (run := live[run_id]).graph.waits and isinstance(node := run.graph.wait_of(it.name), FormNode)
+        for assignee in (ANYONE, _assignee(node, run))
+    ]
+    writes.add("insert_forms", [row for is_open, row in forms if is_open], now)
+    writes.add("close_forms", [row for is_open, row in forms if not is_open])
+
+
+def _assignee(node: FormNode, run: LiveRun) -> str:
+    return f"group {node.group}" if node.group else f"person {person_of(node, run.state.requester)}"
+
+
+def assignees(principal: str, groups: Sequence[str]) -> list[str]:
+    """Those of the forms that this person may fill in."""
+    return [f"person {principal}", *(f"group {it}" for it in groups)]
 
 
 def _groups(run: LiveRun, id: StepId, gate: GateState) -> list[tuple[Any, ...]]:

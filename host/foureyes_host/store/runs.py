@@ -10,7 +10,7 @@ from foureyes.errors import Conflict
 from foureyes.ids import StepId
 from foureyes.records import ROLLBACK
 from foureyes.telemetry import logs
-from foureyes.workflow.definition import REQUEST
+from foureyes.workflow.parts import REQUEST
 from foureyes_host.store.catalog import Catalog
 from foureyes_host.store.database import Transaction
 from foureyes_host.store.integrity import intact
@@ -125,14 +125,17 @@ class Runs:
         run.values.update((digest, payloads.load(self._ledger.body(digest))) for digest in missing.values)
 
     async def effects(self, run: LiveRun) -> list[StepState]:
-        """Every round of each of its effects, in the order in which they were made."""
+        return await self.steps_of(run, run.graph.effects)
+
+    async def steps_of(self, run: LiveRun, nodes: Collection[str]) -> list[StepState]:
+        """Every step of these nodes, in the order in which they were made."""
         rounds = run.state.progress.rounds
-        names = (name for name in rounds if name in run.graph.effects)
+        names = (name for name in rounds if name in nodes)
         keys = [f"{name}.{round}" for name in names for round in range(1, rounds[name] + 1)]
         await self.load(run, Missing(steps=keys))
-        if run.graph.actions:
-            self._keep(await self._db.unlocked.fetch("steps_of_nodes", run.state.id, list(run.graph.actions)))
-            keys += [key for key, it in run.steps.items() if it.caller and not it.gate]
+        if asked := [it for it in nodes if it not in run.graph.static and it not in run.graph.undos]:
+            self._keep(await self._db.unlocked.fetch("steps_of_nodes", run.state.id, asked))
+            keys += [key for key, it in run.steps.items() if it.caller and it.name.partition("-")[0] in nodes]
         return sorted((run.steps[key] for key in keys), key=lambda it: it.position)
 
     async def open_children(self, run: LiveRun) -> list[str]:

@@ -29,6 +29,6 @@ async def with_undone_schemas(db: Queries, catalog: Catalog, rollback: LiveRun) 
     asked = payloads.load(ledger.bodies[request])
     [row] = await db.fetch("run_to_read", rollback.tenant, asked["rolls_back"])
     undone = await catalog.graph(db, row["version"])
-    effects = [undone.effects[it["step"].split(".")[1]] for it in asked["undo"]]
-    pinned = {"input_schema": rollback_schema(undone, effects)}
+    effects = [(undone, undone.effects[it["step"].split(".")[1]]) for it in asked["undo"]]
+    pinned = {"input_schema": rollback_schema(effects)}
     return Graph(graph.definition.model_copy(update=pinned), graph.version)

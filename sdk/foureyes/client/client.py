@@ -22,6 +22,7 @@ from foureyes.client.search import Search
 from foureyes.client.submitter import Submitter
 from foureyes.client.values import Change, Gate, Request, Run
 from foureyes.client.waiter import Waiter
+from foureyes.client.waits import Waits
 from foureyes.codec import payloads
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.files import File
@@ -53,11 +54,11 @@ class RunHandle:
         return await self.client.result(self.run_id)
 
     async def wait(self) -> Run:
-        """Wait until the run has finished or needs a person."""
+        """Wait until the run has finished, or is waiting, paused or blocked."""
         return await self.client.wait(self.run_id)
 
 
-class Client(Search, Operations, Administration, Schedules):
+class Client(Search, Operations, Administration, Schedules, Waits):
     """Talks to a host as the holder of a key.
 
     `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN (or FOUREYES_TOKEN_FILE), and
@@ -158,7 +159,7 @@ class Client(Search, Operations, Administration, Schedules):
         return await self._wait(run_id, runs_pb2.Wait.UNTIL_FINISHED)
 
     async def wait(self, run_id: str) -> Run:
-        """Wait until the run has finished or needs a person."""
+        """Wait until the run has finished, or is waiting, paused or blocked."""
         return await self._wait(run_id, runs_pb2.Wait.UNTIL_SETTLED)
 
     async def watch(self, run_id: str) -> AsyncIterator[Run]:
@@ -256,9 +257,16 @@ class Client(Search, Operations, Administration, Schedules):
         gates = await self._list(self._connection.gates.ListInbox, request, "gates", limit)
         return [decode.gate(gate) for gate in gates]
 
-    async def vote(self, gate_id: str, choice: Choice, *, digest: str, reason: str) -> Run:
-        """Decide on the plan that has this digest, as the key's principal. Returns the run as it then is."""
+    async def vote(self, gate_id: str, choice: Choice, *, digest: str, reason: str, amend: Any = None) -> Run:
+        """Decide on the plan that has this digest, as the key's principal. Returns the run as it then is.
+
+        An approval may `amend` the plan, with fields to replace. That approves the new plan only if it just
+        lowers amounts that the gate names. Otherwise it is reviewed again, and someone else must approve.
+        """
         request = self._message(
             runs_pb2.VoteRequest, gate_id=gate_id, choice=choice, digest=digest, reason=reason
         )
-        return decode.run(await self._connection.call(self._connection.gates.Vote, request))
+        request.amend = b"" if amend is None else payloads.dump(amend, "amendment")
+        return decode.run(
+            await self._connection.call(self._connection.gates.Vote, request, idempotent=amend is None)
+        )

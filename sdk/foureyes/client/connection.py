@@ -109,6 +109,10 @@ class Connection:
         return admin_pb2_grpc.SubscriptionsStub(self.channel)
 
     @cached_property
+    def waits(self) -> "runs_pb2_grpc.WaitsAsyncStub":
+        return runs_pb2_grpc.WaitsStub(self.channel)
+
+    @cached_property
     def schedules(self) -> "schedules_pb2_grpc.SchedulesAsyncStub":
         return schedules_pb2_grpc.SchedulesStub(self.channel)
 

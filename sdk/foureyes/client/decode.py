@@ -9,7 +9,7 @@ from foureyes.records import Record
 from foureyes_protos import admin_pb2, common_pb2, overview_pb2, records_pb2, runs_pb2, steps_pb2
 
 
-def _json(body: bytes) -> Any:
+def payload(body: bytes) -> Any:
     return payloads.load(body) if body else None
 
 
@@ -31,8 +31,8 @@ def run(it: runs_pb2.Run) -> values.Run:
         created_at=it.created_at,
         finished_at=it.finished_at or None,
         seq=it.seq,
-        input=_json(it.input),
-        output=_json(it.output),
+        input=payload(it.input),
+        output=payload(it.output),
         steps=tuple(
             values.RunStep(
                 step.id,
@@ -43,6 +43,7 @@ def run(it: runs_pb2.Run) -> values.Run:
                 step.attempts,
                 step.parent or None,
                 step.asked_by or None,
+                step.child_run_id or None,
             )
             for step in it.steps
         ),
@@ -53,6 +54,13 @@ def run(it: runs_pb2.Run) -> values.Run:
         pauses=tuple(values.Pause(each.paused_by, each.paused_at, each.reason) for each in it.pauses),
         unchanged=it.unchanged or None,
         warnings=tuple(it.warnings),
+        waits=tuple(
+            values.RunWait(
+                each.step_id, each.kind, each.awaited or None, each.until or None, each.child_run_id or None
+            )
+            for each in it.waits
+        ),
+        parent=it.parent or None,
     )
 
 
@@ -63,9 +71,9 @@ def gate(it: runs_pb2.Gate) -> values.Gate:
         tenant=it.tenant,
         workflow=it.workflow,
         requester=it.requester,
-        request=_json(it.request),
+        request=payload(it.request),
         digest=it.digest,
-        subject=_json(it.subject),
+        subject=payload(it.subject),
         group=it.group,
         quorum=it.quorum,
         approvers=tuple(it.approvers),
@@ -87,6 +95,11 @@ def gate(it: runs_pb2.Gate) -> values.Gate:
         is_conversation_cut=it.is_conversation_cut,
         repeats=it.repeats or None,
         repeated=next((each for each in turns_of(map(record, it.repeated)) if each.kind == "action"), None),
+        effects=tuple(it.effects),
+        undo_on_failure=it.undo_on_failure,
+        may_lower=tuple(it.may_lower),
+        amended_by=it.amended_by or None,
+        original=payload(it.original),
     )
 
 
@@ -133,7 +146,7 @@ def workflow(it: admin_pb2.Workflow) -> values.PublishedWorkflow:
         it.published_by,
         it.published_at,
         dict(sorted(it.responsible.items())),
-        _json(it.definition),
+        payload(it.definition),
         tuple(it.seconded_by),
     )
 
@@ -169,7 +182,7 @@ def subscription(it: admin_pb2.StoredSubscription) -> values.StoredSubscription:
 
 
 def step_input(it: steps_pb2.StepInput) -> values.StepInput:
-    return values.StepInput(it.source, _json(it.value), it.is_masked, it.is_cut, it.is_altered)
+    return values.StepInput(it.source, payload(it.value), it.is_masked, it.is_cut, it.is_altered)
 
 
 def worker(it: overview_pb2.WorkerList.Worker) -> values.Worker:

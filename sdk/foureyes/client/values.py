@@ -23,14 +23,30 @@ class RunStep:
     name: str
     round: int
     role: str | None
-    """`None` for a gate."""
+    """`None` for a gate or a wait."""
     state: str
     """held, queued, running, waiting, dead, joining, done, stale, unresolved, failed or cancelled."""
     attempts: int
     parent: str | None
     """The id of the step that spawned it."""
     asked_by: str | None = None
-    """For an action's gate or effect, the id of the step that asked."""
+    """For an action's gate or effect, or a wait, the id of the step that asked."""
+    child_run_id: str | None = None
+    """The run that it has started."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunWait:
+    """Something that a run is waiting for."""
+
+    step_id: str
+    kind: str
+    """gate, event, form, timer or run."""
+    awaited: str | None
+    """The gate's or the form's group or person, the event's name, or the child's workflow."""
+    until: str | None
+    """When it fires or expires."""
+    child_run_id: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +120,7 @@ class Run:
     key: str
     requester: str
     state: str
-    """running, waiting (at a gate), paused, blocked (on a dead letter) or finished."""
+    """running, waiting (at a gate or a wait), paused, blocked (on a dead letter) or finished."""
     stop_reason: str | None
     detail: str | None
     """Why it stopped, in a sentence."""
@@ -128,6 +144,10 @@ class Run:
     """Where the deployed code cannot finish it: a skill has no worker, or its types have changed."""
     is_altered: bool = False
     """Whether `input` or `output` is withheld, as it was altered or removed in the database."""
+    waits: tuple[RunWait, ...] = field(default=(), compare=False)
+    """The first 100 things that it is waiting for. Lists have them too."""
+    parent: str | None = field(default=None, compare=False)
+    """For a child run, the id of the step that started it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,6 +195,16 @@ class Gate:
     """The id of the same effect, if an earlier round has applied it."""
     repeated: Turn | None = field(default=None, compare=False)
     """That first action. A brief list leaves it out."""
+    effects: tuple[str, ...] = ()
+    """The skills of the effects that this approval lets run, in order."""
+    undo_on_failure: bool = False
+    """Whether the earlier of those are undone, with no new vote, if a later one fails for good."""
+    may_lower: tuple[str, ...] = ()
+    """The amounts that an approver may lower, as paths within `subject`."""
+    amended_by: str | None = None
+    """The approver who last changed the plan."""
+    original: Any = None
+    """The plan before any approver changed it."""
 
 
 @dataclass(frozen=True, slots=True)

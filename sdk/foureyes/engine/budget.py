@@ -7,7 +7,8 @@ from foureyes.engine.state import StepState
 from foureyes.engine.walk import Walk
 from foureyes.errors import Busy
 from foureyes.money import Money
-from foureyes.records import Entry, EventType
+from foureyes.records import AUDIT, Entry, EventType
+from foureyes.workflow.definition import WorkNode
 
 BILLION = 10**9
 
@@ -22,7 +23,8 @@ def _is_over(cost: int, bound: Money | None) -> bool:
 
 def _excess(walk: Walk, step: StepState, tokens: int, cost: int, own_cost: int) -> tuple[str, str] | None:
     """The bound that so much more would pass, as a stop reason and its detail."""
-    bounds, progress, own_bound = walk.graph.bounds, walk.progress, walk.graph.work_of(step.name).max_cost
+    bounds, progress, node = walk.graph.bounds, walk.progress, walk.graph.node_of(step.name)
+    own_bound = node.max_cost if isinstance(node, WorkNode) else None
     if bounds.tokens is not None and progress.tokens + tokens > bounds.tokens:
         return "max_tokens", f"'{step.name}' could take the run past {bounds.tokens:,} tokens"
     if _is_over(progress.cost + cost, bounds.cost):
@@ -38,7 +40,8 @@ def reserve(walk: Walk, event: Reserve) -> None:
     if event.reservation in step.holds:
         return
     data = {"step": walk.id_of(step), "hold": event.reservation, "tokens": tokens, "cost": as_decimal(cost)}
-    origin = attempt.principal, walk.graph.work_of(step.name).role, attempt.worker
+    node = walk.graph.traits_of(step.name)
+    origin = attempt.principal, (node and node.role) or AUDIT, attempt.worker
     if excess := _excess(walk, step, tokens, cost, cost):
         walk.entries.append(Entry(EventType.BUDGET_REFUSED, data, *origin))
         raise walk.ending(*excess)
@@ -52,7 +55,7 @@ def reserve(walk: Walk, event: Reserve) -> None:
 
 
 def spend(walk: Walk, event: Spent) -> None:
-    step = walk.work_in(event.name, "queued")
+    step = walk.spender(event.name)
     if event.reservation in step.holds:
         step = walk.put(_release(walk, step, event.reservation, event.tokens, event.cost))
         if excess := _excess(walk, step, 0, 0, 0):  # the model's server used more than it was allowed

@@ -99,8 +99,9 @@ class Panel(NamedTuple):
             )
         if choice == "approve" and who in self.authors:
             sentence = (
-                f"{who} asked for changes to this plan, overrode a step of it or issued its requester's key, "
-                "and so cannot approve it. Someone else must."
+                f"{who} had a hand in this plan, and so cannot approve it. Someone else must. That bars "
+                "whoever asked for changes to it, edited it, overrode a step, sent an event, filled in a "
+                "form or issued its requester's key."
             )
             return Objection("author", RecordedRefusal(sentence))
         if choice == "approve" and not self.seats_for(voter):

@@ -1,8 +1,8 @@
 """How a run stops: it withdraws what is open, waits for effects that have started, and then finishes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from foureyes.engine.events import Tick
+from foureyes.engine.events import Expired, Tick
 from foureyes.engine.state import StepState
 from foureyes.engine.walk import Ending, Walk
 from foureyes.records import Entry, EventType
@@ -13,12 +13,15 @@ def stop(walk: Walk, why: Ending) -> None:
     if walk.is_over:
         return
     progress = walk.progress
-    progress.ending, progress.is_paused = [why.stop_reason, why.detail, why.output], False
+    progress.ending, progress.is_paused = (
+        [why.stop_reason, why.detail, why.output],
+        progress.is_paused and bool(progress.undoing),
+    )
     for step in active(walk, progress.marks):
         if not step.is_applying:
             walk.withdraw(step)
     progress.timer = walk.now.isoformat() if progress.children else None
-    if progress.open:
+    if progress.open or progress.undoing:
         walk.entries.append(Entry(EventType.RUN_STOPPING, {"stop_reason": why.stop_reason}))
 
 
@@ -41,12 +44,42 @@ def tick(walk: Walk, event: Tick) -> None:
             walk.progress.swept = step.name
 
 
+def catch_up(walk: Walk, steps: Sequence[StepState]) -> None:
+    """Do what time has done to these and to the run, lest something late get in ahead of the sweep."""
+    try:
+        for it in steps:
+            expire(walk, it)
+        walk.check_time()
+    except Ending as late:
+        stop(walk, late)
+        finish_if_quiet(walk)
+        for it in steps:
+            expire(walk, it)
+
+
+def expire(walk: Walk, step: StepState) -> None:
+    step = walk.step(step.key)
+    if walk.is_over:  # what a spawned step waits for stays open until the run's timer comes to it
+        walk.withdraw(step)
+    elif step.due_at and walk.now >= step.due_at:
+        walk.kind_of(step.name).expire(walk, step)
+
+
+def expire_if_due(walk: Walk, event: Expired) -> None:
+    if (
+        walk.rounds_of(event.name) == event.round
+        and walk.graph.work.get(event.name.partition("-")[0]) is None
+    ):
+        expire(walk, walk.latest(event.name))
+
+
 def finish_if_quiet(walk: Walk) -> None:
     progress = walk.progress
     if progress.ending and not progress.children:
         progress.timer = None
         if not progress.open:
-            (stop_reason, detail, output), progress.ending = progress.ending, None
+            (stop_reason, detail, output), progress.ending, progress.kept = progress.ending, None, ()
+            progress.is_paused = False
             walk.run = walk.run._replace(stop_reason=stop_reason, detail=detail, output=output)
             data = {"stop_reason": stop_reason, "detail": detail, "output": output}
             walk.entries.append(Entry(EventType.RUN_FINISHED, data))

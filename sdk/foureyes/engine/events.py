@@ -16,6 +16,10 @@ class Submitted(NamedTuple):
     authors: Sequence[str] = ()
     """Who had a hand in it already: those of that run, or whoever issued the requester's key alone."""
     edition: int = EDITION
+    within: Sequence[str] = ()
+    """For a child run, the workflows of its ancestors."""
+    is_metered: bool = False
+    """Whether one of those has a budget."""
 
 
 class Upgraded(NamedTuple):
@@ -58,7 +62,7 @@ class Completed(NamedTuple):
 
 
 class Ask(NamedTuple):
-    """A running step's request for an action."""
+    """A running step's request for an action or a wait."""
 
     action: str
     plan: str
@@ -150,13 +154,53 @@ class Voted(NamedTuple):
     choice: Choice
     digest: str
     reason: str
+    amended: str | None = None
+    """The digest of the plan as the voter would have it."""
 
 
 class Expired(NamedTuple):
-    """It may be time for a gate to escalate or to expire."""
+    """It may be time for a gate to escalate, for a reminder, or for a gate or a wait to end."""
 
     name: str
     round: int
+
+
+class Input(NamedTuple):
+    """A value from outside the run."""
+
+    digest: str
+    size: int
+    authors: Sequence[str]
+    """Who had a hand in it. For an event or a form, the first is who gave it."""
+
+
+class Received(NamedTuple):
+    """Someone has sent the run an event."""
+
+    event: str
+    input: Input
+
+
+class Filled(NamedTuple):
+    """Someone has filled in a form."""
+
+    name: str
+    round: int
+    input: Input
+    groups: Sequence[str]
+
+
+class ChildStarted(NamedTuple):
+    name: str
+    run_id: str
+
+
+class ChildEnded(NamedTuple):
+    """A child run has finished, or could not be started."""
+
+    name: str
+    result: Input
+    stop_reason: str
 
 
 class Reserve(NamedTuple):
@@ -234,6 +278,10 @@ Event = (
     | Redriven
     | Voted
     | Expired
+    | Received
+    | Filled
+    | ChildStarted
+    | ChildEnded
     | Reserve
     | Spent
     | Lapsed

@@ -10,14 +10,23 @@ from foureyes.workflow.definition import WorkNode
 
 
 def cancel(walk: Walk, event: events.Cancelled) -> None:
-    """A run that is over is left as it is, and its stop reason tells the caller which came first."""
+    """A run that is over is left as it is, and its stop reason tells the caller which came first.
+
+    But an undo that is a dead letter can be given up.
+    """
+    progress = walk.progress
+    if progress.is_undo_dead:
+        walk.entries.append(Entry(EventType.RUN_CANCELLED, {}, event.principal, payload=event.reason))
+        left = ", ".join(f"'{it.partition('.')[0]}'" for it in progress.undoing)
+        progress.ending, progress.undoing = None, ()
+        raise Ending("cancelled", f"{event.principal} cancelled it with {left} not undone", event.reason)
     if not walk.is_over:
         walk.entries.append(Entry(EventType.RUN_CANCELLED, {}, event.principal, payload=event.reason))
         raise Ending("cancelled", f"{event.principal} cancelled it", event.reason)
 
 
 def pause(walk: Walk, event: events.Paused) -> None:
-    if walk.is_over:
+    if walk.is_over and not walk.progress.undoing:
         raise Conflict("The run has finished or is stopping, so it cannot be paused or resumed.")
     if event.is_paused and not set(HOST_ROLES).isdisjoint(walk.graph.roles):
         raise Conflict(
@@ -31,7 +40,7 @@ def pause(walk: Walk, event: events.Paused) -> None:
 
 def _dead(walk: Walk, name: str) -> StepState:
     step = walk.work_in(name, "dead")
-    if walk.is_over:
+    if walk.is_over_for(step):
         raise Conflict("The run is stopping, so its steps cannot be redriven or overridden.")
     return step.changed(cause=None, error=None)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from foureyes.engine import budget, ending, events, growth
+from foureyes.engine import budget, ending, events, growth, undoing
 from foureyes.engine.kinds import WORK
 from foureyes.engine.state import StepState
 from foureyes.engine.walk import Ending, Walk
@@ -11,7 +11,8 @@ from foureyes.records import HOST_ROLES, EventType
 
 def complete(walk: Walk, event: events.Completed) -> None:
     attempt, progress = event.attempt, walk.progress
-    step, is_over = walk.work_in(attempt.name, "queued"), walk.is_over
+    step = walk.work_in(attempt.name, "queued")
+    is_over = walk.is_over_for(step)
     node = walk.graph.work_of(step.name)
     kind = WORK[type(node)]
     spawns = () if is_over else event.spawns
@@ -62,8 +63,10 @@ def die(walk: Walk, event: events.Died) -> None:
     step = walk.put(step.changed(state="dead", attempts=attempt.number, cause=cause, error=error))
     walk.record(step, attempt, EventType.STEP_DEAD, {"cause": cause, "exhausted": event.exhausted}, error)
     node = walk.graph.static.get(step.name)
-    if walk.is_over:
+    if walk.is_over_for(step):
         walk.withdraw(step)
+    elif undoing.is_due(walk, step):
+        _fail_under_undo(walk, step)
     elif growth.goes_on_without(walk, step):
         growth.abandon(walk, step)
     elif node and (node.on_failure == "stop" or node.role in HOST_ROLES):
@@ -72,6 +75,16 @@ def die(walk: Walk, event: events.Died) -> None:
         if event.exhausted:
             raise Ending("max_attempts", f"'{step.name}' failed in its last attempt", error)
         raise Ending("failed", f"'{step.name}' failed", error)
+
+
+def _fail_under_undo(walk: Walk, step: StepState) -> None:
+    """Only its lookup can tell that an effect which has started was not applied. Otherwise it stays dead."""
+    if step.is_in_doubt or step.cause == "unknown_outcome":
+        walk.put(step.changed(is_in_doubt=False))
+    elif step.started:
+        walk.put(step.changed(state="queued", is_in_doubt=True))
+    else:
+        undoing.begin(walk, step, step.error)
 
 
 def take_back(walk: Walk, event: events.TakenBack) -> None:

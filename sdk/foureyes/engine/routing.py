@@ -6,12 +6,12 @@ condition is false, bars its whole group. Edges out of a loop stay unresolved un
 again.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from foureyes.engine import ending
 from foureyes.engine.state import StepState
 from foureyes.engine.walk import Ending, Walk
-from foureyes.workflow.definition import REQUEST, Edge
+from foureyes.workflow.parts import REQUEST, Edge
 from foureyes.workflow.traits import Traits
 
 
@@ -32,6 +32,30 @@ def leave(walk: Walk, step: StepState, how: str) -> None:
                 raise Ending("max_rounds", f"'{node.name}' would loop after its last round", step.output)
             return _go_back(walk, loop.to, _because(cause, loop.when), None)
     return _go_on(walk, node.name, cause)
+
+
+def branch(walk: Walk, step: StepState, why: Ending) -> None:
+    """From a gate or a wait that has not ended well. Unless an edge names its outcome, the run ends."""
+    if walk.is_over or step.outcome not in walk.graph.shape.branches.get(step.name, ()):
+        raise why
+    wave = _Wave(walk, why.detail)
+    wave.spread(wave.pass_on(step.name))
+
+
+def restart_after(walk: Walk, name: str, redone: Iterable[str], how: str) -> None:
+    """Do again all that follows a node, or the request, whose output has been changed."""
+    _forget(walk, list(redone))
+    if name == REQUEST:
+        _go_on(walk, REQUEST, f"the request {how}")
+    else:
+        leave(walk, walk.latest(name), how)
+
+
+def _forget(walk: Walk, names: list[str]) -> None:
+    for step in ending.active(walk, names):
+        walk.withdraw(step)
+    for name in names:
+        walk.progress.marks.pop(name, None)
 
 
 def _go_on(walk: Walk, name: str, cause: str) -> None:
@@ -59,11 +83,7 @@ def _go_back(walk: Walk, target: str, reason: str, feedback: str | None) -> None
         raise walk.ending(
             "no_route", f"{reason}, but '{target}' has not run, so there is no going back to it"
         )
-    redone = walk.graph.shape.redone_with(target)
-    for step in ending.active(walk, redone):
-        walk.withdraw(step)
-    for name in redone:
-        walk.progress.marks.pop(name, None)
+    _forget(walk, walk.graph.shape.redone_with(target))
     if how := walk.start(target, reason, feedback):
         _go_on(walk, target, f"'{target}' {how}")
 
@@ -95,9 +115,18 @@ class _Wave:
 
     def pass_on(self, name: str) -> list[str]:
         """Decide the edges out of a node that is done. Gives the nodes that may now be decided."""
-        edges = self._shape.edges_from[name]
-        self._marks[name] = [target for target, edge in edges.items() if _is_true(self._walk, edge.when)]
+        self._marks[name] = []
+        ways = self._ways_on(name).items()
+        self._marks[name] = [target for target, edge in ways if _is_true(self._walk, edge.when)]
         return self._resolved(name)
+
+    def _ways_on(self, name: str) -> Mapping[str, Edge]:
+        """The edges out of a node that is done, without those for other outcomes than its own."""
+        edges = self._shape.edges_from[name]
+        if not self._shape.branches[name]:
+            return edges
+        outcome, plain = self._walk.latest(name).outcome, self._walk.graph.static[name].outcomes[:1]
+        return {target: edge for target, edge in edges.items() if outcome in (edge.on or plain)}
 
     def spread(self, names: Iterable[str]) -> None:
         walk, undecided = self._walk, list(names)
@@ -174,6 +203,6 @@ class _Wave:
         passed, self._passed = self._passed, {}
         for name in passed:
             mark = self._marks.get(name)
-            is_final = self._shape.successors[name] and self._is_quiet(self._shape.rings.get(name, ()))
-            if is_final and isinstance(mark, list) and all(self._marks.get(it) == "skipped" for it in mark):
+            is_stuck = isinstance(mark, list) and all(self._marks.get(it) == "skipped" for it in mark)
+            if is_stuck and self._ways_on(name) and self._is_quiet(self._shape.rings.get(name, ())):
                 raise walk.ending("no_route", f"no condition after '{name}' holds")

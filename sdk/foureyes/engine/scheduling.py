@@ -4,17 +4,20 @@ from operator import attrgetter
 from typing import Any
 
 from foureyes import limits
-from foureyes.engine.state import Assignment, Shown, StepState
+from foureyes.engine.state import Assignment, Progress, Shown, StepState
 from foureyes.engine.walk import Walk
 from foureyes.ids import StepId
 from foureyes.records import Entry, EventType
-from foureyes.workflow.definition import REQUEST, StaticWork, View
+from foureyes.workflow.definition import StaticWork
+from foureyes.workflow.parts import REQUEST, View
 
 
 class Inputs:
-    __slots__ = ("origins", "shown", "size", "unresolved")
+    __slots__ = ("_progress", "origins", "shown", "size", "unresolved")
 
-    def __init__(self) -> None:
+    def __init__(self, progress: Progress | None = None) -> None:
+        """With `progress`, a plan is shown as approvers have changed it."""
+        self._progress = progress
         self.shown: list[Shown] = []
         self.origins: dict[str, str | None] = {}
         """The digest of each, by the key of the step that it is from."""
@@ -25,9 +28,10 @@ class Inputs:
     def add(self, source: str, steps: list[StepState], is_list: bool = False) -> None:
         digests, orders = [], []
         for step in steps:
-            digests.append(step.output or "")
+            digest = step.output or ""
+            digests.append(digest := self._progress.current(digest) if self._progress else digest)
             orders.append(step.order)
-            self.origins[step.key if step.round else REQUEST] = step.output
+            self.origins[step.key if step.round else REQUEST] = digest
             self.size += step.size
         self.shown.append(Shown(source, digests, orders, is_list))
 
@@ -40,11 +44,11 @@ class Inputs:
 
 def inputs_of(walk: Walk, node: StaticWork, seen: int) -> Inputs:
     """`seen` is how many outputs the run had when the node's last round began."""
-    inputs = Inputs()
+    inputs = Inputs(walk.progress if walk.progress.amended else None)
     for source in node.sees:
         if isinstance(source, str):
             step = _request(walk) if source == REQUEST else walk.finished(source)
-            inputs.add(source, [step] if step else [])
+            inputs.add(source, [step] if step and step.output else [])
         else:
             steps = _candidates(walk, source)
             lost = (it for it in steps if it.state == "unresolved")

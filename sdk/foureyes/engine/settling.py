@@ -1,6 +1,6 @@
 """Effects that were withdrawn after they had started, until a lookup or two operators say what they did."""
 
-from foureyes.engine import events
+from foureyes.engine import events, undoing
 from foureyes.engine.state import Assignment, Shown, StepState
 from foureyes.engine.walk import Walk
 from foureyes.errors import Conflict
@@ -30,18 +30,17 @@ def find_unsettled(walk: Walk) -> None:
                 if step.started and step.state in ("failed", "cancelled") and keep_track(walk, step):
                     gate = walk.step(step.approval or "").gate
                     assert gate is not None
-                    id, plan = (
-                        StepId(walk.run.id, name, step.round),
-                        Shown(walk.graph.gates[node.gate].subject, [gate.digest], [0]),
-                    )
+                    id = StepId(walk.run.id, name, step.round)
+                    plan = Shown(walk.graph.traits[name].sources[0], [gate.digest], [0])
                     walk.assignments[step.key] = Assignment(id, node, [plan])
 
 
 def settle(walk: Walk, event: events.Settled) -> None:
-    """It changes what is known of the step, and moves the run no further."""
+    """It changes what is known of the step, and moves the run no further unless an undo waited for it."""
     progress, by = walk.progress, event.by
     if (key := f"{by.name}.{event.round}") not in progress.unsettled:
-        raise Conflict(f"The step '{by.name}' has no unknown outcome to settle.")
+        _settle_dead(walk, event)
+        return
     step = walk.step(key)
     progress.unsettled = [it for it in progress.unsettled if it != key]
     data = {"step": walk.id_of(step), "applied": event.output is not None}
@@ -65,3 +64,18 @@ def settle(walk: Walk, event: events.Settled) -> None:
         progress.ending = [stop_reason, detail.replace(unknown(step), known), output]
     elif walk.run.detail:
         walk.run = walk.run._replace(detail=walk.run.detail.replace(unknown(step), known))
+
+
+def _settle_dead(walk: Walk, event: events.Settled) -> None:
+    name = event.by.name
+    is_meant = event.seconded_by and event.output is None and walk.rounds_of(name) == event.round
+    if not (is_meant and (step := walk.latest(name)).state == "dead" and undoing.is_due(walk, step)):
+        raise Conflict(f"The step '{name}' has no unknown outcome to settle.")
+    data = {
+        "step": walk.id_of(step),
+        "applied": False,
+        "seconded_by": event.seconded_by,
+        "change": event.change,
+    }
+    walk.entries.append(Entry(EventType.EFFECT_SETTLED, data, event.by.principal, walk.graph.work[name].role))
+    undoing.begin(walk, step, step.error)

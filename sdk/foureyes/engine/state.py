@@ -16,7 +16,7 @@ RunPhase = Literal["running", "waiting", "paused", "blocked", "finished"]
 StepPhase = Literal[
     "held", "queued", "waiting", "dead", "joining", "done", "stale", "unresolved", "failed", "cancelled"
 ]
-GateOutcome = Literal["approved", "rejected", "changes_requested", "expired", "withdrawn"]
+GateOutcome = Literal["approved", "rejected", "changes_requested", "edited", "expired", "withdrawn"]
 Mark = Literal["active", "skipped", "barred"] | list[str]
 """Where a node stands in the current round. Once it is done, the successors to which its edges are live.
 
@@ -101,6 +101,7 @@ class StepState(NamedTuple):
     limit: Sequence[Mapping[str, str]] | None = None
     """A reviewing agent's approval limit, as it was when it decided."""
     cause: str | None = None
+    """Why it is dead, or how a wait has ended."""
     error: str | None = None
     cost: int = 0
     holds: Mapping[str, Collection[int]] = {}
@@ -111,6 +112,7 @@ class StepState(NamedTuple):
     parent: str | None = None
     depth: int = 0
     input: str | None = None
+    """What a spawned step, a wait or an effect with no gate was given."""
     sees: Collection[str] = ()
     blockers: int = 0
     """The siblings that it still waits for."""
@@ -128,10 +130,38 @@ class StepState(NamedTuple):
     """The number of that request. For the step that asks, that of its latest."""
     repeats: str | None = None
     """For such a gate, the key of the same effect, which an earlier round has applied."""
+    amended: Sequence[str] = ()
+    """For such a gate whose plan has been changed, the digest of the first, and who last changed it."""
+
+    until: str | None = None
+    """When a timer fires, or another wait expires."""
+    reminds_at: str | None = None
+    reminders: int = 0
+    child: str | None = None
+    """The id of the run that it has started."""
+
+    undoes: str | None = None
+    """The key of the effect that it takes back."""
+    is_in_doubt: bool = False
+    """Whether it has failed for good after it had started, and its lookup is being asked."""
 
     @property
     def key(self) -> str:
         return f"{self.name}.{self.round}"
+
+    @property
+    def outcome(self) -> str | None:
+        """Of a gate or a wait."""
+        return self.gate.outcome if self.gate else self.cause
+
+    @property
+    def due_at(self) -> datetime | None:
+        """When time next changes a gate or a wait."""
+        if self.state != "waiting":
+            return None
+        if self.gate:
+            return self.gate.due_at
+        return datetime.fromisoformat(due) if (due := self.reminds_at or self.until) else None
 
     @property
     def is_applying(self) -> bool:
@@ -187,6 +217,32 @@ class Progress:
     """For each skill that an action has applied, the keys of the first static step and effect to do so."""
     unsettled: Sequence[str] = ()
     """The keys of effects that were withdrawn after they had started, and whose outcomes are unknown."""
+    amended: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each output that approvers have changed, the digest of what it is now, and who last changed it."""
+    undoing: Sequence[str] = ()
+    """The keys of the effects that a stopping run has yet to undo, in that order."""
+    kept: Sequence[Sequence[Any]] = ()
+    """The name, digest, size and sender of each event that no wait has taken yet."""
+    listening: Sequence[Sequence[str]] = ()
+    """The event and the key of each wait for one."""
+    parent: str | None = None
+    """For a child run, the id of the step that waits for it."""
+    within: Sequence[str] = ()
+    """For a child run, the workflows of its ancestors."""
+    is_metered: bool = False
+    """Whether one of those has a budget."""
+
+    @property
+    def is_undo_dead(self) -> bool:
+        return bool(self.undoing) and "dead" in self.open
+
+    def current(self, digest: str) -> str:
+        """What stands for an output."""
+        return self.amended[digest][0] if digest in self.amended else digest
+
+    def amendment(self, digest: str) -> Sequence[str]:
+        """If that is a changed plan, the digest of the first, and who last changed it."""
+        return next(([first, by] for first, (now, by) in self.amended.items() if now == digest), ())
 
     def copy(self) -> "Progress":
         """Every transition makes one, and `dataclasses.replace` takes five times as long."""
@@ -222,15 +278,23 @@ class Known(NamedTuple):
     """Payloads, parsed, by digest."""
     families: Container[str]
     """The keys of the steps whose descendants are all among `steps`."""
+    results: Mapping[str, str] = {}
+    """The digests of the results of the gates that this event closes, by their keys."""
 
 
 class Missing(Exception):
     """The transition needs more than is known. Load this, and ask again."""
 
     def __init__(
-        self, *, steps: Collection[str] = (), values: Collection[str] = (), family: str = ""
+        self,
+        *,
+        steps: Collection[str] = (),
+        values: Collection[str] = (),
+        family: str = "",
+        results: Mapping[str, Any] | None = None,
     ) -> None:
-        self.steps, self.values, self.family = steps, values, family
+        """`results` are values to make payloads of, since a digest needs a random salt."""
+        self.steps, self.values, self.family, self.results = steps, values, family, results or {}
 
 
 class Shown(NamedTuple):

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from foureyes.engine import budget, ending, events, interventions, results, routing, settling, votes
-from foureyes.engine.kinds import KINDS, action, effect
+from foureyes.engine import budget, ending, events, interventions, parking, results, routing, settling, votes
+from foureyes.engine.kinds import KINDS, child_run, effect, form
+from foureyes.engine.kinds import event as sent
 from foureyes.engine.state import Known, RunState, Transition
 from foureyes.engine.walk import Ending, Walk
 from foureyes.errors import Conflict, LeaseLost
@@ -18,6 +19,8 @@ def transition(graph: Graph, run: RunState, known: Known, event: events.Event, n
     walk = Walk(graph, KINDS, run, known, now)
     try:
         HANDLERS[type(event)](walk, event)
+        if walk.progress.kept:
+            sent.deliver(walk)
     except Ending as why:
         ending.stop(walk, why)
         if isinstance(event, events.Reserve | events.EffectStarted):
@@ -36,6 +39,10 @@ def _submit(walk: Walk, event: events.Submitted) -> None:
         data["edition"] = walk.progress.edition = event.edition
     if event.parent:
         data["parent"] = event.parent
+    if event.within:
+        data["within"] = walk.progress.within = list(event.within)
+        data["is_metered"] = walk.progress.is_metered = event.is_metered
+        walk.progress.parent = event.parent
     if event.authors:
         data["authors"] = walk.progress.authors = list(event.authors)
     walk.entries.append(Entry(EventType.RUN_SUBMITTED, data, run.requester, graph.topic, payload=run.request))
@@ -60,14 +67,18 @@ HANDLERS: dict[type, Callable[[Walk, Any], None]] = {
     events.Upgraded: _upgrade,
     events.Tick: ending.tick,
     events.Completed: results.complete,
-    events.Parked: action.park,
+    events.Parked: parking.park,
     events.Died: results.die,
     events.TakenBack: results.take_back,
     events.Reserve: budget.reserve,
     events.Spent: budget.spend,
     events.Lapsed: budget.lapse_attempt,
     events.Voted: votes.vote,
-    events.Expired: votes.expire,
+    events.Expired: ending.expire_if_due,
+    events.Received: sent.receive,
+    events.Filled: form.fill,
+    events.ChildStarted: child_run.started,
+    events.ChildEnded: child_run.ended,
     events.EffectStarted: effect.start,
     events.StartReturned: effect.return_start,
     events.WentStale: effect.go_stale,

@@ -1,10 +1,10 @@
-"""What a vote does, and what time does to a gate."""
+"""What a vote does."""
 
-from foureyes.engine import ending, routing
+from foureyes.engine import amending, ending, routing
 from foureyes.engine.eligibility import Objection, Panel, amounts_in, are_filled
-from foureyes.engine.events import Expired, Voted
+from foureyes.engine.events import Voted
+from foureyes.engine.gates import close_gate
 from foureyes.engine.kinds import action
-from foureyes.engine.kinds.gate import close_gate
 from foureyes.engine.state import Vote
 from foureyes.engine.walk import Ending, Walk
 from foureyes.errors import Conflict, NotFound
@@ -12,44 +12,18 @@ from foureyes.records import Entry, EventType
 from foureyes.workflow.definition import GateNode
 
 
-def expire(walk: Walk, event: Expired | Voted) -> None:
-    if walk.rounds_of(event.name) != event.round:
-        return
-    step = walk.latest(event.name)
-    if walk.is_over:  # a spawned step's actions stay open until the run's timer comes to it
-        walk.withdraw(step)
-        return
-    gate = step.gate
-    if gate is None or gate.outcome or gate.due_at is None or walk.now < gate.due_at:
-        return
-    if gate.expires_at and walk.now >= gate.expires_at:
-        close_gate(walk, step, "expired")
-        why = Ending("expired", f"'{step.name}' was not decided in time", gate.digest)
-        action.refuse(walk, step, why)
-        return
-    node = walk.graph.gate_of(step.name)
-    assert node.escalate
-    walk.put(step.changed(gate=gate._replace(is_escalated=True)))
-    walk.entries.append(Entry(EventType.GATE_ESCALATED, {"gate": walk.id_of(step), "to": node.escalate.to}))
-
-
 def vote(walk: Walk, event: Voted) -> None:
     gate_id, voter = f"{walk.run.id}.{event.name}.{event.round}", event.voter
     node = walk.graph.node_of(event.name)
     if not isinstance(node, GateNode) or not 1 <= event.round <= walk.rounds_of(event.name):
         raise NotFound(f"There is no gate {gate_id[:120]!r}. `foureyes gates list` shows the open ones.")
-    try:  # a late vote must not get in ahead of the sweep
-        expire(walk, event)
-        walk.check_time()
-    except Ending as late:
-        ending.stop(walk, late)
-        ending.finish_if_quiet(walk)
-        expire(walk, event)
+    ending.catch_up(walk, [walk.latest(event.name)] if walk.rounds_of(event.name) == event.round else [])
     step = walk.step(f"{event.name}.{event.round}")
     gate, is_latest = step.gate, walk.rounds_of(event.name) == event.round
     assert gate is not None
     if (
         is_latest
+        and not event.amended
         and event.digest == gate.digest
         and (voter.principal, event.choice) in (it[:2] for it in gate.votes)
     ):
@@ -68,7 +42,14 @@ def vote(walk: Walk, event: Voted) -> None:
         "limits": {group: [it.model_dump(mode="json") for it in top] for group, top in voter.limits.items()},
     }
     mismatch = _mismatch(event, gate.digest, is_latest)
-    if objection := (panel.bar(voter) or mismatch) if mismatch else panel.objection(voter, event.choice):
+    objection = (panel.bar(voter) or mismatch) if mismatch else panel.objection(voter, event.choice)
+    if event.amended and (not objection or objection.rule == "over_limit"):
+        if not amending.is_lowered(node, plan, walk.value(event.amended)):
+            amending.edit(walk, step, event, data)
+            return
+        step, panel = amending.lower(walk, step, event)
+        gate = panel.gate
+    elif objection:
         walk.refusal, data["rule"] = objection.error, objection.rule
         walk.entries.append(Entry(EventType.VOTE_REFUSED, data, voter.principal, payload=event.reason))
         return
@@ -77,7 +58,7 @@ def vote(walk: Walk, event: Voted) -> None:
     data |= {"digest": gate.digest, "version": walk.graph.version}
     walk.entries.append(Entry(EventType.VOTE_CAST, data, voter.principal, payload=event.reason))
     if event.choice == "reject":
-        close_gate(walk, step, "rejected")
+        step = close_gate(walk, step, "rejected")
         why = Ending("rejected", f"{voter.principal} rejected it at '{node.name}'", event.reason)
         action.refuse(walk, step, why)
     elif event.choice == "request_changes":

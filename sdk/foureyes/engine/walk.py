@@ -1,7 +1,7 @@
 """One transition in the making: what it reads, and what it has changed so far."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
@@ -21,8 +21,9 @@ from foureyes.errors import Conflict, FoureyesError, InvalidInput, Refused
 from foureyes.records import Entry, EventType
 from foureyes.workflow.conditions import Condition, condition_budget
 from foureyes.workflow.cost import Budget
-from foureyes.workflow.definition import REQUEST
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import REQUEST
+from foureyes.workflow.wait_nodes import RunNode
 
 _Node = TypeVar("_Node")
 
@@ -44,6 +45,10 @@ class NodeKind(ABC, Generic[_Node]):
     @abstractmethod
     def withdraw(self, walk: "Walk", step: StepState) -> None:
         """Close an open step, because the run is stopping or going back."""
+
+    def expire(self, walk: "Walk", step: StepState) -> None:
+        """The step's `due_at` has come."""
+        raise NotImplementedError
 
 
 class Walk:
@@ -84,7 +89,7 @@ class Walk:
             return "finished"
         if self.progress.is_paused:
             return "paused"
-        if self.progress.ending or "queued" in open:
+        if (self.progress.ending and not self.progress.undoing) or "queued" in open:
             return "running"
         return "blocked" if "dead" in open else "waiting"
 
@@ -92,6 +97,10 @@ class Walk:
     def is_over(self) -> bool:
         """Whether it has finished, or is stopping."""
         return bool(self.progress.ending or self.run.stop_reason)
+
+    def is_over_for(self, step: StepState) -> bool:
+        """An undo goes on while its run is stopping."""
+        return self.is_over and not (step.undoes and self.progress.undoing)
 
     def ending(self, stop_reason: str, detail: str) -> Ending:
         return Ending(stop_reason, detail, self.progress.last_output or self.run.request)
@@ -131,7 +140,10 @@ class Walk:
 
     def withdraw(self, step: StepState) -> None:
         if step.state in OPEN:
-            self._kinds[type(self.graph.node_of(step.name))].withdraw(self, step)
+            self.kind_of(step.name).withdraw(self, step)
+
+    def kind_of(self, step_name: str) -> NodeKind[Any]:
+        return self._kinds[type(self.graph.node_of(step_name))]
 
     def record(
         self,
@@ -179,10 +191,21 @@ class Walk:
             raise Conflict(f"The step '{name}' is not {state}.")
         return step
 
+    def wait_in(self, name: str, kind: type) -> StepState:
+        """The open step of a wait of this class."""
+        exists = isinstance(self.graph.wait_of(name), kind) and self.rounds_of(name)
+        if not exists or (step := self.latest(name)).state != "waiting":
+            raise Conflict(f"The run is not waiting for '{name}'.")
+        return step
+
+    def spender(self, name: str) -> StepState:
+        """A step that is running, or the wait through which a child run spends."""
+        return self.wait_in(name, RunNode) if self.graph.wait_of(name) else self.work_in(name, "queued")
+
     def acting(self, name: str) -> StepState:
         """The step of an attempt that asks to start something."""
-        step = self.work_in(name, "queued")
-        if self.is_over:
+        step = self.spender(name)
+        if self.is_over_for(step):
             raise Conflict("The run is stopping, so nothing more may start.")
         self.check_time()
         return step
@@ -197,15 +220,16 @@ class Walk:
         return self.latest(name) if isinstance(self.progress.marks.get(name), list) else None
 
     def digest(self, name: str) -> str | None:
-        if name == REQUEST:
-            return self.run.request
-        step = self.finished(name)
-        return step.output if step else None
+        """Of the node's output, as approvers may have changed it."""
+        digest = self.run.request if name == REQUEST else (step := self.finished(name)) and step.output
+        return self.progress.current(digest) if digest else None
 
     def subject_of(self, name: str, subject: str) -> str:
-        """The digest of what the node is to decide on."""
+        """The digest of what the node is to decide on, or to work from."""
         if (digest := self.digest(subject)) is None:
-            raise self.ending("failed", f"'{name}' has nothing to decide on, as '{subject}' did not run")
+            lacks = "has nothing to decide on" if self.graph.traits[name].subject else "lacks its input"
+            cause = "gave none" if self.finished(subject) else "did not run"
+            raise self.ending("failed", f"'{name}' {lacks}, as '{subject}' {cause}")
         return digest
 
     def value(self, digest: str | None) -> Any:
@@ -214,6 +238,12 @@ class Walk:
         if digest not in self._known.values:
             raise Missing(values=[digest])
         return self._known.values[digest]
+
+    def result(self, step: StepState, value: Callable[[], Any]) -> str:
+        """The digest of a gate's result."""
+        if step.key not in self._known.results:
+            raise Missing(results={step.key: value()})
+        return self._known.results[step.key]
 
     def make_room(self, steps: int) -> None:
         if self.progress.timer:

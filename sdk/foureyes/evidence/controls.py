@@ -8,11 +8,14 @@ from typing import Any
 from foureyes.codec import payloads
 from foureyes.evidence import demands
 from foureyes.evidence.actions import Actions
+from foureyes.evidence.amendments import Amendments, Plan
 from foureyes.evidence.authority import Authority
 from foureyes.evidence.demands import Demands, Node, duration
 from foureyes.evidence.findings import RunRow, require
+from foureyes.evidence.shared_approvals import SharedApprovals
+from foureyes.evidence.waits import Waits
 from foureyes.ids import node_name
-from foureyes.records import HOST_ROLES, HOST_WORKFLOWS, EventType
+from foureyes.records import HOST_ROLES, HOST_WORKFLOWS, PLANNED, EventType
 
 Fields = Mapping[str, Any]
 _INTERVENED = "had asked for changes or overridden a step"
@@ -27,10 +30,14 @@ class _Gate:
     opened: Fields
     changed_by: str | None
     """What had happened by then, so that it needs a person."""
+    digest: str
+    seats: Mapping[str, int]
+    """Both as an amendment last left them."""
     votes: list[Fields] = field(default_factory=list)
     closed: Fields | None = None
-    used_by: dict[int | None, str] = field(default_factory=dict)
-    plan: tuple[str, bytes] | None = None
+    used_by: dict[int | str | None, str] = field(default_factory=dict)
+    lowered_by: str | None = None
+    plan: Plan | None = None
     """For an action's gate, the digest and the body of what the step asked for."""
 
 
@@ -43,15 +50,21 @@ class RunCheck:
 
     __slots__ = (
         "_actions",
+        "_amendments",
         "_authority",
         "_authors",
         "_changed_by",
         "_demands",
         "_gates",
+        "_is_paused",
+        "_is_undoing",
         "_outputs",
         "_reviews",
+        "_shared",
         "_started",
         "_stopped",
+        "_waits",
+        "_workflows",
         "edition",
         "row",
     )
@@ -73,11 +86,22 @@ class RunCheck:
         self._started: dict[str, set[int]] = {}
         """For each effect, the attempts that were let start it and did not give that back."""
         self._stopped: str | None = None
+        self._is_paused = self._is_undoing = False
         self._actions = Actions(definition)
+        self._amendments = Amendments()
+        self._shared = SharedApprovals(definition) if definition.shares_approvals else None
+        self._waits = Waits(definition, authority, first)
+        self._workflows = [data["workflow"], *data.get("within", ())]
+        """Those whose halts stop it."""
+
+    def check_child(self, first: Fields) -> None:
+        self._waits.check_child(first)
 
     def add(self, record: Fields, body: bytes, edition: int) -> None:
         """`edition` is that of the rules which this record is held to."""
         data = record["data"]
+        if self._shared:
+            self._shared.add(record["event_type"], data, self._started)
         match record["event_type"]:
             case EventType.STEP_COMPLETED | EventType.STEP_OVERRIDDEN:
                 self._take_result(record, body)
@@ -89,12 +113,16 @@ class RunCheck:
                     self.row.version, _time(record)
                 )
                 require(is_known, "unpublished", "the run's definition had not been published")
+                self._authority.schedules.check_run(record)
             case EventType.GATE_OPENED:
                 require(data["gate"] not in self._gates, "reused", "a gate was opened twice")
                 plan, repeat = self._actions.open(data)
+                changed_by = repeat or (self._changed_by if edition >= 2 else None)
                 self._gates[data["gate"]] = _Gate(
-                    record, repeat or (self._changed_by if edition >= 2 else None), plan=plan
+                    record, changed_by, data["digest"], data["seats"], plan=plan
                 )
+            case EventType.GATE_AMENDED:
+                self._amend(record, body)
             case EventType.ACTION_REQUESTED:
                 self._actions.request(record, body)
                 self._authors.setdefault(record["principal"], record["seq"])
@@ -102,7 +130,7 @@ class RunCheck:
                 self._actions.answer(record)
             case EventType.EFFECT_REFUSED:
                 self._changed_by = "an approval had lapsed"
-            case EventType.VOTE_CAST:
+            case EventType.VOTE_CAST if data["choice"] != "edit":
                 self._gate(data).votes.append(record)
                 if data["choice"] == "request_changes":
                     self._authors.setdefault(record["principal"], record["seq"])
@@ -110,17 +138,48 @@ class RunCheck:
             case EventType.GATE_CLOSED:
                 self._gate(data).closed = record
                 if data["outcome"] in ("rejected", "expired"):
-                    self._changed_by = f"an action had been {data['outcome']}"
-            case EventType.RUN_PAUSED | EventType.RUN_STOPPING | EventType.RUN_CANCELLED:
+                    what = "an action" if "-" in data["gate"] else "an earlier plan"
+                    self._changed_by = f"{what} had been {data['outcome']}"
+                self._keep(node_name(data["gate"]), record, body)
+            case EventType.RUN_STOPPING | EventType.RUN_CANCELLED:
+                self._is_undoing = not self._stopped and data.get("stop_reason") == "undone"
                 self._stopped = record["event_type"]
-            case EventType.RUN_RESUMED if self._stopped == EventType.RUN_PAUSED:
-                self._stopped = None
+            case EventType.RUN_PAUSED | EventType.RUN_RESUMED:
+                self._is_paused = record["event_type"] == EventType.RUN_PAUSED
             case EventType.EFFECT_STARTED:
                 self._check_effect(record)
             case EventType.EFFECT_RETURNED:
                 self._take_back(data)
             case EventType.RUN_FINISHED:
                 self.row.finished_at, self.row.stop_reason = record["ts"], data["stop_reason"]
+            case kind if kind.startswith(("wait.", "event.")):
+                for author in self._waits.add(record, self._authors):
+                    self._authors.setdefault(author, record["seq"])
+                if kind == EventType.WAIT_CLOSED:
+                    self._keep(node_name(data["step"]), record, body)
+
+    def _amend(self, record: Fields, body: bytes) -> None:
+        data, who = record["data"], record["principal"]
+        gate, node = self._gate(data), self._demands.node_of(data["gate"])
+        is_business = self.row.workflow not in HOST_WORKFLOWS or self.row.workflow == PLANNED
+        old = self._plan(gate, node)
+        require(
+            is_business and data["replaces"] == old[0] == gate.digest,
+            "changed_plan",
+            "it amends another plan than its gate's",
+        )
+        groups = {node["group"], *(it["group"] for it in node["also"]), (node["escalate"] or {}).get("to")}
+        is_asked = not groups.isdisjoint(self._authority.groups_of(who, _time(record)))
+        require(is_asked and who not in self._authors, "self_approval", f"{who} may not change that plan")
+        self._amendments.add(node, old, record, body)
+        gate.digest, gate.seats, gate.votes = record["payload_digest"], data["seats"], []
+        gate.changed_by, gate.lowered_by = f"{who} had changed the plan", who if data["is_lowered"] else None
+        if not data["is_lowered"]:
+            self._authors[who], self._changed_by = record["seq"], gate.changed_by
+
+    def _plan(self, gate: _Gate, node: Node) -> Plan:
+        first = gate.plan or self._outputs.get(node.get("subject", ""), ("", b""))
+        return self._amendments.plan(first, gate.digest)
 
     def _gate(self, data: Fields) -> _Gate:
         gate = self._gates.get(data["gate"])
@@ -166,44 +225,75 @@ class RunCheck:
             self.row.effects.remove(self._demands.node_of(data["step"])["skill"])
 
     def _check_effect(self, record: Fields) -> None:
-        data, who, at = record["data"], record["principal"], _time(record)
+        data, at = record["data"], _time(record)
         effect, gate = self._demands.node_of(data["step"]), self._gates.get(data["gate"])
         if data["step"] not in self._started:
             self.row.effects.append(effect["skill"])
         self._started.setdefault(data["step"], set()).add(data["attempt"])
-        is_own = effect["kind"] == "effect" and node_name(data["gate"]) == effect["gate"]
+        if effect["kind"] == "effect" and effect["gate"] is None:
+            self._check_ungated(effect, record)
+            return
+        is_own = effect["kind"] == "effect" and node_name(data["gate"] or "..") == effect["gate"]
+        is_own &= "needs_approval" not in data
         is_approved = gate and gate.closed and gate.closed["data"]["outcome"] == "approved"
         require(is_own and is_approved, "no_approval", "the effect's gate had not been passed")
         assert gate and gate.closed
         node = self._demands.nodes[effect["gate"]]
-        digest, body = gate.plan or self._outputs.get(node.get("subject", ""), ("", b""))
+        digest, body = self._plan(gate, node)
         self._actions.start(data)
-        digests = {data["digest"], gate.opened["data"]["digest"], gate.closed["data"]["digest"]}
+        digests = {data["digest"], gate.digest, gate.closed["data"]["digest"]}
         require(
             digests == {digest},
             "changed_plan",
             "the effect's plan is not the one that its gate was opened on",
         )
-        user = gate.used_by.setdefault(effect["part"], data["step"])
+        is_undo = "undoes" in effect
+        share = effect["name"] if is_undo or effect.get("same_approval") else effect["part"]
+        user = gate.used_by.setdefault(share, data["step"])
         require(user == data["step"], "reused", f"{user} had used that approval already")
         is_fresh = not node["expires"] or at < _time(gate.closed) + duration(node["expires"])
-        require(is_fresh, "expired", "the approval had lapsed")
-        require(not self._stopped, "stopped", f"the effect started after {self._stopped}")
-        require(who not in self._authors, "self_approval", f"{who} applied a plan that it had a hand in")
-        if effect["role"] not in HOST_ROLES:
-            self._authority.check_not_halted(self.row.workflow, effect["skill"], data["halt_epoch"], at)
+        require(is_fresh or is_undo, "expired", "the approval had lapsed")
+        self._check_start(effect, record)
         for name in self._demands.reviews_before(effect, node.get("subject", "")):
             review = self._reviews.get(name, {})
-            is_reviewed = (review.get("choice"), review.get("digest")) == ("approve", digest)
+            is_reviewed = review.get("choice") == "approve" and review[
+                "digest"
+            ] in self._amendments.reviewed_as(digest)
             require(is_reviewed, "no_review", f"'{name}' had not approved that plan")
         self._check_votes(node, gate, digest, body)
+
+    def _check_ungated(self, effect: Node, record: Fields) -> None:
+        data = record["data"]
+        is_said = effect.get("needs_approval") is False and data.get("needs_approval") is False
+        is_published = self.row.workflow not in HOST_WORKFLOWS
+        require(
+            is_said and is_published, "no_approval", "no published definition lets it run with no approval"
+        )
+        digest, _ = self._amendments.plan(self._outputs.get(effect["sees"][0], ("", b"")), data["digest"])
+        require(digest == data["digest"], "changed_plan", "the effect's plan is not the output that it sees")
+        self._check_start(effect, record)
+
+    def _check_start(self, effect: Node, record: Fields) -> None:
+        who, stopped = record["principal"], self._stopped
+        if "undoes" in effect:
+            require(self._is_undoing, "undo", "an effect was undone in a run that was not undoing")
+            stopped = None
+        stopped = stopped or (EventType.RUN_PAUSED if self._is_paused else None)
+        require(not stopped, "stopped", f"the effect started after {stopped}")
+        require(who not in self._authors, "self_approval", f"{who} applied a plan that it had a hand in")
+        for workflow in self._workflows if effect["role"] not in HOST_ROLES else ():
+            self._authority.check_not_halted(
+                workflow, effect["skill"], record["data"]["halt_epoch"], _time(record)
+            )
 
     def _check_votes(self, node: Node, gate: _Gate, digest: str, body: bytes) -> None:
         is_hidden = not body and demands.reads_plan(node)
         plan = payloads.load(body) if body else None
         amounts = [] if is_hidden else demands.amounts_at(plan, demands.amount_field(node))
-        needed = dict(gate.opened["data"]["seats"]) if is_hidden else demands.places(node, plan)
-        reviews = (it for it in self._reviews.values() if it["digest"] == digest)
+        needed = dict(gate.seats) if is_hidden else demands.places(node, plan)
+        reviews = (
+            it for it in self._reviews.values() if it["digest"] in self._amendments.reviewed_as(digest)
+        )
         if not all(demands.is_allowed(amounts, it.get("limit")) for it in reviews):
             needed[node["group"]] += 1
         if gate.changed_by and not any(needed.values()):
@@ -217,7 +307,10 @@ class RunCheck:
         require(not lack, "quorum", f"too few eligible people approved: {lack}")
         is_seen = people or self.row.workflow not in HOST_WORKFLOWS
         require(is_seen, "quorum", "no person approved an effect of an unpublished definition")
-        if is_hidden:
+        require(
+            gate.lowered_by in (None, *people), "quorum", f"{gate.lowered_by} lowered it, and did not approve"
+        )
+        if is_hidden or self._amendments.is_hidden(digest):
             raise Hidden
 
     def _places_of(
@@ -226,7 +319,7 @@ class RunCheck:
         data, who, at = vote["data"], vote["principal"], _time(vote)
         age = at - _time(gate.opened)
         require(data["choice"] == "approve", "no_approval", f"{who} had voted against it")
-        is_bound = (data["digest"], data["version"]) == (gate.opened["data"]["digest"], self.row.version)
+        is_bound = (data["digest"], data["version"]) == (gate.digest, self.row.version)
         require(is_bound, "changed_plan", f"{who} approved another plan, or another version")
         is_author = self._authors.get(who, vote["seq"]) < vote["seq"]
         require(not is_author, "self_approval", f"{who} approved a plan that they requested or had a hand in")

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from foureyes.evidence.findings import Breach
-from foureyes.ids import node_name
+from foureyes.ids import UNDO, node_name
 from foureyes.workflow.conditions import Condition
 
 Amount = Mapping[str, str]
@@ -26,6 +26,13 @@ class Demands:
     def __init__(self, definition: Any) -> None:
         self.nodes: dict[str, Node] = {node["name"]: node for node in definition["nodes"]}
         self.subjects = {node["subject"] for node in self.nodes.values() if node["kind"] == "gate"}
+        effects = [it for it in self.nodes.values() if it["kind"] == "effect"]
+        self.subjects.update(it["sees"][0] for it in effects if it["gate"] is None)
+        for it in effects:
+            if it["undo"] and self.nodes.get(it["gate"], {}).get("undo_on_failure"):
+                name = f"{it['name']}_undo"
+                self.nodes[name] = {**it, "name": name, "skill": it["skill"] + UNDO, "undoes": it["name"]}
+        self.shares_approvals = any(it.get("same_approval") for it in effects)
         for action in [it for it in self.nodes.values() if it["kind"] == "action"]:
             gate = f"{action['name']}_gate"
             self.nodes[gate] = {**action["approval"], "kind": "gate", "name": gate, "action": action["name"]}
@@ -39,6 +46,10 @@ class Demands:
         """Those of its plan that every way to it passes."""
         passed = map(self.nodes.__getitem__, self._passed(effect["name"]))
         return sorted(it["name"] for it in passed if it["kind"] == "review" and it["subject"] == subject)
+
+    def effects_before(self, effect: Node) -> set[str]:
+        """Those under its approval that every way to it passes."""
+        return {it for it in self._passed(effect["name"]) if self.nodes[it].get("gate") == effect["gate"]}
 
     def _passed(self, name: str) -> set[str]:
         if name not in self._certain:

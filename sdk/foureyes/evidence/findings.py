@@ -91,6 +91,8 @@ class Verdict:
     """How many payloads are masked, erased or left out, and so are not checked against their digests."""
     changes: list[bytes] = field(default_factory=list, repr=False)
     """The lines of the tenant's chain of controls."""
+    without_approval: int = 0
+    """How many starts were of an effect that, by its published definition, needs no approval."""
 
     @property
     def is_sound(self) -> bool:
@@ -130,14 +132,14 @@ class Verdict:
     @property
     def failed(self) -> int:
         """How many starts of an effect broke a rule."""
-        return self.effects - self.approved - self.not_checkable
+        return self.effects - self.approved - self.not_checkable - self.without_approval
 
     @property
     def approvals(self) -> str:
         return (
             f"of {counted(self.effects, 'start')} of an effect, {self.approved:,} checked in full, "
             f"{self.not_checkable:,} not checkable, {self.failed:,} failed"
-        )
+        ) + f", {self.without_approval:,} defined to need no approval" * bool(self.without_approval)
 
     @property
     def is_fully_checked(self) -> bool:

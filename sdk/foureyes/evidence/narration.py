@@ -8,15 +8,21 @@ from typing import Any
 from pydantic import ValidationError
 
 from foureyes.codec import payloads
-from foureyes.ids import node_name
+from foureyes.ids import UNDO, node_name
 from foureyes.money import Money
+from foureyes.occurrence import Occurrence, utc_text
 from foureyes.records import EventType, Record, payload_digest
 from foureyes.skills import citations
 from foureyes.text.wording import counted
 
 _QUOTED_CHARS = 600
 _LISTED = 12
-_CHOICES = {"approve": "approved", "reject": "rejected", "request_changes": "asked for changes to"}
+_CHOICES = {
+    "approve": "approved",
+    "reject": "rejected",
+    "request_changes": "asked for changes to",
+    "edit": "made, by an edit,",
+}
 _PLAIN: Mapping[str, str] = {
     EventType.RUN_UPGRADED: "After an upgrade, the run followed edition {edition} of the rules.",
     EventType.RUN_CANCELLED: "{who} cancelled the run: {payload}",
@@ -28,10 +34,16 @@ _PLAIN: Mapping[str, str] = {
     EventType.ROLLBACK_REFUSED: "A rollback was refused: {payload}",
     EventType.STEP_RETRIED: "Attempt {attempt} of {name} failed ({cause}), to be tried again: {payload}",
     EventType.STEP_INTERRUPTED: "Attempt {attempt} of {name} was interrupted ({cause}).",
-    EventType.STEP_WAITING: "{name} gave up its worker, to wait for its actions.",
+    EventType.STEP_WAITING: "{name} gave up its worker, to wait for what it had asked for.",
     EventType.STEP_REWOUND: "{name} had failed by itself, and would ask afresh from its last action on.",
     EventType.VALUE_RECORDED: "{name} recorded the value '{value}', for all its attempts: {payload}",
     EventType.ACTION_REQUESTED: "{name} asked for the action '{action}' with: {payload}",
+    EventType.WAIT_REQUESTED: "{name} asked to wait for '{wait}', with: {payload}",
+    EventType.WAIT_ANSWERED: "{name} was told that its wait for '{wait}' ended as {outcome}.",
+    EventType.WAIT_REMINDED: "Reminder {number} fell due for {name}.",
+    EventType.EVENT_RECEIVED: "{who} sent the event '{event}', and so became an author: {payload}",
+    EventType.EVENT_LATE: "{who} sent the event '{event}' too late for it to be used: {payload}",
+    EventType.CHILD_STARTED: "{name} started the run {run}.",
     EventType.STEP_OVERRIDDEN: "{who} overrode {name}, seconded by {seconded_by}, with: {payload}",
     EventType.STEP_DEAD: "{name} was given up on ({cause}): {payload}",
     EventType.STEP_REDRIVEN: "{who} had {name} tried again.",
@@ -56,6 +68,13 @@ _PLAIN: Mapping[str, str] = {
     EventType.VOTE_REFUSED: "The vote of {who} at {name} was refused, under the rule '{rule}'.",
     EventType.PAYLOADS_ERASED: "{who} erased the run's business data.",
 }
+_AWAITED = {
+    "event": "the event '{event}'",
+    "form": "a form from {whom}",
+    "timer": "its time",
+    "run": "a run of '{workflow}', at version {version:.8}",
+}
+_CLOSED = {"done": "had what it waited for", "expired": "expired", "withdrawn": "was withdrawn"}
 _ROUTINE = frozenset(
     [
         EventType.STEP_CLAIMED,
@@ -70,6 +89,10 @@ _ROUTINE = frozenset(
 def _name(step_id: str) -> str:
     name, round = step_id.split(".")[-2:]
     return f"'{name}'" if round == "1" else f"'{name}' (round {round})"
+
+
+def _seats(data: Mapping[str, Any]) -> str:
+    return " and ".join(f"{n} of the group {it}" for it, n in data["seats"].items() if n) or "nobody"
 
 
 def _quoted(value: Any) -> str:
@@ -124,7 +147,11 @@ def _value(record: Record) -> Any:
 class Narrator:
     def __init__(self, definition: Any, records: Sequence[Record]) -> None:
         self._nodes = {node["name"]: node for node in definition["nodes"]}
+        effects = [it for it in self._nodes.values() if it.get("undo") and it["kind"] == "effect"]
+        undos = {f"{it['name']}_undo": {**it, "skill": it["skill"] + UNDO} for it in effects}
+        self._nodes = undos | self._nodes
         self._is_erased = any(it.event_type == EventType.PAYLOADS_ERASED for it in records)
+        self._was_refused_or_edited = False
         self._scheduled: set[str] = set()
         self._prompted: set[str] = set()
 
@@ -136,6 +163,8 @@ class Narrator:
             case EventType.RUN_SUBMITTED:
                 yield f"{who} asked for '{data['workflow']}': {self._payload(record)}"
                 origin = f" It came from the run {data['parent']}." if data.get("parent") else ""
+                if due := Occurrence.of_parent(data.get("parent")):
+                    origin = f" It came from the schedule '{due.schedule}', for {utc_text(due.time)}."
                 yield f"It followed version {data['version']:.8}. {responsible} was responsible.{origin}"
             case EventType.STEP_SCHEDULED:
                 self._scheduled.add(step)
@@ -151,11 +180,10 @@ class Narrator:
             case EventType.STEP_COMPLETED:
                 yield from self._result(record, step)
             case EventType.GATE_OPENED:
-                seats = " and ".join(f"{n} of the group {it}" for it, n in data["seats"].items() if n)
                 tier = f" ({data['tier']})" if data.get("tier") else ""
                 why = f", because {self._why_a_person(data)}" if data.get("needs_person") else tier
                 asker = f", which {_name(data['asked_by'])} had asked for" if "asked_by" in data else ""
-                needed = f"It needed {seats or 'nobody'}{why}."
+                needed = f"It needed {_seats(data)}{why}."
                 yield f"The gate {name} opened on the plan {data['digest']:.8}{asker}. {needed}"
                 if "repeats" in data:
                     yield f"An earlier round had applied the same effect, as {_name(data['repeats'])}."
@@ -164,12 +192,44 @@ class Narrator:
                 told = f": {self._payload(record)}" if record.fields["payload_digest"] else "."
                 why = "" if how == "applied" else f" ({data['detail']})"
                 yield f"{name} was told that its action '{data['action']}' ended as {how}{why}{told}"
+            case EventType.WAIT_OPENED:
+                what = _AWAITED[data["kind"]].format(**data, whom=data.get("group") or data.get("person"))
+                until = f", until {data['until']}" if data["until"] else ""
+                yield f"{name} began to wait for {what}{until}."
+            case EventType.WAIT_CLOSED if "groups" in data:
+                yield f"{who} filled in the form {name}, and so became an author: {self._payload(record)}"
+            case EventType.WAIT_CLOSED if "stop_reason" in data:
+                yield f"The run of {name} ended as {data['stop_reason']}: {self._payload(record)}"
+            case EventType.WAIT_CLOSED:
+                yield f"The wait {name} {_CLOSED[data['outcome']]}."
+            case EventType.GATE_AMENDED:
+                did = "lowered" if data["is_lowered"] else "edited"
+                void = f" The approval of {_listed(data['voided'])} was void." * bool(data["voided"])
+                yield f"{who} {did} the plan {data['replaces']:.8} at {name}, to: {self._payload(record)}"
+                yield f"The new plan needed {_seats(data)}.{void}"
+            case EventType.EFFECT_STARTED if not data["gate"]:
+                did = "looked up, and found applied already," if data.get("found") else "started"
+                yield (
+                    f"{who} {did} the effect {name} on the plan {data['digest']:.8}. Its definition says "
+                    f"that it needs no approval, and {responsible} was responsible."
+                )
+            case EventType.EFFECT_STARTED if "undoes" in data:
+                did = "found undone already" if data.get("found") else "started to undo"
+                yield (
+                    f"{who} {did} the effect {_name(data['undoes'])}, as {_name(data['gate'])} had allowed "
+                    f"in case a later effect failed. {responsible} was responsible."
+                )
             case EventType.VOTE_CAST:
                 yield (
                     f"{who} {_CHOICES[data['choice']]} the plan {data['digest']:.8} at {name}, where "
                     f"{responsible} was responsible: {self._payload(record)}"
                 )
             case EventType.GATE_CLOSED:
+                self._was_refused_or_edited |= "-" not in name and data["outcome"] in (
+                    "edited",
+                    "rejected",
+                    "expired",
+                )
                 approvers = (
                     f", with the approval of {_listed(data['approvers'])}" if data["approvers"] else ""
                 )
@@ -217,6 +277,8 @@ class Narrator:
             return "it repeats an effect"
         has_actions = any(it.get("kind") == "action" for it in self._nodes.values())
         refused = ", or an action had been refused or had expired" * has_actions
+        if self._was_refused_or_edited:
+            return "an earlier plan had been edited or rejected, or had expired"
         return f"a person had asked for changes or overridden a step{refused}"
 
     def _payload(self, record: Record) -> str:

@@ -22,7 +22,9 @@ from foureyes.workflow.graph import Graph
 _ENGINE = frozenset(
     it
     for it in EventType
-    if it.startswith(("run.", "step.", "gate.", "vote.", "budget.", "effect.", "action."))
+    if it.startswith(
+        ("run.", "step.", "gate.", "vote.", "budget.", "effect.", "action.", "wait.", "event.", "child.")
+    )
     and it
     not in (
         EventType.RUN_SUMMARIZED,
@@ -74,8 +76,15 @@ def _edition(data: Mapping[str, Any]) -> int:
 def _ask(request: Record) -> events.Ask:
     data = request.data
     return events.Ask(
-        data.get("action", ""), request.fields["payload_digest"], data.get("call", 0), data.get("within", 0)
+        data.get("action") or data.get("wait", ""),
+        request.fields["payload_digest"],
+        data.get("call", 0),
+        data.get("within", 0),
     )
+
+
+def _input(record: Record) -> events.Input:
+    return events.Input(record.fields["payload_digest"], record.data["bytes"], record.data["authors"])
 
 
 class _Everything:
@@ -99,6 +108,11 @@ class _Replayer:
         self._run = RunState(first.run_id or "", first.principal, first.fields["payload_digest"], Progress())
         self._steps: dict[str, StepState] = {}
         self._values: dict[str, Any] = {}
+        self._results = {
+            it.data["gate"].partition(".")[2]: it.fields["payload_digest"] or ""
+            for it in self._records
+            if it.event_type == EventType.GATE_CLOSED
+        }
         self._at = 0
 
     def run(self, until: int | None) -> Replay:
@@ -150,11 +164,17 @@ class _Replayer:
         while True:
             try:
                 return transition(
-                    self._graph, self._run, Known(self._steps, self._values, _Everything()), event, now
+                    self._graph,
+                    self._run,
+                    Known(self._steps, self._values, _Everything(), self._results),
+                    event,
+                    now,
                 )
             except Missing as missing:
                 if missing.steps:
                     raise InvalidInput("It names a step that the run does not have.") from None
+                if missing.results:
+                    raise InvalidInput("It closes a gate that the records leave open.") from None
                 if not self._bodies.keys() >= set(missing.values):
                     raise
                 self._values.update((digest, self._load(self._bodies[digest])) for digest in missing.values)
@@ -181,7 +201,13 @@ class _Replayer:
         attempt = events.Attempt(name, data.get("attempt", 0), who, record.fields["worker"])
         match record.event_type:
             case EventType.RUN_SUBMITTED:
-                yield events.Submitted(data.get("parent"), data.get("authors", ()), _edition(data))
+                yield events.Submitted(
+                    data.get("parent"),
+                    data.get("authors", ()),
+                    _edition(data),
+                    data.get("within", ()),
+                    data.get("is_metered", False),
+                )
             case EventType.RUN_UPGRADED:
                 yield events.Upgraded(_edition(data), data["needs_person"])
             case EventType.STEP_COMPLETED:
@@ -217,7 +243,23 @@ class _Replayer:
                 yield events.Spent(name, data["hold"], data["tokens"], int(Decimal(data["cost"]) * BILLION))
             case EventType.VOTE_CAST | EventType.VOTE_REFUSED:
                 yield self._vote(record, name, int(round))
-            case EventType.GATE_CLOSED | EventType.GATE_ESCALATED:
+            case EventType.GATE_AMENDED if cast := self._records[self._at + 1 : self._at + 2]:
+                vote = self._vote(cast[0], name, int(round))
+                yield vote._replace(choice="approve", digest=data["replaces"], amended=digest)
+            case EventType.EVENT_RECEIVED | EventType.EVENT_LATE:
+                yield events.Received(data["event"], _input(record))
+            case EventType.CHILD_STARTED:
+                yield events.ChildStarted(name, data["run"])
+            case EventType.WAIT_CLOSED if "groups" in data:
+                yield events.Filled(name, int(round), _input(record), data["groups"])
+            case EventType.WAIT_CLOSED if "stop_reason" in data:
+                yield events.ChildEnded(name, _input(record), data["stop_reason"])
+            case (
+                EventType.GATE_CLOSED
+                | EventType.GATE_ESCALATED
+                | EventType.WAIT_CLOSED
+                | EventType.WAIT_REMINDED
+            ):
                 yield events.Expired(name, int(round))
             case EventType.RUN_CANCELLED:
                 yield events.Cancelled(who, digest)
@@ -227,6 +269,8 @@ class _Replayer:
                 step = self._steps.get(f"{name}.{round}")
                 yield events.Tick([step.caller.partition(".")[0] if step and step.caller else name])
         yield events.Tick()
+        if (step := self._steps.get(f"{name}.{round}")) and step.caller and self._run.progress.ending:
+            yield events.Tick([step.caller.partition(".")[0]])
 
     def _vote(self, record: Record, name: str, round: int) -> events.Voted:
         data, step = record.data, self._steps.get(f"{name}.{round}")

@@ -225,8 +225,15 @@ class _Reading:
             # A log gains nothing by leaving a run's edition out, once another run has named it.
             # But a period's earlier records are not in the log's order.
             is_in_order = self._place[0] == files.RECORDS
+            if fields["seq"] == 1 and (
+                parent := self._runs.get(fields["data"].get("parent", "").partition(".")[0])
+            ):
+                parent.check_child(fields)
             run.add(fields, body, self._edition if is_in_order else run.edition)
-            self._verdict.approved += is_effect
+            if is_effect and fields["data"].get("needs_approval") is False:
+                self._verdict.without_approval += 1
+            else:
+                self._verdict.approved += is_effect
         except Hidden:
             self._verdict.not_checkable += is_effect
             run.row.controls = "failed" if run.row.controls == "failed" else "not checkable"

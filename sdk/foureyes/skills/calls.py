@@ -11,7 +11,7 @@ from foureyes import limits
 from foureyes.errors import Diverged, StepFailed
 from foureyes.records import Record
 from foureyes.skills.divergence import diverged
-from foureyes.skills.history import Answer, History, Kind, Past, Request, digest_of
+from foureyes.skills.history import PARKING, Answer, History, Kind, Past, Request, digest_of
 
 _TICK_SECONDS = 0.01
 _QUIET_TICKS = 5
@@ -110,11 +110,11 @@ class Calls:
                 await self._take_turn(past)
                 yield Call(past.number, request.within, kind, past.answer)
                 return
-            if self._unreached and not past and (self._is_drill or kind in ("model", "action")):
+            if self._unreached and not past and (self._is_drill or kind in ("model", *PARKING)):
                 await self._catch_up(self._unreached, request, asked)
             if self.divergence:
                 raise self.divergence
-            if self.is_parked or (self._is_cut and kind != "action"):
+            if self.is_parked or (self._is_cut and kind not in PARKING):
                 await self._wait()
             self.history.last_number += past is None
             number, answer = (past.number, past.answer) if past else (self.history.last_number, None)
@@ -176,7 +176,7 @@ class Calls:
         self._replaying.add(past.answered_at)
         try:
             await asyncio.sleep(0)
-            if past.request.kind == "action":
+            if past.request.kind in PARKING:
                 together = [it.number for it in self._unreached.values() if it.attempt == past.attempt]
                 await self._catch_up(together, None, b"")
             while min(self._replaying) < past.answered_at:

@@ -2,25 +2,28 @@
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 
 from foureyes.codec.exact_json import Unfaithful
 from foureyes.codec.payloads import check_size, dump, load
 from foureyes.codec.sets import with_sets_sorted
-from foureyes.errors import ActionRefused, FoureyesError, InvalidInput, StepFailed
+from foureyes.errors import ActionRefused, FoureyesError, InvalidInput, StepFailed, WaitFailed
 from foureyes.files import File
 from foureyes.outputs import Feedback
 from foureyes.records import EventType
 from foureyes.skills.callables import PlainFunction, as_callable, faults_of
 from foureyes.skills.citable import Citable
 from foureyes.skills.functions import Effect, ListedEffect, Offered, Skill, Tool
+from foureyes.skills.history import Answer
 from foureyes.skills.recorder import Recorder
 from foureyes.skills.step import Facts, Journal, Step
 from foureyes.skills.threads import Bridge
+from foureyes.skills.waits import Wait
 
 if TYPE_CHECKING:
     from autogen_core.models import ChatCompletionClient
@@ -221,9 +224,29 @@ class StepContext:
             name = getattr(effect, "name", None)
             await self.note(EventType.TOOL_REFUSED, {"tool": name, "reason": "not_listed"}, {})
             raise StepFailed(f"The skill '{self._step.skill}' does not list an action for '{name}'.")
-        return effect.gives.read(await self._act(effect, plan))
+        return effect.gives.read((await self._act(effect, plan)).body)
 
-    async def _act(self, effect: Effect, plan: Any) -> bytes:
+    async def wait(self, wait: Wait[_Result], value: Any = None, /) -> _Result:
+        """Wait for one of this step's `waits`, and give its result. Raises `WaitFailed`.
+
+        `value` is a child run's request, what a form shows, or a timer's `datetime` or `timedelta`. The
+        step is stopped meanwhile, as it is for an action.
+        """
+        if not isinstance(wait, Wait) or wait.name not in self._step.waits:
+            name = getattr(wait, "name", None)
+            raise StepFailed(f"The skill '{self._step.skill}' does not list '{name}' among its `waits`.")
+        value = to_jsonable_python(value) if isinstance(value, timedelta) else value
+        asked = with_sets_sorted(dump(value, "value of a wait"), value)
+        facts, body = await self._recorder.ask_host("wait", wait.name, asked)
+        if facts["outcome"] != "done":
+            raise WaitFailed(facts["outcome"], facts["detail"], load(body) if body else None)
+        try:
+            result: _Result = wait._gives.read(body or b"null")
+        except ValidationError as error:
+            raise StepFailed(f"The result of '{wait.name}' misses its type: {faults_of(error)}.") from None
+        return result
+
+    async def _act(self, effect: Effect, plan: Any) -> Answer:
         [kind] = effect.takes.values()
         try:
             body = check_size(kind.write(plan := kind.validate(plan)), "action's arguments")
@@ -239,13 +262,20 @@ class StepContext:
             body: bytes = await self._recorder.run_tool({"tool": it.name}, checked, run)
             return body.decode()
         try:
-            return (await self._act(it.effect, it.plan_in(checked))).decode()
+            facts, body = await self._act(it.effect, it.plan_in(checked))
         except ActionRefused as refusal:
             return f"Not done ({refusal.outcome}): {refusal.reason}"
+        return (
+            "Done, but an approver changed the arguments first: " * bool(facts.get("amended")) + body.decode()
+        )
 
     async def now(self) -> datetime:
         """The time, in UTC. An attempt that resumes is given the same."""
-        moment: datetime = await self.once("now", _now)
+
+        async def now() -> datetime:
+            return datetime.now(UTC) + timedelta(seconds=self._step.clock_offset)
+
+        moment: datetime = await self.once("now", now)
         return moment
 
     async def once(self, name: str, function: Callable[[], Any]) -> Any:
@@ -262,10 +292,6 @@ class StepContext:
     def _fail_with(self, error: FoureyesError | None) -> None:
         """If the skill now raises anything, this is the cause. Frameworks wrap their clients' errors."""
         self._cause = error
-
-
-async def _now() -> datetime:
-    return datetime.now(UTC)
 
 
 def _input_for(skill: Skill, input: Any) -> bytes:

@@ -13,6 +13,7 @@ from foureyes.errors import InvalidInput
 from foureyes.ids import UNDO
 from foureyes.outputs import Decision
 from foureyes.skills.threads import as_async
+from foureyes.skills.waits import Wait
 
 Handler = Callable[..., Any]
 """An `async def`, or a plain `def`, which is run in a thread."""
@@ -125,6 +126,7 @@ class Skill:
         spawns: Sequence["Skill | Literal['self']"] = (),
         raw: bool = False,
         actions: Sequence[ListedEffect] = (),
+        waits: Sequence[Wait[Any]] = (),
     ) -> None:
         parameters, result = _signature(function)
         self.function = as_async(function, sees_it_out=isinstance(self, Effect))
@@ -145,6 +147,9 @@ class Skill:
         self.actions = tuple(actions)
         if not all(isinstance(it, ListedEffect) for it in self.actions):
             raise InvalidInput(f"The actions of '{self.name}' must each be an Action(effect, group=...).")
+        self.waits = tuple(waits)
+        if not all(isinstance(it, Wait) for it in self.waits):
+            raise InvalidInput(f"The waits of '{self.name}' must each be an Event, Timer, Form or ChildRun.")
         if not all(isinstance(it, Tool | str) for it in tools):
             raise InvalidInput(
                 f"The tools of '{self.name}' must be a list of names or of functions declared with @app.tool."
@@ -174,7 +179,7 @@ class Skill:
 
 
 class Effect(Skill):
-    """A skill that changes the outside world. It runs only on a plan that has passed a gate."""
+    """A skill that changes the outside world. Unless its node says otherwise, its plan must pass a gate."""
 
     def __init__(
         self,
@@ -203,7 +208,7 @@ class Effect(Skill):
 
 
 class Undo(Effect):
-    """Takes back an effect, in a rollback."""
+    """Takes back an effect."""
 
 
 class AgentSkill(Skill):
@@ -220,6 +225,7 @@ class AgentSkill(Skill):
         output: Any,
         tools: Sequence[str | Tool],
         actions: Sequence[ListedEffect] = (),
+        waits: Sequence[Wait[Any]] = (),
     ) -> None:
         if not callable(build):
             raise InvalidInput(
@@ -239,6 +245,7 @@ class AgentSkill(Skill):
             raw=True,
             tools=tools,
             actions=actions,
+            waits=waits,
         )
         self.description = inspect.getdoc(build) or ""
         self.output_type = output

@@ -11,16 +11,20 @@ import orjson
 from foureyes.errors import StepFailed
 from foureyes.records import EventType, Record, payload_digest
 
-Kind = Literal["model", "tool", "value", "action"]
+Kind = Literal["model", "tool", "value", "action", "wait"]
+PARKING = ("action", "wait")
+"""The kinds that the host answers, while the step is parked."""
 
 _REQUESTS: dict[str, Kind] = {
     EventType.MODEL_CALLED: "model",
     EventType.TOOL_STARTED: "tool",
     EventType.VALUE_RECORDED: "value",
     EventType.ACTION_REQUESTED: "action",
+    EventType.WAIT_REQUESTED: "wait",
 }
+_HOSTS_ANSWERS = (EventType.ACTION_ANSWERED, EventType.WAIT_ANSWERED)
 ANSWERS = frozenset(
-    [EventType.MODEL_CALLED, EventType.TOOL_FINISHED, EventType.VALUE_RECORDED, EventType.ACTION_ANSWERED]
+    [EventType.MODEL_CALLED, EventType.TOOL_FINISHED, EventType.VALUE_RECORDED, *_HOSTS_ANSWERS]
 )
 REMARKS = frozenset(
     [EventType.AGENT_MESSAGE, EventType.AGENT_SPEAKER, EventType.AGENT_HANDOFF, EventType.TOOL_REFUSED]
@@ -108,11 +112,11 @@ class History:
         elif event_type == EventType.MODEL_CALLED:
             payload = {name: it for name, it in record.payload.items() if name != "messages"}
             digest, body = payload.get("request", ""), orjson.dumps(payload)
-        elif event_type in (EventType.TOOL_STARTED, EventType.ACTION_REQUESTED):
+        elif event_type in (EventType.TOOL_STARTED, EventType.ACTION_REQUESTED, EventType.WAIT_REQUESTED):
             digest, body = digest_of(body), b""
         self.last_number = max(self.last_number, data.get("call", 0))
         self._facts.append(_Fact(event_type, record.seq, data, digest, body))
-        if event_type == EventType.ACTION_ANSWERED:
+        if event_type in _HOSTS_ANSWERS:
             self._up_to_last_action = len(self._facts)
 
     def settle(self) -> None:

@@ -16,7 +16,7 @@ from foureyes.errors import ActionRefused, StepFailed
 from foureyes.records import EventType
 from foureyes.skills.calls import Calls
 from foureyes.skills.failures import can_be_raised_again, facts_of, payload_of, raised_again
-from foureyes.skills.history import ANSWERS, REMARKS
+from foureyes.skills.history import ANSWERS, REMARKS, Answer, Kind
 from foureyes.skills.step import Facts, Journal, Step
 from foureyes.skills.threads import as_async
 
@@ -95,14 +95,17 @@ class Recorder:
         hint = get_type_hints(function).get("return") if inspect.isroutine(function) else None
         return kind.read(body) if hint and (kind := of_class(hint)) else payloads.load(body)
 
-    async def act(self, action: str, plan: bytes) -> bytes:
-        """Gives the effect's result, as JSON."""
-        async with self.calls.make("action", action, plan) as call:
+    async def ask_host(self, kind: Kind, node: str, body: bytes) -> Answer:
+        async with self.calls.make(kind, node, body) as call:
             if call.answer is None:
-                await self.calls.ask(call, action, plan)
-        facts, body = call.answer
+                await self.calls.ask(call, node, body)
+        return call.answer
+
+    async def act(self, action: str, plan: bytes) -> Answer:
+        """Its body is the effect's result."""
+        facts, body = answer = await self.ask_host("action", action, plan)
         if facts["outcome"] == "applied":
-            return body
+            return answer
         told = payloads.load(body) if body else {}
         raise ActionRefused(
             action, facts["outcome"], told.get("reason") or told.get("message") or facts["detail"]

@@ -43,10 +43,14 @@ class Step(BaseModel):
     tools: tuple[str, ...] = ()
     actions: dict[str, str] = {}
     """For each effect that it may ask for, the name of that action's node."""
+    waits: tuple[str, ...] = ()
+    """The names of the nodes that it may wait for."""
     resumes: bool = False
     """Whether earlier attempts have left records."""
     is_drill: bool = False
     """Set by the test kit, to have the step cut off after each of its calls."""
+    clock_offset: float = 0
+    """The seconds by which the test kit has moved the clock on."""
     feedback: str | None = None
     previous: str | None = None
     decides: bool = False
@@ -56,7 +60,7 @@ class Step(BaseModel):
     effect_started: bool = False
     """Whether an earlier attempt was let start the effect, and so may have applied it."""
     lookup_only: bool = False
-    """Whether its run has gone on without the effect, so that only its lookup may be asked."""
+    """Whether the effect has been given up on, so that only its lookup may be asked."""
     restored: bool = False
     """Whether its run came back from a backup, which may have lost such an attempt."""
     schemas: tuple[str, ...] = ()

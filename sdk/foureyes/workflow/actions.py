@@ -8,7 +8,8 @@ from typing import Any
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.skills.functions import Effect, ListedEffect
-from foureyes.workflow.definition import SUBJECT, Escalation, Quota, Retry
+from foureyes.workflow.definition import Escalation, Quota
+from foureyes.workflow.parts import SUBJECT, Retry
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def given(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Action(ListedEffect):
-    """It takes a gate's options, and an effect's. `tiers` and `amount` name a field of the plan.
+    """It takes a gate's options, and an effect's. `tiers`, `amount` and `may_lower` name fields of the plan.
 
     A step that asks again after `max_rounds` refusals in a row ends its run.
     """
@@ -55,10 +56,14 @@ class Action(ListedEffect):
         retry: Retry | None = None,
         timeout: str | timedelta | None = None,
         concurrency: int | None = None,
+        may_lower: Sequence[str] = (),
     ) -> None:
         super().__init__(effect)
         people = quorum_of(f"action '{self.name}'", quorum, tiers, _in_plan(tiers.field) if tiers else None)
         approval = {"group": group, "quorum": people, "also": also, "amount": amount and _in_plan(amount)}
+        approval["may_lower"] = [
+            *map(_in_plan, [may_lower] if isinstance(may_lower, str) else may_lower)
+        ] or None
         self._options = given(
             {
                 "approval": given({**approval, "expires": expires, "escalate": escalate}),

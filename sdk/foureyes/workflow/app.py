@@ -9,10 +9,12 @@ from typing import Any, Literal, TypeVar
 from foureyes.errors import InvalidInput
 from foureyes.skills.context import StepContext
 from foureyes.skills.functions import AgentSkill, Effect, Handler, Skill, Tool
+from foureyes.skills.waits import Wait
 from foureyes.workflow.actions import Action
 from foureyes.workflow.builder import Workflow
-from foureyes.workflow.definition import Bounds, Definition
+from foureyes.workflow.definition import Definition
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import Bounds
 
 _Skill = TypeVar("_Skill", bound=Skill)
 
@@ -41,6 +43,7 @@ class App:
         spawns: Sequence[Skill | Literal["self"]] = (),
         raw: bool = False,
         actions: Sequence[Action] = (),
+        waits: Sequence[Wait[Any]] = (),
     ) -> Callable[[Handler], Skill]:
         """Declare what a role can do. A step runs only on a worker that has its skill's `version`.
 
@@ -57,6 +60,7 @@ class App:
                 spawns=spawns,
                 raw=raw,
                 actions=actions,
+                waits=waits,
             )
         )
 
@@ -71,6 +75,7 @@ class App:
         prompt: str = "",
         tools: Sequence[str | Tool] = (),
         actions: Sequence[Action] = (),
+        waits: Sequence[Wait[Any]] = (),
     ) -> Skill:
         """Make a skill of the AgentChat agent or team that `build` gives. Its last message is the output.
 
@@ -87,6 +92,7 @@ class App:
                 output=output,
                 tools=tools,
                 actions=actions,
+                waits=waits,
             )
         )
 

@@ -10,10 +10,13 @@ from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.outputs import Review
 from foureyes.skills.functions import Effect, Skill
+from foureyes.skills.waits import Wait
 from foureyes.workflow.actions import Action, Tiers, given, quorum_of
-from foureyes.workflow.definition import REQUEST, Definition, Edge, Escalation, Quota, Retry, View
+from foureyes.workflow.definition import Definition, Escalation, Quota
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import REQUEST, Edge, Retry, View
 from foureyes.workflow.refs import Ref
+from foureyes.workflow.waits import ChildRun, Form
 
 After = Ref | Edge | Sequence[Ref | Edge] | None
 _Node = dict[str, Any]
@@ -58,22 +61,36 @@ class Workflow:
         after: After = None,
         sees: Sequence[Ref | View] | None = None,
         on_dead_child: Literal["wait", "continue"] | None = None,
+        needs_approval: bool = True,
+        same_approval: bool = False,
         **options: Unpack[Placed],
     ) -> Ref:
         """Run a skill on the outputs that it `sees`, which fill its parameters in order.
 
-        By default it sees the outputs before it. An effect always sees what the nearest gate approved.
+        By default it sees the outputs before it. An effect sees what the nearest gate approved, and with
+        `same_approval` may follow another effect of that gate. One that `needs_approval` not has no gate.
         """
+        _check_skill(skill, "step")
         name, edges = name or skill.name, self._edges(after)
-        if isinstance(skill, Effect):
+        if not isinstance(skill, Effect) and (same_approval or not needs_approval):
+            raise InvalidInput(f"'{skill.name}' is not an effect, so it has no approval to share or to lack.")
+        if isinstance(skill, Effect) and needs_approval:
             gate = next((node for node in self._upstream(edges) if node["kind"] == "gate"), None)
             if gate is None or sees is not None:
-                raise InvalidInput(f"The effect '{skill.name}' must come after a gate, and takes no `sees`.")
+                raise InvalidInput(
+                    f"The effect '{skill.name}' must come after a gate, and takes no `sees`. If it needs no "
+                    "person, pass `needs_approval=False`."
+                )
             fields = {**_work(skill, [Ref(gate["subject"])]), "undo": skill.undo is not None}
-            return self._add("effect", name, edges, gate=gate["name"], **fields, **options)
+            return self._add(
+                "effect", name, edges, gate=gate["name"], same_approval=same_approval, **fields, **options
+            )
         if sees is None:
             before = [self._output_at(edge) for edge in edges] or [self.request]
             sees = before if skill.inputs or skill.raw else []
+        if isinstance(skill, Effect):
+            fields = {**_work(skill, sees), "undo": skill.undo is not None, "same_approval": same_approval}
+            return self._add("effect", name, edges, needs_approval=False, **fields, **options)
         ref = self._add("step", name, edges, on_dead_child=on_dead_child, **_work(skill, sees), **options)
         self._spawners[name] = skill
         return ref
@@ -91,8 +108,10 @@ class Workflow:
         **options: Unpack[Placed],
     ) -> Ref:
         """Have an agent approve `subject`, reject it, or send the run back to `redo` for changes."""
-        if skill.actions:
-            raise InvalidInput(f"The skill '{skill.name}' has actions, so it cannot be a review.")
+        _check_skill(skill, "review")
+        if skill.actions or skill.waits:
+            what = "actions" if skill.actions else "waits"
+            raise InvalidInput(f"The skill '{skill.name}' has {what}, so it cannot be a review.")
         if not Review.model_fields.keys() <= skill.output.json_schema().get("properties", {}).keys():
             raise InvalidInput(f"The skill '{skill.name}' must return a Review to be used as one.")
         return self._add(
@@ -123,8 +142,14 @@ class Workflow:
         escalate: Escalation | None = None,
         redo: Ref | None = None,
         max_rounds: int = 3,
+        may_lower: Sequence[str] = (),
+        undo_on_failure: bool = False,
     ) -> Ref:
-        """Wait until enough people of `group` approve `subject`: one, `quorum`, or as `tiers` say."""
+        """Wait until enough people of `group` approve `subject`: one, `quorum`, or as `tiers` say.
+
+        An approver may lower the amounts that `may_lower` names, such as "plan.amount". With
+        `undo_on_failure`, its applied effects are undone when a later one fails for good.
+        """
         redo = redo or subject
         return self._add(
             "gate",
@@ -141,7 +166,34 @@ class Workflow:
             escalate=escalate,
             redo=None if redo == self.request else redo.name,
             max_rounds=max_rounds,
+            may_lower=may_lower,
+            undo_on_failure=undo_on_failure,
         )
+
+    def wait(
+        self,
+        wait: Wait[Any],
+        *,
+        name: str | None = None,
+        after: After = None,
+        sees: Ref | None = None,
+        when: str | None = None,
+        join: Literal["all", "any"] = "all",
+    ) -> Ref:
+        """Wait for an `Event`, a `Timer`, a `Form` or a `ChildRun`, with no worker.
+
+        A form shows what it `sees`, and a child run takes that as its request. By default it is the output
+        before it.
+        """
+        if not isinstance(wait, Wait):
+            raise InvalidInput("`wait` takes an Event, a Timer, a Form or a ChildRun.")
+        edges = self._edges(after)
+        if sees is not None and not (isinstance(sees, Ref) and isinstance(wait, Form | ChildRun)):
+            raise InvalidInput(
+                "Only a form or a child run `sees` something, and that is one node or the request."
+            )
+        fields = wait._node((sees or (self._output_at(edges[0]) if edges else self.request)).name)
+        return self._add(fields.pop("kind"), name or wait.name, edges, when=when, join=join, **fields)
 
     def end(
         self,
@@ -203,6 +255,13 @@ class Workflow:
                     name = names[action] = _free_name(action.name, nodes, "_action")
                     nodes[name] = {"name": name, **_pinned(action.effect), **action._node(), "decides": False}
             nodes[parent]["actions"] = [names[action] for action in skill.actions]
+            for wait in skill.waits:
+                node = {"name": wait.name, **given(wait._node(None))}
+                if nodes.setdefault(wait.name, node) != node:
+                    raise InvalidInput(
+                        f"'{skill.name}' waits for '{wait.name}', and another node has that name."
+                    )
+            nodes[parent]["waits"] = [it.name for it in skill.waits]
         return list(nodes.values())
 
     def _node(self, name: str) -> _Node:
@@ -215,7 +274,9 @@ class Workflow:
             return [*self._nodes][-1:]
         named: Sequence[Any] = after if isinstance(after, list | tuple) else [after]
         if not all(isinstance(it, Ref | Edge) for it in named):
-            raise InvalidInput("`after` takes what `step`, `gate` or `review` gave, or its `when(...)`.")
+            raise InvalidInput(
+                "`after` takes what `step`, `gate`, `review` or `wait` gave, or its `when(...)` or `on(...)`."
+            )
         return [self._node(it.name)["name"] if isinstance(it, Ref) else it for it in named]
 
     def _upstream(self, edges: Sequence[str | Edge]) -> Iterator[_Node]:
@@ -229,7 +290,10 @@ class Workflow:
                 yield node
 
     def _output_at(self, edge: str | Edge) -> Ref:
-        return Ref(next((it["name"] for it in self._upstream([edge]) if it["kind"] != "gate"), REQUEST))
+        """A gate or a timer is looked past, and so is a wait on its way to having nothing."""
+        expired = edge.step if isinstance(edge, Edge) and edge.on == ("expired",) else None
+        found = (it["name"] for it in self._upstream([edge]) if it["kind"] not in ("gate", "timer"))
+        return Ref(next((it for it in found if it != expired), REQUEST))
 
     def _add(self, kind: str, name: str, after: Sequence[str | Edge], /, **fields: Any) -> Ref:
         if name in self._nodes:
@@ -240,6 +304,20 @@ class Workflow:
         Definition.from_data({**self._head, "nodes": [node]})  # so that an error points at this call
         self._nodes[name] = node
         return Ref(name)
+
+
+def _check_skill(skill: object, method: str) -> None:
+    if isinstance(skill, Workflow | Definition):
+        raise InvalidInput(
+            f"'{skill.name}' is a workflow, and `{method}` takes a skill. To run it as a child, write "
+            "`flow.wait(ChildRun(workflow))`."
+        )
+    if isinstance(skill, Wait):
+        raise InvalidInput(
+            f"'{skill.name}' is something to wait for, so pass it to `wait`, and not `{method}`."
+        )
+    if not isinstance(skill, Skill):
+        raise InvalidInput(f"`{method}` takes a function that is declared with @app.skill or @app.effect.")
 
 
 def _free_name(skill: str, nodes: Mapping[str, _Node], suffix: str) -> str:
@@ -262,6 +340,10 @@ def _pinned(skill: Skill) -> _Node:
 
 
 def _work(skill: Skill, sees: Sequence[Ref | View]) -> _Node:
+    if isinstance(sees, Ref | View) or not all(isinstance(it, Ref | View) for it in sees):
+        raise InvalidInput(
+            f"The `sees` of '{skill.name}' must be a list of nodes, such as [flow.request, plan]."
+        )
     if len(sees) != len(skill.inputs) and not skill.raw:
         raise InvalidInput(
             f"The skill '{skill.name}' takes {len(skill.inputs)} inputs and would see {len(sees)}. "

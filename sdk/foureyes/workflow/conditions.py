@@ -67,6 +67,8 @@ class Condition:
                 wanted = wanted.fields.setdefault(key, _Wanted())
                 wanted.paths.append(path)
             wanted.is_whole = True
+        self.uses = frozenset(self._wanted.fields)
+        """Those of `reads` that are its variables, and not only words in it."""
         if self._estimator.cost(dict.fromkeys(self._estimator.paths, SCALAR)) > limits.CONDITION_COST:
             raise InvalidInput(f"its condition {_TOO_COSTLY}, whatever it reads")
 

@@ -2,139 +2,47 @@
 
 import hashlib
 import operator
-import re
 from datetime import timedelta
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal
 
 import rfc8785
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
 
 from foureyes import limits
 from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
+from foureyes.ids import UNDO
 from foureyes.money import Money
 from foureyes.records import GATES
+from foureyes.workflow.parts import (
+    SUBJECT,
+    BaseNode,
+    Bounds,
+    Count,
+    Data,
+    Duration,
+    Expression,
+    FieldPath,
+    Flag,
+    Loop,
+    Name,
+    NodeName,
+    Person,
+    Quorum,
+    Retry,
+    Rounds,
+    SkillName,
+    StaticNode,
+    Stop,
+    View,
+    listed,
+)
 from foureyes.workflow.problems import InvalidDefinition, problem_at, require
-
-REQUEST = "request"
-"""How conditions and `sees` name the run's input."""
-SUBJECT = "subject"
-"""How a gate's thresholds name what it approves, whichever step made that."""
-
-_UNITS = {"ms": "milliseconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+from foureyes.workflow.wait_nodes import EventNode, FormNode, RunNode, TimerNode
 
 
-def _duration(value: object) -> object:
-    if isinstance(value, str) and (match := re.fullmatch(r"([0-9]{1,8}) ?(ms|s|m|h|d)", value)):
-        return timedelta(**{_UNITS[match[2]]: int(match[1])})
-    return value
-
-
-Duration = Annotated[timedelta, BeforeValidator(_duration), Field(gt=timedelta(0), le=timedelta(days=3650))]
-NodeName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,62}$")]
-Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,62}$")]
-Rounds = Annotated[int, Field(ge=1, le=1000)]
-Quorum = Annotated[int, Field(ge=0, le=100)]
-Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
-Expression = Annotated[str, Field(max_length=limits.CONDITION_CHARS)]
-SkillName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,62}$")]
-FieldPath = Annotated[str, Field(pattern=r"^\w+(\.\w+)*$")]
-Person = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS)]
-TYPE_NAME = r"^[A-Za-z_][A-Za-z0-9_]{0,99}$"
-
-
-class Data(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
-
-
-class Retry(Data):
-    """The wait doubles after each failed attempt, up to `max_backoff`, and is jittered down by up to half."""
-
-    attempts: int = Field(default=5, ge=1, le=1000)
-    backoff: Duration = timedelta(seconds=1)
-    max_backoff: Duration = timedelta(minutes=5)
-
-
-class Bounds(Data):
-    """What one run may use. Each bound but the last two ends it with a stop reason of its own."""
-
-    steps: int = Field(default=limits.RUN_STEPS, ge=1, le=limits.RUN_STEPS)
-    messages: Count | None = None
-    """The request, and each step's output."""
-    time: Duration | None = None
-    tokens: Count | None = None
-    cost: Money | None = None
-    depth: int = Field(default=8, ge=1, le=100)
-    """Generations of spawned steps."""
-    fan_out: int = Field(default=limits.FAN_OUT, ge=1, le=limits.FAN_OUT)
-    """Children of one step."""
-
-
-class Edge(Data):
-    """A way into a node."""
-
-    step: NodeName
-    when: Expression | None = None
-    group: Name | None = None
-    """Edges of one group are waited for together, and the first group that is complete starts the node."""
-    optional: bool = False
-    """Whether its group may start the node even though this edge's condition is false."""
-
-
-class View(Data):
-    """A list of a source's outputs, oldest first."""
-
-    step: NodeName
-    spawned: bool = False
-    """The outputs of its descendants, instead of those of its own rounds."""
-    type: str | None = Field(default=None, pattern=TYPE_NAME)
-    """Only outputs of the class with this name."""
-    unseen: bool = False
-    """Only those made since the viewer's last round began."""
-    first: Count | None = None
-    last: Count | None = None
-
-
-class Loop(Data):
-    """A way back. While it holds, the run goes there and nowhere else."""
-
-    to: NodeName
-    when: Expression | None = None
-    max_rounds: Rounds
-    """How often the step that has this loop may run."""
-
-
-class Stop(Data):
-    """Ends the run as soon as the step's output satisfies the condition, even inside a loop."""
-
-    when: Expression
-    stop_reason: Name
-
-
-def listed(value: object) -> object:
-    return () if value is None else (value,) if isinstance(value, str | dict | BaseModel) else value
-
-
-class _Node(Data):
-    """Fields and properties that have the names of `Traits` tell the rest of the code what a kind is."""
-
-    name: NodeName
-
-    def check(self) -> None:
-        """Raises `InvalidInput`, which completes a sentence on the node, if its own fields disagree."""
-
-
-class StaticNode(_Node):
-    """A node with a fixed place in the graph."""
-
-    after: Annotated[tuple[NodeName | Edge, ...], BeforeValidator(listed)] = ()
-    """With none, it starts the run."""
-    join: Literal["all", "any"] = "all"
-    when: Expression | None = None
-
-
-class WorkNode(_Node):
+class WorkNode(BaseNode):
     """A node that a worker runs."""
 
     role: Name
@@ -143,7 +51,7 @@ class WorkNode(_Node):
     prompt: str = ""
     policy: str = ""
     tools: tuple[str, ...] = ()
-    output_schema: dict[str, Any] = {}
+    output_schema: dict[str, Any] = {}  # noqa: RUF012  (pydantic copies it)
     decides: bool = False
     """Whether its output must have `citations` of what it was shown. A review's always must."""
     retry: Retry = Retry()
@@ -175,6 +83,8 @@ class Spawner(WorkNode):
     """The child nodes that it may add to the run."""
     actions: tuple[NodeName, ...] = Field(default=(), exclude_if=operator.not_)
     """The actions that it may ask for. With none, it is left out, so a definition keeps its version."""
+    waits: tuple[NodeName, ...] = Field(default=(), exclude_if=operator.not_)
+    """The events, timers, forms and child runs that it may wait for. They have no place in the graph."""
 
 
 class StepNode(StaticWork, Spawner):
@@ -206,13 +116,32 @@ class EffectNode(StaticWork):
     """A change to the outside world. It sees the subject of `gate`, and nothing else."""
 
     kind: Literal["effect"] = "effect"
-    gate: NodeName
+    gate: NodeName | None = None
+    needs_approval: bool = Field(default=True, exclude_if=bool)
+    """If not, it has no gate, and runs on the one output that it sees."""
+    same_approval: Flag = False
+    """Whether it uses an approval that the effects before it have used."""
     undo: bool = False
-    """Whether its worker can undo it in a rollback."""
+    """Whether its worker can undo it."""
     part: int | None = None
     """In a rollback, which of the approved undos it is."""
 
+    applies: ClassVar[bool] = True
+
+    @property
+    def caption(self) -> list[str]:
+        return ["needs no approval"] if not self.gate else ["under the same approval"] * self.same_approval
+
+    def undo_node(self) -> "EffectNode":
+        own = {"name": f"{self.name}_undo", "skill": self.skill + UNDO, "output_schema": {}, "undo": False}
+        return self.model_copy(update={**own, "sees": (), "loops": (), "stops": ()})
+
     def check(self) -> None:
+        require(
+            bool(self.gate) == self.needs_approval,
+            "an effect has either a `gate` or, if it needs no person, `needs_approval: false`",
+        )
+        require(self.gate or not self.same_approval, "it has no gate, so it has no approval to share")
         require(self.on_failure == "block", "an effect that fails waits for a person, and cannot end the run")
 
 
@@ -256,6 +185,20 @@ class Approval(Data):
     expires: Duration | None = None
     """How long it stays open, and how long its approval may then wait to be used."""
     escalate: Escalation | None = None
+    may_lower: Annotated[tuple[FieldPath, ...], BeforeValidator(listed)] = Field(
+        default=(), max_length=20, exclude_if=operator.not_
+    )
+    """The amounts that an approver may lower, and approve as lowered."""
+
+    @field_validator("quorum", mode="before")
+    @classmethod
+    def _counts_people(cls, quorum: object) -> object:
+        if type(quorum) is int and not 1 <= quorum <= 100:
+            raise ValueError(
+                "a gate needs from 1 to 100 people. An effect that needs nobody has no gate: set its "
+                "`needs_approval` to false. For small amounts alone, use tiers"
+            )
+        return quorum
 
 
 class GateNode(StaticNode, Approval):
@@ -266,6 +209,10 @@ class GateNode(StaticNode, Approval):
     redo: NodeName | None = None
     """Where a request for changes sends the run. With none, such a request ends it."""
     max_rounds: Rounds = 3
+    undo_on_failure: Flag = False
+    """Whether its applied effects are undone, under its approval, when a later one fails for good."""
+
+    outcomes: ClassVar = ("approved", "rejected", "expired")
 
     @property
     def amount_field(self) -> str | None:
@@ -306,6 +253,8 @@ class GateNode(StaticNode, Approval):
             require(all(a.up_to < b.up_to for a, b in pairwise(table.tiers)), "its tiers must ascend")
         if self.amount:
             require(self.amount.split(".")[0] == self.subject, f"its `amount` must be in {example}")
+        for path in self.may_lower:
+            require(path.split(".")[0] == self.subject, f"what it `may_lower` must be in {example}")
         if self.escalate and self.expires:
             require(self.escalate.after < self.expires, "it would expire before it escalates")
 
@@ -314,7 +263,7 @@ class ActionNode(WorkNode):
     """An effect that a running step may ask for. Each request gets a gate of its own, on its arguments."""
 
     kind: Literal["action"] = "action"
-    input_schema: dict[str, Any] = {}
+    input_schema: dict[str, Any] = {}  # noqa: RUF012  (pydantic copies it)
     approval: Approval
     """Its fields and conditions name the arguments `subject`."""
     undo: bool = False
@@ -323,6 +272,7 @@ class ActionNode(WorkNode):
     """After so many refusals in a row, a step that asks for it ends the run."""
 
     part: ClassVar[None] = None
+    applies: ClassVar[bool] = True
 
     @property
     def gate(self) -> str:
@@ -357,7 +307,17 @@ class EndNode(StaticNode):
 
 
 Node = Annotated[
-    StepNode | ReviewNode | EffectNode | GateNode | EndNode | ChildNode | ActionNode,
+    StepNode
+    | ReviewNode
+    | EffectNode
+    | GateNode
+    | EndNode
+    | ChildNode
+    | ActionNode
+    | EventNode
+    | FormNode
+    | TimerNode
+    | RunNode,
     Field(discriminator="kind"),
 ]
 Applier = EffectNode | ActionNode
@@ -369,14 +329,14 @@ class Definition(Data):
     name: Name
     owner: Person
     """Who is responsible for it: a person's principal, or an office in the tenant's `owners`."""
-    responsible: dict[Name, Person] = {}
+    responsible: dict[Name, Person] = {}  # noqa: RUF012  (pydantic copies it)
     """Who is instead, for a class of its decisions: those of a role, or `gates`."""
     rollback_on_failure: bool = False
     references: dict[NodeName, FieldPath] = Field(default={}, max_length=20)
     """Whom or what a run is about, such as `account: triage.account`. Runs are found and erased by these."""
     sensitive: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     """Names of fields to mask, beside those that its schemas mark. `*` is every payload, whole."""
-    input_schema: dict[str, Any] = {}
+    input_schema: dict[str, Any] = {}  # noqa: RUF012  (pydantic copies it)
     bounds: Bounds = Bounds()
     nodes: tuple[Node, ...] = Field(min_length=1, max_length=limits.WORKFLOW_NODES)
 

@@ -4,7 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from foureyes.workflow.definition import ActionNode, Data
+from foureyes.workflow.definition import ActionNode
+from foureyes.workflow.parts import Data
 from foureyes.workflow.rules import Ceilings
 
 

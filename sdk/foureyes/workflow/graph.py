@@ -7,13 +7,12 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic_core import to_json
 
 from foureyes.errors import InvalidInput
+from foureyes.outputs import GateResult
 from foureyes.privacy.masking import marked_names
 from foureyes.records import WORKFLOW
 from foureyes.workflow import soundness
 from foureyes.workflow.conditions import Condition
 from foureyes.workflow.definition import (
-    REQUEST,
-    SUBJECT,
     ActionNode,
     Applier,
     Definition,
@@ -24,12 +23,15 @@ from foureyes.workflow.definition import (
     WorkNode,
     version_of,
 )
-from foureyes.workflow.problems import InvalidDefinition, Problem
+from foureyes.workflow.parts import REQUEST, SUBJECT
+from foureyes.workflow.problems import InvalidDefinition, Problem, require
 from foureyes.workflow.schemas import Schema, schema_room
 from foureyes.workflow.shape import Cycle, Shape
 from foureyes.workflow.traits import Traits
+from foureyes.workflow.wait_nodes import EventNode, RunNode, WaitNode
 
 _Kind = TypeVar("_Kind")
+_GATE_RESULT = {"properties": dict.fromkeys(GateResult.model_fields)}
 
 
 class Needs(NamedTuple):
@@ -50,12 +52,21 @@ class Graph:
         self.nodes: dict[str, Node] = {node.name: node for node in definition.nodes}
         self.actions = self._of_class(ActionNode)
         self.nodes = {it.gate: it.gate_node() for it in self.actions.values()} | self.nodes
-        self.work = self._of_class(WorkNode)
         self.gates = self._of_class(GateNode)
+        undoable = self._undoable()
+        self.undos = {it.undo_node().name: it for it in undoable}
+        """For each node that undoes an effect under its own approval, that effect."""
+        self.nodes = {name: it.undo_node() for name, it in self.undos.items()} | self.nodes
+        self.work = self._of_class(WorkNode)
+        self.waits = self._of_class(WaitNode)
+        self.child_runs = self._of_class(RunNode)
+        self.events = {it.event_name: it for it in self._of_class(EventNode).values()}
+        """A node that waits for each. All that wait for one event have one schema."""
         self.effects: dict[str, Applier] = {**self._of_class(EffectNode), **self.actions}
         self._reviews = self._of_class(ReviewNode)
-        self._listed = [*map(Traits.of, definition.nodes)]
-        self.traits = {it.name: it for it in self._listed}
+        self._listed = Traits.of_all(definition)
+        undoing = [Traits.of(it.undo_node())._replace(after=None) for it in undoable]
+        self.traits = {it.name: it for it in (*undoing, *self._listed)}
         self.static = {name: it for name, it in self.traits.items() if it.is_static}
         self.conditions: dict[str, Condition] = {}
         """By their text."""
@@ -63,6 +74,8 @@ class Graph:
         """The conditions of gates' quotas, by their text."""
         self.schemas: dict[str, Schema] = {}
         """Of each node's output. That of an action's arguments has the name of its gate."""
+        self.seen_gates = {name for it in self._listed for name in it.sources if name in self.gates}
+        """Those whose result a step or a condition reads."""
         self._needs: dict[str, Needs] = {}
         self._problems: list[Problem] = []
         self._room = schema_room()
@@ -84,6 +97,7 @@ class Graph:
                 self.nodes[node.name].check()
             with self._at(node):
                 self._compile(node)
+        self.schemas.update((name, self._schema({})) for name in self.undos)
         for name, path in definition.references.items():
             if (source := path.partition(".")[0]) not in self._outputs:
                 text = f"the reference '{name}' reads '{source}', which is neither a step nor the request"
@@ -96,6 +110,8 @@ class Graph:
         schemas = [*self._outputs.values(), *(it.input_schema for it in self.actions.values())]
         self.sensitive = frozenset([*definition.sensitive, *marked_names(schemas)])
         """The names of the fields that are masked in its runs."""
+        if self.seen_gates and "reason" in self.sensitive:
+            self.sensitive |= {"reasons"}
         self.duties = self._duties()
         """Who is responsible for each class of decision."""
         self.topic = self.static[self.shape.entries[0]].role or "approve"
@@ -104,6 +120,14 @@ class Graph:
 
     def _of_class(self, kind: type[_Kind]) -> dict[str, _Kind]:
         return {name: it for name, it in self.nodes.items() if isinstance(it, kind)}
+
+    def _undoable(self) -> list[EffectNode]:
+        undoing = {name for name, it in self.gates.items() if it.undo_on_failure}
+        return [it for it in self._of_class(EffectNode).values() if it.undo and it.gate in undoing]
+
+    def output_schema_of(self, name: str) -> dict[str, Any]:
+        """Of the request or of a node. It is empty if that has none."""
+        return self._outputs.get(name, {})
 
     def node_of(self, step_name: str) -> Node | None:
         """A spawned step, and an action's gate or effect, is named for its node, a hyphen and a number."""
@@ -117,6 +141,9 @@ class Graph:
 
     def gate_of(self, step_name: str) -> GateNode:
         return self.gates[step_name.partition("-")[0]]
+
+    def wait_of(self, step_name: str) -> WaitNode | None:
+        return self.waits.get(step_name.partition("-")[0])
 
     def effect_of(self, step_name: str) -> Applier:
         return self.effects[step_name.partition("-")[0]]
@@ -142,7 +169,7 @@ class Graph:
         return next(iter(currencies), None)
 
     def _shape(self) -> Shape:
-        taken = {REQUEST, *(it.gate for it in self.actions.values())}
+        taken = {REQUEST, *self.undos, *(it.gate for it in self.actions.values())}
         for node in self._listed:
             with self._at(node):
                 soundness.check_names(node, self.traits, taken)
@@ -179,10 +206,23 @@ class Graph:
             self.schemas[node.name] = self._schema(node.output_schema)
         if action := self.actions.get(node.name):
             self.schemas[action.gate] = self._schema(action.input_schema)
+            soundness.check_lowered(action.approval.may_lower, action.input_schema)
+        soundness.check_lowered(node.may_lower, self.output_schema_of(node.subject or ""))
+        if isinstance(event := self.nodes[node.name], EventNode):
+            other = self.events[event.event_name]
+            require(
+                other.output_schema == event.output_schema, f"'{other.name}' gives that event another type"
+            )
         earlier = self.shape.ancestors.get(node.name, set())
         self._condition(node.when, earlier)
         for edge in node.edges:
             self._condition(edge.when, {edge.step, *self.shape.ancestors[edge.step]})
+            if edge.step in self.gates and not edge.on and len(node.edges) == 1:
+                require(
+                    not any(f"{edge.step}.outcome" in (it or "") for it in (edge.when, node.when)),
+                    f"it follows '{edge.step}' only when that is approved, so name the outcome on its edge "
+                    "with `on`, and not in a condition",
+                )
         self.thresholds.update((it, Condition(it, [SUBJECT])) for it in node.thresholds if it)
         for text in node.exits:
             self._condition(text, {node.name, *earlier})
@@ -194,10 +234,14 @@ class Graph:
 
     def _condition(self, text: str | None, scope: set[str]) -> None:
         if text is not None:
-            names = [REQUEST, *(name for name in scope if name in self._outputs)]
+            names = [REQUEST, *(name for name in scope if name in self._outputs or name in self.gates)]
             condition = self.conditions[text] = Condition(text, names)
             for name in condition.reads:
-                condition.check_fields(name, self._outputs[name])
+                if name in self._outputs:
+                    condition.check_fields(name, self._outputs[name])
+                elif name in condition.uses:
+                    condition.check_fields(name, _GATE_RESULT)
+                    self.seen_gates.add(name)
 
     def needs(self, name: str) -> Needs:
         if name not in self._needs:

@@ -4,27 +4,21 @@ import hashlib
 from typing import Self
 
 from foureyes.money import Money
-from foureyes.workflow.definition import (
-    SUBJECT,
-    Applier,
-    Approval,
-    Data,
-    GateNode,
-    Quota,
-    ReviewNode,
-    TierTable,
-)
+from foureyes.workflow.definition import Applier, Approval, GateNode, Quota, ReviewNode, TierTable
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import SUBJECT, Data
 
 
 class Guard(Data):
-    gate: GateNode
-    """With no place in a graph, and with `subject` for what it approves."""
+    gate: GateNode | None
+    """With no place in a graph, and with `subject` for what it approves. `None` if it needs no approval."""
     reviews: tuple[str, ...]
     """Those whose approval always comes first, each as its skill and a digest of its instructions."""
 
     @classmethod
     def of(cls, graph: Graph, effect: Applier) -> Self:
+        if effect.gate is None:
+            return cls(gate=None, reviews=())
         gate = graph.gates[effect.gate]
         certain = graph.shape.dominators.get(effect.name, ())
         reviews = sorted({_identity(it) for it in graph.reviews_before(gate) if it.name in certain})
@@ -36,6 +30,8 @@ class Guard(Data):
     def lacks(self, needed: "Guard") -> str | None:
         """What it would have to add to be as strict."""
         own, other = self.gate, needed.gate
+        if other is None or own is None:
+            return f"a gate for the group '{other.group}'" if other else None
         if own.group != other.group:
             return f"the group '{other.group}'"
         if not _covers(own.quorum, other.quorum):
@@ -53,6 +49,8 @@ class Guard(Data):
             and other.escalate.after <= own.escalate.after
         ):
             return "no other escalation than its own"
+        if lowered := set(own.may_lower) - set(other.may_lower):
+            return f"a new review and another approver when `{min(lowered)}` is lowered"
         has_person = _covers(own.quorum, 1) or any(it.when is None for it in own.also)
         if (missing := set(needed.reviews) - set(self.reviews)) and not has_person:
             skill = min(missing).partition(" ")[0]
@@ -75,7 +73,8 @@ def about(gate: GateNode, subject: str) -> GateNode:
     if isinstance(quorum, TierTable):
         quorum = quorum.model_copy(update={"field": moved(quorum.field)})
     amount = gate.amount and moved(gate.amount)
-    return gate.model_copy(update={"subject": subject, "quorum": quorum, "amount": amount})
+    fields = {"quorum": quorum, "amount": amount, "may_lower": tuple(map(moved, gate.may_lower))}
+    return gate.model_copy(update={"subject": subject, **fields})
 
 
 def _meets(own: Quota, needed: Quota) -> bool:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from foureyes.text.escaping import escape_strictly
-from foureyes.workflow.definition import REQUEST, Definition
+from foureyes.workflow.definition import Definition
+from foureyes.workflow.parts import REQUEST
 from foureyes.workflow.traits import Traits
 
 _SHAPES = {
@@ -13,6 +14,7 @@ _SHAPES = {
     "effect": "[[{}]]",
     "action": "[[{}]]",
     "child": "[/{}/]",
+    **dict.fromkeys(("event", "form", "timer", "run"), "({})"),
     "end": "([{}])",
 }
 # All that Mermaid, or the Markdown and HTML in its labels, could act on.
@@ -24,7 +26,7 @@ def as_mermaid(definition: Definition) -> str:
 
     An id has a prefix, since `end` is a keyword.
     """
-    nodes = [*map(Traits.of, definition.nodes)]
+    nodes = Traits.of_all(definition)
     lines = [f"n_{REQUEST}(({_label(REQUEST)}))"]
     lines += [f"n_{it.name}{_SHAPES.get(it.kind, '[{}]').format(_label(*_caption(it)))}" for it in nodes]
     lines += [line for node in nodes for line in _arrows(node)]
@@ -47,7 +49,12 @@ def _arrows(node: Traits) -> Iterator[str]:
     if node.is_static and not node.after:
         yield _arrow(REQUEST, "-->", node.name)
     for edge in node.edges:
-        notes = edge.group and f"group {edge.group}", _when(edge.when), "optional" * edge.optional
+        notes = (
+            edge.group and f"group {edge.group}",
+            " or ".join(edge.on),
+            _when(edge.when),
+            "optional" * edge.optional,
+        )
         yield _arrow(edge.step, "-->", node.name, *notes)
     for loop in node.loops:
         yield _arrow(node.name, "-.->", loop.to, _when(loop.when), _rounds(loop.max_rounds))
@@ -58,6 +65,7 @@ def _arrows(node: Traits) -> Iterator[str]:
         yield _arrow(node.name, "-.->", redo, "changes requested", _rounds(node.max_rounds))
     yield from (_arrow(node.name, "==>", child, "spawns") for child in node.spawns)
     yield from (_arrow(node.name, "==>", action, "may ask for") for action in node.actions)
+    yield from (_arrow(node.name, "==>", wait, "may wait for") for wait in node.waits)
 
 
 def _when(condition: str | None) -> str | None:

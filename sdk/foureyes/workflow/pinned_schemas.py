@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from foureyes.codec.payloads import as_text
-from foureyes.workflow.definition import REQUEST, ActionNode, Applier
+from foureyes.workflow.definition import ActionNode, Applier
 from foureyes.workflow.graph import Graph
 
 _UNDONE = "x-undone"
@@ -15,18 +15,21 @@ def schemas_for(graph: Graph, effect: Applier) -> list[str]:
     if effect.part is not None:
         undone = graph.definition.input_schema.get(_UNDONE, [])
         return undone[effect.part] if 0 <= effect.part < len(undone) else []
+    if first := graph.undos.get(effect.name):
+        return _with_result(graph, first)
     return [as_text(schema_of_plan(graph, effect))]
+
+
+def _with_result(graph: Graph, effect: Applier) -> list[str]:
+    return [*schemas_for(graph, effect), as_text(effect.output_schema)]
 
 
 def schema_of_plan(graph: Graph, effect: Applier) -> dict[str, Any]:
     if isinstance(effect, ActionNode):
         return effect.input_schema
-    gate = graph.gates[effect.gate]
-    return (
-        graph.definition.input_schema if gate.subject == REQUEST else graph.work[gate.subject].output_schema
-    )
+    return graph.output_schema_of(graph.traits[effect.name].sources[0])
 
 
-def rollback_schema(graph: Graph, effects: Iterable[Applier]) -> dict[str, Any]:
+def rollback_schema(effects: Iterable[tuple[Graph, Applier]]) -> dict[str, Any]:
     """The `input_schema` of a rollback. It holds the others as text, since each has its own `$defs`."""
-    return {_UNDONE: [[*schemas_for(graph, it), as_text(it.output_schema)] for it in effects]}
+    return {_UNDONE: [_with_result(*it) for it in effects]}

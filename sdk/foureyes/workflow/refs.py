@@ -1,9 +1,10 @@
 """How the builder's calls refer to nodes, to edges from them and to views of their outputs."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
-from foureyes.workflow.definition import Edge, View
+from foureyes.workflow.parts import Edge, Outcome, View
+from foureyes.workflow.problems import require
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,12 @@ class Ref:
     def when(self, condition: str | None = None, *, group: str | None = None, optional: bool = False) -> Edge:
         """For `after`: an edge whose condition must hold, unless it is `optional` or its source skipped."""
         return Edge(step=self.name, when=condition, group=group, optional=optional)
+
+    def on(self, *outcomes: Outcome, when: str | None = None) -> Edge:
+        """For `after`: an edge from a gate or a wait, which is followed if it has one of these outcomes."""
+        known = get_args(Outcome)
+        require(outcomes and set(outcomes) <= set(known), f"`on` takes outcomes among: {', '.join(known)}.")
+        return Edge(step=self.name, on=outcomes, when=when)
 
     def all(self, *, type: type | None = None) -> View:
         """For `sees`: a list of the outputs of all its rounds."""

@@ -9,7 +9,7 @@ from foureyes import limits
 from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
-from foureyes.workflow.definition import Count, Data, Duration, Name, Person, Quorum, SkillName, listed
+from foureyes.workflow.parts import Count, Data, Duration, Name, Person, Quorum, SkillName, listed
 from foureyes.workflow.problems import explain
 
 ROLE_GROUP = "role-"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from foureyes.workflow.definition import REQUEST, Edge
+from foureyes.workflow.parts import REQUEST, Edge
 from foureyes.workflow.traits import Traits
 
 
@@ -24,6 +24,10 @@ class Shape:
             for edge in node.edges:
                 self.edges_from[edge.step][name] = edge
         self.successors = {name: list(edges) for name, edges in self.edges_from.items()}
+        self.branches = {
+            name: {it for edge in edges.values() for it in edge.on} for name, edges in self.edges_from.items()
+        }
+        """The outcomes that each node's edges name."""
         order = _in_order(self.sources)
         self.ancestors: dict[str, set[str]] = {}
         self.before: dict[str, set[str]] = {}
@@ -95,7 +99,8 @@ class Shape:
 def _starts_at_once(node: Traits) -> bool:
     """Whether it has one way in at most, with no condition, and does not end the run."""
     conditions = [node.when, *(edge.when for edge in node.edges)]
-    return conditions in ([None], [None, None]) and not node.stop_reason
+    is_plain = conditions in ([None], [None, None]) and not any(edge.on for edge in node.edges)
+    return is_plain and not node.stop_reason
 
 
 def _in_order(sources: Mapping[str, Iterable[str]]) -> list[str]:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-from foureyes.workflow.definition import Edge, Loop, Node, Stop, View
+from foureyes.workflow.definition import Definition, Node
+from foureyes.workflow.parts import Edge, Loop, Stop, View
 
 
 class Traits(NamedTuple):
@@ -28,6 +29,11 @@ class Traits(NamedTuple):
     sees: Sequence[str | View] = ()
     spawns: Sequence[str] = ()
     actions: Sequence[str] = ()
+    waits: Sequence[str] = ()
+    outcomes: Sequence[str] = ()
+    """Those that its edges may follow, if it is a gate or a wait. A plain edge follows only the first."""
+    lacks: str | None = None
+    """What a wait has left out, and a step would have to give it."""
     on_dead_child: str = "wait"
     loops: Sequence[Loop] = ()
     stops: Sequence[Stop] = ()
@@ -38,8 +44,14 @@ class Traits(NamedTuple):
     max_rounds: int = 1
     thresholds: Sequence[str] = ()
     """Its conditions over `subject`."""
+    may_lower: Sequence[str] = ()
+    undo_on_failure: bool = False
+    applies: bool = False
+    """Whether it changes the outside world."""
     gate: str | None = None
-    """The gate whose approval it uses, to change the outside world."""
+    """The gate whose approval it uses for that."""
+    same_approval: bool = False
+    undo: bool = False
     part: int | None = None
     stop_reason: str | None = None
     """With which the run ends as soon as it is reached."""
@@ -52,6 +64,25 @@ class Traits(NamedTuple):
     @classmethod
     def of(cls, node: Node) -> Self:
         return cls(**{name: getattr(node, name) for name in cls._fields if hasattr(node, name)})
+
+    @classmethod
+    def of_all(cls, definition: Definition) -> list[Self]:
+        """A wait has no place in the graph if a step lists it, and it claims none."""
+        nodes = [*map(cls.of, definition.nodes)]
+        listed = {name for it in nodes for name in it.waits}
+        return [
+            it._replace(after=None) if it.name in listed and it.is_wait and not it.after else it
+            for it in nodes
+        ]
+
+    @property
+    def is_wait(self) -> bool:
+        return "done" in self.outcomes
+
+    @property
+    def asks(self) -> list[str]:
+        """All that it may add to the run while it runs."""
+        return [*self.spawns, *self.actions, *self.waits]
 
     @property
     def is_static(self) -> bool:

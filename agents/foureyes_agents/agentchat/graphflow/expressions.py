@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from foureyes.errors import InvalidInput
-from foureyes.workflow.definition import REQUEST
+from foureyes.workflow.parts import REQUEST
 
 _TAKEN = frozenset(
     [

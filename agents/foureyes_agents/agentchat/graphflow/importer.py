@@ -15,7 +15,7 @@ from foureyes.skills.functions import Skill, names_of_tools
 from foureyes.skills.step import Journal, Step
 from foureyes.workflow.app import App
 from foureyes.workflow.builder import Work, Workflow
-from foureyes.workflow.definition import Bounds, View
+from foureyes.workflow.parts import Bounds, View
 from foureyes.workflow.refs import Ref
 from foureyes_agents.agentchat.graphflow.expressions import node_names, quoted, says
 from foureyes_agents.agentchat.graphflow.joins import Joins

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from foureyes.errors import InvalidInput
-from foureyes.workflow.definition import Edge
+from foureyes.workflow.parts import Edge
 from foureyes_agents.agentchat.graphflow.expressions import says
 from foureyes_agents.agentchat.graphflow.routes import Link, Routes
 

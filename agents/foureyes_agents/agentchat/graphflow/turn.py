@@ -13,7 +13,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from foureyes.errors import InvalidInput, StepFailed
 from foureyes.skills.context import StepContext
-from foureyes.workflow.definition import REQUEST
+from foureyes.workflow.parts import REQUEST
 from foureyes_agents.agentchat.conversation import Conversation
 from foureyes_agents.agentchat.graphflow.outline import Outline, as_graphflow, outline_of
 from foureyes_agents.agentchat.graphflow.participants import is_misrouted, unwrapped

@@ -71,7 +71,10 @@ class Gates:
         if not request.digest:
             raise InvalidInput("A vote must name the digest of the plan that it is about.")
         check_reason(request.reason, "A vote")
-        vote = Vote(call.caller, tenant, gate, cast(Choice, request.choice), request.digest, request.reason)
+        if request.amend and request.choice != "approve":
+            raise InvalidInput("Only an approval can change the plan.")
+        choice = cast(Choice, request.choice)
+        vote = Vote(call.caller, tenant, gate, choice, request.digest, request.reason, request.amend)
         run, is_repeated = await self._core.commits.submit(vote)
         answer = describe_live(run)
         if is_repeated:
@@ -81,7 +84,7 @@ class Gates:
 
 def _brief(gate: runs_pb2.Gate) -> runs_pb2.Gate:
     """A payload is left out whole, since masking could miss what a cut had split. No change is masked."""
-    for field in ("subject", "request"):
+    for field in ("subject", "request", "original"):
         if gate.workflow != CHANGE and len(getattr(gate, field)) > limits.BRIEF_BYTES:
             setattr(gate, field, b"")
     return gate

@@ -22,7 +22,7 @@ from foureyes_host.audit.conversations import Excerpts
 from foureyes_host.core import Core
 from foureyes_host.runs.deployed import Deployed
 from foureyes_host.store.integrity import ALTERED, intact
-from foureyes_host.store.ledger import Unreadable, timestamp
+from foureyes_host.store.ledger import Ledger, Unreadable, timestamp
 from foureyes_host.store.people import as_voter, load_people, voter_at
 from foureyes_host.store.queries import Row, columns
 from foureyes_host.store.run_rows import progress_of
@@ -115,6 +115,11 @@ class OpenGates:
             node = graph.gate_of(row["name"])
             gate, plan = _describe(row, node, progress.authors, setting, caller)
             _name_action(gate, row, graph)
+            _name_effects(gate, node, graph)
+            if amendment := orjson.loads(row["more"]).get("amended") or progress.amendment(gate.digest):
+                first, gate.amended_by = amendment
+                await (ledger := Ledger(self._db)).load([(gate.run_id, first)])
+                gate.original = ledger.bodies.get(first, b"")
         except (Unreadable, *MALFORMED):
             _log.error("gate.unreadable", gate=row["id"])
             return None
@@ -181,6 +186,14 @@ def _name_action(gate: runs_pb2.Gate, row: Row, graph: Graph) -> None:
         step = orjson.loads(row["more"])
         gate.action, gate.asked_by = action.name, f"{gate.run_id}.{step['caller']}"
         gate.repeats = f"{gate.run_id}.{step['repeats']}" if "repeats" in step else ""
+
+
+def _name_effects(gate: runs_pb2.Gate, node: GateNode, graph: Graph) -> None:
+    effects = [it for it in graph.effects.values() if it.gate == node.name and it.name not in graph.undos]
+    effects.sort(key=lambda it: len(graph.shape.ancestors.get(it.name, ())))
+    gate.effects.extend(it.skill for it in effects)
+    gate.may_lower.extend(it.partition(".")[2] for it in node.may_lower)
+    gate.undo_on_failure = node.undo_on_failure
 
 
 def _obstacle(panel: Panel) -> str:

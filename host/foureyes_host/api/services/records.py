@@ -43,7 +43,9 @@ _STORY = {
     EventType.STEP_STALE,
     EventType.GATE_OPENED,
     EventType.GATE_ESCALATED,
+    EventType.GATE_AMENDED,
     EventType.GATE_CLOSED,
+    *(it for it in EventType if it.startswith(("wait.", "event.", "child."))),
     EventType.VOTE_CAST,
 }
 

@@ -15,6 +15,7 @@ from foureyes.net import wire
 from foureyes_host.api.call import Call
 from foureyes_host.api.outbox import frames, until_read
 from foureyes_host.api.services.receipts import receipt_for
+from foureyes_host.api.services.run_waits import add_waits
 from foureyes_host.api.services.search import find_runs
 from foureyes_host.commit.watches import Watch
 from foureyes_host.controls.planning.start import StartPlanning
@@ -134,7 +135,7 @@ class Runs:
         if run.state == "paused":
             _add_pauses(run, await reasons.load_pauses(self._db, Ledger(self._db), run_id))
         run.responsible.update(orjson.loads(row["responsible"]))
-        for name, round, state, attempts, parent, caller in orjson.loads(row["steps"] or "[]"):
+        for name, round, state, attempts, parent, caller, child in orjson.loads(row["steps"] or "[]"):
             node = graph.traits_of(name)
             run.steps.add(
                 id=str(StepId(run_id, name, round)),
@@ -145,7 +146,11 @@ class Runs:
                 role=(node and node.role) or "",
                 parent=parent and f"{run_id}.{parent}",
                 asked_by=caller and f"{run_id}.{caller}",
+                child_run_id=child,
             )
+        run.parent = progress.parent or ""
+        if "waiting" in progress.open:
+            await add_waits(self._core, [run])
         return run
 
     async def CancelRun(self, request: runs_pb2.RunAction, call: Call) -> common_pb2.Receipt:
@@ -182,9 +187,8 @@ class Runs:
     async def ListRuns(self, request: runs_pb2.ListRunsRequest, call: Call) -> runs_pb2.ListRunsResponse:
         size = min(request.page_size or limits.BATCH_ITEMS, limits.BATCH_ITEMS)
         rows = await find_runs(self._db, call.caller, request, size)
-        return runs_pb2.ListRunsResponse(
-            runs=map(_describe, rows), next=rows[-1]["id"] if len(rows) == size else ""
-        )
+        await add_waits(self._core, runs := [*map(_describe, rows)])
+        return runs_pb2.ListRunsResponse(runs=runs, next=rows[-1]["id"] if len(rows) == size else "")
 
     async def WaitRuns(
         self, requests: AsyncIterator[runs_pb2.WaitRunsRequest], call: Call

@@ -10,7 +10,7 @@ from foureyes.errors import NotFound
 from foureyes.ids import StepId
 from foureyes.records import EventType, Record
 from foureyes.skills.history import HISTORY
-from foureyes.workflow.definition import REQUEST, View
+from foureyes.workflow.parts import REQUEST, SUBJECT, View
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.dead_letters import propose_override
 from foureyes_host.api.services.leases import held_step
@@ -102,6 +102,9 @@ class Steps:
                 sees = static.sees if static else None
                 seen = await _seen(self._db, id, sees, record.data)
                 page.inputs.extend(await _inputs(self._db, tenant, id.run_id, seen))
+            elif record.event_type == EventType.WAIT_OPENED and record.data["digest"]:
+                seen = [_Seen(static.sources[0] if static else SUBJECT, [record.data["digest"]])]
+                page.inputs.extend(await _inputs(self._db, tenant, id.run_id, seen))
             elif record.event_type == EventType.GATE_OPENED and gate:
                 seen = [_Seen(gate.subject, [record.data["digest"]])]
                 page.inputs.extend(await _inputs(self._db, tenant, id.run_id, seen))
@@ -120,7 +123,9 @@ async def _seen(
     steps = {it.key: it for it in map(step_from_row, await db.fetch("get_steps", *ids))}
     since = steps[keys[-1]].seen if keys[-1] in steps else 0
     shown = [
-        StepState(REQUEST, 0, 0, "done", output=digest) if key == REQUEST else steps[key]
+        StepState(REQUEST, 0, 0, "done", output=digest)
+        if key == REQUEST
+        else steps[key].changed(output=digest)
         for key, digest in digests.items()
     ]
     shown.sort(key=lambda it: it.order)

@@ -41,7 +41,10 @@ def action_node(
         name += "_action"
     approval = action.approval.model_dump()
     approval["also"] = [*approval["also"], rules.gated[effect.name].model_dump()]
-    if not (effect.name in guards and guards[effect.name].gate.escalate):
+    guarded = guards[effect.name].gate if effect.name in guards else None
+    if not (guarded and guarded.may_lower):
+        approval["may_lower"] = ()
+    if not (guarded and guarded.escalate):
         approval["escalate"] = None  # its group could take the places that the rules set
     return {
         **action.model_dump(include={"kind", "role", "skill", "version", "max_rounds"}),

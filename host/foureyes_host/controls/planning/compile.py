@@ -14,10 +14,11 @@ from foureyes.ids import UNDO
 from foureyes.privacy.masking import marked_names
 from foureyes.records import HOST, PLAN, PLANNED
 from foureyes.workflow.cost import Budget
-from foureyes.workflow.definition import REQUEST, Definition
+from foureyes.workflow.definition import Definition
 from foureyes.workflow.drafts import Draft, DraftNode, OfferedSkill
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.guards import Guard, about
+from foureyes.workflow.parts import REQUEST
 from foureyes.workflow.rules import Ceilings, Planning
 from foureyes.workflow.schemas import Schema, schema_room
 from foureyes_host.controls.planning.actions import action_node, obstacle
@@ -155,8 +156,8 @@ def _gate(node: DraftNode, skills: list[str], rules: Planning, guards: Mapping[s
         raise InvalidInput(f"The gate '{node.name[:70]}' guards several steps, and each needs its own.")
     place = {"name": node.name, "after": node.after, "when": node.when}
     approval = (rules.gated[skills[0]] if skills else rules.approval).model_dump()
-    if skills and skills[0] in guards:
-        gate = about(guards[skills[0]].gate, node.sees[0]).model_dump()
+    if skills and skills[0] in guards and (guarded := guards[skills[0]].gate):
+        gate = about(guarded, node.sees[0]).model_dump()
         return {**gate, **place, "also": [*gate["also"], approval]}
     return {"kind": "gate", **place, "subject": node.sees[0], **approval}
 

@@ -9,16 +9,17 @@ from foureyes.codec import exact_json, payloads
 from foureyes.errors import Conflict, InvalidInput, Stale
 from foureyes.ids import StepId
 from foureyes.records import PLANNED
-from foureyes.workflow.definition import REQUEST, Definition, version_of
+from foureyes.workflow.definition import Definition, version_of
 from foureyes.workflow.drafts import Draft, DraftNode
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import REQUEST
 from foureyes.workflow.problems import explain
 from foureyes.workflow.rules import Planning
 from foureyes_host.commit.batch import Batch
 from foureyes_host.controls.planning.actions import actions_in_words
 from foureyes_host.controls.planning.compile import check_inputs, compile_draft, usable
-from foureyes_host.controls.workflows import check_guards, load_guards
 from foureyes_host.runs.submit import Submit
+from foureyes_host.store.guards import check_guards, load_guards
 from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.tenants import load_skills
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from foureyes.codec import payloads
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.records import HOST, HOST_ROLES, PLAN
-from foureyes.workflow.definition import REQUEST, Definition
+from foureyes.workflow.definition import Definition
 from foureyes.workflow.drafts import Brief, Draft, OfferedSkill, Usable
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import REQUEST
 from foureyes.workflow.rules import Approval, Planning
 from foureyes_host.commit.batch import Batch, Command, Priority
 from foureyes_host.commit.wants import Wants

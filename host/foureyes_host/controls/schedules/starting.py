@@ -6,8 +6,8 @@ from datetime import datetime
 
 from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes.occurrence import Occurrence
-from foureyes.workflow.definition import REQUEST
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.parts import REQUEST
 from foureyes_host.access import MAY_SUBMIT
 from foureyes_host.commit.batch import Batch
 from foureyes_host.runs.submit import Submit

@@ -2,21 +2,35 @@
 
 from typing import Any
 
+from foureyes.engine.kinds.child_run import ChildRunKind
 from foureyes.engine.kinds.effect import EffectKind
+from foureyes.engine.kinds.event import EventKind
+from foureyes.engine.kinds.form import FormKind
 from foureyes.engine.kinds.gate import GateKind
 from foureyes.engine.kinds.review import ReviewKind
+from foureyes.engine.kinds.timer import TimerKind
+from foureyes.engine.kinds.wait import WaitKind
 from foureyes.engine.kinds.work import WorkKind
 from foureyes.engine.walk import NodeKind
-from foureyes.workflow.definition import ActionNode, ChildNode, EffectNode, GateNode, ReviewNode, StepNode
+from foureyes.workflow import definition as nodes
+from foureyes.workflow import wait_nodes as waits
 
 WORK: dict[type, WorkKind[Any]] = {
-    StepNode: WorkKind(),
-    ChildNode: WorkKind(),
-    ReviewNode: ReviewKind(),
-    EffectNode: EffectKind(),
-    ActionNode: EffectKind(),
+    nodes.StepNode: WorkKind(),
+    nodes.ChildNode: WorkKind(),
+    nodes.ReviewNode: ReviewKind(),
+    nodes.EffectNode: EffectKind(),
+    nodes.ActionNode: EffectKind(),
 }
 """Those that workers run."""
 
-KINDS: dict[type, NodeKind[Any]] = {**WORK, GateNode: GateKind()}
+WAITS: dict[type, WaitKind[Any]] = {
+    waits.EventNode: EventKind(),
+    waits.FormNode: FormKind(),
+    waits.TimerNode: TimerKind(),
+    waits.RunNode: ChildRunKind(),
+}
+"""Those that a running step may also ask for."""
+
+KINDS: dict[type, NodeKind[Any]] = {**WORK, **WAITS, nodes.GateNode: GateKind()}
 """An ending never starts, so it is not here."""

@@ -1,23 +1,35 @@
-"""A change to the outside world. It uses up a gate's approval, and must ask before it starts."""
+"""A change to the outside world. It uses up its gate's approval, and must ask before it starts."""
 
 from typing import Any
 
-from foureyes.engine import budget, ending, events, settling
+from foureyes.engine import budget, ending, events, settling, undoing
 from foureyes.engine.kinds import action
 from foureyes.engine.kinds.work import WorkKind
 from foureyes.engine.state import StepState
 from foureyes.engine.walk import Ending, Walk
-from foureyes.errors import Conflict, LeaseLost
+from foureyes.errors import Conflict, LeaseLost, StepFailed
 from foureyes.records import EventType
 from foureyes.workflow.definition import Applier, EffectNode
 
 
 class EffectKind(WorkKind[EffectNode]):
-    def use_approval(self, walk: Walk, node: EffectNode) -> str:
+    def start(self, walk: Walk, node: EffectNode, reason: str, feedback: str | None) -> None:
+        plan = None if node.gate else walk.subject_of(node.name, walk.graph.static[node.name].sources[0])
+        super().start(walk, node, reason, feedback)
+        if plan:
+            walk.put(walk.latest(node.name).changed(input=plan))
+
+    def use_approval(self, walk: Walk, node: EffectNode) -> str | None:
+        if node.gate is None:
+            return None
         approval = walk.finished(node.gate)
         gate = approval.gate if approval else None
         plans = [walk.digest(source) for source in node.sees if isinstance(source, str)]
-        is_spent = gate and gate.used and (node.part is None or node.name in gate.used)
+        is_spent = (
+            gate
+            and gate.used
+            and (node.name in gate.used or not (node.same_approval or node.part is not None))
+        )
         if not (approval and gate) or gate.outcome != "approved" or is_spent or plans != [gate.digest]:
             raise walk.ending("failed", f"'{node.name}' has no unused approval of its plan")
         return walk.put(approval.changed(gate=gate._replace(used=[*gate.used, node.name]))).key
@@ -28,6 +40,8 @@ class EffectKind(WorkKind[EffectNode]):
     def follow(self, walk: Walk, node: EffectNode, step: StepState, how: str) -> None:
         if step.caller:
             action.applied(walk, step)
+        elif step.undoes:
+            undoing.go_on(walk, step)
         else:
             super().follow(walk, node, step, how)
 
@@ -47,17 +61,29 @@ class EffectKind(WorkKind[EffectNode]):
 def start(walk: Walk, event: events.EffectStarted) -> None:
     attempt = event.attempt
     step = walk.acting(attempt.name)
-    node = walk.graph.work_of(step.name)
-    if not isinstance(node, Applier) or walk.progress.is_paused:
+    node = walk.graph.node_of(step.name)
+    if not isinstance(node, Applier) or walk.progress.is_paused or step.is_in_doubt:
         raise Conflict(f"'{step.name}' is not an effect that may start now.")
     walk.check_duties(attempt.principal, "apply")
-    gate = walk.step(step.approval or "").gate
-    assert gate is not None
-    facts = {"digest": gate.digest, "gate": f"{walk.run.id}.{step.approval}", "halt_epoch": event.halt_epoch}
+    gate = walk.step(step.approval).gate if step.approval else None
+    facts: dict[str, Any] = {
+        "digest": gate.digest if gate else step.input,
+        "gate": gate and f"{walk.run.id}.{step.approval}",
+        "halt_epoch": event.halt_epoch,
+    }
+    if not gate:
+        facts["needs_approval"] = False
+    if step.undoes:
+        facts["undoes"] = f"{walk.run.id}.{step.undoes}"
     if event.is_found:
         facts["found"] = True
-    if gate.expires_at and walk.now >= gate.expires_at:
+    if gate and gate.expires_at and walk.now >= gate.expires_at and not step.undoes:
         walk.record(step, attempt, EventType.EFFECT_REFUSED, facts)
+        if undoing.is_due(walk, step):  # it fails for good as any other does
+            walk.refusal = StepFailed(
+                f"The approval at '{node.gate}' lapsed before '{node.name}' could use it."
+            )
+            return
         why = Ending("expired", f"the approval at '{node.gate}' lapsed before it was used", gate.digest)
         if step.started or not step.caller:  # no agent is told that an effect failed which may be applied
             raise why
@@ -75,13 +101,18 @@ def return_start(walk: Walk, event: events.StartReturned) -> None:
         raise Conflict(f"'{step.name}' has no start to give back.")
     step = walk.put(step.changed(started=step.was_started))
     walk.record(step, event.attempt, EventType.EFFECT_RETURNED, {})
-    if walk.is_over:
+    if walk.is_over_for(step):
         walk.withdraw(step)
 
 
 def go_stale(walk: Walk, event: events.WentStale) -> None:
     step = budget.lapse(walk, walk.work_in(event.attempt.name, "queued"))
+    if step.undoes:
+        raise Conflict("An undo that cannot be applied is a dead letter.")
     walk.record(step, event.attempt, EventType.STEP_STALE, {}, event.error)
-    walk.put(step.changed(state="stale", attempts=event.attempt.number))
+    step = walk.put(step.changed(state="stale", attempts=event.attempt.number))
+    if undoing.is_due(walk, step):
+        undoing.begin(walk, step, step.error if step.is_in_doubt else event.error)
+        return
     why = Ending("stale", f"'{step.name}' found that the outside state had moved", event.error)
     action.refuse(walk, step, why)

@@ -1,14 +1,11 @@
-"""People's decision on a step's output: how many are needed, and how the gate opens and closes."""
+"""People's decision on a step's output."""
 
-from typing import Any
-
-from foureyes.engine.eligibility import amounts_in, field_of, is_within
-from foureyes.engine.state import GateOutcome, GateState, StepState
-from foureyes.engine.walk import NodeKind, Walk
-from foureyes.money import Money
+from foureyes.engine.gates import close_gate, gate_for, open_gate
+from foureyes.engine.kinds import action
+from foureyes.engine.state import StepState
+from foureyes.engine.walk import Ending, NodeKind, Walk
 from foureyes.records import Entry, EventType
-from foureyes.workflow.conditions import as_money
-from foureyes.workflow.definition import SUBJECT, GateNode, Tier, TierTable
+from foureyes.workflow.definition import GateNode
 
 
 class GateKind(NodeKind[GateNode]):
@@ -21,86 +18,15 @@ class GateKind(NodeKind[GateNode]):
     def withdraw(self, walk: Walk, step: StepState) -> None:
         close_gate(walk, step, "withdrawn")
 
-
-def gate_for(
-    walk: Walk, node: GateNode, digest: str, *, needs_person: bool = False
-) -> tuple[GateState, dict[str, Any]]:
-    """With the grounds for its seats. Raises `Ending`, having changed nothing, if nobody may approve it."""
-    seats, grounds = _seats(walk, node, digest)
-    if not seats and (needs_person or (walk.progress.needs_person and walk.progress.edition >= 2)):
-        seats[node.group], grounds["needs_person"] = 1, True
-    expires_at = walk.now + node.expires if node.expires and seats else None
-    escalates_at = walk.now + node.escalate.after if node.escalate and seats else None
-    return GateState(digest, seats, expires_at, escalates_at), grounds
-
-
-def open_gate(walk: Walk, step: StepState, reason: str, grounds: dict[str, Any]) -> StepState:
-    """One that needs nobody passes at once."""
-    gate = step.gate
-    assert gate is not None
-    data = {
-        "gate": walk.id_of(step),
-        "reason": reason,
-        "digest": gate.digest,
-        "seats": gate.seats,
-        "quorum": gate.quorum,
-        **grounds,
-        "expires_at": gate.expires_at and gate.expires_at.isoformat(),
-    }
-    walk.entries.append(Entry(EventType.GATE_OPENED, data))
-    return step if gate.seats else close_gate(walk, step, "approved")
-
-
-def _seats(walk: Walk, node: GateNode, digest: str) -> tuple[dict[str, int], dict[str, Any]]:
-    """How many people it needs of each group, and why."""
-    grounds: dict[str, Any] = {"tier": None}
-    amounts: list[Money] | None = []
-    if isinstance(node.quorum, TierTable):
-        amount, tier = _tier(walk, node, node.quorum, digest)
-        seats, grounds["tier"] = {node.group: tier.quorum}, f"up to {tier.up_to}"
-        amounts = [amount]
-    else:
-        seats = {node.group: node.quorum}
-    for quota in node.also:
-        if not quota.when or walk.is_true(walk.graph.thresholds[quota.when], {SUBJECT: walk.value(digest)}):
-            seats[quota.group] = max(seats.get(quota.group, 0), quota.quorum)
-            grounds.setdefault("thresholds", []).append(quota.when or "true")
-    if node.amount and (amounts := amounts_in(walk.value(digest), node.amount)) is None:
-        raise walk.ending("failed", f"`{node.amount}` is not an amount")
-    if amounts and (over := _over_their_limits(walk, node, amounts)):
-        seats[node.group] += 1  # a person stands in for the agent
-        grounds["over_limit"] = over
-    return {group: count for group, count in seats.items() if count}, grounds
-
-
-def _tier(walk: Walk, node: GateNode, table: TierTable, subject: str) -> tuple[Money, Tier]:
-    amount, top = as_money(field_of(walk.value(subject), table.field)), table.tiers[-1].up_to
-    if amount is None or amount.currency != top.currency or amount.amount < 0:
-        raise walk.ending("failed", f"`{table.field}` is not an amount of zero or more {top.currency}")
-    if amount.amount > top.amount:
-        raise walk.ending(table.above, f"`{table.field}` is above {top}, the top tier of '{node.name}'")
-    return amount, next(tier for tier in table.tiers if amount.amount <= tier.up_to.amount)
-
-
-def _over_their_limits(walk: Walk, node: GateNode, amounts: list[Money]) -> list[str]:
-    """The reviews that approved more than their role may."""
-    reviews = (walk.finished(it.name) for it in walk.graph.reviews_before(node))
-    return [
-        walk.id_of(it)
-        for it in reviews
-        if it
-        and it.limit is not None
-        and not is_within(amounts, [Money.model_validate(top) for top in it.limit])
-    ]
-
-
-def close_gate(walk: Walk, step: StepState, outcome: GateOutcome) -> StepState:
-    node = walk.graph.gate_of(step.name)
-    assert step.gate is not None
-    gate = step.gate._replace(outcome=outcome)
-    data = {"gate": walk.id_of(step), "digest": gate.digest, "outcome": outcome, "approvers": gate.approvers}
-    if outcome == "approved" and node.expires:
-        gate = gate._replace(expires_at=(lapses_at := walk.now + node.expires))
-        data["expires_at"] = lapses_at.isoformat()
-    walk.entries.append(Entry(EventType.GATE_CLOSED, data))
-    return walk.put(step.changed(state="cancelled" if outcome == "withdrawn" else "done", gate=gate))
+    def expire(self, walk: Walk, step: StepState) -> None:
+        gate, node = step.gate, walk.graph.gate_of(step.name)
+        assert gate is not None
+        if gate.expires_at and walk.now >= gate.expires_at:
+            why = Ending("expired", f"'{step.name}' was not decided in time", gate.digest)
+            action.refuse(walk, close_gate(walk, step, "expired"), why)
+            return
+        assert node.escalate
+        walk.put(step.changed(gate=gate._replace(is_escalated=True)))
+        walk.entries.append(
+            Entry(EventType.GATE_ESCALATED, {"gate": walk.id_of(step), "to": node.escalate.to})
+        )

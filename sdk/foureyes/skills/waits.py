@@ -1,0 +1,31 @@
+"""What a skill knows of something that it may wait for."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+from foureyes.codec.typed import ValueType
+from foureyes.errors import InvalidInput
+
+Result = TypeVar("Result")
+
+
+class Wait(ABC, Generic[Result]):
+    """An event, a timer, a form or a child run. A workflow has it as a node, or a skill lists it."""
+
+    def __init__(self, name: str, result: Any) -> None:
+        if not isinstance(name, str):
+            raise InvalidInput(f"The first argument of {type(self).__name__} is its name, as text.")
+        self.name = name.replace("-", "_")
+        """Of its node."""
+        self._result: TypeAdapter[Result] = TypeAdapter(result)
+
+    @cached_property
+    def _gives(self) -> ValueType:
+        return ValueType(self._result)
+
+    @abstractmethod
+    def _node(self, source: str | None) -> dict[str, Any]:
+        """Its own fields in a definition. `source` is the node whose output it is given."""

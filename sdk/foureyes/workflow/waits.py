@@ -1,0 +1,95 @@
+"""The four things that a run can wait for, beside a gate."""
+
+from datetime import timedelta
+from typing import Any, Protocol
+
+from foureyes.errors import InvalidInput
+from foureyes.outputs import ChildResult
+from foureyes.skills.waits import Result, Wait
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+class _Input(Wait[Result]):
+    def __init__(self, name: str, type: type[Result], **fields: Any) -> None:
+        super().__init__(name, type)
+        self._fields = {**fields, "output_schema": self._result.json_schema()}
+
+
+class Event(_Input[Result]):
+    """A value of this type, which someone sends to the run under this name."""
+
+    def __init__(
+        self,
+        name: str,
+        type: type[Result],
+        *,
+        expires: str | timedelta | None = None,
+        remind: str | timedelta | None = None,
+    ) -> None:
+        super().__init__(name, type, event=name, expires=expires, remind=remind)
+
+    def _node(self, source: str | None) -> dict[str, Any]:
+        return {"kind": "event", **self._fields}
+
+
+class Form(_Input[Result]):
+    """A value of this type, asked of a `group` or of a `person`, who is a principal or "requester"."""
+
+    def __init__(
+        self,
+        name: str,
+        type: type[Result],
+        *,
+        group: str | None = None,
+        person: str | None = None,
+        prompt: str = "",
+        expires: str | timedelta | None = None,
+        remind: str | timedelta | None = None,
+    ) -> None:
+        super().__init__(
+            name, type, group=group, person=person, prompt=prompt, expires=expires, remind=remind
+        )
+
+    def _node(self, source: str | None) -> dict[str, Any]:
+        return {"kind": "form", **self._fields, "shows": source}
+
+
+class Timer(Wait[None]):
+    """A `duration`, or the time in a field such as "plan.pay_at". A skill may give the time instead."""
+
+    def __init__(
+        self, name: str, duration: str | timedelta | None = None, *, until: str | None = None
+    ) -> None:
+        super().__init__(name, None)
+        self._fields = {"duration": duration, "until": until}
+
+    def _node(self, source: str | None) -> dict[str, Any]:
+        return {"kind": "timer", **self._fields}
+
+
+class ChildRun(Wait[ChildResult[Result]]):
+    """A run of another workflow, by default at the version that is current when this one is published.
+
+    A skill that waits for it gets that run's output as the type `output`.
+    """
+
+    def __init__(
+        self,
+        workflow: _Named | str,
+        *,
+        output: type[Result] | None = None,
+        name: str | None = None,
+        version: str | None = None,
+    ) -> None:
+        called = workflow if isinstance(workflow, str) else getattr(workflow, "name", None)
+        if not isinstance(called, str):
+            raise InvalidInput("A ChildRun takes a workflow, or the name of one.")
+        super().__init__(name or called, ChildResult.__class_getitem__(output or Any))
+        self._fields = {"workflow": called, "version": version}
+
+    def _node(self, source: str | None) -> dict[str, Any]:
+        return {"kind": "run", **self._fields, "input": source}
