@@ -54,7 +54,11 @@ async def settle(
         str, typer.Option(metavar="JSON", help="Its result, if it was applied. @FILE reads a file.")
     ] = "",
 ) -> None:
-    """Say whether an effect of unknown outcome was applied. A second operator must agree."""
+    """Say whether an effect of unknown outcome was applied. A second operator must agree.
+
+    If its gate undoes on failure and its run is blocked on it, --not-applied starts the undoing of the
+    effects before it.
+    """
     if applied != bool(output):
         raise WrongUsage("Pass --applied with the effect's result as --output, or --not-applied alone.")
     result = read_json(output, "--output") if applied else None

@@ -7,16 +7,29 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from foureyes.client.values import Gate
+from foureyes.records import CHANGE, EventType
 from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.commands import runs
+from foureyes_cli.inputs.requests import read_json
 from foureyes_cli.output import terminal
 from foureyes_cli.output.json_output import print_json
 from foureyes_cli.output.turns import as_outline
+from foureyes_cli.usage import WrongUsage
 
 if TYPE_CHECKING:
     from foureyes.client.client import Choice
 
 group = typer.Typer(help="See what waits for a person, and vote on it.")
+
+GateId = Annotated[str, typer.Argument(metavar="GATE")]
+Digest = Annotated[str, typer.Option(metavar="D", help="Of the plan that you read, in full.")]
+Reason = Annotated[str, typer.Option(metavar="R", help="Why. It is kept with the vote.")]
+
+_AMENDMENTS = {
+    "lowered": "You lowered the plan and approved it, which voids any earlier votes.",
+    "edited": "You edited the plan, so you have not approved it. Someone else must.",
+    "unchanged": "--amend changes nothing in the plan, so you approved it as it stands.",
+}
 
 
 @group.command("list")
@@ -42,6 +55,10 @@ async def list_gates(
         vote = ["foureyes", "gates", "approve", gate.gate_id, "--digest", gate.digest, *cli.options.words()]
         terminal.line(("  To vote (or `reject`, or `request-changes`), with your reason:", "dim"))
         terminal.line(f"    {shlex.join(vote)} --reason ''")
+        if gate.may_lower:
+            terminal.line(
+                ("  To approve a lower amount, add --amend with the fields to replace, as JSON.", "dim")
+            )
         if gate.action:
             terminal.line(
                 ("  A rejection or a request for changes goes back to the agent, with your reason.", "dim")
@@ -62,8 +79,15 @@ def print_gate(gate: Gate) -> None:
         "conversation": [as_outline(it, gate.gate_id) for it in gate.conversation] or None,
         "action": gate.action and f"{gate.action}, which the step {gate.asked_by} asks for",
         "arguments" if gate.action else "plan": gate.subject,
+        "amended by": gate.amended_by,
+        "before any amendment": gate.original,
         "applied before": as_outline(gate.repeated) if gate.repeated else None,
         "digest": gate.digest,
+        "approval runs": None if gate.workflow == CHANGE else ", then ".join(gate.effects) or None,
+        "on failure": "if one fails for good, those before it are undone, with no new vote"
+        if gate.undo_on_failure
+        else None,
+        "may be lowered": ", ".join(it or "the whole plan" for it in gate.may_lower) or None,
         "needs": seats + (f", or members of {gate.escalated_to}" if gate.escalated_to else ""),
         "approvals": votes,
         "escalates": None if gate.escalated_to else terminal.when(gate.escalates_at) or None,
@@ -89,22 +113,55 @@ def print_gate(gate: Gate) -> None:
 
 
 def _vote_command(choice: "Choice") -> Callable[..., None]:
-    async def vote(
-        cli: Invocation,
-        gate_id: Annotated[str, typer.Argument(metavar="GATE")],
-        digest: Annotated[str, typer.Option(metavar="D", help="Of the plan that you read, in full.")],
-        reason: Annotated[str, typer.Option(metavar="R", help="Why. It is kept with the vote.")],
-    ) -> None:
-        run = await cli.client.vote(gate_id, choice, digest=digest, reason=reason)
-        await runs.report_act(cli, run, f"Your vote ({choice.replace('_', ' ')}) is recorded.")
+    async def vote(cli: Invocation, gate_id: GateId, digest: Digest, reason: Reason) -> None:
+        await _vote(cli, gate_id, choice, digest, reason)
 
     return client_command(vote)
 
 
-group.command("approve", help="Approve the plan that has this digest.")(_vote_command("approve"))
-group.command("reject", help="Reject the plan, which ends the run. An action's agent is told, and goes on.")(
-    _vote_command("reject")
-)
+async def _vote(cli: Invocation, gate_id: str, choice: "Choice", digest: str, reason: str) -> None:
+    run = await cli.client.vote(gate_id, choice, digest=digest, reason=reason)
+    await runs.report_act(cli, run, f"Your vote ({choice.replace('_', ' ')}) is recorded.")
+
+
+@group.command()
+@client_command
+async def approve(
+    cli: Invocation,
+    gate_id: GateId,
+    digest: Digest,
+    reason: Reason,
+    amend: Annotated[
+        str | None,
+        typer.Option(
+            metavar="JSON",
+            help="Fields of the plan to replace, or @FILE. Lowering an amount that the gate names approves "
+            "the new plan. After any other edit, someone else must approve.",
+        ),
+    ] = None,
+) -> None:
+    """Approve the plan that has this digest."""
+    if amend is None:
+        return await _vote(cli, gate_id, "approve", digest, reason)
+    if (fields := read_json(amend, "--amend")) is None:  # which a client takes for no amendment
+        raise WrongUsage("--amend takes the fields to replace, as a JSON object, and not null.")
+    me = (await cli.client.whoami()).principal
+    run = await cli.client.vote(gate_id, "approve", digest=digest, reason=reason, amend=fields)
+    # The host judges what kind of change it is, and the gate's records say.
+    records = (await cli.client.get_step(gate_id)).records
+    *_, vote = (it.data for it in records if it.event_type == EventType.VOTE_CAST and it.principal == me)
+    outcome = "edited" if vote["choice"] == "edit" else "unchanged" if vote["digest"] == digest else "lowered"
+    closed = [it.data for it in records if it.event_type == EventType.GATE_CLOSED]
+    is_approved = any((it["outcome"], it["digest"]) == ("approved", vote["digest"]) for it in closed)
+    amendment = {"outcome": outcome, "digest": vote["digest"], "is_approved": is_approved}
+    standing = " The gate has passed." if is_approved else " The gate still waits for others." * (not closed)
+    said = _AMENDMENTS[outcome] + standing
+    return await runs.report_act(cli, run, said, amendment=amendment)
+
+
+group.command(
+    "reject", help="Reject the plan. That ends the run, unless a branch or an agent goes on from it."
+)(_vote_command("reject"))
 group.command("request-changes", help="Send the plan back to be redone, or an action to its agent.")(
     _vote_command("request_changes")
 )

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from foureyes.client.values import Pause, Run, RunStep
+from foureyes.client.values import Pause, Run, RunStep, RunWait
+from foureyes.ids import node_name
 from foureyes.records import PLAN
 from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.inputs import filters
@@ -21,8 +22,11 @@ from foureyes_cli.usage import WrongUsage
 group = typer.Typer(help="List, show, watch and stop runs.")
 
 _NOT_LISTED = ("input", "output", "steps", "pauses", "unchanged", "warnings")
+_NEXT_COMMANDS = 5
 
-Wait = Annotated[bool, typer.Option("--wait", help="Return when it has finished or needs a person.")]
+Wait = Annotated[
+    bool, typer.Option("--wait", help="Return when it has finished, or is waiting, paused or blocked.")
+]
 
 
 class State(StrEnum):
@@ -89,7 +93,7 @@ async def show(
 @client_command
 async def watch(cli: Invocation, run_id: Annotated[str, typer.Argument(metavar="RUN")]) -> None:
     """Follow a run's steps until it has finished. With --json, print only the finished run."""
-    seen: set[RunStep] = set()
+    seen: set[RunStep | RunWait] = set()
     async for run in cli.client.watch(run_id):
         if cli.json:
             continue
@@ -98,6 +102,10 @@ async def watch(cli: Invocation, run_id: Annotated[str, typer.Argument(metavar="
                 seen.add(step)
                 detail = f"  round {step.round}" + (f", attempt {step.attempts}" if step.attempts else "")
                 terminal.line(f"{step.name:<16} ", terminal.state(step.state), (detail, "dim"))
+        for wait in run.waits:
+            if wait not in seen:
+                seen.add(wait)
+                terminal.line(f"{wait.step_id.split('.')[1]:<16} waits for {_awaited(wait)}")
     if not cli.json:
         terminal.line()
     print_run(cli, run)
@@ -117,12 +125,12 @@ async def conversation(cli: Invocation, run_id: Annotated[str, typer.Argument(me
     return hint_at_masking(any(it.is_masked for it in turns))
 
 
-async def report_act(cli: Invocation, answer: Run, done: str) -> None:
-    """After a vote, a pause or a resume: what it changed, and then the run."""
+async def report_act(cli: Invocation, answer: Run, done: str, **more: object) -> None:
+    """After a vote, an answer, a pause or a resume: what it changed, and then the run. `more` is for JSON."""
     run = await cli.client.get_run(answer.run_id)
     lifted = answer.pauses if answer.state != "paused" else ()
     if cli.json:
-        return print_json({**members(run), "unchanged": answer.unchanged, "lifted": lifted})
+        return print_json({**members(run), "unchanged": answer.unchanged, "lifted": lifted, **more})
     terminal.line(terminal.nothing_changed(answer.unchanged) if answer.unchanged else done)
     _print_pauses(lifted)
     terminal.line()
@@ -147,8 +155,14 @@ async def report(cli: Invocation, run_id: str, *, wait: bool) -> None:
 
 def print_table(runs: Sequence[Run], lines: Sequence[int] = ()) -> None:
     """`lines` are those of the file that the runs came from."""
+    has_parents, has_waits = any(it.parent for it in runs), any(it.waits for it in runs)
     terminal.table(
-        [*(["LINE"] if lines else []), "RUN", "WORKFLOW", "STATE", "STOP REASON", "REQUESTER", "SUBMITTED"],
+        [
+            *(["LINE"] if lines else []),
+            *["RUN", "WORKFLOW", "STATE", "STOP REASON", "REQUESTER", "SUBMITTED"],
+            *["PARENT"] * has_parents,
+            *["WAITS FOR"] * has_waits,
+        ],
         (
             [
                 *([str(lines[at])] if lines else []),
@@ -158,11 +172,27 @@ def print_table(runs: Sequence[Run], lines: Sequence[int] = ()) -> None:
                 terminal.state(run.stop_reason),
                 run.requester,
                 terminal.when(run.created_at),
+                *[(run.parent or "").partition(".")[0]] * has_parents,
+                *[_first_awaited(run.waits)] * has_waits,
             ]
             for at, run in enumerate(runs)
         ),
         empty="There are no such runs.",
     )
+
+
+def _awaited(wait: RunWait) -> str:
+    what = {
+        "gate": f"a vote of {wait.awaited}",
+        "event": f"the event {wait.awaited}",
+        "form": f"a form from {wait.awaited}",
+        "run": f"the child run {wait.child_run_id}, of {wait.awaited}",
+    }.get(wait.kind, f"a {wait.kind}")
+    return f"{what}, until {terminal.when(wait.until)}" if wait.until else what
+
+
+def _first_awaited(waits: Sequence[RunWait]) -> str:
+    return _awaited(waits[0]) + ", and more" * (len(waits) > 1) if waits else ""
 
 
 def briefly(workflow: str, request: Any) -> Any:
@@ -190,9 +220,11 @@ def print_run(cli: Invocation, run: Run) -> None:
         "workflow": f"{run.workflow}, version {run.version[:12]}, in {run.tenant}",
         "submitted": f"{terminal.when(run.created_at)} by {run.requester}",
         "key": run.key,
+        "parent": run.parent and f"the run {run.parent.partition('.')[0]}, at {node_name(run.parent)}",
         "data": "erased" if run.is_erased else None,
         "input": briefly(run.workflow, run.input),
         "output": run.output,
+        "waits for": {it.step_id.split(".")[1]: _awaited(it) for it in run.waits} or None,
     }
     terminal.outline({name: value for name, value in facts.items() if value is not None}, indent=2)
     _print_pauses(run.pauses)
@@ -203,6 +235,7 @@ def print_run(cli: Invocation, run: Run) -> None:
     names = {step.id: step.name for step in run.steps}
     has_grown = any(step.parent for step in run.steps)
     has_acted = any(step.asked_by for step in run.steps)
+    has_children = any(step.child_run_id for step in run.steps)
     terminal.table(
         [
             "STEP",
@@ -212,30 +245,51 @@ def print_run(cli: Invocation, run: Run) -> None:
             "ATTEMPTS",
             *["SPAWNED BY"] * has_grown,
             *["ASKED BY"] * has_acted,
+            *["CHILD RUN"] * has_children,
         ],
         (
             [
                 step.name,
                 str(step.round),
-                step.role or "(gate)",
+                step.role or "-",
                 terminal.state(step.state),
                 str(step.attempts),
                 *[names.get(step.parent or "", "")] * has_grown,
                 *[names.get(step.asked_by or "", "")] * has_acted,
+                *[step.child_run_id or ""] * has_children,
             ]
             for step in run.steps
         ),
     )
-    following = {
-        "running": ["runs", "watch", run.run_id],
-        "waiting": ["gates", "list", "--run", run.run_id],
-        "paused": ["runs", "resume", run.run_id, "--reason", ""],
-        "blocked": ["dead-letters", "list"],
-    }
-    if run.state in following:
+    if following := _following(run):
         terminal.line()
-        is_own = run.state in ("running", "waiting")
-        words = cli.options.words() if is_own else replace(cli.options, identity=None).words()
-        command = shlex.join(["foureyes", *following[run.state], *words])
-        terminal.line(("Next: " if is_own else "Next, as an operator: ", "dim"), command)
+    for command in following:
+        print_next(cli, *command, as_operator=run.state in ("paused", "blocked"))
     return None
+
+
+def _following(run: Run) -> list[tuple[str, ...]]:
+    """The commands that move it on, or show what would."""
+    commands: list[tuple[str, ...]] = []
+    if run.state == "running":
+        commands.append(("runs", "watch", run.run_id))
+    elif run.state == "paused":
+        commands.append(("runs", "resume", run.run_id, "--reason", ""))
+    elif run.state == "blocked":
+        commands.append(("dead-letters", "list"))
+    elif run.state == "waiting":
+        for wait in run.waits:
+            by_kind = {
+                "gate": ("gates", "list", "--run", run.run_id),
+                "event": ("send", wait.awaited or "", "--run", run.run_id, "--input", ""),
+                "form": ("forms", "show", wait.step_id),
+                "run": ("runs", "show", wait.child_run_id or ""),
+            }
+            commands.append(by_kind.get(wait.kind, ("runs", "watch", run.run_id)))
+    return list(dict.fromkeys(commands))[:_NEXT_COMMANDS]
+
+
+def print_next(cli: Invocation, *words: str, as_operator: bool = False) -> None:
+    options = replace(cli.options, identity=None) if as_operator else cli.options
+    command = shlex.join(["foureyes", *words, *options.words()])
+    terminal.line(("Next, as an operator: " if as_operator else "Next: ", "dim"), command)

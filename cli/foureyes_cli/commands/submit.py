@@ -61,7 +61,8 @@ async def submit(
             terminal.note(f"Skipped {counted(found.skipped, 'line')} of text above the header of {batch}.")
         await _submit_batch(cli, workflow, found.rows, key or new_id(), wait)
     else:
-        request = text if text is not None else await structured_request(cli, document, files)
+        advice = "For plain text, leave out --input."
+        request = text if text is not None else await structured_request(cli, document, files, advice)
         run = await cli.client.submit(workflow, request, key=key or "", references=reference or ())
         await runs.report(cli, run.run_id, wait=wait)
 

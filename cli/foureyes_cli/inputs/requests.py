@@ -1,4 +1,4 @@
-"""A request that is given as JSON and files."""
+"""A request, an event or an answer that is given as JSON and files."""
 
 import codecs
 import sys
@@ -15,7 +15,7 @@ from foureyes_cli.usage import WrongUsage
 
 InputOption = Annotated[
     str | None,
-    typer.Option("--input", metavar="JSON", help="The request as JSON, or @FILE, or @- for stdin."),
+    typer.Option("--input", metavar="JSON", help="JSON, or @FILE, or @- for stdin."),
 ]
 FileOptions = Annotated[
     list[str] | None,
@@ -25,8 +25,21 @@ FileOptions = Annotated[
 ]
 
 
-async def structured_request(cli: Invocation, document: str | None, files: Sequence[str] | None) -> Any:
-    request = {} if document is None else read_json(document, "--input")
+_QUOTE_TEXT = "Text needs its double quotes."
+
+
+async def required_input(
+    cli: Invocation, document: str | None, files: Sequence[str] | None, what: str
+) -> Any:
+    if document is None and not files:
+        raise WrongUsage(f"Give the {what} with --input: as JSON, as @FILE, or as @- for standard input.")
+    return await structured_request(cli, document, files)
+
+
+async def structured_request(
+    cli: Invocation, document: str | None, files: Sequence[str] | None, advice: str = _QUOTE_TEXT
+) -> Any:
+    request = {} if document is None else read_json(document, "--input", advice)
     paths: dict[str, list[Path]] = {}
     for option in files or ():
         name, _, path = option.partition("=")
@@ -41,14 +54,11 @@ async def structured_request(cli: Invocation, document: str | None, files: Seque
     return request
 
 
-def read_json(document: str, option: str) -> Any:
+def read_json(document: str, option: str, advice: str = _QUOTE_TEXT) -> Any:
     if document.startswith("@"):
         with sys.stdin.buffer if document == "@-" else open(document[1:], "rb") as file:
             return payloads.parse(file.read().removeprefix(codecs.BOM_UTF8), option.removeprefix("--"))
     try:
         return payloads.parse(document.encode(), f"value of {option}")
     except InvalidInput as error:
-        advice = (
-            "For plain text, leave out --input." if option == "--input" else "Text needs its double quotes."
-        )
         raise WrongUsage(f"{error} {advice}") from None
