@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, closing, contextmanager
 from decimal import Decimal
 from pathlib import Path
 from uuid import uuid4
@@ -14,6 +14,8 @@ import pytest
 from foureyes.errors import InvalidInput, Stale, StepFailed
 from foureyes.money import Money, usd
 from foureyes_examples.bank.client import Bank, Change, Entry
+from foureyes_examples.bank.protocol import Letter, LimitRequest, Refund, Reversal
+from foureyes_examples.bank.store import Store
 
 TOKEN = "apply-only"
 OPENING = usd(5_000)
@@ -241,3 +243,62 @@ async def test_without_the_token_nothing_is_posted(url, http, tenant):
         with pytest.raises(StepFailed, match="token"):
             await bank.post(tenant, "run-1", [entry("A")], key="k")
     assert http.get(f"/{tenant}/ledger").json() == []
+
+
+REFUND = Refund(dispute_id="D/1&a=b", account="12345", amount=usd("40.10"))
+LETTER = Letter(account="12345", text="Dear customer")
+
+
+async def test_each_order_is_carried_out_once_and_found_by_its_key_in_its_tenant_alone(bank, http, tenant):
+    for key, order in {"a": REFUND, "b": Reversal(refund_key="a"), "c": LETTER}.items():
+        assert await bank.find_order(tenant, key) is None
+        [done] = set(await asyncio.gather(*(bank.carry_out(tenant, order, key=key) for _ in range(3))))
+        assert (done.order, await bank.find_order(tenant, key)) == (order, done)
+        assert await bank.find_order("other", key) is None
+    await bank.carry_out(tenant, REFUND, key="a")  # as from a worker that was thought dead
+    amount = {"amount": "40.10", "currency": "USD"}
+    assert http.get(f"/{tenant}/refunds").json() == [
+        {"dispute_id": "D/1&a=b", "amount": amount, "reversed": True}
+    ]
+    assert http.get(f"/{tenant}/letters").json() == [LETTER.model_dump()]
+
+
+async def test_a_dispute_has_one_refund_at_a_time_and_a_refund_one_reversal(bank, tenant):
+    async def race(order):
+        tries = (bank.carry_out(tenant, order, key=uuid4().hex) for _ in range(4))
+        [won] = [it for it in await asyncio.gather(*tries, return_exceptions=True) if type(it) is not Stale]
+        return won
+
+    await race(Reversal(refund_key=(await race(REFUND)).key))
+    await race(REFUND)
+    assert [it.reversed for it in await bank.refunds(tenant, "d/1&A=B")] == [True, False]
+    assert await bank.refunds(tenant, "D/1") == []
+
+
+async def test_a_refused_order_names_its_cause_and_leaves_nothing(url, bank, tenant):
+    await bank.carry_out(tenant, LETTER, key="letter")
+    for order, cause in [
+        (REFUND.model_copy(update={"account": "9"}), "no such account"),
+        (REFUND.model_copy(update={"amount": usd(0)}), "more than zero"),
+        (REFUND.model_copy(update={"amount": Money(amount="5", currency="EUR")}), "in USD"),
+        (Reversal(refund_key="letter"), "No refund"),
+        (Letter(account="9", text="Dear"), "no such account"),
+        (Letter(account="19999", text="Dear"), "no address"),
+    ]:
+        with pytest.raises(StepFailed, match=cause):
+            await bank.carry_out(tenant, order, key="k")
+    with pytest.raises(StepFailed, match="different order"):
+        await bank.carry_out(tenant, REFUND, key="letter")
+    async with aclosing(Bank(url)) as without_token:
+        with pytest.raises(StepFailed, match="token"):
+            await without_token.carry_out(tenant, REFUND, key="k")
+    assert (await bank.find_order(tenant, "k"), await bank.refunds(tenant, REFUND.dispute_id)) == (None, [])
+
+
+def test_books_from_before_there_were_orders_open_and_take_them(tmp_path):
+    with closing(Store(file := tmp_path / "bank.db")) as store:
+        change = store.set_limit("acme", "12345", LimitRequest(new=usd(1), expect=OPENING), "k")
+        store._db.execute("DROP TABLE orders")
+    with closing(Store(file)) as store:
+        store.carry_out("acme", REFUND, "k")
+        assert (store.changes("acme", "12345"), len(store.refunds("acme"))) == ([change], 1)

@@ -26,11 +26,11 @@ def started(stack):
         return sorted(stack.worker_tokens), {workflow.name for workflow in admin.list_workflows()}
 
 
-def test_the_dev_stack_has_both_samples_and_with_a_model_a_planner():
+def test_the_dev_stack_has_every_sample_and_with_a_model_a_planner():
     with DevStack(None) as stack:
         workers, workflows = started(stack)
     assert workers == sorted([*FIVE, "plan"])
-    assert workflows >= {"limit-change", "reconcile"}
+    assert workflows >= {"limit-change", "reconcile", "assistant", "dispute"}
 
 
 def test_the_demo_has_five_workers_even_with_a_model(monkeypatch):

@@ -8,10 +8,11 @@ import asyncio
 import os
 import ssl
 from functools import lru_cache
-from typing import Self
+from typing import Self, TypeVar
 from urllib.parse import quote
 
 import httpx
+from pydantic import BaseModel, TypeAdapter
 
 from foureyes.errors import InvalidInput, Stale, StepFailed
 from foureyes.money import Money
@@ -19,8 +20,11 @@ from foureyes.net import transport
 from foureyes_examples.bank.protocol import (
     Account,
     Change,
+    Confirmation,
     Entry,
     LimitRequest,
+    ListedRefund,
+    Order,
     Posting,
     PostingRequest,
     fits_header,
@@ -28,6 +32,10 @@ from foureyes_examples.bank.protocol import (
 )
 
 __all__ = ["Account", "Bank", "Change", "Entry", "Posting", "shared_bank"]
+
+_Found = TypeVar("_Found", bound=BaseModel)
+
+_REFUNDS = TypeAdapter(list[ListedRefund])
 
 
 class Bank:
@@ -75,10 +83,7 @@ class Bank:
         return Change.model_validate_json(_accepted(response).content)
 
     async def find_change(self, tenant: str, key: str) -> Change | None:
-        response = await self._http.get(_path(tenant, "changes", key))
-        if _error_code(response) == "not_found":
-            return None
-        return Change.model_validate_json(_accepted(response).content)
+        return await self._find(Change, tenant, "changes", key)
 
     async def post(self, tenant: str, run_id: str, entries: list[Entry], *, key: str) -> Posting:
         """Post all of the entries to the ledger, once for `key`."""
@@ -90,13 +95,30 @@ class Bank:
         return Posting.model_validate_json(_accepted(response).content)
 
     async def find_posting(self, tenant: str, key: str) -> Posting | None:
-        response = await self._http.get(_path(tenant, "postings", key))
-        if _error_code(response) == "not_found":
-            return None
-        return Posting.model_validate_json(_accepted(response).content)
+        return await self._find(Posting, tenant, "postings", key)
+
+    async def refunds(self, tenant: str, dispute_id: str) -> list[ListedRefund]:
+        response = await self._http.get(_path(tenant, "refunds"), params={"dispute_id": dispute_id})
+        return _REFUNDS.validate_json(_accepted(response).content)
+
+    async def carry_out(self, tenant: str, order: Order, *, key: str) -> Confirmation:
+        """Once for `key`. Raises `Stale` for a second refund of one dispute, or a second reversal."""
+        response = await self._http.post(
+            _path(tenant, order.kind), json=order.model_dump(mode="json"), headers=self._write_headers(key)
+        )
+        return Confirmation.model_validate_json(_accepted(response).content)
+
+    async def find_order(self, tenant: str, key: str) -> Confirmation | None:
+        return await self._find(Confirmation, tenant, "orders", key)
 
     async def aclose(self) -> None:
         await self._http.aclose()
+
+    async def _find(self, kind: type[_Found], *path: str) -> _Found | None:
+        response = await self._http.get(_path(*path))
+        if _error_code(response) == "not_found":
+            return None
+        return kind.model_validate_json(_accepted(response).content)
 
     def _write_headers(self, key: str) -> dict[str, str]:
         if not fits_header(key):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import date
 from decimal import Context, Decimal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
@@ -19,6 +19,9 @@ EXACT = Context(prec=80)
 """Wide enough that no sum of the ledger's amounts is rounded."""
 
 _Text = Annotated[str, Field(min_length=1, max_length=200)]
+
+DisputeId = Annotated[str, Field(pattern=r"^[!-~]{1,100}$")]
+"""Visible ASCII. Its case does not matter, as with any reference."""
 
 
 class Account(BaseModel):
@@ -79,6 +82,55 @@ class Posting(BaseModel):
     count: int
     totals: dict[str, Decimal]
     posted_at: AwareDatetime
+
+
+class _Order(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: ClassVar[str]
+    """Its part of the path."""
+
+
+class Refund(_Order):
+    kind = "refunds"
+
+    dispute_id: DisputeId
+    account: _Text
+    amount: Money
+
+
+class Reversal(_Order):
+    kind = "reversals"
+
+    refund_key: str
+
+
+class Letter(_Order):
+    kind = "letters"
+
+    account: _Text
+    text: str = Field(min_length=1, max_length=1_000)
+
+
+Order = Refund | Reversal | Letter
+
+
+class Confirmation(BaseModel):
+    """The bank's word that it has carried an order out."""
+
+    model_config = ConfigDict(frozen=True)
+
+    order: Order
+    key: str
+    done_at: AwareDatetime
+
+
+class ListedRefund(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    dispute_id: str
+    amount: Money
+    reversed: bool
 
 
 def totals_of(entries: Iterable[Entry]) -> dict[str, Decimal]:

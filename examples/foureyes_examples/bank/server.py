@@ -7,12 +7,19 @@
     GET /{tenant}/ledger
     POST /{tenant}/postings                         {"run_id": ID, "entries": [ENTRY]}, and Idempotency-Key
     GET /{tenant}/postings/{key}
+    GET /{tenant}/refunds                           all, or those of ?dispute_id=ID
+    GET /{tenant}/letters
+    POST /{tenant}/refunds                          {"dispute_id", "account", "amount"}, and Idempotency-Key
+    POST /{tenant}/reversals                        {"refund_key"}, and Idempotency-Key
+    POST /{tenant}/letters                          {"account", "text"}, and Idempotency-Key
+    GET /{tenant}/orders/{key}                      any of those three
 
 A refusal has a `Bank-Error` header with its code, and the body `{"error": CODE, "message": SENTENCE}`.
 """
 
 import hmac
-from typing import TypeVar
+from functools import partial
+from typing import TypeVar, get_args
 from urllib.parse import unquote
 
 from pydantic import BaseModel, ValidationError
@@ -25,12 +32,13 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from foureyes.errors import Conflict, FoureyesError, InvalidInput, NotFound, Stale, Unauthenticated
-from foureyes_examples.bank.protocol import LimitRequest, PostingRequest, fits_header
+from foureyes_examples.bank.protocol import LimitRequest, Order, PostingRequest, fits_header
 from foureyes_examples.bank.store import Store, limit_after
 
 _Body = TypeVar("_Body", bound=BaseModel)
 
 _MAX_CHANGE_BYTES = 4096
+_MAX_ORDER_BYTES = 16 * 1024
 _MAX_POSTING_BYTES = 96 * 1024 * 1024
 _STATUS: dict[type[Exception], int] = {
     InvalidInput: 400,
@@ -95,6 +103,26 @@ def create_app(store: Store, token: str | None) -> Starlette:
             raise NotFound("No posting has this key.")
         return JSONResponse(posting.model_dump(mode="json"))
 
+    def get_refunds(request: Request) -> JSONResponse:
+        refunds = store.refunds(_part(request, "tenant"), request.query_params.get("dispute_id"))
+        return JSONResponse([it.model_dump(mode="json") for it in refunds])
+
+    def get_letters(request: Request) -> JSONResponse:
+        return JSONResponse([it.model_dump(mode="json") for it in store.letters(_part(request, "tenant"))])
+
+    async def carry_out(kind: type[Order], request: Request) -> JSONResponse:
+        _authenticate(request, token)
+        key = _key(request)
+        order = await _body(request, kind, _MAX_ORDER_BYTES)
+        done = await run_in_threadpool(store.carry_out, _part(request, "tenant"), order, key)
+        return JSONResponse(done.model_dump(mode="json"))
+
+    def get_order(request: Request) -> JSONResponse:
+        done = store.find_order(_part(request, "tenant"), _part(request, "key"))
+        if done is None:
+            raise NotFound("No order has this key.")
+        return JSONResponse(done.model_dump(mode="json"))
+
     # `:path` matches the empty string too, which is then an account or key that does not exist.
     routes = [
         Route("/healthz", health),
@@ -104,6 +132,13 @@ def create_app(store: Store, token: str | None) -> Starlette:
         Route("/{tenant}/ledger", get_ledger),
         Route("/{tenant}/postings", post, methods=["POST"]),
         Route("/{tenant}/postings/{key:path}", get_posting),
+        Route("/{tenant}/refunds", get_refunds),
+        Route("/{tenant}/letters", get_letters),
+        *(
+            Route(f"/{{tenant}}/{it.kind}", partial(carry_out, it), methods=["POST"])
+            for it in get_args(Order)
+        ),
+        Route("/{tenant}/orders/{key:path}", get_order),
     ]
     return Starlette(
         routes=routes,

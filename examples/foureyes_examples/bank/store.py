@@ -1,4 +1,7 @@
-"""The bank's books in SQLite: limit changes and a ledger. An account's limit is that of its last change."""
+"""The bank's books in SQLite: limit changes, a ledger, and orders for refunds, reversals and letters.
+
+An account's limit is that of its last change.
+"""
 
 import re
 import sqlite3
@@ -8,9 +11,22 @@ from pathlib import Path
 
 from foureyes.errors import Conflict, InvalidInput, NotFound, Stale, Unavailable
 from foureyes.money import Money, usd
-from foureyes_examples.bank.protocol import Change, LimitRequest, Posting, PostingRequest, totals_of
+from foureyes_examples.bank.protocol import (
+    Change,
+    Confirmation,
+    Letter,
+    LimitRequest,
+    ListedRefund,
+    Order,
+    Posting,
+    PostingRequest,
+    Refund,
+    Reversal,
+    totals_of,
+)
 
 OPENING_LIMIT = usd(5_000)
+WITHOUT_ADDRESS = "19999"
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -32,6 +48,17 @@ CREATE TABLE IF NOT EXISTS postings (
     request TEXT NOT NULL,  -- the run and its entries as JSON
     UNIQUE (tenant, key)
 );
+CREATE TABLE IF NOT EXISTS orders (
+    id           INTEGER PRIMARY KEY,
+    tenant       TEXT NOT NULL,
+    key          TEXT NOT NULL,
+    kind         TEXT NOT NULL,
+    dispute_id   TEXT COLLATE NOCASE,  -- of a refund
+    reversed_by  TEXT,                 -- the key of that refund's reversal
+    confirmation TEXT NOT NULL,        -- the answer as JSON
+    UNIQUE (tenant, key)
+);
+CREATE INDEX IF NOT EXISTS orders_by_dispute ON orders (tenant, dispute_id);
 """
 
 
@@ -49,8 +76,7 @@ class Store:
 
     def changes(self, tenant: str, account: str) -> list[Change]:
         """Oldest first."""
-        if not re.fullmatch(r"1[0-9]{4}", account):
-            raise NotFound("There is no such account.")
+        _check_account(account)
         return self._select("tenant = ? AND account = ?", tenant, account)
 
     def find_change(self, tenant: str, key: str) -> Change | None:
@@ -113,9 +139,66 @@ class Store:
             )
             return posting
 
+    def refunds(self, tenant: str, dispute_id: str | None = None) -> list[ListedRefund]:
+        """Oldest first."""
+        narrowed = {} if dispute_id is None else {"dispute_id": dispute_id}
+        return [
+            ListedRefund(dispute_id=it.order.dispute_id, amount=it.order.amount, reversed=is_reversed)
+            for it, is_reversed in self._orders(tenant=tenant, **narrowed)
+            if isinstance(it.order, Refund)
+        ]
+
+    def letters(self, tenant: str) -> list[Order]:
+        """Oldest first."""
+        return [it.order for it, _ in self._orders(tenant=tenant, kind=Letter.kind)]
+
+    def find_order(self, tenant: str, key: str) -> Confirmation | None:
+        return next((it for it, _ in self._orders(tenant=tenant, key=key)), None)
+
+    def carry_out(self, tenant: str, order: Order, key: str) -> Confirmation:
+        """Returns once it is on disk. A refusal writes nothing."""
+        with self._lock, self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            if first := self.find_order(tenant, key):
+                if first.order != order:
+                    raise Conflict("This idempotency key was already used for a different order.")
+                return first
+            match order:
+                case Refund():
+                    _check_refund(order, self.refunds(tenant, order.dispute_id))
+                case Reversal():
+                    self._reverse(tenant, order.refund_key, key)
+                case Letter():
+                    _check_address(order.account)
+            done = Confirmation(order=order, key=key, done_at=datetime.now(UTC))
+            dispute_id = order.dispute_id if isinstance(order, Refund) else None
+            self._db.execute(
+                "INSERT INTO orders (tenant, key, kind, dispute_id, confirmation) VALUES (?, ?, ?, ?, ?)",
+                (tenant, key, order.kind, dispute_id, done.model_dump_json()),
+            )
+            return done
+
     def close(self) -> None:
         with self._lock:
             self._db.close()
+
+    def _reverse(self, tenant: str, refund_key: str, key: str) -> None:
+        match self._orders(tenant=tenant, key=refund_key, kind=Refund.kind):
+            case []:
+                raise NotFound("No refund has this key.")
+            case [(_, True)]:
+                raise Stale("This refund has been reversed already.")
+        self._db.execute(
+            "UPDATE orders SET reversed_by = ? WHERE tenant = ? AND key = ?", (key, tenant, refund_key)
+        )
+
+    def _orders(self, **columns: str) -> list[tuple[Confirmation, bool]]:
+        """Each with whether it has been reversed."""
+        condition = " AND ".join(f"{it} = :{it}" for it in columns)
+        query = f"SELECT confirmation, reversed_by FROM orders WHERE {condition} ORDER BY id"
+        with self._lock:
+            rows = self._db.execute(query, columns).fetchall()
+        return [(Confirmation.model_validate_json(it), reversal is not None) for it, reversal in rows]
 
     def _select(self, condition: str, *values: str) -> list[Change]:
         with self._lock:
@@ -125,6 +208,27 @@ class Store:
 
 def limit_after(changes: list[Change]) -> Money:
     return changes[-1].new if changes else OPENING_LIMIT
+
+
+def _check_account(account: str) -> None:
+    if not re.fullmatch(r"1[0-9]{4}", account):
+        raise NotFound("There is no such account.")
+
+
+def _check_address(account: str) -> None:
+    _check_account(account)
+    if account == WITHOUT_ADDRESS:
+        raise InvalidInput("The account has no address to write to.")
+
+
+def _check_refund(refund: Refund, earlier: list[ListedRefund]) -> None:
+    _check_account(refund.account)
+    if refund.amount.currency != OPENING_LIMIT.currency:
+        raise InvalidInput(f"The account is in {OPENING_LIMIT.currency}.")
+    if refund.amount.amount <= 0:
+        raise InvalidInput("A refund must be more than zero.")
+    if not all(it.reversed for it in earlier):
+        raise Stale("This dispute has been refunded already.")
 
 
 def _check(request: LimitRequest, current: Money) -> None:
