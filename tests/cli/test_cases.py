@@ -1,21 +1,25 @@
 """Events, forms, amendments, undoing and child runs, with the command."""
 
 import asyncio
+import json
 import os
 import shlex
 
 import pytest
 
-from foureyes import usd
-from tests.cases.office import DETAILS, PAUSE, Claim, Skills, workflow
+from foureyes import ChildRun, usd
+from foureyes.workflow.yaml_text import as_yaml
+from tests.cases.office import DETAILS, PAPER, PAUSE, Claim, Skills, workflow
 from tests.cases.test_amendments import amendable
+from tests.cases.test_child_runs import inner, outer
 from tests.cases.test_events import waiting
 from tests.cases.test_undoing import NO_ADDRESS, shared
 from tests.cli import shell
+from tests.cli.doctoring import doctor_of
 
 pytestmark = pytest.mark.slow
 
-PAPER = """--input '{"text": "Here."}'"""
+INPUT = """--input '{"text": "Here."}'"""
 
 
 class Terminal:
@@ -24,12 +28,12 @@ class Terminal:
     def __init__(self, system):
         self.system, self.skills = system, Skills()
 
+    async def environment(self, who="maker"):
+        token = await self.system.token(f"acme/{who}")
+        return os.environ | {"FOUREYES_ADDRESS": self.system.host.address, "FOUREYES_TOKEN": token}
+
     async def _call(self, function, who, line, **options):
-        key = {
-            "FOUREYES_ADDRESS": self.system.host.address,
-            "FOUREYES_TOKEN": await self.system.token(f"acme/{who}"),
-        }
-        return await asyncio.to_thread(function, line, env=os.environ | key, **options)
+        return await asyncio.to_thread(function, line, env=await self.environment(who), **options)
 
     async def run(self, line, who="maker", **options):
         return await self._call(shell.run, who, line, **options)
@@ -51,10 +55,10 @@ class Terminal:
         request = shlex.quote(Claim(**claim).model_dump_json())
         return (await self.answer(f"submit case --input {request} --wait"))["run_id"]
 
-    async def approval(self, run_id):
+    async def approval(self, run_id, who="maker"):
         """The command that approves the run's gate as it now stands."""
-        await self.said(f"runs show {run_id} --wait")
-        [gate] = await self.answer(f"gates list --run {run_id}")
+        await self.said(f"runs show {run_id} --wait", who)
+        [gate] = await self.answer(f"gates list --run {run_id}", who)
         return f"gates approve {gate['gate_id']} --digest {gate['digest']} --reason Read"
 
 
@@ -73,7 +77,7 @@ async def test_send_says_whether_an_event_was_delivered_kept_late_or_a_repeat(cl
     assert "gate" not in said
     assert f"the event paper, until {until} UTC" in await cli.said("runs list")
 
-    send = f"send paper --run {run_id} {PAPER}"
+    send = f"send paper --run {run_id} {INPUT}"
     assert f"was delivered to the run {run_id}" in await cli.said(f"{send} --key k")
     assert (await cli.said(f"{send} --key k")).startswith("Nothing changed.")
     assert "came late" in await cli.said(send)
@@ -86,13 +90,13 @@ async def test_send_says_whether_an_event_was_delivered_kept_late_or_a_repeat(cl
     assert (await cli.answer(f"runs show {await cli.start(case='18')}"))["stop_reason"] == "completed"
 
     for words, status, cause in [
-        (f"paper {PAPER}", 2, "in one way"),
-        (f"paper --run {run_id} --reference case=17 {PAPER}", 2, "in one way"),
+        (f"paper {INPUT}", 2, "in one way"),
+        (f"paper --run {run_id} --reference case=17 {INPUT}", 2, "in one way"),
         (f"paper --run {run_id}", 2, "Give the event with --input"),
         (f"paper --run {run_id} --input Here", 2, "double quotes"),
-        (f"paper --run {run_id} {PAPER} --key ''", 2, "--key is empty"),
+        (f"paper --run {run_id} {INPUT} --key ''", 2, "--key is empty"),
         (f"paper --run {run_id} --input {{}}", 1, "schema"),
-        (f"papers --run {run_id} {PAPER}", 1, "It has: paper"),
+        (f"papers --run {run_id} {INPUT}", 1, "It has: paper"),
     ]:
         await cli.refuses(f"send {words}", status, cause)
 
@@ -135,12 +139,12 @@ async def test_a_form_is_listed_shown_and_filled_in_by_whom_it_asks(cli):
     assert "not for acme/maker" in await cli.said(f"forms show {form}")
     assert f"foureyes forms fill {form}" in await cli.said(f"forms show {form}", "checker1")
 
-    await cli.refuses(f"forms fill {form} {PAPER}", 1, "not for acme/maker")
+    await cli.refuses(f"forms fill {form} {INPUT}", 1, "not for acme/maker")
     await cli.refuses(f"forms fill {form}", 2, "Give the answer", "checker1")
-    said = await cli.said(f"forms fill {form} {PAPER}", "checker1")
+    said = await cli.said(f"forms fill {form} {INPUT}", "checker1")
     assert said.startswith("Your answer is recorded.")
     assert "pause: a timer, until" in said
-    await cli.refuses(f"forms fill {form} {PAPER}", 1, "filled in already", "checker1")
+    await cli.refuses(f"forms fill {form} {INPUT}", 1, "filled in already", "checker1")
     for gone in (form, "nonsense"):
         await cli.refuses(f"forms show {gone}", 1, "no open form")
 
@@ -157,3 +161,92 @@ async def test_the_approver_is_told_of_the_undo_which_a_settlement_can_start(cli
     settled = await cli.answer(f"dead-letters settle {run_id}.last.1 --not-applied --reason Seen", "operator")
     await cli.said(await cli.approval(settled["change"]["run_id"]), "operator2")
     assert (await cli.answer(f"runs watch {run_id}"))["stop_reason"] == "undone"
+
+
+async def test_a_parent_is_held_back_until_its_child_is_published_and_then_names_its_run(cli, tmp_path):
+    def saved(flow):
+        (path := tmp_path / f"{flow.name}.yaml").write_text(as_yaml(flow.definition()))
+        return path
+
+    async def publish(*files, status):
+        done = await cli.run(f"workflows publish {' '.join(map(str, files))} --json", "admin")
+        assert (done.returncode, bool(done.stdout)) == (status, True), done.stderr
+        return {it["name"]: it for it in json.loads(done.stdout)}, done.stderr
+
+    async def agree(proposal):
+        await cli.said(await cli.approval(proposal["change"]["run_id"], "admin2"), "admin2")
+
+    (other := workflow("other")).step(cli.skills.echo)
+    await cli.deploy(other)
+    (top := workflow("top")).wait(ChildRun("case"))
+    top, parent, child = saved(top), saved(outer(cli.skills)), saved(inner(cli.skills))
+    assert "checks it against inner" in await cli.said(f"workflows validate {parent}")
+    first, error = await publish(top, parent, child, status=1)
+    assert error.startswith("Not proposed yet: case, top. Once a second administrator has decided on inner,")
+    assert [(name, it["waits_for"]) for name, it in first.items()] == [
+        ("inner", {}),
+        ("case", {"inner": first["inner"]["change"]}),
+        ("top", {"case": None}),
+    ]
+    await agree(first["inner"])
+    second, _ = await publish(parent, child, status=0)
+    await agree(second["case"])
+    again, _ = await publish(parent, status=0)
+    published = await cli.answer("workflows show case")
+    assert second["case"]["version"] == again["case"]["version"] == published["version"]
+
+    newer, _ = await publish(saved(inner(cli.skills, quorum=2)), status=0)
+    held = await cli.run(f"workflows publish {parent}", "admin")
+    assert (held.returncode, f"gates list --run {newer['inner']['change']['run_id']}" in held.stdout) == (
+        1,
+        True,
+    )
+
+    said = await cli.said(f"runs show {(run_id := await cli.start())}")
+    [child_run] = await cli.answer("runs list --workflow inner")
+    assert f"inner: the child run {child_run['run_id']}, of inner" in said
+    assert f"parent: the run {run_id}, at inner" in await cli.said(f"runs show {child_run['run_id']}")
+    assert f"the child run {child_run['run_id']}" in await cli.said("runs list --workflow case")
+
+
+async def test_a_batch_says_what_each_run_waits_for(cli, tmp_path):
+    (flow := workflow(input=str, references={})).wait(PAUSE)
+    await cli.deploy(flow)
+    (rows := tmp_path / "rows.csv").write_text("text\none\ntwo\n")
+    assert (await cli.said(f"submit case --batch {rows} --column text --wait")).count("a timer, until") == 2
+
+
+async def test_each_kind_of_wait_is_shown_and_drawn_and_the_doctor_looks_past_it(cli):
+    flow = waiting(cli.skills, branch=False)
+    flow.wait(DETAILS)
+    flow.wait(PAUSE)
+    cli.skills.app.add_workflow(flow)
+    await cli.system.publish(cli.skills.app)
+    run_id = await cli.start()
+    shown, drawn = await cli.said("workflows show case"), await cli.said("workflows show case --mermaid")
+    assert [f"kind: {it}" in shown for it in ("event", "form", "timer")] == [True] * 3
+    assert "waits for the event paper" in drawn
+    found = (await doctor_of(cli.system)).said("broken", "workers")
+    assert [it for it in found if "the step 'read' needs" in it and f"affects the run {run_id}" in it]
+
+
+async def test_watch_says_what_is_awaited_and_verify_counts_an_effect_that_needs_no_approval(cli, tmp_path):
+    flow = workflow()
+    flow.wait(PAPER)
+    flow.step(cli.skills.notify, sees=[flow.request], needs_approval=False)
+    await cli.deploy(flow)
+    run_id = await cli.start()
+    watch = await asyncio.create_subprocess_exec(
+        *shell.COMMAND, "runs", "watch", run_id, env=await cli.environment(), stdout=asyncio.subprocess.PIPE
+    )
+    try:
+        await watch.stdout.readuntil(b"waits for the event paper, until")
+    finally:
+        await cli.said(f"send paper --run {run_id} {INPUT}")
+        await watch.communicate()
+
+    await cli.said(f"audit export -o {tmp_path}/all.zip", "auditor")
+    verify = f"verify {tmp_path}/all.zip --key {cli.system.witness}/witness.pub"
+    verdict = await cli.answer(verify)
+    assert (verdict["without_approval"], verdict["failed"]) == (1, 0)
+    assert "1 defined to need no approval" in await cli.said(verify)

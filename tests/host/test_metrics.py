@@ -9,7 +9,9 @@ from foureyes import App, Retry, StepContext
 from foureyes.errors import InvalidInput, StepFailed, Unavailable
 from foureyes.records import EventType
 from foureyes_host.api.metrics import serving_metrics
-from tests.support.payments import one_step
+from tests.cases.office import Claim, Skills
+from tests.cases.test_undoing import NO_ADDRESS, shared
+from tests.support.payments import gate_of, one_step
 from tests.support.system import until
 from tests.support.wires import Wires, wire
 
@@ -50,6 +52,20 @@ async def test_the_lag_of_sealing_and_an_alarm_are_metrics(system, scrape):
     await system.sql("UPDATE seals SET alarm = 'rewritten'")
     found = await scrape()
     assert (found["sealing_lag_seconds"], found["audit_alarm"]) == (0, 1)
+
+
+async def test_a_failed_undo_is_a_dead_letter_and_the_failure_that_set_it_off_is_not(system, scrape):
+    skills = Skills()
+    skills.faults = {"write": NO_ADDRESS, "unpay": NO_ADDRESS}
+    skills.app.add_workflow(shared(skills))
+    await system.deploy(skills.app)
+    run = await (await system.client("acme/maker")).submit("case", Claim())
+    gate, checker = await gate_of(system, await run.wait()), await system.client("acme/checker1")
+    await checker.vote(gate.gate_id, "approve", digest=gate.digest, reason="In order.")
+    [dead] = [
+        it.name for it in (await run.client.get_run((await run.wait()).run_id)).steps if it.state == "dead"
+    ]
+    assert (dead, (await scrape())["dead_letters apply"]) == ("pay_undo", 1)
 
 
 async def test_backlog_retries_dead_letters_gates_and_tokens_are_metrics(system, scrape):

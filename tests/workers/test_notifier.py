@@ -12,12 +12,14 @@ from dataclasses import dataclass, replace
 import pytest
 import yaml
 
-from foureyes import App, Escalation, Retry, StepContext
+from foureyes import App, Escalation, Retry, Stale, StepContext
 from foureyes.errors import Conflict, InvalidInput, Refused, Unauthenticated
 from foureyes.workflow.refs import Ref
 from foureyes_workers.notifier.endpoints import load_endpoints
 from foureyes_workers.notifier.posting import Pace
 from foureyes_workers.notifier.process import notify
+from tests.cases.office import Claim, Skills
+from tests.cases.test_undoing import NO_ADDRESS, shared
 from tests.support.payments import Payments, gate_of, one_step, submit
 from tests.support.system import TENANTS, until
 
@@ -212,6 +214,26 @@ async def test_dead_children_block_once_unless_the_join_goes_on(system, notifier
         if not goes_on:
             await (await system.client("acme/operator")).cancel(run.run_id, reason="hopeless")
         assert await receiver.story(run) == ["run.blocked"] * (not goes_on) + ["run.finished"]
+
+
+async def test_a_failed_undo_has_its_own_notice_beside_the_blocked_run_even_after_a_restart(
+    system, notifier, receiver
+):
+    skills, operator = Skills(), await system.client("acme/operator")
+    skills.faults = {"write": Stale("Moved."), "unpay": NO_ADDRESS}
+    skills.app.add_workflow(shared(skills))
+    await system.deploy(skills.app)
+    async with notifier():
+        run = await (await (await system.client("acme/maker")).submit("case", Claim())).wait()
+        gate, checker = await gate_of(system, run), await system.client("acme/checker1")
+        await checker.vote(gate.gate_id, "approve", digest=gate.digest, reason="In order.")
+        _, started, blocked, failed = await receiver.got(4)
+    assert [it["type"] for it in (started, blocked, failed)] == ["undo.started", "run.blocked", "undo.failed"]
+    assert blocked["step_id"] == failed["step_id"] == f"{run.run_id}.pay_undo.1"
+    assert blocked.headers["webhook-id"] != failed.headers["webhook-id"]
+    async with notifier():
+        await operator.redrive(failed["step_id"])
+        await until(lambda: len({it.body for it in receiver.posts if it["type"] == "undo.failed"}) == 2)
 
 
 async def test_it_starts_at_the_end_and_then_misses_nothing_across_restarts(system, notifier, receiver):

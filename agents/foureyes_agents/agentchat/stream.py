@@ -1,7 +1,8 @@
 """A run as the stream that `autogen_agentchat.ui.Console` prints."""
 
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
+from typing import Any
 
 from autogen_agentchat.base import TaskResult
 from autogen_agentchat.messages import BaseAgentEvent, BaseChatMessage, MessageFactory, TextMessage
@@ -23,7 +24,10 @@ _TOLD = frozenset(
         EventType.ACTION_REQUESTED,
         EventType.ACTION_ANSWERED,
         EventType.GATE_OPENED,
+        EventType.GATE_AMENDED,
         EventType.VOTE_CAST,
+        EventType.WAIT_OPENED,
+        EventType.WAIT_CLOSED,
     ]
 )
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -39,13 +43,20 @@ async def stream_run(run: RunHandle) -> AsyncGenerator[_Message | TaskResult, No
     async for record in run.client.story(run.run_id):
         if record.event_type == EventType.RUN_FINISHED:
             yield TaskResult(messages=messages, stop_reason=record.data["stop_reason"])
-        elif record.event_type in _TOLD and (
-            record.event_type != EventType.STEP_COMPLETED or not _is_repeat(record, has_spoken)
-        ):
+        elif _is_told(record, has_spoken):
             if record.event_type == EventType.AGENT_MESSAGE:
                 has_spoken.add(record.data["step"])
             messages.append(_inert(_message(record)))
             yield messages[-1]
+
+
+def _is_told(record: Record, has_spoken: set[str]) -> bool:
+    match record.event_type:
+        case EventType.STEP_COMPLETED:
+            return not _is_repeat(record, has_spoken)
+        case EventType.EFFECT_STARTED:
+            return "undoes" in record.data
+    return record.event_type in _TOLD
 
 
 def _is_repeat(completed: Record, has_spoken: set[str]) -> bool:
@@ -62,6 +73,18 @@ def _message(record: Record) -> _Message:
             seats = [f"{count} of the group '{group}'" for group, count in data["seats"].items() if count]
             needs = " and ".join(seats) or "no person"
             return TextMessage(source=_node(data["gate"]), content=f"This gate needs {needs}.")
+        case EventType.GATE_AMENDED:
+            how = "lowered" if data["is_lowered"] else "edited"
+            return TextMessage(source=record.principal, content=f"The plan is {how}, to {body.decode()}")
+        case EventType.WAIT_OPENED:
+            until = f", until {data['until']}" if data["until"] else ""
+            return TextMessage(source=_node(data["step"]), content=f"It waits for {_awaited(data)}{until}.")
+        case EventType.WAIT_CLOSED if not record.fields["payload_digest"]:
+            how = {"done": "is over", "expired": "has expired"}.get(data["outcome"], "is withdrawn")
+            return TextMessage(source=_node(data["step"]), content=f"The wait {how}.")
+        case EventType.EFFECT_STARTED:
+            undoes = f"A later effect failed for good, so '{_node(data['undoes'])}' is being undone."
+            return TextMessage(source=HOST, content=undoes)
         case EventType.ACTION_REQUESTED:
             asks = f"It asks for the action '{data['action']}', with {body.decode()}"
             return TextMessage(source=_node(data["step"]), content=asks)
@@ -77,6 +100,17 @@ def _message(record: Record) -> _Message:
             except ValueError:  # a type of the user's own
                 return TextMessage(source=data["agent"] or _node(data["step"]), content=said["text"])
     return as_message(_node(data["step"]), body)
+
+
+def _awaited(opened: Mapping[str, Any]) -> str:
+    match opened["kind"]:
+        case "event":
+            return f"the event '{opened['event']}'"
+        case "form":
+            return f"a form from {opened['person'] or opened['group']}"
+        case "run":
+            return f"a run of '{opened['workflow']}'"
+    return "a timer"
 
 
 def _node(step_id: str) -> str:

@@ -21,7 +21,7 @@ from foureyes_cli.usage import WrongUsage
 
 group = typer.Typer(help="List, show, watch and stop runs.")
 
-_NOT_LISTED = ("input", "output", "steps", "pauses", "unchanged", "warnings")
+_NOT_LISTED = ("input", "output", "steps", "pauses", "unchanged", "warnings", "parent")
 _NEXT_COMMANDS = 5
 
 Wait = Annotated[
@@ -155,12 +155,11 @@ async def report(cli: Invocation, run_id: str, *, wait: bool) -> None:
 
 def print_table(runs: Sequence[Run], lines: Sequence[int] = ()) -> None:
     """`lines` are those of the file that the runs came from."""
-    has_parents, has_waits = any(it.parent for it in runs), any(it.waits for it in runs)
+    has_waits = any(it.waits for it in runs)
     terminal.table(
         [
             *(["LINE"] if lines else []),
             *["RUN", "WORKFLOW", "STATE", "STOP REASON", "REQUESTER", "SUBMITTED"],
-            *["PARENT"] * has_parents,
             *["WAITS FOR"] * has_waits,
         ],
         (
@@ -172,7 +171,6 @@ def print_table(runs: Sequence[Run], lines: Sequence[int] = ()) -> None:
                 terminal.state(run.stop_reason),
                 run.requester,
                 terminal.when(run.created_at),
-                *[(run.parent or "").partition(".")[0]] * has_parents,
                 *[_first_awaited(run.waits)] * has_waits,
             ]
             for at, run in enumerate(runs)

@@ -77,6 +77,9 @@ async def _submit_batch(cli: Invocation, workflow: str, rows: Sequence[Row], key
             for first in range(0, len(run_ids), at_once):
                 calls = (_tallied(fetch(run_id), count) for run_id in run_ids[first : first + at_once])
                 started += await asyncio.gather(*calls)
+        for at in range(0, len(started) if wait else 0, _LOOKUPS_AT_ONCE):
+            part = slice(at, at + _LOOKUPS_AT_ONCE)
+            started[part] = await asyncio.gather(*(_with_waits(cli, run) for run in started[part]))
     except asyncio.CancelledError:
         terminal.note(f"Rows already submitted keep running. Repeat with --key {key} to submit none twice.")
         raise
@@ -90,6 +93,11 @@ async def _submit_batch(cli: Invocation, workflow: str, rows: Sequence[Row], key
         (f"{counted(len(started), 'run')}: ", "bold"),
         ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common()),
     )
+
+
+async def _with_waits(cli: Invocation, run: Run) -> Run:
+    """The answer to a wait does not say what the run waits for."""
+    return await cli.client.get_run(run.run_id) if run.state == "waiting" else run
 
 
 async def _start_runs(cli: Invocation, workflow: str, rows: Sequence[Row], key: str) -> list[str]:

@@ -1,7 +1,7 @@
 """foureyes workflows."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import redirect_stdout
 from json import dumps, loads
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from foureyes.client.values import PublishedWorkflow
-from foureyes.errors import InvalidInput, NotFound
+from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes_cli.client_command import (
     CommonOptions,
     Invocation,
@@ -19,6 +19,7 @@ from foureyes_cli.client_command import (
     or_offline,
     several_tenant_command,
 )
+from foureyes_cli.commands import publishing
 from foureyes_cli.output import terminal
 from foureyes_cli.output.changes import print_pending
 from foureyes_cli.output.json_output import members, print_json
@@ -42,32 +43,50 @@ Only = Annotated[
 @group.command()
 def validate(files: Files = None, app: AppModule = None, name: Only = None, json: Json = False) -> None:
     """Check workflow files, or an app's workflows, as the host will. Needs no host."""
-    versions = {each.name: _version(each) for each in _load(files or [], app, name)}
+    definitions = _load(files or [], app, name)
     if json:
-        print_json([{"name": name, "version": version} for name, version in versions.items()])
+        print_json([{"name": it.name, "version": publishing.version(it)} for it in definitions])
         return
-    for name, version in versions.items():
-        terminal.line((name, "bold"), f" is valid. Its version is {version}.")
+    for each in definitions:
+        terminal.line((each.name, "bold"), f" is valid. Its version is {publishing.version(each)}.")
+        if children := ", ".join(publishing.unpinned_children(each)):
+            terminal.line(f"  Publishing checks it against {children}, and pins that in another version.")
 
 
 @group.command()
 @several_tenant_command
 async def publish(cli: Invocation, files: Files = None, app: AppModule = None, name: Only = None) -> None:
     """Propose workflow files, or an app's workflows, as the versions for new runs, in each --tenant."""
-    definitions = _load(files or [], app, name)
-    proposed = []
+    definitions = {it.name: it for it in publishing.children_first(_load(files or [], app, name))}
+    proposals = []
     for tenant in cli.options.tenants or [""]:
-        for each in definitions:
-            client = cli.client.for_tenant(tenant)
-            change = await client.publish_workflow(each)
-            await warn_of_steps(client, each, tenant)
-            proposed.append({"name": each.name, "version": _version(each), "change": change})
-            if change and not cli.json:
-                print_pending(cli, f"Publishing {each.name}", change)
-            elif not cli.json:
-                terminal.line(f"{each.name} is published at this version already.")
+        client = cli.client.for_tenant(tenant)
+        async for proposal in publishing.propose(client, [*definitions.values()]):
+            await warn_of_steps(client, definitions[proposal.name], tenant)
+            proposals.append(proposal)
+            if not cli.json:
+                _print_proposal(cli, proposal, definitions)
     if cli.json:
-        print_json(proposed)
+        print_json(proposals)
+    if held := dict.fromkeys(it.name for it in proposals if it.waits_for):
+        children = dict.fromkeys(
+            child for it in proposals for child, change in it.waits_for.items() if change
+        )
+        raise Conflict(
+            f"Not proposed yet: {', '.join(held)}. Once a second administrator has decided on "
+            f"{', '.join(children)}, run this command again."
+        )
+
+
+def _print_proposal(cli: Invocation, proposal: publishing.Proposal, given: Collection[str]) -> None:
+    if proposal.change:
+        print_pending(cli, f"Publishing {proposal.name}", proposal.change)
+    elif not proposal.waits_for:
+        terminal.line(f"{proposal.name} is published at this version already.")
+    for child, change in proposal.waits_for.items():
+        terminal.line(f"{proposal.name} runs {child}, and must wait to pin the new version of that.")
+        if change and child not in given:
+            print_pending(cli, f"Publishing {child}", change)
 
 
 @group.command("list")
@@ -84,7 +103,7 @@ def _show_unpublished(options: CommonOptions, name: str, app: str | None, mermai
     if app is None and "." not in name and "/" not in name:
         return False
     [definition] = _load([Path(name)], None, None) if app is None else _load([], app, name)
-    facts = {"version": _version(definition), "owner": definition.owner}
+    facts = {"version": publishing.version(definition), "owner": definition.owner}
     if options.json:
         print_json({"name": definition.name, **facts, "definition": loads(definition.canonical())})
     else:
@@ -163,12 +182,6 @@ def _of_app(reference: str, name: str | None) -> list["Definition"]:
             else f"The app '{reference}' has no workflows. Declare one with `app.workflow`."
         )
     return chosen
-
-
-def _version(definition: "Definition") -> str:
-    from foureyes.workflow.definition import version_of
-
-    return version_of(definition.canonical())
 
 
 def _print_definition(

@@ -1,4 +1,4 @@
-"""Runs that wait for people, and that the deployed code cannot finish."""
+"""Runs that wait, and that the deployed code cannot finish."""
 
 import asyncio
 from collections import defaultdict
@@ -7,7 +7,7 @@ from foureyes.client.client import Client
 
 _GATES_READ = 1_000
 _RUNS_READ = 50
-"""Of those that are paused, and of those that are blocked. Each takes a call."""
+"""Of each kind: paused, blocked, and waiting with no gate. Each takes a call."""
 
 REMEDY = (
     "Before anyone votes, deploy the code that they started with, and give changed code a new skill "
@@ -21,6 +21,8 @@ async def misfits(client: Client) -> dict[str, str]:
     held = [
         it for state in ("paused", "blocked") for it in await client.list_runs(state=state, limit=_RUNS_READ)
     ]
+    waiting = await client.list_runs(state="waiting", limit=_GATES_READ)
+    held += [run for run in waiting if all(it.kind != "gate" for it in run.waits)][:_RUNS_READ]
     for found in (
         await client.list_gates(limit=_GATES_READ, brief=True),
         await asyncio.gather(*(client.get_run(it.run_id) for it in held)),

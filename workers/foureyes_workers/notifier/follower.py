@@ -6,7 +6,7 @@ from foureyes import Client
 from foureyes.errors import Conflict, Unavailable
 from foureyes.records import Record, line_hash
 from foureyes.telemetry.logs import get_logger
-from foureyes_workers.notifier.notices import classify, notice_of
+from foureyes_workers.notifier.notices import classify, classify_undo, notice_of
 from foureyes_workers.notifier.posting import Pace, Poster
 from foureyes_workers.notifier.state import Cursor, State
 
@@ -56,15 +56,15 @@ class Follower:
     async def _tell(self, records: list[Record], count: int) -> None:
         cursor = self._cursor
         for at, record in enumerate(records[:count]):
-            type = classify(records, at, cursor.dead)
-            is_wanted = type in self._poster.endpoint.events
-            if type and is_wanted:
+            types = classify(records, at, cursor.dead), classify_undo(records, at, cursor.undoing)
+            wanted = [it for it in types if it and it in self._poster.endpoint.events]
+            for type in wanted:
                 notice = notice_of(type, record, self._console_url)
                 if not await self._poster.deliver(notice):
                     self._state.set_aside(notice)
                     log.error("notice.set_aside", notice=notice.id, run=record.run_id)
             cursor.position += 1
-            if is_wanted or at == count - 1:
+            if wanted or at == count - 1:
                 cursor.last = line_hash(record.line)
                 await asyncio.to_thread(self._state.save, cursor)
                 if self._poster.is_gone:

@@ -17,6 +17,8 @@ class Cursor(BaseModel):
     last: str | None
     """The hash of the record before that, so that the cursor is of no use on another log."""
     dead: DeadSteps = {}
+    undoing: set[str] = set()
+    """The runs that are undoing their effects."""
 
 
 class State:
