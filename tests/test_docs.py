@@ -21,6 +21,8 @@ PAGES = sorted((ROOT / "docs").glob("*.md"))
 RUNNABLE = [
     "schedules",
     "actions",
+    "waiting",
+    "approvals",
     "autogen",
     "agentchat",
     "testing",

@@ -44,6 +44,10 @@ def end(name, after, **fields):
     return {"kind": "end", "name": name, "after": after, "stop_reason": name, **fields}
 
 
+def wait(kind, name, after=None, **fields):
+    return {"kind": kind, "name": name, "after": after, **fields}
+
+
 def money(amount, currency="USD"):
     return {"amount": amount, "currency": currency}
 
@@ -85,13 +89,15 @@ class Engine:
         return digest
 
     def decide(self, event):
-        known = Known({}, {}, set())
+        known = Known({}, {}, set(), results := {})
+        self.results = results
         while True:
             try:
                 return transition(self.graph, self.run, known, event, self.now)
             except Missing as missing:
                 known.steps.update((key, self.steps[key]) for key in missing.steps)
                 known.values.update((digest, self.values[digest]) for digest in missing.values)
+                results.update((key, self.store(value)) for key, value in missing.results.items())
                 if missing.family:
                     known.steps.update(
                         (it.key, it) for it in self.steps.values() if it.root == missing.family
@@ -144,4 +150,6 @@ class Engine:
 
     def vote(self, name, choice="approve", who="ann"):
         step = self.step(name)
-        return self.apply(Voted(name, step.round, voter(who), choice, step.gate.digest, self.store({}))).run
+        return self.apply(
+            Voted(name, step.round, voter(who), choice, step.gate.digest, self.store({"reason": "r"}))
+        ).run

@@ -25,13 +25,13 @@ CHOICES = ["approve"] * 12 + ["request_changes"] * 3 + ["reject"]
 BOUNDS = [{"steps": 12}, {"messages": 8}, {"time": "1h"}, {"tokens": 150}, {"tokens": 150}, {}, {}, {}]
 
 
-def random_graph(random):
+def random_graph(random, first=None, propose=None):
     """Proposes nodes at random, and keeps those that the rules accept."""
-    nodes = [child("kid", spawns=["kid"]), step("n0")]
+    nodes, propose = [*(first or [child("kid", spawns=["kid"])]), step("n0")], propose or random_nodes
     bounds = {"depth": 2, "fan_out": 4, **random.choice(BOUNDS)}
     graph = graph_of(*nodes, bounds=bounds)
     for number in range(1, random.choice([5, 9, 14])):
-        proposed = _random_nodes(random, graph, f"n{number}")
+        proposed = propose(random, graph, f"n{number}")
         try:
             graph = graph_of(*nodes, *proposed, bounds=bounds)
         except InvalidInput:
@@ -40,7 +40,7 @@ def random_graph(random):
     return graph
 
 
-def _random_nodes(random, graph, name):
+def random_nodes(random, graph, name):
     names = list(graph.static)
     sources = dict.fromkeys(random.choices([names[-1]] * 3 + names, k=random.choice([1, 1, 2, 3])))
     above = {it for source in sources for it in (source, *graph.shape.ancestors[source])}
@@ -112,7 +112,7 @@ def random_event(random, engine):
         round = state.round + random.choice([0] * 10 + [-1, 1])
         groups = ("legal",) if who == "outsider" else ("risk",)
         return events.Voted(
-            name, round, voter(who, *groups), random.choice(CHOICES), digest, engine.store({})
+            name, round, voter(who, *groups), random.choice(CHOICES), digest, engine.store({"reason": "r"})
         )
     reservation = str(random.randrange(3))
     is_effect = engine.graph.node_of(name).kind == "effect"
@@ -140,19 +140,21 @@ def random_event(random, engine):
     )
 
 
-def helpful_event(random, engine):
+def helpful_event(random, engine, name=None):
     """What a worker, a checker, an operator or the host's sweep would do to move the run on."""
     if engine.run.progress.ending and engine.run.progress.timer:
         return events.Tick([it.name for it in engine.steps.values() if it.root and it.state in OPEN][:2])
     if engine.run.state == "paused":
         return events.Paused(False, "operator", engine.store({}))
-    step = engine.step(random.choice(engine.named("queued", "dead", "waiting")))
+    step = engine.step(name or random.choice(engine.named("queued", "dead", "waiting")))
     if step.state == "dead":
         return events.Redriven(step.name, "operator")
     if step.gate:
         who = f"person{len(engine.values)}"
         choice = random.choice(CHOICES)
-        return events.Voted(step.name, step.round, voter(who), choice, step.gate.digest, engine.store({}))
+        return events.Voted(
+            step.name, step.round, voter(who), choice, step.gate.digest, engine.store({"reason": "r"})
+        )
     if step.started and random.random() < 0.3:
         return events.Died(attempt(step.name), "error", None)
     if step.approval and not engine.run.progress.ending and random.random() < 0.8:
@@ -183,7 +185,10 @@ def _spawns(random, engine, *, wild):
 
 
 def _completed(random, engine, name, spawns):
+    return events.Completed(attempt(name), random_output(random, engine), spawns=spawns)
+
+
+def random_output(random, engine):
     amount = random.choice(["10", "10.01", "100", "100.01", "1000"] * 4 + ["1000.01"])
     flags = {"flag": random.random() < 0.9, "again": random.random() < 0.35}
-    output = engine.store({**flags, "sum": money(amount), "decision": random.choice(CHOICES)})
-    return events.Completed(attempt(name), output, spawns=spawns)
+    return engine.store({**flags, "sum": money(amount), "decision": random.choice(CHOICES)})

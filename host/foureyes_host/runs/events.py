@@ -10,7 +10,7 @@ from typing import NamedTuple
 from foureyes import limits
 from foureyes.codec import exact_json, payloads
 from foureyes.engine.events import Input, Received
-from foureyes.engine.kinds.event import no_such_event
+from foureyes.engine.inputs import no_such_event
 from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes.files import referred_to
 from foureyes.ids import is_id, new_id

@@ -1,8 +1,8 @@
 """How a run stops: it withdraws what is open, waits for effects that have started, and then finishes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from foureyes.engine.events import Expired, Tick
+from foureyes.engine.events import Tick
 from foureyes.engine.state import StepState
 from foureyes.engine.walk import Ending, Walk
 from foureyes.records import Entry, EventType
@@ -42,35 +42,6 @@ def tick(walk: Walk, event: Tick) -> None:
         for step in walk.steps(map(walk.key_of, event.children)):
             walk.withdraw(step)
             walk.progress.swept = step.name
-
-
-def catch_up(walk: Walk, steps: Sequence[StepState]) -> None:
-    """Do what time has done to these and to the run, lest something late get in ahead of the sweep."""
-    try:
-        for it in steps:
-            expire(walk, it)
-        walk.check_time()
-    except Ending as late:
-        stop(walk, late)
-        finish_if_quiet(walk)
-        for it in steps:
-            expire(walk, it)
-
-
-def expire(walk: Walk, step: StepState) -> None:
-    step = walk.step(step.key)
-    if walk.is_over:  # what a spawned step waits for stays open until the run's timer comes to it
-        walk.withdraw(step)
-    elif step.due_at and walk.now >= step.due_at:
-        walk.kind_of(step.name).expire(walk, step)
-
-
-def expire_if_due(walk: Walk, event: Expired) -> None:
-    if (
-        walk.rounds_of(event.name) == event.round
-        and walk.graph.work.get(event.name.partition("-")[0]) is None
-    ):
-        expire(walk, walk.latest(event.name))
 
 
 def finish_if_quiet(walk: Walk) -> None:

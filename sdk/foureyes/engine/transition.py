@@ -4,9 +4,21 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from foureyes.engine import budget, ending, events, interventions, parking, results, routing, settling, votes
-from foureyes.engine.kinds import KINDS, child_run, effect, form
-from foureyes.engine.kinds import event as sent
+from foureyes.engine import (
+    budget,
+    ending,
+    events,
+    expiry,
+    inputs,
+    interventions,
+    parking,
+    results,
+    routing,
+    settling,
+    votes,
+)
+from foureyes.engine.kinds import KINDS, child_run, effect
+from foureyes.engine.kinds.event import deliver
 from foureyes.engine.state import Known, RunState, Transition
 from foureyes.engine.walk import Ending, Walk
 from foureyes.errors import Conflict, LeaseLost
@@ -20,7 +32,7 @@ def transition(graph: Graph, run: RunState, known: Known, event: events.Event, n
     try:
         HANDLERS[type(event)](walk, event)
         if walk.progress.kept:
-            sent.deliver(walk)
+            deliver(walk)
     except Ending as why:
         ending.stop(walk, why)
         if isinstance(event, events.Reserve | events.EffectStarted):
@@ -74,9 +86,9 @@ HANDLERS: dict[type, Callable[[Walk, Any], None]] = {
     events.Spent: budget.spend,
     events.Lapsed: budget.lapse_attempt,
     events.Voted: votes.vote,
-    events.Expired: ending.expire_if_due,
-    events.Received: sent.receive,
-    events.Filled: form.fill,
+    events.Expired: expiry.expire_if_due,
+    events.Received: inputs.receive,
+    events.Filled: inputs.fill,
     events.ChildStarted: child_run.started,
     events.ChildEnded: child_run.ended,
     events.EffectStarted: effect.start,

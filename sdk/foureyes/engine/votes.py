@@ -1,6 +1,6 @@
 """What a vote does."""
 
-from foureyes.engine import amending, ending, routing
+from foureyes.engine import amending, expiry, routing
 from foureyes.engine.eligibility import Objection, Panel, amounts_in, are_filled
 from foureyes.engine.events import Voted
 from foureyes.engine.gates import close_gate
@@ -17,7 +17,7 @@ def vote(walk: Walk, event: Voted) -> None:
     node = walk.graph.node_of(event.name)
     if not isinstance(node, GateNode) or not 1 <= event.round <= walk.rounds_of(event.name):
         raise NotFound(f"There is no gate {gate_id[:120]!r}. `foureyes gates list` shows the open ones.")
-    ending.catch_up(walk, [walk.latest(event.name)] if walk.rounds_of(event.name) == event.round else [])
+    expiry.catch_up(walk, [walk.latest(event.name)] if walk.rounds_of(event.name) == event.round else [])
     step = walk.step(f"{event.name}.{event.round}")
     gate, is_latest = step.gate, walk.rounds_of(event.name) == event.round
     assert gate is not None

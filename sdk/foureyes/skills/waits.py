@@ -1,5 +1,6 @@
 """What a skill knows of something that it may wait for."""
 
+import re
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -16,8 +17,11 @@ class Wait(ABC, Generic[Result]):
     """An event, a timer, a form or a child run. A workflow has it as a node, or a skill lists it."""
 
     def __init__(self, name: str, result: Any) -> None:
-        if not isinstance(name, str):
-            raise InvalidInput(f"The first argument of {type(self).__name__} is its name, as text.")
+        if not (isinstance(name, str) and re.fullmatch(r"[a-z][a-z0-9_-]{0,62}", name)):
+            raise InvalidInput(
+                f"The first argument of {type(self).__name__} is its name, in lower case, "
+                f"and not {name!r:.70}."
+            )
         self.name = name.replace("-", "_")
         """Of its node."""
         self._result: TypeAdapter[Result] = TypeAdapter(result)

@@ -33,6 +33,8 @@ def require(is_so: object, otherwise: str) -> None:
 
 def problem_at(data: Any, path: tuple[str | int, ...], message: str) -> Problem:
     message = message.removeprefix("Value error, ")
+    if "valid timedelta" in message:
+        message = "it must be a `timedelta`, or a number and a unit, such as 30s, 24h or 14d"
     if len(path) < 2 or path[0] != "nodes" or not isinstance(path[1], int):
         return Problem(None, path, f"{'.'.join(map(str, path)) or 'the value'}: {message}")
     node, fields = data["nodes"][path[1]], path[3:]  # pydantic puts the node's kind between

@@ -1,16 +1,19 @@
 """The four things that a run can wait for, beside a gate."""
 
 from datetime import timedelta
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from foureyes.errors import InvalidInput
 from foureyes.outputs import ChildResult
 from foureyes.skills.waits import Result, Wait
+from foureyes.workflow.definition import Definition
 
 
-class _Named(Protocol):
-    @property
-    def name(self) -> str: ...
+@runtime_checkable
+class _Workflow(Protocol):
+    name: str
+
+    def definition(self) -> Definition: ...
 
 
 class _Input(Wait[Result]):
@@ -79,15 +82,15 @@ class ChildRun(Wait[ChildResult[Result]]):
 
     def __init__(
         self,
-        workflow: _Named | str,
+        workflow: _Workflow | Definition | str,
         *,
         output: type[Result] | None = None,
         name: str | None = None,
         version: str | None = None,
     ) -> None:
-        called = workflow if isinstance(workflow, str) else getattr(workflow, "name", None)
-        if not isinstance(called, str):
+        if not isinstance(workflow, _Workflow | Definition | str):
             raise InvalidInput("A ChildRun takes a workflow, or the name of one.")
+        called = workflow if isinstance(workflow, str) else workflow.name
         super().__init__(name or called, ChildResult.__class_getitem__(output or Any))
         self._fields = {"workflow": called, "version": version}
 

@@ -5,7 +5,8 @@ from contextlib import suppress
 import orjson
 
 from foureyes import limits
-from foureyes.engine.kinds import form as forms
+from foureyes.engine import inputs
+from foureyes.engine.kinds.form import person_of
 from foureyes.engine.state import Voter
 from foureyes.ids import StepId
 from foureyes.workflow.wait_nodes import FormNode
@@ -81,7 +82,7 @@ class Waits:
         digests = [row["request"], *filter(None, [steps[0].input])]
         await (ledger := Ledger(self._db)).load((id.run_id, it) for it in digests)
         request, *shown = (ledger.bodies.get(it, b"") for it in digests)
-        objection = forms.objection(node, row["requester"], reader.principal, reader.groups)
+        objection = inputs.objection(node, row["requester"], reader.principal, reader.groups)
         if RULES["FillForm"].isdisjoint(reader.roles):
             objection = objection or "Only a maker, a checker or an operator can fill in a form."
         return runs_pb2.OpenForm(
@@ -97,7 +98,7 @@ class Waits:
             request=request,
             subject=b"".join(shown),
             group=node.group or "",
-            person=forms.person_of(node, row["requester"]) or "",
+            person=person_of(node, row["requester"]) or "",
             opened_at=timestamp(row["opened_at"]),
             expires_at=timestamp_of(steps[0].until),
             objection=objection or "",

@@ -80,6 +80,7 @@ def start(walk: Walk, event: events.EffectStarted) -> None:
     if gate and gate.expires_at and walk.now >= gate.expires_at and not step.undoes:
         walk.record(step, attempt, EventType.EFFECT_REFUSED, facts)
         if undoing.is_due(walk, step):  # it fails for good as any other does
+            walk.progress.needs_person = True
             walk.refusal = StepFailed(
                 f"The approval at '{node.gate}' lapsed before '{node.name}' could use it."
             )
