@@ -2,7 +2,7 @@
 
     python benchmarks/table.py [--rounds 3] [PART ...]
 
-The parts are dbos, hosts, tenants, prose, peers, fairness, memory, idle, turns, waiting and endurance.
+The parts are dbos, hosts, tenants, prose, peers, fairness, memory, idle, turns, waiting, cases and endurance.
 Each part runs in a process of its own. All of them take about 90 minutes, of which `endurance` is most.
 """
 
@@ -22,6 +22,7 @@ _SCRIPTS = {
     "peers": "compare.py --rounds {rounds} steps langgraph dbos_queue autogen",
     **{it: f"load.py {it}" for it in ("fairness", "memory", "idle")},
     **{it: f"long_agents.py {it}" for it in ("turns", "waiting")},
+    "cases": "long_cases.py",
     "endurance": "endurance.py",
 }
 _WORKS = {"steps": "four steps", "agent": "the agent's run"}
@@ -90,6 +91,13 @@ def _rows(part: str, it: Any) -> Iterator[_Row]:
             yield "the host's memory", f"{it['host_mb']} MB", "", None
             yield "their worker's", f"{it['worker_mb']} MB", "", None
             yield "a new run's p50 beside them", f"{it['new_run_p50_ms']} ms", "", None
+        case "cases":
+            waiting = f"an idle host with {it['waiting']:,} runs waiting, of a core"
+            yield _under(waiting, it["idle_share"]["host"], 0.02, "{:.1%}")
+            yield "Postgres meanwhile", f"{it['idle_share']['postgres']:.1%}", "", None
+            yield _at_most(
+                f"firing {it['timers']:,} timers of one instant", it["fired_seconds"], 30, "{:.1f} s"
+            )
         case "idle":
             yield _under("an idle stack, of a core", it["share_of_a_core"], 0.02, "{:.1%}")
 

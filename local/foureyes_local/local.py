@@ -227,7 +227,7 @@ class Local:
         """Move the clock on, by what `timedelta` takes, and let all that is then due happen.
 
         Work that is under way is given a few seconds to finish, both before and after. The clock stops
-        in that way at schedules' times too, for the first 500 of them, and any more count as missed.
+        in that way at each time that falls due on the way, for the first 500 of them.
         """
         jump = timedelta(**duration)
         if jump < timedelta():
@@ -236,10 +236,10 @@ class Local:
         database = self._core.database
         end = database.clock_offset + jump
         for _ in range(_STOPS):
-            wait = await database.value("until_scheduled", TENANTS, database.clock_offset)
+            wait = await database.value("until_next_timer", database.clock_offset)
             if wait is None or database.clock_offset + wait > end:
                 break
-            await self._move_clock(database.clock_offset + max(wait, timedelta()))
+            await self._move_clock(database.clock_offset + wait)
         await self._move_clock(end)
 
     async def _move_clock(self, offset: timedelta) -> None:

@@ -103,8 +103,7 @@ async def test_w2_an_event_that_comes_twice_is_used_once(office, skills):
 
 async def test_w2_after_its_reminders_and_its_expiry_an_event_is_recorded_as_late(office, skills):
     await office.start(waiting(skills))
-    for days in (5, 1, 7.9):
-        await office.local.advance(days=days)
+    await office.local.advance(days=13.9)
     assert (await office.rest()).state == "waiting"
     assert [it.data["number"] for it in await office.records("wait.reminded")] == [1, 2]
     await office.local.advance(days=0.1)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from foureyes import Conflict, Form, InvalidInput, NotFound, Refused, Timer
+from foureyes.engine.events import Expired
 from tests.cases.office import DETAILS, PAUSE, Paper, workflow
 from tests.support.engine import Engine, graph_of
 
@@ -111,3 +112,19 @@ async def test_forms_are_listed_a_page_at_a_time(office):
     first = await office.client("checker1").list_forms(mine=True, limit=2)
     rest = await office.client("checker1").list_forms(mine=True, after=first[-1].form_id)
     assert [it.run_id for it in (*first, *rest)] == runs
+
+
+async def test_the_test_kits_clock_stops_at_each_time_on_its_way(office):
+    flow = workflow()
+    pause = flow.wait(PAUSE)
+    flow.loop(pause, to=pause, when="request.payee == 'ann'", max_rounds=5)
+    await office.start(flow)
+    await office.local.advance(hours=3.5)
+    assert [it.round for it in (await office.rest()).steps] == [1, 2, 3, 4]
+
+
+def test_reminders_that_fall_due_during_an_outage_are_one():
+    engine = Engine(graph_of({"kind": "event", "name": "news", "remind": "1d"}))
+    engine.now += timedelta(days=3.5)
+    assert [it.event_type for it in engine.apply(Expired("news", 1)).entries] == ["wait.reminded"]
+    assert engine.step("news").due_at == engine.now + timedelta(days=0.5)

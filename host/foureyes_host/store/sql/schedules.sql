@@ -29,9 +29,3 @@ DELETE FROM schedules WHERE tenant = $1 AND name = $2;
 -- name: taken_keys
 SELECT wanted.key FROM unnest($2::text[]) AS wanted (key)
 CROSS JOIN LATERAL (SELECT FROM runs WHERE tenant = $1 AND key = wanted.key LIMIT 1) AS run;
-
--- name: until_scheduled
--- How long it is to the next time of any schedule of these tenants.
-SELECT due_at - (clock_timestamp() + $2::interval) FROM schedules
-CROSS JOIN LATERAL (SELECT due_at FROM timers WHERE id = 'schedule/' || schedules.tenant || '/' || name LIMIT 1) AS timer
-WHERE tenant = ANY($1::text[]) ORDER BY due_at LIMIT 1;

@@ -17,3 +17,7 @@ ON CONFLICT (id) DO UPDATE SET due_at = excluded.due_at;
 
 -- name: clear_timers
 DELETE FROM timers WHERE id = ANY({text});
+
+-- name: until_next_timer
+SELECT due_at - moment.now FROM (SELECT clock_timestamp() + $1::interval) AS moment (now)
+CROSS JOIN LATERAL (SELECT due_at FROM timers WHERE due_at > moment.now ORDER BY due_at LIMIT 1) AS timer;
