@@ -67,6 +67,7 @@ async def test_an_amendment_that_nobody_could_approve_is_refused_and_changes_not
         ({"amount": {"amount": "1.001"}}, "decimal places"),
         ({"amount": 5}, "schema"),
         ({"ammount": usd(5)}, "no field `ammount`"),
+        ({"amount": usd(5), "payee": "[masked]"}, "`payee` would become"),
         ([], "schema"),
     ]:
         with pytest.raises(InvalidInput, match=cause):

@@ -93,8 +93,14 @@ async def test_an_undo_that_fails_after_a_lookup_is_told_as_blocking_too(office,
     skills.faults = {"write": NO_ADDRESS, "unpay": NO_ADDRESS}
     await approved(office)
     step = {"step_id": f"{office.run_id}.pay_undo.1"}
-    assert (await notices(office))[-3:] == [
+    assert (await notices(office))[1:] == [
         ("undo.started", {}),
         ("run.blocked", step),
         ("undo.failed", step),
     ]
+
+
+async def test_an_effect_whose_outcome_no_lookup_can_tell_blocks_its_run(office, skills):
+    skills.faults["blind"] = NO_ADDRESS
+    await approved(office, last="blind")
+    assert (await notices(office))[1:] == [("run.blocked", {"step_id": f"{office.run_id}.last.1"})]

@@ -5,6 +5,7 @@ from typing import Any
 from foureyes.codec import exact_json, payloads
 from foureyes.engine.state import Missing, StepState
 from foureyes.errors import InvalidInput, Refused
+from foureyes.privacy.detectors import MASKED
 from foureyes.records import HOST_WORKFLOWS, PLANNED
 from foureyes.workflow.conditions import as_money
 from foureyes_host.commit.batch import Batch
@@ -35,6 +36,10 @@ def _merged(old: Any, new: Any, path: str) -> Any:
             known = f" It has: {', '.join(old)[:300]}." if not path else ""
             raise InvalidInput(f"The plan has no field `{path}{min(unknown)[:70]}`.{known}")
         new = {key: _merged(it, new[key], f"{path}{key}.") if key in new else it for key, it in old.items()}
+    elif new != old and MASKED.encode() in exact_json.dumps(new):
+        raise InvalidInput(
+            f"`{path[:-1][:200] or 'The plan'}` would become {MASKED}. Leave out what you do not change."
+        )
     if money := as_money(new):
         return old if money == as_money(old) else money.model_dump(mode="json")
     return new

@@ -145,7 +145,7 @@ class Run:
     is_altered: bool = False
     """Whether `input` or `output` is withheld, as it was altered or removed in the database."""
     waits: tuple[RunWait, ...] = field(default=(), compare=False)
-    """The first 100 things that it is waiting for. Lists have them too."""
+    """The first 100 things that it is waiting for. `get_run` and lists give them, and `wait` does not."""
     parent: str | None = field(default=None, compare=False)
     """For a child run, the id of the step that started it."""
 

@@ -61,7 +61,10 @@ def die(walk: Walk, event: events.Died) -> None:
     attempt, cause, error = event.attempt, event.cause, event.error
     step = budget.lapse(walk, walk.work_in(attempt.name, "queued"))
     step = walk.put(step.changed(state="dead", attempts=attempt.number, cause=cause, error=error))
-    walk.record(step, attempt, EventType.STEP_DEAD, {"cause": cause, "exhausted": event.exhausted}, error)
+    facts: dict[str, Any] = {"cause": cause, "exhausted": event.exhausted}
+    if _needs_lookup(step) and undoing.is_due(walk, step):
+        facts["in_doubt"] = True
+    walk.record(step, attempt, EventType.STEP_DEAD, facts, error)
     node = walk.graph.static.get(step.name)
     if walk.is_over_for(step):
         walk.withdraw(step)
@@ -77,12 +80,16 @@ def die(walk: Walk, event: events.Died) -> None:
         raise Ending("failed", f"'{step.name}' failed", error)
 
 
+def _needs_lookup(step: StepState) -> bool:
+    return step.started and not step.is_in_doubt and step.cause != "unknown_outcome"
+
+
 def _fail_under_undo(walk: Walk, step: StepState) -> None:
     """Only its lookup can tell that an effect which has started was not applied. Otherwise it stays dead."""
-    if step.is_in_doubt or step.cause == "unknown_outcome":
-        walk.put(step.changed(is_in_doubt=False))
-    elif step.started:
+    if _needs_lookup(step):
         walk.put(step.changed(state="queued", is_in_doubt=True))
+    elif step.is_in_doubt or step.cause == "unknown_outcome":
+        walk.put(step.changed(is_in_doubt=False))
     else:
         undoing.begin(walk, step, step.error)
 

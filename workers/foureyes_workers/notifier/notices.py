@@ -68,6 +68,8 @@ def classify(records: Sequence[Record], at: int, dead: DeadSteps) -> NoticeType 
         case EventType.RUN_FINISHED:
             dead.pop(run, None)
             return NoticeType.RUN_FINISHED
+        case EventType.STEP_DEAD if record.data.get("in_doubt"):
+            return None  # its lookup is being asked, and it dies again if that cannot tell
         case EventType.STEP_DEAD if not _is_given_up(record, records[at + 1 :]):
             steps = dead.setdefault(run, set())
             steps.add(record.data["step"])
