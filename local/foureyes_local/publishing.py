@@ -11,7 +11,10 @@ REASON = "Set up by a program that holds both administrators' keys."
 
 
 async def publish_all(admin: Client, second: Client, definitions: Sequence[Definition]) -> None:
-    """The first administrator takes any office that the workflows name and nobody holds."""
+    """The first administrator takes any office that the workflows name and nobody holds.
+
+    That of a schedule's owner goes to a maker, since it must be able to submit.
+    """
 
     async def agree(change: Change | None) -> None:
         if change:
@@ -19,8 +22,13 @@ async def publish_all(admin: Client, second: Client, definitions: Sequence[Defin
 
     me, owners = (await admin.whoami()).principal, (await admin.get_rules())["owners"]
     named = {owner for it in definitions for owner in (it.owner, *it.responsible.values())}
-    offices = named - {key.principal for key in await admin.list_keys()}
-    await agree(await admin.set_rules({"owners": dict.fromkeys(sorted(offices), me) | owners}))
+    keys = await admin.list_keys()
+    maker = min((it.principal for it in keys if "maker" in it.roles and not it.revoked_at), default=me)
+    offices = dict.fromkeys(sorted(named), me) | {
+        each.owner: maker for it in definitions for each in it.schedules
+    }
+    vacant = {office: it for office, it in offices.items() if all(key.principal != office for key in keys)}
+    await agree(await admin.set_rules({"owners": vacant | owners}))
     refused = []
     for definition in definitions:
         try:

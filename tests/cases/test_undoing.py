@@ -183,3 +183,19 @@ async def test_an_undo_can_be_given_up_and_a_later_rollback_skips_what_was_undon
     await office.vote(run_id=rollback.run_id)
     await office.ending(rollback.run_id)
     assert skills.done == APPLIED + UNDONE
+
+
+async def test_the_approver_is_warned_if_no_worker_could_undo_what_the_definition_promises(office, skills):
+    flow = workflow()
+    flow.gate("check", subject=flow.request, group="risk", undo_on_failure=True)
+    flow.step(skills.notify)
+    flow.step(skills.pay, same_approval=True)
+    flow._nodes["notify"]["undo"] = True  # as a file may claim
+    await office.start(flow)
+    assert await until(lambda: warnings(office, 1)) == ["No connected worker has apply/notify-undo@1"]
+
+
+async def warnings(office, count):
+    """Workers are on the roster only a moment after they connect."""
+    found = [it.partition(",")[0] for it in (await office.gate()).warnings]
+    return len(found) == count and found

@@ -13,6 +13,7 @@ from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
 from foureyes_host.controls.pinning import pinned
+from foureyes_host.controls.schedules.declared import changes_for
 from foureyes_host.store.guards import StoredGuard, check_guards, guards_in, load_guards
 from foureyes_host.store.people import load_people
 from foureyes_host.store.tenants import Tenant
@@ -80,6 +81,7 @@ class NewWorkflow(Change):
         if current and current.version == graph.version:
             return None
         await check_people(batch, tenant, graph.duties.values())
+        await changes_for(batch, self.tenant, graph, current)
         guards = await load_guards(batch.db, self.tenant)
         own = self._own_guards(guards)
         for each in (graphs | {graph.name: graph}).values():
@@ -99,6 +101,8 @@ class NewWorkflow(Change):
     async def apply(self, batch: Batch, consent: Consent) -> None:
         graph, db = self.graph, batch.db
         current = await db.row("list_workflows", self.tenant, graph.name)
+        before = await batch.catalog.graph(db, current["version"]) if current else None
+        schedules = await changes_for(batch, self.tenant, graph, before)
         stored = graph.name, graph.version, consent.by, batch.now, graph.definition.canonical(), graph.roles
         await db.execute("publish_workflow", self.tenant, *stored, consent.seconded_by)
         for skill, it in self._own_guards(await load_guards(db, self.tenant)).items():
@@ -111,3 +115,5 @@ class NewWorkflow(Change):
             "owner": graph.definition.owner,
         }
         batch.ledger.record("controls", self.tenant, consent.entry(EventType.WORKFLOW_PUBLISHED, data))
+        for change in schedules:
+            await change.apply(batch, consent)

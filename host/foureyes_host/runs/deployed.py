@@ -101,7 +101,9 @@ class Deployed:
         """Why an effect would not read its plan as it stands."""
         if not isinstance(node, Applier) or (plan := plans.get(node.gate or "")) is None:
             return None
-        if node.part is None:
+        if node.name in graph.undos:
+            given = [(plan, schema_of_plan(graph, graph.undos[node.name]))]
+        elif node.part is None:
             given = [(plan, schema_of_plan(graph, node))]
         else:
             undo = plan["undo"][node.part]
@@ -123,7 +125,7 @@ class Deployed:
 def _ahead(graph: Graph, progress: Progress) -> list[WorkNode]:
     """The nodes that workers may still have to run, if nobody sends the run back."""
     if progress.ending:
-        return []
+        return [graph.work[f"{it.partition('.')[0]}_undo"] for it in progress.undoing]
     marks = progress.marks
     ahead = [
         it
@@ -135,6 +137,8 @@ def _ahead(graph: Graph, progress: Progress) -> list[WorkNode]:
         ahead += [
             child for name in (*traits.spawns, *traits.actions) if (child := graph.work[name]) not in ahead
         ]
+    gates = {it.gate for it in ahead if isinstance(it, Applier)}
+    ahead += [graph.work[name] for name, it in graph.undos.items() if it.gate in gates]
     return [it for it in ahead if it.role not in HOST_ROLES]
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from pydantic import TypeAdapter
 
+from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.outputs import Review
@@ -50,6 +51,7 @@ class Workflow:
         self._head = {"name": name, **given(head)}
         self._input = input
         self._nodes: dict[str, _Node] = {}
+        self._schedules: list[dict[str, Any]] = []
         self._spawners: dict[str, Skill] = {}
         self._children: dict[Skill, Work] = {}
 
@@ -220,6 +222,13 @@ class Workflow:
         """Say how spawned steps of this skill run. Otherwise they run as the step that spawns them does."""
         self._children[skill] = options
 
+    def schedule(self, name: str, *, cron: str, zone: str, owner: str, input: Any = None) -> None:
+        """Start a run at these times, once the workflow is published. `owner` is its requester."""
+        value = None if input is None else payloads.load(payloads.dump(input, "schedule's input"))
+        self._schedules.append(
+            given({"name": name, "cron": cron, "zone": zone, "owner": owner, "input": value})
+        )
+
     def ref(self, name: str) -> Ref:
         """A node that is yet to be added, for a view of a later step in a loop."""
         return Ref(name)
@@ -227,7 +236,11 @@ class Workflow:
     def definition(self) -> Definition:
         """The workflow as data, checked as the host will check it."""
         data = {**self._head, "input_schema": TypeAdapter(self._input).json_schema()}
-        return Graph(Definition.from_data({**data, "nodes": self._with_children()})).definition
+        definition = Definition.from_data(
+            {**data, "schedules": self._schedules, "nodes": self._with_children()}
+        )
+        definition.check_schedules()
+        return Graph(definition).definition
 
     def _with_children(self) -> list[_Node]:
         nodes = {name: dict(node) for name, node in self._nodes.items()}

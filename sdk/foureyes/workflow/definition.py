@@ -2,7 +2,7 @@
 
 import hashlib
 import operator
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator
 
 from foureyes import limits
 from foureyes.codec import payloads
+from foureyes.cron import Cron
 from foureyes.errors import InvalidInput
 from foureyes.ids import UNDO
 from foureyes.money import Money
@@ -38,7 +39,7 @@ from foureyes.workflow.parts import (
     View,
     listed,
 )
-from foureyes.workflow.problems import InvalidDefinition, problem_at, require
+from foureyes.workflow.problems import InvalidDefinition, Problem, problem_at, require
 from foureyes.workflow.wait_nodes import EventNode, FormNode, RunNode, TimerNode
 
 
@@ -324,6 +325,17 @@ Applier = EffectNode | ActionNode
 """The nodes that change the outside world."""
 
 
+class Timetable(Data):
+    """A schedule that is set when its workflow is published."""
+
+    name: Name
+    cron: str = Field(max_length=limits.CRON_CHARS)
+    zone: str = Field(max_length=limits.NAME_CHARS)
+    owner: Person
+    """The requester of its runs: a principal, or an office in the tenant's `owners`."""
+    input: Any = {}  # noqa: RUF012
+
+
 class Definition(Data):
     format: Literal[1] = 1
     name: Name
@@ -338,6 +350,9 @@ class Definition(Data):
     """Names of fields to mask, beside those that its schemas mark. `*` is every payload, whole."""
     input_schema: dict[str, Any] = {}  # noqa: RUF012  (pydantic copies it)
     bounds: Bounds = Bounds()
+    schedules: tuple[Timetable, ...] = Field(
+        default=(), max_length=limits.SCHEDULES, exclude_if=operator.not_
+    )
     nodes: tuple[Node, ...] = Field(min_length=1, max_length=limits.WORKFLOW_NODES)
 
     def canonical(self) -> bytes:
@@ -348,6 +363,18 @@ class Definition(Data):
             return payloads.check_size(rfc8785.dumps(data), "definition")
         except ValueError as error:
             raise InvalidInput(f"The workflow '{self.name}' cannot be written as JSON: {error}.") from None
+
+    def check_schedules(self) -> None:
+        """Not part of every reading, since a stored definition must open on a machine that lacks its zone."""
+        for at, it in enumerate(self.schedules):
+            try:
+                require(all(it.name != other.name for other in self.schedules[:at]), "Its name is taken.")
+                Cron(it.cron, it.zone).check(datetime.now(UTC))
+            except InvalidInput as error:
+                problem = Problem(
+                    None, ("schedules", at), f"the schedule '{it.name}': {str(error).rstrip('.')}"
+                )
+                raise InvalidDefinition(f"'{self.name}'", [problem]) from None
 
     def brief(self) -> dict[str, Any]:
         """As JSON without the defaults, for people to read."""

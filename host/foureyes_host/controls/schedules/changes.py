@@ -11,6 +11,7 @@ from foureyes.occurrence import utc_text
 from foureyes.privacy.masking import mask
 from foureyes.records import CHANGE, EventType
 from foureyes.text.times import read_moment
+from foureyes.workflow.graph import Graph
 from foureyes_host.access import check_name, check_principal
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
@@ -28,6 +29,8 @@ class NewSchedule(Change):
     terms: Terms
     input: Any
     backfill_from: datetime | None = None
+    graph: Graph | None = None
+    """Its workflow, if that is being published with it."""
 
     def __post_init__(self) -> None:
         check_name(self.terms.name, "name for a schedule")
@@ -57,7 +60,7 @@ class NewSchedule(Change):
             times.next_after(self.backfill_from)
             if self.backfill_from > batch.now:
                 raise InvalidInput("The time to allow backfills from must be in the past.")
-        graph = await current_graph(batch, self.tenant, terms.workflow)
+        graph = self.graph or await current_graph(batch, self.tenant, terms.workflow)
         await check_owner(batch, self.tenant, terms.owner)
         request_for(self.tenant, terms, self._body, graph, times.next_after(batch.now))
         if mask(self._body, graph.sensitive) is not None:
