@@ -1,15 +1,18 @@
-"""What a gate is about, in a line."""
+"""What a gate is about, or a run waits for, in a line."""
 
-from foureyes.client.values import Gate
+from foureyes.client.values import Gate, RunWait
 from foureyes.records import HOST_WORKFLOWS
 from foureyes.text.wording import counted
-from foureyes_console.shapes import gist
+from foureyes_console.amendments import changes_between
+from foureyes_console.shapes import gist, shape_of
 
 
 def headline(gate: Gate) -> str:
     """The host writes the requests of its own workflows, so only those are taken at their word."""
     if gate.action:
-        return f"{gate.action} ({arguments})" if (arguments := gist(gate.subject)) else gate.action
+        return f"{gate.action} ({arguments})" if (arguments := _plan(gate)) else gate.action
+    if gate.amended_by:  # its request tells of the plan as it was
+        return _plan(gate) or gate.workflow
     match gate.request if gate.workflow in HOST_WORKFLOWS else None:
         case {"change": "key", "principal": principal, "roles": list(roles)}:
             return f"Give {principal} a key, as {', '.join(roles)}"
@@ -32,3 +35,25 @@ def headline(gate: Gate) -> str:
         case {"rolls_back": _, "workflow": name}:
             return f"Undo what a run of {name} did"
     return gist(gate.request) or gate.workflow
+
+
+def _plan(gate: Gate) -> str:
+    """What an approver has changed comes first."""
+    if not (gate.amended_by and shape_of(gate.subject).kind == "fields"):
+        return gist(gate.subject)
+    changed = {" ".join(it.path): it.new for it in changes_between(gate.original, gate.subject) if it.path}
+    return gist(changed | gate.subject)
+
+
+def awaited(wait: RunWait) -> str:
+    """It follows "waits for"."""
+    match wait.kind:
+        case "gate":
+            return "approval"
+        case "event":
+            return f"the event {wait.awaited}"
+        case "form":
+            return f"a form from {wait.awaited}"
+        case "run":
+            return f"a run of {wait.awaited}"
+    return f"a {wait.kind}"

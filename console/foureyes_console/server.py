@@ -18,6 +18,8 @@ from foureyes_console.guard import HEALTH, Guard
 from foureyes_console.pages import (
     audit,
     gates,
+    inbox,
+    inputs,
     operations,
     receipts,
     runs,
@@ -31,7 +33,20 @@ from foureyes_console.problems import status_of
 from foureyes_console.settings import ConsoleSettings
 from foureyes_console.site import Site
 
-_PAGES = (sign_in, gates, start, runs, steps, operations, receipts, audit, workflows, schedules)
+_PAGES = (
+    sign_in,
+    inbox,
+    gates,
+    inputs,
+    start,
+    runs,
+    steps,
+    operations,
+    receipts,
+    audit,
+    workflows,
+    schedules,
+)
 
 
 def application(settings: ConsoleSettings) -> ASGIApp:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from foureyes import Money
+from foureyes.text.escaping import escape
 from foureyes.text.wording import counted
 
 _COLUMNS = 12
@@ -47,6 +48,16 @@ def shape_of(value: Any) -> Shape:
                     return Shape("table", columns)
             return Shape("list")
     return Shape("fields")
+
+
+def spelt_out(text: str) -> str:
+    """Characters that hide or reorder text are spelt out, so that what is approved is what is read."""
+    return "\n".join(map(escape, text.replace("\r\n", "\n").replace("\t", "    ").split("\n")))
+
+
+def label(name: str) -> str:
+    """A key that is no identifier, such as a principal, is data and stays as it is."""
+    return name[:1].upper() + name[1:].replace("_", " ") if name.isidentifier() else name
 
 
 def cell(row: dict[str, Any], column: str) -> Any:

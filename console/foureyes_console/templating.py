@@ -9,7 +9,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from foureyes.codec import exact_json
-from foureyes.text.escaping import escape
 from foureyes.text.wording import counted
 from foureyes_console import headlines, problems, shapes
 
@@ -25,6 +24,8 @@ _TONES = {
         "unresolved",
         "already_applied",
         "changes_requested",
+        "edited",
+        "undone",
     ),
     "bad": (
         "dead",
@@ -62,13 +63,14 @@ def templates() -> Environment:
         is_soon=lambda it: _seconds_to(it) < 3_600,
         number=lambda it: f"{it:,}",
         counted=counted,
-        label=label,
+        label=shapes.label,
         step_name=_step_name,
         tone=lambda it: _TONE_OF.get(it, "calm"),
         json=lambda it: exact_json.formatted(it, indent=2, ensure_ascii=False),
         shape=shapes.shape_of,
         cell=shapes.cell,
         headline=headlines.headline,
+        awaited=headlines.awaited,
         gist=shapes.gist,
         change=shapes.change_in,
         problem_text=problems.text_of,
@@ -77,21 +79,15 @@ def templates() -> Environment:
     return environment
 
 
-def label(name: str) -> str:
-    """A key that is no identifier, such as a principal, is data and stays as it is."""
-    return name[:1].upper() + name[1:].replace("_", " ") if name.isidentifier() else name
-
-
 def _step_name(step_id: str) -> str:
     _, name, round = step_id.split(".")
     return name if round == "1" else f"{name}, round {round}"
 
 
 def _visible(value: Any) -> Any:
-    """Characters that hide or reorder text are spelt out, so that what is approved is what is read."""
     if not isinstance(value, str | Exception) or isinstance(value, Markup):
         return value
-    return "\n".join(map(escape, str(value).replace("\r\n", "\n").replace("\t", "    ").split("\n")))
+    return shapes.spelt_out(str(value))
 
 
 def _seconds_to(moment: str) -> float:

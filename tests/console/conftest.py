@@ -2,7 +2,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.support.console import Visitor, serving
+from tests.console.cases import Cases
+from tests.support.console import Visitor, chromium, new_page, press, serving
 
 
 @pytest.fixture
@@ -34,3 +35,26 @@ async def visitor(system, console):
             return made
 
         yield make
+
+
+@pytest.fixture
+def cases(system):
+    return Cases(system)
+
+
+@pytest.fixture
+async def browser():
+    async with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def person(system, console, browser):
+    async def sign_in(name):
+        page = await new_page(browser, console)
+        await page.goto("/")
+        await page.get_by_label("Your key").fill(await system.token(f"acme/{name}"))
+        await press(page, "Sign in with a key")
+        return page
+
+    return sign_in

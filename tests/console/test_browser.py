@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from foureyes import App, File, StepContext, StepFailed, verify
 from foureyes_local.dev_stack import DevStack
-from tests.support.console import PHONE, chromium, new_page, review
+from tests.support.console import PHONE, follow, new_page, press, review
 from tests.support.payments import one_step
 from tests.support.refunds import waiting_refund
 from tests.support.scripted_model import ScriptedModel, says
@@ -26,12 +26,6 @@ def stack():
 
 
 @pytest.fixture
-async def browser():
-    async with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
 def sample(stack, browser):
     async def sign_in(name, **options):
         page = await new_page(browser, stack.console_url, **options)
@@ -40,27 +34,6 @@ def sample(stack, browser):
         return page
 
     return sign_in
-
-
-@pytest.fixture
-def person(system, console, browser):
-    async def sign_in(name):
-        page = await new_page(browser, console)
-        await page.goto("/")
-        await page.get_by_label("Your key").fill(await system.token(f"acme/{name}"))
-        await press(page, "Sign in with a key")
-        return page
-
-    return sign_in
-
-
-async def press(page, name, role="button"):
-    await page.get_by_role(role, name=name, exact=True).first.click()
-    await page.wait_for_load_state()
-
-
-async def follow(page, name):
-    await press(page, name, "link")
 
 
 async def start(maker, workflow):

@@ -135,7 +135,7 @@ async def test_a_form_is_made_of_the_schema_and_sending_it_twice_starts_one_run(
         "field2": "12.50",
         "field2_currency": "eur",
         "field3": '"b"',
-        "field6": '["x"]',
+        "field6_0": "x",
         "key": "once",
     }
 
@@ -145,7 +145,7 @@ async def test_a_form_is_made_of_the_schema_and_sending_it_twice_starts_one_run(
         )
 
     refused = await send(field1="")
-    assert "'count' is empty" in words(refused) and soup(refused).textarea.text == "two\nlines"
+    assert "'Count' is empty" in words(refused) and soup(refused).textarea.text == "two\nlines"
     first, again = await send(), await send()
     [run] = await client.list_runs()
     assert first.url == again.url and first.url.path.endswith(run.run_id)

@@ -95,6 +95,15 @@ async def new_page(browser, url, viewport=DESKTOP):
     return page
 
 
+async def press(page, name, role="button"):
+    await page.get_by_role(role, name=name, exact=True).first.click()
+    await page.wait_for_load_state()
+
+
+async def follow(page, name):
+    await press(page, name, "link")
+
+
 async def review(page, name):
     """As it stands, at both widths and in both colour schemes. Pictures go to the folder in SCREENSHOTS."""
     assert page.faults == []

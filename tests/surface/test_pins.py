@@ -125,7 +125,7 @@ def test_a_lost_command_or_flag_and_a_new_argument_are_noticed(monkeypatch):
 
 def test_a_lost_page_is_noticed(monkeypatch):
     monkeypatch.setattr(server, "_PAGES", [it for it in server._PAGES if not it.__name__.endswith(".gates")])
-    assert "/t/*/inbox GET was `route`, and is gone" in broken("routes")
+    assert "/t/*/gates/* GET was `route`, and is gone" in broken("routes")
 
 
 @pytest.mark.parametrize(

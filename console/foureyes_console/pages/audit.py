@@ -9,6 +9,7 @@ from foureyes.errors import InvalidInput
 from foureyes.evidence.notes import Checkpoint, text_of
 from foureyes.records import EventType, Record
 from foureyes_console.downloads import attachment
+from foureyes_console.outcomes import outcomes_of
 from foureyes_console.visit import Visit, action, page
 
 _PAGE = 100
@@ -88,8 +89,10 @@ async def of_run(visit: Visit) -> Response:
 
 @page("/runs/{run}/replay")
 async def replay(visit: Visit) -> Response:
+    made = await visit.client.replay(visit.part("run"), until=visit.number("at") or None)
+    story = visit.client.story(made.run_id, follow=False, spawned=False)
     return visit.show(
-        "replay", replay=await visit.client.replay(visit.part("run"), until=visit.number("at") or None)
+        "replay", replay=made, outcomes=outcomes_of([it async for it in story if it.seq <= made.seq])
     )
 
 

@@ -1,6 +1,7 @@
 """Finding runs, following one, and an operator's actions on it."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -10,11 +11,12 @@ from foureyes import File
 from foureyes.client.values import Run
 from foureyes.errors import InvalidInput, NotFound, Unauthenticated
 from foureyes.evidence.explain import explain
-from foureyes.ids import node_name
-from foureyes.records import EventType
+from foureyes.ids import StepId, is_id, node_name
+from foureyes.records import HOST_WORKFLOWS, EventType
 from foureyes.workflow.definition import Applier, Definition
 from foureyes_console.downloads import attachment
 from foureyes_console.drawing import draw
+from foureyes_console.outcomes import outcomes_of, undos_of
 from foureyes_console.pages.receipts import go_to_receipt
 from foureyes_console.visit import Visit, action, page
 
@@ -72,17 +74,25 @@ async def show(visit: Visit) -> Response:
     turns = await client.conversation(run.run_id) if has_actions and is_small else []
     node, state, first = visit.text("node"), visit.text("state"), visit.number("first")
     steps = [it for it in run.steps if node in ("", node_name(it.id)) and state in ("", it.state)]
+    outcomes, undos = outcomes_of(records), undos_of(definition)
+    parent = None if run.workflow in HOST_WORKFLOWS else StepId.parse(run.parent or "")
     return visit.show(
         "run",
         run=run,
         gates=gates,
-        drawing=draw(definition, run.steps),
+        parent=parent if parent and is_id(parent.run_id) else None,
+        outcomes=outcomes,
+        undoing=next(
+            ((it, undos[it.name]) for it in run.steps if it.name in undos and it.state != "done"), None
+        ),
+        kinds={it.name: it.kind for it in definition.nodes},
+        drawing=draw(definition, run.steps, outcomes, run.stop_reason),
         timeline=explain(data, records),
         has_actions=has_actions,
         turns=turns,
         is_masked=run.is_masked or any(it.is_masked for it in turns),
         rollbacks=rollbacks,
-        may_roll_back=_has_undo(definition, run)
+        may_roll_back=_has_undo(definition, run, outcomes)
         and all(it.stop_reason not in (None, "completed") for it in rollbacks),
         is_small=is_small,
         dead=[it for it in run.steps if it.state == "dead"],
@@ -92,10 +102,12 @@ async def show(visit: Visit) -> Response:
     )
 
 
-def _has_undo(definition: Definition, run: Run) -> bool:
-    done = {node_name(it.id) for it in run.steps if it.state == "done"}
+def _has_undo(definition: Definition, run: Run, outcomes: Mapping[str, str]) -> bool:
+    """A rollback passes over what is undone and notices that have no undo, and takes in child runs."""
+    done = {node_name(it.id) for it in run.steps if outcomes.get(it.id, it.state) == "done"}
     applied = [it for it in definition.nodes if isinstance(it, Applier) and it.name in done]
-    return bool(applied) and all(it.undo for it in applied)
+    left = [it for it in applied if it.gate or it.undo]
+    return bool(left or any(it.child_run_id for it in run.steps)) and all(it.undo for it in left)
 
 
 @page("/runs/{run}/change")

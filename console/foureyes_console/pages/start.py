@@ -2,11 +2,10 @@
 
 from starlette.responses import Response
 
-from foureyes import limits
 from foureyes.errors import FoureyesError
 from foureyes.ids import new_id
-from foureyes_console.request_form import Field, fields_of, read_request
-from foureyes_console.site import FORM_BYTES
+from foureyes_console.answers import ANSWER_BYTES, Answer
+from foureyes_console.form_fields import field_of
 from foureyes_console.visit import Visit, action, page
 
 
@@ -17,21 +16,23 @@ async def choose(visit: Visit) -> Response:
 
 @page("/start/{workflow}")
 async def form(visit: Visit) -> Response:
-    return visit.show("start", fields=await _fields(visit), key=new_id())
+    return visit.show("start", answer=await _answer(visit), key=new_id())
 
 
-@action("/start/{workflow}/submit", most_bytes=limits.FILE_BYTES + FORM_BYTES)
+@action("/start/{workflow}/submit", most_bytes=ANSWER_BYTES)
 async def submit(visit: Visit) -> Response:
     """The form has a key of its own, so sending it twice starts one run."""
-    fields, key = await _fields(visit), visit.text("key")
+    answer, key = await _answer(visit), visit.text("key")
     references = [it for it in visit.text("references").split("\n") if it.strip()]
     try:
-        request = await read_request(visit, fields)
-        run = await visit.client.submit(visit.part("workflow"), request, key=key, references=references)
+        if not await answer.read():
+            return visit.show("start", answer=answer, key=key)
+        run = await visit.client.submit(visit.part("workflow"), answer.value, key=key, references=references)
     except FoureyesError as error:
-        return visit.show("start", error, fields=fields, key=key if error.retryable else new_id())
+        return visit.show("start", error, answer=answer, key=key if error.retryable else new_id())
     return visit.go(visit.url("runs", run.run_id))
 
 
-async def _fields(visit: Visit) -> list[Field]:
-    return fields_of((await visit.client.get_workflow(visit.part("workflow"))).definition["input_schema"])
+async def _answer(visit: Visit) -> Answer:
+    workflow = await visit.client.get_workflow(visit.part("workflow"))
+    return Answer(visit, field_of(workflow.definition["input_schema"]), "Request")

@@ -8,11 +8,20 @@ from starlette.responses import Response
 
 from foureyes.codec import payloads
 from foureyes.errors import FoureyesError, InvalidInput, NotFound
-from foureyes.ids import StepId
+from foureyes.ids import StepId, node_name
 from foureyes.records import EventType, Record
+from foureyes.workflow.definition import Definition
+from foureyes.workflow.traits import Traits
+from foureyes_console.amendments import amendments_in
+from foureyes_console.outcomes import outcomes_of, undos_of
 from foureyes_console.visit import Visit, action, page
 
-_RESULTS = (EventType.STEP_COMPLETED, EventType.STEP_OVERRIDDEN, EventType.EFFECT_SETTLED)
+_RESULTS = (
+    EventType.STEP_COMPLETED,
+    EventType.STEP_OVERRIDDEN,
+    EventType.EFFECT_SETTLED,
+    EventType.WAIT_CLOSED,
+)
 
 
 class Usage(NamedTuple):
@@ -63,11 +72,23 @@ async def _show(visit: Visit, problem: FoureyesError | None = None) -> Response:
     is_withdrawn = any(
         it.event_type == EventType.STEP_CANCELLED and it.data["effect_started"] for it in detail.records
     )
+    definition = Definition.from_data(await visit.client.get_definition(run.run_id))
+    nodes, undos = {it.name: it for it in Traits.of_all(definition)}, undos_of(definition)
+    node = nodes.get(node_name(step.id)) or Traits(step.name, "undo" if step.name in undos else "gate")
+    gate = nodes.get(node.gate or "")
+    plans = [it.fields["payload_digest"] for it in detail.records if it.event_type == EventType.GATE_AMENDED]
+    undo = next((it for it in run.steps if undos.get(it.name) == step.name), None)
     return visit.show(
         "step",
         problem,
         run=run,
         step=step,
+        node=node,
+        outcome=outcomes_of(detail.records).get(step.id),
+        undoes=undos.get(step.name),
+        undo=undo,
+        sets_off_undo=bool(node.same_approval and gate and gate.undo_on_failure),
+        amendments=amendments_in(detail.records, plans[-1], detail.inputs[0].value) if plans else [],
         detail=detail,
         result=result,
         turns=turns,

@@ -30,6 +30,7 @@ _OWN = frozenset(
 _OF_ACTIONS = frozenset(
     [
         EventType.GATE_OPENED,
+        EventType.GATE_AMENDED,
         EventType.GATE_CLOSED,
         EventType.STEP_SCHEDULED,
         EventType.STEP_COMPLETED,

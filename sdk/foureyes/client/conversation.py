@@ -80,6 +80,10 @@ class _Conversation:
             case EventType.GATE_OPENED if (call := (data.get("asked_by"), "action", number)) in self._places:
                 place = self._places[data["gate"]] = self._places[call]
                 self._change(place, record, gate_id=data["gate"], outcome="waiting")
+            case EventType.GATE_AMENDED if data["gate"] in self._places:
+                place = self._places[data["gate"]]
+                by = (*self.turns[place].amended_by, record.principal)
+                self._change(place, record, amended=payload, amended_by=by)
             case EventType.GATE_CLOSED:
                 closing = {"outcome": data["outcome"], "approvers": tuple(data["approvers"])}
                 self._change(self._places.get(data["gate"]), record, **closing)

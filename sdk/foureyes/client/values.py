@@ -77,6 +77,10 @@ class Turn:
     """Whether `content` or `result` is withheld, as it was altered in the database."""
     is_partial: bool = False
     """Whether one of them is left out: it was erased or removed, or is too large to come with a gate."""
+    amended_by: tuple[str, ...] = ()
+    """The approvers who changed an action's arguments, in order."""
+    amended: Any = None
+    """The arguments as the last of them left them, which are the ones that run."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,31 @@
+"""What became of a run's steps, beyond their states."""
+
+from collections.abc import Iterable
+
+from foureyes.records import EventType, Record
+from foureyes.workflow.definition import Definition, EffectNode, GateNode
+
+_AS_ITS_STATE = ("approved", "done", "withdrawn")
+
+
+def outcomes_of(records: Iterable[Record]) -> dict[str, str]:
+    """By the id of each step that is `done` and did not simply succeed, as a gate that has expired."""
+    outcomes: dict[str, str] = {}
+    undoes: dict[str, str] = {}
+    for record in records:
+        data = record.data
+        match record.event_type:
+            case EventType.GATE_CLOSED | EventType.WAIT_CLOSED if data["outcome"] not in _AS_ITS_STATE:
+                outcomes[data.get("step") or data["gate"]] = data["outcome"]
+            case EventType.EFFECT_STARTED if "undoes" in data:
+                undoes[data["step"]] = data["undoes"]
+            case EventType.STEP_COMPLETED | EventType.STEP_OVERRIDDEN if data["step"] in undoes:
+                outcomes[undoes[data["step"]]] = "undone"
+    return outcomes
+
+
+def undos_of(definition: Definition) -> dict[str, str]:
+    """By the name of each step that may undo an effect under its own approval, the name of that effect."""
+    gates = {it.name for it in definition.nodes if isinstance(it, GateNode) and it.undo_on_failure}
+    effects = (it for it in definition.nodes if isinstance(it, EffectNode) and it.undo and it.gate in gates)
+    return {it.undo_node().name: it.name for it in effects}
