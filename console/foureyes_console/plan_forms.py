@@ -37,9 +37,7 @@ class Amount(NamedTuple):
 
 
 def may_amend(gate: Gate) -> bool:
-    """Someone whose limit is too low for a plan may still change it. The host decides."""
-    is_able = not gate.objection or (gate.may_reject and "above the approval limit" in gate.objection)
-    return is_able and gate.subject is not None and gate.workflow not in PROPOSALS
+    return gate.may_amend and gate.subject is not None
 
 
 def amounts_of(gate: Gate) -> list[Amount]:

@@ -51,7 +51,7 @@ RULES: dict[str, frozenset[str]] = {
     "Unhalt": _OPERATOR,
     "ListHalts": _READ | {"admin"},
     "Plan": _SUBMIT,
-    "Upload": _SUBMIT | {WORKER},
+    "Upload": _SUBMIT | {"operator", WORKER},  # an operator's is for a form
     "ReadFile": _READ | {WORKER},
     "GetStep": _FOLLOW,
     "ReadConversation": _FOLLOW,

@@ -633,6 +633,7 @@ class Gate(google.protobuf.message.Message):
     MAY_LOWER_FIELD_NUMBER: builtins.int
     AMENDED_BY_FIELD_NUMBER: builtins.int
     ORIGINAL_FIELD_NUMBER: builtins.int
+    MAY_AMEND_FIELD_NUMBER: builtins.int
     gate_id: builtins.str
     run_id: builtins.str
     tenant: builtins.str
@@ -675,6 +676,8 @@ class Gate(google.protobuf.message.Message):
     amended_by: builtins.str
     """If an approver has changed the plan: who last did, and the plan as it first was."""
     original: builtins.bytes
+    may_amend: builtins.bool
+    """The caller may change the plan, as one whose limit is too low for it still may."""
     @property
     def approvers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Who has approved so far."""
@@ -738,8 +741,9 @@ class Gate(google.protobuf.message.Message):
         may_lower: collections.abc.Iterable[builtins.str] | None = ...,
         amended_by: builtins.str = ...,
         original: builtins.bytes = ...,
+        may_amend: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "amended_by", b"amended_by", "approvers", b"approvers", "asked_by", b"asked_by", "conversation", b"conversation", "digest", b"digest", "effects", b"effects", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_conversation_cut", b"is_conversation_cut", "is_masked", b"is_masked", "may_lower", b"may_lower", "may_reject", b"may_reject", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "original", b"original", "quorum", b"quorum", "repeated", b"repeated", "repeats", b"repeats", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "undo_on_failure", b"undo_on_failure", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "amended_by", b"amended_by", "approvers", b"approvers", "asked_by", b"asked_by", "conversation", b"conversation", "digest", b"digest", "effects", b"effects", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_conversation_cut", b"is_conversation_cut", "is_masked", b"is_masked", "may_amend", b"may_amend", "may_lower", b"may_lower", "may_reject", b"may_reject", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "original", b"original", "quorum", b"quorum", "repeated", b"repeated", "repeats", b"repeats", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "undo_on_failure", b"undo_on_failure", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
 
 Global___Gate: typing_extensions.TypeAlias = Gate
 

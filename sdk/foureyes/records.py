@@ -47,6 +47,11 @@ STAGES = ("triage", "execute", "approve", "apply", AUDIT)
 """The reference flow's topics. They are closed in every tenant, whether or not a workflow uses them."""
 
 
+def is_business(workflow: str) -> bool:
+    """Whether its gates decide on users' plans, and not on proposals that the host has worded."""
+    return workflow == PLANNED or workflow not in HOST_WORKFLOWS
+
+
 class EventType(StrEnum):
     RUN_SUBMITTED = "run.submitted"
     RUN_UPGRADED = "run.upgraded"

@@ -4,6 +4,7 @@ import asyncio
 from datetime import timedelta
 
 from foureyes import Event, WaitFailed, usd
+from foureyes_cli.output.turns import as_outline
 from tests.cases.office import DETAILS, PAPER, PAUSE, Claim, Paper, workflow
 
 
@@ -98,3 +99,7 @@ async def test_an_actions_amount_can_be_lowered_and_another_edit_needs_another_a
     await office.vote("checker2")
     told = 'Done, but an approver changed the arguments first: "pay ann 700"'
     assert await office.ending() == ("completed", [told, "pay bob 500"])
+    lowered = as_outline(
+        next(it for it in await office.auditor.conversation(office.run_id) if it.kind == "action")
+    )
+    assert (lowered["changed by"], lowered["changed to"]["amount"]["amount"]) == ("acme/checker1", "700.00")

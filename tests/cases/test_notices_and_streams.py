@@ -19,6 +19,7 @@ async def notices(office):
         for type in filter(None, [classify(records, at, dead), classify_undo(records, at, undoing)]):
             if record.run_id in (None, office.run_id):
                 data = json.loads(notice_of(type, record, "").body)["data"]
+                assert (f"/forms/{data.get('step_id')}" in data["link"]) == ("person" in data)
                 told.append((type, {key: data[key] for key in data.keys() - {"tenant", "run_id", "link"}}))
     return told
 
@@ -39,18 +40,16 @@ async def test_forms_reminders_expiries_and_stray_events_are_told_with_no_payloa
     [form] = (await office.start(flow)).waits
     await office.maker.send("paper", Paper(text="Astray."), reference="case=18")
     await office.client("checker1").fill(form.step_id, Paper(text="So."))
-    for _ in range(2):
-        await office.local.advance(hours=1)
+    await office.local.advance(hours=2)
     [paper] = (await office.rest()).waits
-    for days in (5, 30):
-        await office.local.advance(days=days)
+    await office.local.advance(days=35)
     await office.maker.send("paper", Paper(text="Late."), run_id=office.run_id)
     await office.local._core.forget()
 
     first, *_, last = (it.data["until"] for it in await office.records("wait.opened"))
     assert await notices(office) == [
         ("form.opened", {"step_id": form.step_id, "until": first, "groups": ["risk"], "person": None}),
-        ("wait.reminded", {"step_id": paper.step_id, "until": last, "event": "paper"}),
+        *[("wait.reminded", {"step_id": paper.step_id, "until": last, "event": "paper"})] * 2,
         ("wait.expired", {"step_id": paper.step_id}),
         ("run.finished", {"stop_reason": "expired"}),
         ("event.late", {"event": "paper"}),

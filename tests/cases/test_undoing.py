@@ -175,7 +175,8 @@ async def test_an_undo_that_fails_is_a_dead_letter_which_outlives_the_approval(o
 async def test_an_undo_can_be_given_up_and_a_later_rollback_skips_what_was_undone(office, skills):
     skills.faults = {"write": NO_ADDRESS, "unpay": NO_ADDRESS}
     await approved(office)
-    await office.operator.cancel(office.run_id, reason="By hand.")
+    receipt = await office.operator.cancel(office.run_id, reason="By hand.")
+    assert {it.split(".")[1] for it in receipt.effects} == {"pay", "pay_undo"}
     assert (await office.ending())[0] == "cancelled"
     assert "with 'pay' not undone" in (await office.rest()).detail
     skills.faults.clear()

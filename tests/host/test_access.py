@@ -118,7 +118,15 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
     allowed = {
         "acme/maker": {*read, *submit, "Vote", "FillForm"},
         "acme/checker": {*read, *submit, "Vote", "FillForm"},
-        "acme/operator": {*read, *queues, *intervene, "Vote", "FillForm", "RemoveStoredSubscription"},
+        "acme/operator": {
+            *read,
+            *queues,
+            *intervene,
+            "Vote",
+            "Upload",
+            "FillForm",
+            "RemoveStoredSubscription",
+        },
         "acme/auditor": {
             *read,
             *queues,

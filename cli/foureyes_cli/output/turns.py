@@ -17,6 +17,8 @@ def as_outline(turn: Turn, gate_id: str | None = None) -> Any:
         facts = {
             turn.kind: turn.name or "(unknown)",
             "arguments": turn.content,
+            "changed by": ", ".join(turn.amended_by) or None,
+            "changed to": turn.amended,
             "gate": turn.gate_id,
             "outcome": turn.outcome,
             "because": turn.detail if turn.outcome != "applied" else None,

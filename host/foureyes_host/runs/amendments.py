@@ -6,7 +6,7 @@ from foureyes.codec import exact_json, payloads
 from foureyes.engine.state import Missing, StepState
 from foureyes.errors import InvalidInput, Refused
 from foureyes.privacy.detectors import MASKED
-from foureyes.records import HOST_WORKFLOWS, PLANNED
+from foureyes.records import is_business
 from foureyes.workflow.conditions import as_money
 from foureyes_host.commit.batch import Batch
 from foureyes_host.runs import inputs
@@ -16,7 +16,7 @@ from foureyes_host.store.live_run import LiveRun
 
 async def amended_plan(batch: Batch, run: LiveRun, step: StepState, fields: bytes) -> Payload | None:
     """`None` if it is the plan as it stands, or the vote will be refused anyway."""
-    if run.graph.name in HOST_WORKFLOWS and run.graph.name != PLANNED:
+    if not is_business(run.graph.name):
         raise Refused("This proposal cannot be changed by its approver. Reject it, and have another made.")
     if step.gate is None or step.gate.outcome:
         return None

@@ -43,8 +43,13 @@ async def children_of(batch: Batch, run: LiveRun) -> list[tuple[StepState, LiveR
 
 
 async def effects_with_children(batch: Batch, run: LiveRun) -> list[tuple[LiveRun, StepState]]:
-    """Those that were applied are in that order. A child's stand where its parent had its result."""
-    parts = [(it.order, [(run, it)]) for it in await batch.runs.effects(run)]
+    """Without those that were undone, or their undos. Those that were applied are in that order.
+
+    A child's stand where its parent had its result.
+    """
+    own = await batch.runs.effects(run)
+    undone = {key for it in own if it.undoes and it.state == "done" for key in (it.key, it.undoes)}
+    parts = [(it.order, [(run, it)]) for it in own if it.key not in undone]
     for wait, child in await children_of(batch, run):
         parts.append((wait.order or run.state.progress.messages, await effects_with_children(batch, child)))
     return [it for _, part in sorted(parts, key=lambda it: it[0]) for it in part]

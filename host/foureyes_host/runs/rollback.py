@@ -51,14 +51,11 @@ async def roll_back_failure(batch: Batch, run: LiveRun) -> None:
 
 
 def _left(effects: Iterable[_Effect]) -> list[_Effect]:
-    """Without those that their runs have undone, those undos, and notices that cannot be taken back."""
-    listed = list(effects)
-    undone = {(run.state.id, it.undoes) for run, it in listed if it.state == "done"}
+    """Without undos, and notices that cannot be taken back."""
     return [
         (run, it)
-        for run, it in listed
-        if not (it.undoes or (run.state.id, it.key) in undone)
-        and (it.approval or run.graph.effect_of(it.name).undo)
+        for run, it in effects
+        if not it.undoes and (it.approval or run.graph.effect_of(it.name).undo)
     ]
 
 

@@ -100,6 +100,7 @@ def gate(it: runs_pb2.Gate) -> values.Gate:
         may_lower=tuple(it.may_lower),
         amended_by=it.amended_by or None,
         original=payload(it.original),
+        may_amend=it.may_amend,
     )
 
 

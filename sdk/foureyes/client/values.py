@@ -209,6 +209,8 @@ class Gate:
     """The approver who last changed the plan."""
     original: Any = None
     """The plan before any approver changed it."""
+    may_amend: bool = False
+    """Whether the caller may change the plan, as one whose limit is too low for it still may."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,11 @@ class Objection(NamedTuple):
     error: FoureyesError
 
 
+def lets_amend(objection: Objection | None) -> bool:
+    """Given why someone may not approve a plan as it stands."""
+    return objection is None or objection.rule == "over_limit"
+
+
 def field_of(subject: Any, field: str) -> Any:
     for key in field.split(".")[1:]:
         subject = subject.get(key) if isinstance(subject, dict) else None

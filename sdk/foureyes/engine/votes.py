@@ -1,7 +1,7 @@
 """What a vote does."""
 
 from foureyes.engine import amending, expiry, routing
-from foureyes.engine.eligibility import Objection, Panel, amounts_in, are_filled
+from foureyes.engine.eligibility import Objection, Panel, amounts_in, are_filled, lets_amend
 from foureyes.engine.events import Voted
 from foureyes.engine.gates import close_gate
 from foureyes.engine.kinds import action
@@ -43,7 +43,7 @@ def vote(walk: Walk, event: Voted) -> None:
     }
     mismatch = _mismatch(event, gate.digest, is_latest)
     objection = (panel.bar(voter) or mismatch) if mismatch else panel.objection(voter, event.choice)
-    if event.amended and (not objection or objection.rule == "over_limit"):
+    if event.amended and lets_amend(objection):
         if not amending.is_lowered(node, plan, walk.value(event.amended)):
             amending.edit(walk, step, event, data)
             return

@@ -15,7 +15,7 @@ from foureyes.evidence.findings import RunRow, require
 from foureyes.evidence.shared_approvals import SharedApprovals
 from foureyes.evidence.waits import Waits
 from foureyes.ids import node_name
-from foureyes.records import HOST_ROLES, HOST_WORKFLOWS, PLANNED, EventType
+from foureyes.records import HOST_ROLES, HOST_WORKFLOWS, EventType, is_business
 
 Fields = Mapping[str, Any]
 _INTERVENED = "had asked for changes or overridden a step"
@@ -161,10 +161,9 @@ class RunCheck:
     def _amend(self, record: Fields, body: bytes) -> None:
         data, who = record["data"], record["principal"]
         gate, node = self._gate(data), self._demands.node_of(data["gate"])
-        is_business = self.row.workflow not in HOST_WORKFLOWS or self.row.workflow == PLANNED
         old = self._plan(gate, node)
         require(
-            is_business and data["replaces"] == old[0] == gate.digest,
+            is_business(self.row.workflow) and data["replaces"] == old[0] == gate.digest,
             "changed_plan",
             "it amends another plan than its gate's",
         )

@@ -194,7 +194,7 @@ class Narrator:
                 yield f"{name} was told that its action '{data['action']}' ended as {how}{why}{told}"
             case EventType.WAIT_OPENED:
                 what = _AWAITED[data["kind"]].format(**data, whom=data.get("group") or data.get("person"))
-                until = f", until {data['until']}" if data["until"] else ""
+                until = f", until {data['until'][:19].replace('T', ' ')} UTC" if data["until"] else ""
                 yield f"{name} began to wait for {what}{until}."
             case EventType.WAIT_CLOSED if "groups" in data:
                 yield f"{who} filled in the form {name}, and so became an author: {self._payload(record)}"

@@ -133,6 +133,8 @@ def notice_of(type: NoticeType, record: Record, console_url: str) -> Notice:
     if "gate_id" in data and "-" in facts["gate"]:  # only an action's gate has a number
         data["action"] = node_name(facts["gate"]).removesuffix("_gate")
     page = f"gates/{data['gate_id']}" if "gate_id" in data else f"runs/{record.run_id or ''}".rstrip("/")
+    if facts.get("kind") == "form":
+        page = f"forms/{facts['step']}"
     data["link"] = f"{console_url.rstrip('/')}/t/{tenant}/{quote(page)}"
     body = orjson.dumps({"type": type, "timestamp": record.ts, "data": data})
     # Its record is also a `run.blocked`, and a receiver drops an id that it has had.

@@ -9,7 +9,7 @@ from foureyes import limits
 from foureyes.errors import InvalidInput, NotFound, Refused
 from foureyes.ids import new_id
 from foureyes.records import EventType
-from foureyes_host.access import MAY_SUBMIT, RULES
+from foureyes_host.access import RULES, WORKER
 from foureyes_host.api import operations
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.leases import held_step
@@ -37,7 +37,7 @@ class Files:
         if first.HasField("lease"):
             step = await held_step(self._db, call, tenant, first.lease)
         else:
-            call.caller.require(MAY_SUBMIT, "Upload")
+            call.caller.require(RULES["Upload"] - {WORKER}, "Upload")
         lease = operations.lease(first.lease)
         storing = self._store(tenant, first, requests)
         del first  # an upload that waits for its next part must hold none

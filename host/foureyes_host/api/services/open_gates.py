@@ -8,10 +8,10 @@ import orjson
 
 from foureyes import limits
 from foureyes.codec import payloads
-from foureyes.engine.eligibility import Panel, amounts_in
+from foureyes.engine.eligibility import Panel, amounts_in, lets_amend
 from foureyes.engine.state import Voter
 from foureyes.ids import StepId, is_id, node_name
-from foureyes.records import MALFORMED
+from foureyes.records import MALFORMED, is_business
 from foureyes.telemetry import logs
 from foureyes.workflow.definition import GateNode
 from foureyes.workflow.graph import Graph
@@ -174,6 +174,7 @@ def _describe(
         escalates_at=timestamp(gate.escalates_at),
         escalated_to=node.escalate.to if node.escalate and gate.is_escalated else "",
         objection=(str(objection.error) if objection else "") if subject else f"The plan {ALTERED}.",
+        may_amend=bool(subject) and is_business(row["workflow"]) and lets_amend(objection),
         may_reject=not panel.objection(voter, "reject"),
         opened_at=timestamp(row["opened_at"]),
         obstacle="" if panel.can_pass(setting.voters) else _obstacle(panel),
