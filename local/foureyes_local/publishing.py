@@ -24,11 +24,11 @@ async def publish_all(admin: Client, second: Client, definitions: Sequence[Defin
     named = {owner for it in definitions for owner in (it.owner, *it.responsible.values())}
     keys = await admin.list_keys()
     maker = min((it.principal for it in keys if "maker" in it.roles and not it.revoked_at), default=me)
-    offices = dict.fromkeys(sorted(named), me) | {
-        each.owner: maker for it in definitions for each in it.schedules
-    }
-    vacant = {office: it for office, it in offices.items() if all(key.principal != office for key in keys)}
-    await agree(await admin.set_rules({"owners": vacant | owners}))
+    people = {it.principal for it in keys}
+    owners = dict.fromkeys(sorted(named - people), me) | owners
+    submitting = {each.owner for it in definitions for each in it.schedules} - people
+    owners |= {it: maker for it in sorted(submitting) if owners.get(it, me) == me}
+    await agree(await admin.set_rules({"owners": owners}))
     refused = []
     for definition in definitions:
         try:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from foureyes import App, Bounds, ChildRun, Conflict, InvalidInput, Refused, StepContext
+from foureyes import App, Bounds, ChildRun, Conflict, InvalidInput, Refused, StepContext, StepFailed
 from foureyes_local import Local
 from tests.cases.office import DETAILS, Paper, workflow
 from tests.evidence.test_controls import edit
@@ -198,3 +198,10 @@ async def test_children_spend_their_parents_budget(_emptied_database):
         assert [it.stop_reason for it in runs] == ["completed", "max_tokens"]
         for run in await maker.list_runs():
             assert (run.state, (await auditor.replay(run.run_id)).difference) == ("finished", None)
+
+
+async def test_a_parent_warns_of_a_child_that_is_blocked(office, skills):
+    skills.faults["book"] = StepFailed("The books are shut.")
+    await office.vote(run_id=(child_id := await family(office)))
+    await office.rest(child_id)
+    assert f"Its child run {child_id} is blocked by a dead letter." in (await office.rest()).warnings

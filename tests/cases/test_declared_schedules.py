@@ -38,6 +38,9 @@ async def test_publishing_sets_replaces_and_removes_a_workflows_schedules(office
     with pytest.raises(InvalidInput, match="schedule's input does not match"):
         await office.publish(nightly(skills, input={"case": 5}))
 
+    with pytest.raises(InvalidInput, match=r"The schedule 'nightly' of 'case'.*pay_at"):
+        await office.publish(nightly(skills, input={"pay_at": "{{data}}"}))
+
     (plain := workflow()).step(skills.draft)
     await office.publish(plain)
     assert await office.maker.list_schedules() == []

@@ -32,7 +32,7 @@ UNSOUND = [
     ([A, G | {"may_lower": ["b.amount"]}], "what it `may_lower` must be in what is approved"),
     (
         [A | {"output_schema": {"properties": {"sum": {}}}}, G | {"may_lower": "a.amount"}],
-        "its plan has only: sum",
+        "'a' has only: sum",
     ),
     ([A, EVENT | {"remind": "2d"}], "would expire before its first reminder"),
     ([A, EVENT, wait("event", "x", "a", event="w", output_schema={"type": "string"})], "another type"),
@@ -84,7 +84,18 @@ def test_the_builder_names_each_mistake(skills):
         ),
         (lambda flow: flow.wait(ChildRun(skills.draft)), "takes a workflow"),
         (lambda flow: flow.wait(PAUSE, sees=flow.request), "Only a form or a child run"),
-        (lambda flow: flow.wait(PAPER).on("timeout"), "`on` takes outcomes among"),
+        (lambda flow: flow.wait(PAPER).on("timeout"), "`on` takes outcomes"),
+        (lambda flow: flow.wait(PAPER).on(["expired"]), "each as an argument"),
+        (lambda flow: flow.wait(Event("paper", Paper, expires=14)), 'needs a unit, as in "14d"'),
+        (
+            lambda flow: flow.wait(Timer("due", until="request.pay_on")),
+            "reads `request.pay_on`, and 'request' has only",
+        ),
+        (
+            lambda flow: flow.gate("g", subject=flow.request, group="risk", may_lower=["request.payee"]),
+            "not an amount",
+        ),
+        (lambda flow: skills.app.agent("a", role="execute", build=print, waits=PAPER), "must be a list"),
         (
             lambda flow: flow.gate("g", subject=flow.request, group="risk", quorum=0),
             r"quorum: a gate needs from 1 to 100 people\. An effect",

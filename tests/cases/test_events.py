@@ -1,9 +1,10 @@
 """A run waits for a typed event, which is used once and never lost."""
 
 import asyncio
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import pytest
+from pydantic import AnyUrl, BaseModel
 
 from foureyes import App, Conflict, Event, InvalidInput, NotFound, Refused, limits
 from tests.cases.office import PAPER, Claim, Paper, workflow
@@ -209,3 +210,44 @@ async def test_a_run_and_its_event_that_reach_two_hosts_at_once_always_meet(syst
     runs = [await race(str(case)) for case in range(10)]
     runs += await asyncio.gather(*(race(str(case)) for case in range(10, 40)))
     assert {(await one.get_run(it)).stop_reason for it in runs} == {"completed"}
+
+
+class Visit(BaseModel):
+    on: date
+    at: datetime | None = None
+    link: AnyUrl | None = None
+
+
+async def test_w2_a_date_that_no_step_could_read_does_not_use_up_the_wait(office):
+    flow = workflow()
+    flow.wait(Event("visit", Visit))
+    await office.start(flow)
+    for visit in ({"on": "31/12/2030"}, {"on": "2030-02-30"}, {"on": "2030-12-31", "at": "noon"}):
+        for reference in ("case=17", "case=none"):
+            with pytest.raises(InvalidInput, match="does not match its schema"):
+                await office.maker.send("visit", visit, reference=reference)
+    lenient = {"on": "2030-12-31", "at": "2030-12-31 09:00", "link": "https://bücher.example/a b"}
+    await office.maker.send("visit", lenient, reference="case=17")
+    assert await office.ending() == ("completed", lenient)
+
+
+async def test_a_late_event_that_is_sent_again_reaches_the_run_that_has_replaced_its_own(office, skills):
+    first = await office.start(waiting(skills))
+    await office.operator.cancel(first.run_id, reason="They will apply again.")
+    assert [(await send(office, key="k")).is_repeat for _ in range(2)] == [False, True]
+    second = await office.start()
+    receipts = [await send(office, key="k") for _ in range(2)]
+    assert [(it.outcome, it.run_id) for it in receipts] == [("delivered", second.run_id)] * 2
+    assert (await used(office), len(await office.records("event.late", first.run_id))) == ("Here.", 1)
+
+
+async def test_an_event_that_has_no_run_can_be_held_and_erased(office, skills):
+    await office.publish(waiting(skills))
+    await send(office)
+    hold = await office.auditor.place_hold(reference="case=17", reason="A suit.")
+    with pytest.raises(Conflict, match="legal hold"):
+        await office.erase(reference="case=17")
+    released = await office.client("admin").release_hold(hold.hold_id, reason="Settled.")
+    await office.client("admin2").second(released, reason="Yes.")
+    await office.erase(reference="case=17")
+    assert not await office.local._core.database.run("SELECT FROM events UNION ALL SELECT FROM kept_events")

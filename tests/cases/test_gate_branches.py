@@ -2,7 +2,7 @@
 
 import pytest
 
-from foureyes import Conflict, Tiers
+from foureyes import Conflict, Tiers, usd
 from tests.cases.office import TIERS, workflow
 from tests.evidence.test_controls import edit, of
 
@@ -122,3 +122,13 @@ async def test_taking_a_gate_away_is_shown_as_a_loosening(office, skills):
     change = await office.client("admin").publish_workflow(free)
     [gate] = await office.client("admin2").list_gates(change.run_id)
     assert gate.subject["loosens"] == ["'pay' will no longer need a gate for the group 'risk'."]
+
+
+async def test_a_plan_above_the_top_tier_takes_the_branch_of_a_rejection(office, skills):
+    flow = workflow()
+    check = flow.gate("check", subject=flow.request, group="risk", tiers=Tiers("request.amount", TIERS))
+    flow.step(skills.pay)
+    flow.step(skills.quote, after=check.on("rejected"), sees=[check])
+    await office.start(flow, amount=usd(10_001))
+    told = "rejected: `request.amount` is above 10,000.00 USD, the top tier of 'check'"
+    assert (await office.ending(), skills.done) == (("completed", told), [])

@@ -1,26 +1,31 @@
 """A skill's own code waits, holds no worker meanwhile, and resumes on its answers."""
 
 import asyncio
-from datetime import timedelta
+from datetime import datetime, timedelta
+from uuid import uuid4
+
+import pytest
 
 from foureyes import Event, WaitFailed, usd
 from foureyes_cli.output.turns import as_outline
 from tests.cases.office import DETAILS, PAPER, PAUSE, Claim, Paper, workflow
+from tests.support.system import until
 
 
 async def start(office, code, skill="clerk"):
     office.skills.code, flow = code, workflow()
     flow.step(getattr(office.skills, skill))
-    office.local.interrupt_steps()
     return await office.start(flow)
 
 
 async def test_a_skill_waits_for_an_event_a_form_and_timers(office):
+    office.local.interrupt_steps()
+
     async def code(ctx):
         paper, details = await asyncio.gather(ctx.wait(PAPER), ctx.wait(DETAILS, {"ask": "Why?"}))
         await ctx.wait(PAUSE)
         await ctx.wait(PAUSE, await ctx.now() + timedelta(days=500))
-        await ctx.wait(PAUSE, timedelta(days=2))
+        await ctx.wait(PAUSE, "2d")
         return f"{paper.text} {details.text}"
 
     assert [it.kind for it in (await start(office, code)).waits] == ["event", "form"]
@@ -103,3 +108,17 @@ async def test_an_actions_amount_can_be_lowered_and_another_edit_needs_another_a
         next(it for it in await office.auditor.conversation(office.run_id) if it.kind == "action")
     )
     assert (lowered["changed by"], lowered["changed to"]["amount"]["amount"]) == ("acme/checker1", "700.00")
+
+
+async def test_a_wait_whose_value_differs_on_resuming_is_a_dead_letter_and_is_not_repeated(office, skills):
+    inner = workflow("inner")
+    inner.step(skills.notify, needs_approval=False)
+    await office.publish(inner)
+    await start(office, lambda ctx: ctx.wait(skills.inner, Claim(payee=str(uuid4()))), "foreman")
+    [letter] = await until(office.operator.list_dead_letters)
+    assert (letter.error.partition(":")[0], len(skills.done)) == ("Diverged", 1)
+
+
+@pytest.mark.parametrize("value", [datetime(2040, 1, 1), 60, "tomorrow"])  # noqa: DTZ001
+async def test_a_time_that_is_unclear_fails_only_the_step_which_can_be_redriven(office, value):
+    assert (await start(office, lambda ctx: ctx.wait(PAUSE, value))).state == "blocked"

@@ -128,3 +128,14 @@ def test_reminders_that_fall_due_during_an_outage_are_one():
     engine.now += timedelta(days=3.5)
     assert [it.event_type for it in engine.apply(Expired("news", 1)).entries] == ["wait.reminded"]
     assert engine.step("news").due_at == engine.now + timedelta(days=0.5)
+
+
+@pytest.mark.parametrize("whom", [{"group": "rsik"}, {"person": "acme/nobody"}, {"person": "acme/auditor"}])
+async def test_a_run_warns_of_a_form_that_nobody_can_fill_in(office, whom):
+    flow = workflow()
+    flow.wait(Form("lost", Paper, **whom))
+    flow.wait(DETAILS, after=[])
+    [warning] = (await office.start(flow)).warnings
+    assert warning.startswith("Nobody can fill in the form 'lost'") and all(
+        it in warning for it in whom.values()
+    )

@@ -86,6 +86,8 @@ async def test_a_failure_for_good_undoes_the_earlier_effects_in_reverse(office, 
         APPLIED + UNDONE,
     )
     assert (await office.operator.list_dead_letters(), await office.records("rollback.refused")) == ([], [])
+    told = " ".join(it.text for it in await office.auditor.explain(office.run_id))
+    assert ("not as its plan assumed" in told) == isinstance(fault, Stale) != ("had not been applied" in told)
     with pytest.raises(Conflict, match="begun to undo"):
         await office.operator.redrive(f"{office.run_id}.last.1")
     with pytest.raises(Conflict, match="no applied effect left"):

@@ -77,7 +77,7 @@ class Erasure(Change):
     async def _obstacle(self, batch: Batch, runs: Sequence[LiveRun]) -> tuple[str, str] | None:
         """The rule that forbids it, and a sentence on that."""
         ids = [run.state.id for run in runs]
-        theirs = {"", *ids, *(it[0] for it in await batch.db.fetch("references_of", ids))}
+        theirs = {"", self.about.tag, *ids, *(it[0] for it in await batch.db.fetch("references_of", ids))}
         for hold in await batch.db.fetch("list_holds", self.tenant):
             if hold["tag"] in theirs:
                 placed = f"which {hold['placed_by']} placed on {timestamp(hold['placed_at'])[:10]}"
@@ -94,8 +94,8 @@ class Erasure(Change):
                     "unfinished",
                     f"The run {run.state.id} has an effect whose outcome is yet to be settled.",
                 )
-        latest = max(runs, key=lambda it: it.finished_at or batch.now)
-        if (end := (latest.finished_at or batch.now) + timedelta(days=days)) > batch.now:
+        latest = max(runs, key=lambda it: it.finished_at or batch.now, default=None)
+        if latest and (end := (latest.finished_at or batch.now) + timedelta(days=days)) > batch.now:
             return (
                 "retention",
                 f"The run {latest.state.id} must be kept for {days} days, until {timestamp(end)[:10]}.",
@@ -103,7 +103,8 @@ class Erasure(Change):
         return None
 
     async def describe(self, batch: Batch) -> Subject:
-        if not (runs := await self._runs(batch)):
+        runs = await self._runs(batch)
+        if not (runs or await batch.db.fetch("kept_events", self.tenant, [self.about.tag])):
             raise NotFound("No run has that reference or id, or its data has been erased already.")
         listed = [run.state.id for run in runs]
         if obstacle := await self._obstacle(batch, runs):

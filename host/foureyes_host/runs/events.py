@@ -73,13 +73,15 @@ class SendEvent(Command[Sent]):
     async def apply(self, batch: Batch) -> Sent:
         if not self.run_id:
             await batch.db.execute("lock_references", self.tenant, [self.target])
-        if repeat := await self._earlier(batch, self.target):
+        repeat = await self._earlier(batch, self.target)
+        if repeat and repeat.outcome != "late":  # one that no run has used may be in time for a new run
             return repeat
-        run = await self._run(batch)
+        if (run := await self._run(batch)) is None and repeat:
+            return repeat
         return await self.give_to(batch, run) if run else await self._note(batch, await self._keep(batch))
 
     async def give_to(self, batch: Batch, run: LiveRun) -> Sent:
-        repeat = None if self.run_id else await self._earlier(batch, run.state.id)
+        repeat = await self._earlier(batch, run.state.id)
         sent = repeat or await self._deliver(batch, run)
         return sent if run.state.progress.is_erased else await self._note(batch, sent)
 
@@ -161,7 +163,7 @@ class SendEvent(Command[Sent]):
             graph = await batch.catalog.graph(batch.db, row["version"])
             if node := graph.events.get(self.name):
                 try:
-                    graph.schemas[node.name].check(self.value, "event")
+                    graph.schemas[node.name].with_formats.check(self.value, "event")
                 except InvalidInput as error:
                     refusal = error
                 else:

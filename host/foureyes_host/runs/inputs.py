@@ -14,7 +14,7 @@ from foureyes_host.store.live_run import LiveRun
 
 async def offer(batch: Batch, run: LiveRun, schema: Schema, body: bytes, value: Any, what: str) -> Payload:
     """Raises `InvalidInput` if the run could not take it. Nothing is stored yet."""
-    schema.check(value, what)
+    schema.with_formats.check(value, what)
     if referred := referred_to(body, value):
         await files.check_uploaded(batch.db, run.tenant, referred)
     payload = Payload.of(body)

@@ -145,7 +145,7 @@ class Run:
     unchanged: str | None = field(default=None, compare=False)
     """In the answer of `pause`, `resume` or `vote`, why the call changed nothing. `None` if it did."""
     warnings: tuple[str, ...] = field(default=(), compare=False)
-    """Where the deployed code cannot finish it: a skill has no worker, or its types have changed."""
+    """What keeps it from finishing, such as a skill with no worker or a form that nobody can fill in."""
     is_altered: bool = False
     """Whether `input` or `output` is withheld, as it was altered or removed in the database."""
     waits: tuple[RunWait, ...] = field(default=(), compare=False)

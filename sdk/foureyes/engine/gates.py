@@ -1,5 +1,6 @@
 """How many people a plan needs, and how its gate opens and closes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from foureyes.engine.eligibility import amounts_in, field_of, is_within
@@ -25,7 +26,7 @@ def gate_for(
 
 
 def open_gate(walk: Walk, step: StepState, reason: str, grounds: dict[str, Any]) -> StepState:
-    """One that needs nobody passes at once."""
+    """One that needs nobody passes at once, unless its grounds are a `refusal`."""
     gate = step.gate
     assert gate is not None
     data = {
@@ -38,6 +39,8 @@ def open_gate(walk: Walk, step: StepState, reason: str, grounds: dict[str, Any])
         "expires_at": gate.expires_at and gate.expires_at.isoformat(),
     }
     walk.entries.append(Entry(EventType.GATE_OPENED, data))
+    if refusal := grounds.get("refusal"):
+        return close_gate(walk, step, "rejected", refusal)
     return step if gate.seats else close_gate(walk, step, "approved")
 
 
@@ -84,7 +87,7 @@ def _over_their_limits(walk: Walk, node: GateNode, amounts: list[Money]) -> list
     ]
 
 
-def close_gate(walk: Walk, step: StepState, outcome: GateOutcome) -> StepState:
+def close_gate(walk: Walk, step: StepState, outcome: GateOutcome, *own_reasons: str) -> StepState:
     node = walk.graph.gate_of(step.name)
     assert step.gate is not None
     gate = step.gate._replace(outcome=outcome)
@@ -93,7 +96,7 @@ def close_gate(walk: Walk, step: StepState, outcome: GateOutcome) -> StepState:
         gate = gate._replace(expires_at=(lapses_at := walk.now + node.expires))
         data["expires_at"] = lapses_at.isoformat()
     is_seen = node.name in walk.graph.seen_gates and outcome in node.outcomes
-    result = walk.result(step, lambda: _result(walk, gate)) if is_seen else None
+    result = walk.result(step, lambda: _result(walk, gate, own_reasons)) if is_seen else None
     walk.entries.append(Entry(EventType.GATE_CLOSED, data, payload=result))
     state = "cancelled" if outcome == "withdrawn" else "done"
     return walk.put(
@@ -101,6 +104,6 @@ def close_gate(walk: Walk, step: StepState, outcome: GateOutcome) -> StepState:
     )
 
 
-def _result(walk: Walk, gate: GateState) -> dict[str, Any]:
+def _result(walk: Walk, gate: GateState, own_reasons: Sequence[str]) -> dict[str, Any]:
     reasons = [walk.value(it.reason)["reason"] for it in gate.votes]
-    return {"outcome": gate.outcome, "approvers": gate.approvers, "reasons": reasons}
+    return {"outcome": gate.outcome, "approvers": gate.approvers, "reasons": [*reasons, *own_reasons]}

@@ -38,7 +38,7 @@ _PLAIN: Mapping[str, str] = {
     EventType.STEP_REWOUND: "{name} had failed by itself, and would ask afresh from its last action on.",
     EventType.VALUE_RECORDED: "{name} recorded the value '{value}', for all its attempts: {payload}",
     EventType.ACTION_REQUESTED: "{name} asked for the action '{action}' with: {payload}",
-    EventType.WAIT_REQUESTED: "{name} asked to wait for '{wait}', with: {payload}",
+    EventType.WAIT_REQUESTED: "{name} asked to wait for '{wait}'.",
     EventType.WAIT_ANSWERED: "{name} was told that its wait for '{wait}' ended as {outcome}.",
     EventType.WAIT_REMINDED: "Reminder {number} fell due for {name}.",
     EventType.EVENT_RECEIVED: "{who} sent the event '{event}', and so became an author: {payload}",
@@ -74,7 +74,7 @@ _AWAITED = {
     "timer": "its time",
     "run": "a run of '{workflow}', at version {version:.8}",
 }
-_CLOSED = {"done": "had what it waited for", "expired": "expired", "withdrawn": "was withdrawn"}
+_CLOSED = {"done": "was over", "expired": "expired", "withdrawn": "was withdrawn"}
 _ROUTINE = frozenset(
     [
         EventType.STEP_CLAIMED,
@@ -184,6 +184,8 @@ class Narrator:
                 why = f", because {self._why_a_person(data)}" if data.get("needs_person") else tier
                 asker = f", which {_name(data['asked_by'])} had asked for" if "asked_by" in data else ""
                 needed = f"It needed {_seats(data)}{why}."
+                if "refusal" in data:
+                    needed = f"Nobody could approve it, as {data['refusal']}."
                 yield f"The gate {name} opened on the plan {data['digest']:.8}{asker}. {needed}"
                 if "repeats" in data:
                     yield f"An earlier round had applied the same effect, as {_name(data['repeats'])}."
@@ -192,6 +194,12 @@ class Narrator:
                 told = f": {self._payload(record)}" if record.fields["payload_digest"] else "."
                 why = "" if how == "applied" else f" ({data['detail']})"
                 yield f"{name} was told that its action '{data['action']}' ended as {how}{why}{told}"
+            case EventType.STEP_STALE if data.get("looked_up"):
+                yield f"The lookup of {name} found that it had not been applied."
+            case EventType.STEP_DEAD if data.get("in_doubt"):
+                yield f"{name} failed ({data['cause']}), so its lookup was asked: {self._payload(record)}"
+            case EventType.WAIT_REQUESTED if record.body != b"null":
+                yield f"{name} asked to wait for '{data['wait']}', with: {self._payload(record)}"
             case EventType.WAIT_OPENED:
                 what = _AWAITED[data["kind"]].format(**data, whom=data.get("group") or data.get("person"))
                 until = f", until {data['until'][:19].replace('T', ' ')} UTC" if data["until"] else ""

@@ -34,6 +34,8 @@ def verify(
 
     Raises `InvalidInput` if the keys are not keys, `since` is not a checkpoint or the file is not a bundle.
     """
+    if not isinstance(keys, str):
+        raise InvalidInput("`keys` is the text of the public key file, as from `path.read_text()`.")
     trusted = read_keys(keys)
     if since is not None:
         try:

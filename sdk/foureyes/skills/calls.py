@@ -76,7 +76,7 @@ class Calls:
         self._unreached = {
             number: it
             for number, it in self.history.calls.items()
-            if it.answer and (self._is_drill or it.request.kind == "action")
+            if it.answer and (self._is_drill or it.request.kind in PARKING)
         }
 
     def __enter__(self) -> None:

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_jsonable_python
 
 from foureyes.codec.exact_json import Unfaithful
 from foureyes.codec.payloads import check_size, dump, load
@@ -235,7 +234,10 @@ class StepContext:
         if not isinstance(wait, Wait) or wait.name not in self._step.waits:
             name = getattr(wait, "name", None)
             raise StepFailed(f"The skill '{self._step.skill}' does not list '{name}' among its `waits`.")
-        value = to_jsonable_python(value) if isinstance(value, timedelta) else value
+        try:
+            value = wait._given(value)
+        except ValueError as error:
+            raise StepFailed(f"The skill cannot wait for '{wait.name}': {error}.") from None
         asked = with_sets_sorted(dump(value, "value of a wait"), value)
         facts, body = await self._recorder.ask_host("wait", wait.name, asked)
         if facts["outcome"] != "done":

@@ -147,9 +147,11 @@ class Skill:
         self.actions = tuple(actions)
         if not all(isinstance(it, ListedEffect) for it in self.actions):
             raise InvalidInput(f"The actions of '{self.name}' must each be an Action(effect, group=...).")
+        if not (isinstance(waits, Sequence) and all(isinstance(it, Wait) for it in waits)):
+            raise InvalidInput(
+                f"The waits of '{self.name}' must be a list of Event, Timer, Form or ChildRun."
+            )
         self.waits = tuple(waits)
-        if not all(isinstance(it, Wait) for it in self.waits):
-            raise InvalidInput(f"The waits of '{self.name}' must each be an Event, Timer, Form or ChildRun.")
         if not all(isinstance(it, Tool | str) for it in tools):
             raise InvalidInput(
                 f"The tools of '{self.name}' must be a list of names or of functions declared with @app.tool."

@@ -30,6 +30,10 @@ class Wait(ABC, Generic[Result]):
     def _gives(self) -> ValueType:
         return ValueType(self._result)
 
+    def _given(self, value: Any) -> Any:
+        """What a skill's `value` is sent as. Raises `ValueError` if the host could not use it."""
+        return value
+
     @abstractmethod
     def _node(self, source: str | None) -> dict[str, Any]:
         """Its own fields in a definition. `source` is the node whose output it is given."""

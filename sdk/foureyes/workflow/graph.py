@@ -28,7 +28,7 @@ from foureyes.workflow.problems import InvalidDefinition, Problem, require
 from foureyes.workflow.schemas import Schema, schema_room
 from foureyes.workflow.shape import Cycle, Shape
 from foureyes.workflow.traits import Traits
-from foureyes.workflow.wait_nodes import EventNode, RunNode, WaitNode
+from foureyes.workflow.wait_nodes import EventNode, RunNode, TimerNode, WaitNode
 
 _Kind = TypeVar("_Kind")
 _GATE_RESULT = {"properties": dict.fromkeys(GateResult.model_fields)}
@@ -208,6 +208,8 @@ class Graph:
             self.schemas[action.gate] = self._schema(action.input_schema)
             soundness.check_lowered(action.approval.may_lower, action.input_schema)
         soundness.check_lowered(node.may_lower, self.output_schema_of(node.subject or ""))
+        if isinstance(timer := self.nodes[node.name], TimerNode) and timer.until:
+            soundness.field_in(timer.until, self.output_schema_of(timer.sees[0]), "reads")
         if isinstance(event := self.nodes[node.name], EventNode):
             other = self.events[event.event_name]
             require(

@@ -21,14 +21,14 @@ REQUESTER = "requester"
 _UNITS = {"ms": "milliseconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
-def _duration(value: object) -> object:
+def read_duration(value: object) -> object:
     if isinstance(value, str) and (match := re.fullmatch(r"([0-9]{1,8}) ?(ms|s|m|h|d)", value)):
         return timedelta(**{_UNITS[match[2]]: int(match[1])})
     return value
 
 
 LONGEST = timedelta(days=3650)
-Duration = Annotated[timedelta, BeforeValidator(_duration), Field(gt=timedelta(0), le=LONGEST)]
+Duration = Annotated[timedelta, BeforeValidator(read_duration), Field(gt=timedelta(0), le=LONGEST)]
 NodeName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,62}$")]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,62}$")]
 Rounds = Annotated[int, Field(ge=1, le=1000)]

@@ -20,7 +20,10 @@ class Ref:
     def on(self, *outcomes: Outcome, when: str | None = None) -> Edge:
         """For `after`: an edge from a gate or a wait, which is followed if it has one of these outcomes."""
         known = get_args(Outcome)
-        require(outcomes and set(outcomes) <= set(known), f"`on` takes outcomes among: {', '.join(known)}.")
+        require(
+            outcomes and all(it in known for it in outcomes),
+            f"`on` takes outcomes, each as an argument, among: {', '.join(known)}.",
+        )
         return Edge(step=self.name, on=outcomes, when=when)
 
     def all(self, *, type: type | None = None) -> View:

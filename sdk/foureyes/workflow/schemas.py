@@ -1,11 +1,16 @@
 """JSON Schemas that a definition pins for its input and its outputs."""
 
 import json
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import cache, cached_property, partial
 from typing import Any, NoReturn
+from uuid import UUID
 
 import jsonschema_rs
 import orjson
+from pydantic import TypeAdapter, ValidationError
 
 from foureyes import limits
 from foureyes.codec import exact_json
@@ -17,6 +22,26 @@ from foureyes.workflow.schema_cost import Outline
 
 _EXPLAINED = limits.SCHEMA_COST // 200
 """To explain a failed choice, the validator keeps every error of every branch, each with its value."""
+_FORMATS = {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID}
+_OTHER_FORMATS = (
+    "email idn-email hostname idn-hostname ipv4 ipv6 uri uri-reference iri iri-reference uri-template "
+    "json-pointer relative-json-pointer regex"
+)
+
+
+def _reads_as(kind: TypeAdapter[Any], text: str) -> bool:
+    try:
+        kind.validate_json(orjson.dumps(text))
+    except ValidationError:
+        return False
+    return True
+
+
+@cache
+def _formats() -> dict[str, Callable[[str], bool]]:
+    """As a worker reads them, which is not always as their standards would."""
+    read = {name: partial(_reads_as, TypeAdapter(it)) for name, it in _FORMATS.items()}
+    return {**dict.fromkeys(_OTHER_FORMATS.split(), lambda _: True), **read}
 
 
 def _refuse_to_fetch(uri: str) -> NoReturn:
@@ -31,19 +56,30 @@ def schema_room() -> Budget:
 
 
 class Schema:
-    def __init__(self, schema: dict[str, Any], room: Budget | None = None) -> None:
+    def __init__(self, schema: dict[str, Any], room: Budget | None = None, *, formats: bool = False) -> None:
+        self._schema = schema
         try:
             self._outline = Outline(schema, room or schema_room())
             self._validator = jsonschema_rs.Draft202012Validator(
                 with_minor_units(schema),
                 retriever=_refuse_to_fetch,
                 mask="the value",
+                validate_formats=formats,
+                formats=_formats() if formats else None,
                 pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=limits.PATTERN_BACKTRACKS),
             )
         except InvalidInput:
             raise
         except (ValueError, orjson.JSONEncodeError, jsonschema_rs.ReferencingError) as error:
             raise InvalidInput(f"its schema is not valid ({str(error).splitlines()[0][:300]})") from None
+
+    @cached_property
+    def with_formats(self) -> "Schema":
+        """It also holds dates, times, durations and UUIDs to their `format`.
+
+        That is for a value which could not be given again once it had been taken.
+        """
+        return Schema(self._schema, formats=True)
 
     def check(self, value: Any, what: str) -> int:
         """Gives the most that it cost."""

@@ -230,10 +230,17 @@ def _check_undoing(gate: Traits, nodes: _Nodes, shape: Shape) -> None:
 
 
 def check_lowered(paths: Iterable[str], schema: Mapping[str, Any]) -> None:
-    fields = schema.get("properties")
     for path in paths:
-        if isinstance(fields, dict) and not schema.get("additionalProperties") and "." in path:
-            require(
-                path.split(".")[1] in fields,
-                f"it may lower `{path}`, and its plan has only: {', '.join(fields)}",
-            )
+        field = field_in(path, schema, "may lower")
+        is_plain = isinstance(field, dict) and field.get("type") not in (None, "object")
+        require(not is_plain, f"it may lower `{path}`, which is not an amount of the type Money")
+
+
+def field_in(path: str, schema: Mapping[str, Any], verb: str) -> Any:
+    """The schema of the first field on the path, if its source's schema lists all that there are."""
+    source, *keys = path.split(".")
+    fields = schema.get("properties")
+    if not (keys and isinstance(fields, dict)) or schema.get("additionalProperties"):
+        return None
+    require(keys[0] in fields, f"it {verb} `{path}`, and '{source}' has only: {', '.join(fields)}")
+    return fields[keys[0]]

@@ -1,12 +1,15 @@
 """The four things that a run can wait for, beside a gate."""
 
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from typing import Any, Protocol, runtime_checkable
+
+from pydantic_core import to_jsonable_python
 
 from foureyes.errors import InvalidInput
 from foureyes.outputs import ChildResult
 from foureyes.skills.waits import Result, Wait
 from foureyes.workflow.definition import Definition
+from foureyes.workflow.parts import read_duration
 
 
 @runtime_checkable
@@ -14,6 +17,13 @@ class _Workflow(Protocol):
     name: str
 
     def definition(self) -> Definition: ...
+
+
+def _with_units(**durations: object) -> dict[str, object]:
+    for name, it in durations.items():
+        if isinstance(it, int | float):  # pydantic would take it for seconds
+            raise InvalidInput(f'`{name}` needs a unit, as in "{it}d" or "{it}h".')
+    return durations
 
 
 class _Input(Wait[Result]):
@@ -33,7 +43,7 @@ class Event(_Input[Result]):
         expires: str | timedelta | None = None,
         remind: str | timedelta | None = None,
     ) -> None:
-        super().__init__(name, type, event=name, expires=expires, remind=remind)
+        super().__init__(name, type, event=name, **_with_units(expires=expires, remind=remind))
 
     def _node(self, source: str | None) -> dict[str, Any]:
         return {"kind": "event", **self._fields}
@@ -54,7 +64,12 @@ class Form(_Input[Result]):
         remind: str | timedelta | None = None,
     ) -> None:
         super().__init__(
-            name, type, group=group, person=person, prompt=prompt, expires=expires, remind=remind
+            name,
+            type,
+            group=group,
+            person=person,
+            prompt=prompt,
+            **_with_units(expires=expires, remind=remind),
         )
 
     def _node(self, source: str | None) -> dict[str, Any]:
@@ -68,7 +83,14 @@ class Timer(Wait[None]):
         self, name: str, duration: str | timedelta | None = None, *, until: str | None = None
     ) -> None:
         super().__init__(name, None)
-        self._fields = {"duration": duration, "until": until}
+        self._fields = {**_with_units(duration=duration), "until": until}
+
+    def _given(self, value: Any) -> Any:
+        value = read_duration(value)
+        is_clear = value.tzinfo if isinstance(value, datetime) else isinstance(value, date | timedelta)
+        if not (is_clear or (value is None and self._fields["duration"])):
+            raise ValueError("it takes a duration, a date, or a `datetime` that has a time zone")
+        return to_jsonable_python(value)
 
     def _node(self, source: str | None) -> dict[str, Any]:
         return {"kind": "timer", **self._fields}

@@ -5,12 +5,16 @@ from contextlib import suppress
 from datetime import datetime
 
 from foureyes import limits
+from foureyes.engine.inputs import objection
 from foureyes.engine.kinds.form import person_of
 from foureyes.engine.state import StepState
+from foureyes.ids import node_name
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.wait_nodes import EventNode, FormNode, RunNode
+from foureyes_host.access import RULES
 from foureyes_host.core import Core
 from foureyes_host.store.ledger import Unreadable, timestamp
+from foureyes_host.store.people import as_voter, load_people
 from foureyes_host.store.steps import step_from_row
 from foureyes_protos import runs_pb2
 
@@ -49,3 +53,23 @@ def _describe(run: runs_pb2.Run, graph: Graph, step: StepState) -> runs_pb2.RunW
         case RunNode():
             wait.awaited = node.workflow
     return wait
+
+
+async def warn_of_waits(core: Core, run: runs_pb2.Run, graph: Graph) -> None:
+    """Of those that will not end well unless somebody steps in."""
+    db = core.database
+    if children := [it.child_run_id for it in run.waits if it.child_run_id]:
+        blocked = await db.fetch("blocked_runs", children)
+        run.warnings.extend(f"Its child run {id} is blocked by a dead letter." for (id,) in blocked)
+    nodes = (graph.wait_of(node_name(it.step_id)) for it in run.waits)
+    if forms := {it.name: it for it in nodes if isinstance(it, FormNode)}:
+        tenant, now = await core.tenant(db, run.tenant)
+        people = (await load_people(db, run.tenant, now)).items()
+        able = [as_voter(tenant, who, it) for who, it in people if it.roles & RULES["FillForm"]]
+        for name, node in forms.items():
+            if all(objection(node, run.requester, it.principal, it.groups) for it in able):
+                whom = f"the group '{node.group}'" if node.group else person_of(node, run.requester)
+                run.warnings.append(
+                    f"Nobody can fill in the form '{name}' yet. It is for {whom}, and no such maker, "
+                    "checker or operator has a key or has signed in."
+                )

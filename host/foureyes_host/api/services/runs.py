@@ -15,7 +15,7 @@ from foureyes.net import wire
 from foureyes_host.api.call import Call
 from foureyes_host.api.outbox import frames, until_read
 from foureyes_host.api.services.receipts import receipt_for
-from foureyes_host.api.services.run_waits import add_waits
+from foureyes_host.api.services.run_waits import add_waits, warn_of_waits
 from foureyes_host.api.services.search import find_runs
 from foureyes_host.commit.watches import Watch
 from foureyes_host.controls.planning.start import StartPlanning
@@ -151,6 +151,7 @@ class Runs:
         run.parent = progress.parent or ""
         if "waiting" in progress.open:
             await add_waits(self._core, [run])
+            await warn_of_waits(self._core, run, graph)
         return run
 
     async def CancelRun(self, request: runs_pb2.RunAction, call: Call) -> common_pb2.Receipt:

@@ -1,6 +1,6 @@
 """The schedules that a definition declares. Publishing it sets them, under the same two people's consent."""
 
-from foureyes.errors import Conflict
+from foureyes.errors import Conflict, InvalidInput
 from foureyes.workflow.graph import Graph
 from foureyes_host.commit.batch import Batch
 from foureyes_host.controls.change import Change
@@ -23,6 +23,12 @@ async def changes_for(batch: Batch, tenant: str, graph: Graph, before: Graph | N
             )
         owner = batch.tenants[tenant].person(it.owner)
         terms = Terms(name=name, workflow=graph.name, cron=it.cron, zone=it.zone, owner=owner)
-        if await (change := NewSchedule(tenant, terms, it.input, graph=graph)).describe(batch):
-            changes.append(change)
+        try:
+            if await (change := NewSchedule(tenant, terms, it.input, graph=graph)).describe(batch):
+                changes.append(change)
+        except (Conflict, InvalidInput) as error:
+            office = f", whose owner is the office '{it.owner}'," * (owner != it.owner)
+            raise type(error)(
+                f"The schedule '{name}' of '{graph.name}'{office} cannot be set. {error}"
+            ) from None
     return changes

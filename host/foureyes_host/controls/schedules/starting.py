@@ -50,7 +50,7 @@ def request_for(tenant: str, terms: Terms, input: bytes, graph: Graph, time: dat
     request = Submit(terms.owner, tenant, terms.workflow, body)
     if request.files:
         raise InvalidInput("A schedule's input cannot hold a file. Have a step fetch what each run needs.")
-    graph.schemas[REQUEST].check(request.value, "schedule's input")
+    graph.schemas[REQUEST].with_formats.check(request.value, "schedule's input")
     list(tags.references_in(graph, REQUEST, request.value))  # one that is too long raises
     request.key = Occurrence(terms.name, time).key
     return request

@@ -64,3 +64,7 @@ SELECT found.* FROM unnest($1::text[]) AS run (id) CROSS JOIN LATERAL (
 
 -- name: was_published
 SELECT true FROM publications WHERE tenant = $1 AND name = $2 AND version = $3 LIMIT 1;
+
+-- name: blocked_runs
+SELECT run.id FROM unnest($1::text[]) AS wanted (id)
+CROSS JOIN LATERAL (SELECT id, state FROM runs WHERE id = wanted.id LIMIT 1) AS run WHERE state = 'blocked';

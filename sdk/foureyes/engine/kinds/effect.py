@@ -110,8 +110,10 @@ def go_stale(walk: Walk, event: events.WentStale) -> None:
     step = budget.lapse(walk, walk.work_in(event.attempt.name, "queued"))
     if step.undoes:
         raise Conflict("An undo that cannot be applied is a dead letter.")
-    walk.record(step, event.attempt, EventType.STEP_STALE, {}, event.error)
-    step = walk.put(step.changed(state="stale", attempts=event.attempt.number))
+    facts = {"looked_up": True} if step.is_in_doubt else {}
+    walk.record(step, event.attempt, EventType.STEP_STALE, facts, event.error)
+    step = step.changed(state="failed", started=False) if step.is_in_doubt else step.changed(state="stale")
+    step = walk.put(step.changed(attempts=event.attempt.number))
     if undoing.is_due(walk, step):
         undoing.begin(walk, step, step.error if step.is_in_doubt else event.error)
         return

@@ -2,7 +2,7 @@
 
 from foureyes.engine.gates import close_gate, gate_for, open_gate
 from foureyes.engine.kinds import action
-from foureyes.engine.state import StepState
+from foureyes.engine.state import GateState, StepState
 from foureyes.engine.walk import Ending, NodeKind, Walk
 from foureyes.records import Entry, EventType
 from foureyes.workflow.definition import GateNode
@@ -10,7 +10,17 @@ from foureyes.workflow.definition import GateNode
 
 class GateKind(NodeKind[GateNode]):
     def start(self, walk: Walk, node: GateNode, reason: str, feedback: str | None) -> str | None:
-        gate, grounds = gate_for(walk, node, walk.subject_of(node.name, node.subject))
+        digest = walk.subject_of(node.name, node.subject)
+        try:
+            gate, grounds = gate_for(walk, node, digest)
+        except Ending as why:
+            if why.stop_reason != "rejected" or "rejected" not in walk.graph.shape.branches[node.name]:
+                raise
+            walk.make_room(1)
+            step = walk.add_round(node.name, "waiting", gate=GateState(digest, {}, None))
+            open_gate(walk, step, reason, {"tier": None, "refusal": why.detail})
+            walk.progress.needs_person = True
+            return "was above its top tier"
         walk.make_room(1)
         step = open_gate(walk, walk.add_round(node.name, "waiting", gate=gate), reason, grounds)
         return "needs no person in this tier" if step.state == "done" else None
