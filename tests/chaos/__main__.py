@@ -1,4 +1,4 @@
-"""Runs the limit-change sample and an agent under load and faults, and checks it against the bank's books.
+"""Runs samples, an agent and schedules under load and faults, and checks them against the bank's books.
 
 Exits 1 on any violation. docs/faults.md has the method.
 """
@@ -35,7 +35,8 @@ def main():
     add("--rate", type=between(1, 1_000), default=25, help="the most requests a second (%(default)s)")
     add("--minutes", type=between(1, 600), default=30, help="when to give the load up (%(default)s)")
     add("--only", nargs="+", choices=KINDS, default=list(KINDS), metavar="KIND", help="of: %(choices)s")
-    add("--no-agents", action="store_true", help="send every request to the sample")
+    add("--no-agents", action="store_true", help="send no request to the agent")
+    add("--no-cases", action="store_true", help="run no disputes and no schedules")
     add("--entry", default="foureyes_cli", metavar="MODULE", help="starts hosts and workers (%(default)s)")
     add("--keep", action="store_true", help="keep the logs, books and bundles, as after a violation")
     options = parser.parse_args()

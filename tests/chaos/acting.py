@@ -1,4 +1,4 @@
-"""The app under test: the limit-change sample, and an agent that asks for the sample's effect by itself."""
+"""The app under test: two samples, an agent that asks for a change of limit, and a workflow for schedules."""
 
 import asyncio
 import json
@@ -11,18 +11,19 @@ from autogen_core.models import (
     UserMessage,
 )
 
-from foureyes import Action, App, StepContext, Tiers, usd
-from foureyes_examples import limit_change
+from foureyes import Action, App, StepContext, Tiers, Timer, usd
+from foureyes_examples import dispute, limit_change
 from foureyes_examples.limit_change.outputs import LimitChange
 from foureyes_examples.limit_change.skills import lookup_account, set_limit
 
-AGENT = "limit-agent"
+AGENT, TICK = "limit-agent", "tick"
 _CHECKERS = Tiers("new", {usd(25_000): 1, usd(250_000): 2})
 _TAKES = {"lookup_account": lookup_account.arguments, "set_limit": LimitChange}
 _TOOLS = [{"name": name, "parameters": it.model_json_schema()} for name, it in _TAKES.items()]
 
 app = App()
 app.include(limit_change.app)
+app.include(dispute.app)
 
 
 @app.skill(
@@ -53,4 +54,5 @@ async def _run(ctx, call):
 
 
 app.workflow(AGENT, owner="payments-risk").step(assist)
+app.workflow(TICK, owner="payments-risk").wait(Timer("pause", "1s"))
 WORKFLOWS = [it.name for it in app.workflows]

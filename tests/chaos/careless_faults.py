@@ -45,11 +45,11 @@ async def block(cluster, role, dice):
 
 
 async def crash(cluster, role, dice):
-    """One step kills each worker that runs it, until it is a dead letter."""
+    """One step kills each worker that runs it, until it is a dead letter or its run is undone."""
     async with _order(cluster, role, "crash") as taken:
         step = taken.name.split()[1]
-        cluster.ledger.killers.add(step)
-        is_blamed = await _within_reason(lambda: step in cluster.ledger.dead_letters)
+        (ledger := cluster.ledger).killers.add(step)
+        is_blamed = await _within_reason(lambda: step in ledger.dead_letters or step in ledger.given_up)
     await asyncio.sleep(0.5)  # a redrive may have got in before the order was withdrawn
     await _until(lambda: all(map(cluster.is_ready, replicas(role))))
     return is_blamed

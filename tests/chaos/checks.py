@@ -2,7 +2,10 @@
 
 from collections import Counter, defaultdict
 
+from tests.chaos.ledger import PAUSED
+
 _ASK_THE_MODEL = ("triage", "plan", "review", "assist")
+_ENDINGS = ("approved", "rejected", "completed", "refunded", "undone", "out_of_scope")
 
 
 def nothing_is_lost(ledger, after):
@@ -15,6 +18,9 @@ def nothing_is_lost(ledger, after):
                 yield f"run {run_id} is blocked, with no dead letter to show for it"
         elif run.state != outcome:
             yield f"run {run_id} is {run.state}, and should be {outcome}"
+        elif run.state == "waiting" and request.claim and request not in ledger.documents:
+            if run_id not in after.at_waits:
+                yield f"run {run_id} has had no document, and does not say that it waits for one"
         elif run.state == "waiting" and run_id not in after.at_gates:
             yield f"run {run_id} is waiting, with no gate to show for it"
     for (tenant, key), count in Counter((run.tenant, run.key) for run in after.runs.values()).items():
@@ -61,6 +67,66 @@ def actions_are_applied_once(ledger, after):
                 yield f"{action} is {outcome}, and its agent was told otherwise"
             elif not told and ledger.outcome(request) == "completed":
                 yield f"{action} is {outcome}, and its agent was never told"
+
+
+def events_are_used_once(ledger, after):
+    for request, run_id in ledger.runs.items():
+        if (history := after.histories.get(run_id)) is None:
+            continue
+        sent = ledger.documents.get(request, [])
+        for text in Counter(sent) - Counter(history.received):
+            yield f"{text!r} was acknowledged, and run {run_id} has no record of it"
+        for text in Counter(history.received) - Counter(sent):
+            yield f"run {run_id} has {text!r} twice, or was never sent it"
+        if list(history.used) != sent[:1]:
+            yield f"run {run_id} used {list(history.used)}, and should have used {sent[:1]}"
+        if [shown := ledger.shown.get(request)] != (sent[:1] or [None]):
+            yield f"the checker of run {run_id} was shown {shown!r}, and should have seen {sent[:1]}"
+
+
+def refunds_match_approvals(ledger, after):
+    books = defaultdict(list)
+    for order in after.orders:
+        books[order.tenant, order.key.partition(".")[0], order.kind].append(order)
+    for request, run_id in ledger.runs.items():
+        if (outcome := ledger.outcome(request)) not in ("refunded", "undone"):
+            continue
+        state = after.runs[run_id].state if run_id in after.runs else "gone"
+        approved = request.account, request.claim.dispute_id, request.claim.lowered or request.limit
+        for kind, count in (("refunds", 1), ("letters", outcome == "refunded")):
+            orders = books.pop((request.tenant, run_id, kind), [])
+            if len(orders) != count:
+                yield f"run {run_id} should be {outcome}, and the bank has {len(orders)} {kind} of it"
+            for it in orders:
+                if (it.account, it.dispute_id, it.amount) != approved:
+                    yield f"run {run_id} was approved for {approved}, and the bank has {it}"
+                if kind == "refunds" and it.is_reversed != (state == "undone"):
+                    fate = "was reversed" if it.is_reversed else "stands"
+                    yield f"run {run_id} is {state}, and its refund {fate}"
+    for tenant, run_id, kind in books:
+        yield f"the bank has {kind} of {tenant}'s run {run_id}, which nobody approved"
+
+
+def schedules_fire_once(ledger, after):
+    runs = Counter(it.instant for it in after.histories.values() if it.instant)
+    skips = Counter(instant for instant, _ in after.skipped)
+    for instant, count in runs.items():
+        if count > 1:
+            yield f"{instant} has {count} runs"
+    for instant in sorted(ledger.backfilled - runs.keys()):
+        yield f"{instant} was backfilled, and has no run"
+    for instant in sorted(ledger.due - ledger.backfilled):
+        if not runs[instant] + skips[instant]:
+            yield f"{instant} has no run, and no record says why"
+        elif runs[instant] and instant.schedule == PAUSED:
+            yield f"{instant} ran during a pause"
+    for instant, reason in after.skipped:
+        excuses = ("missed", "paused" if instant.schedule == PAUSED else "overlap")
+        if instant in ledger.due and (skips[instant] > 1 or reason not in excuses):
+            yield f"{instant} was skipped as {reason}, for no cause or more than once"
+    for run_id, history in after.histories.items():
+        if history.instant and history.replayed != "completed":
+            yield f"run {run_id}, for {history.instant}, is {history.replayed}"
 
 
 def model_calls_are_made_once(ledger, after):
@@ -114,7 +180,7 @@ def only_the_lease_holder_is_heard(ledger, after):
                 answer = ledger.answers[it.answer]
                 if answer.pid != it.holder or answer.asked_at < it.claimed_at:
                     yield f"step {it.step} took its output from an attempt that had lost its lease"
-            elif it.step.split(".")[1] in _ASK_THE_MODEL:
+            elif history.asks_the_model and it.step.split(".")[1] in _ASK_THE_MODEL:
                 yield f"step {it.step} has an output that is no answer of the model's"
 
 
@@ -129,7 +195,7 @@ def only_killers_are_blamed(ledger, after):
 def the_log_verifies(ledger, after):
     yield from after.log_faults
     for run_id, history in after.histories.items():
-        if history.replayed in ("approved", "rejected", "completed") and history.summaries != [None]:
+        if history.replayed in _ENDINGS and history.summaries != [None]:
             yield f"run {run_id} should have one clean summary, and its summaries are {history.summaries}"
 
 
@@ -152,6 +218,9 @@ CHECKS = {
     nothing_is_lost: "Every acknowledged request finished, or is visibly waiting or blocked",
     changes_are_applied_once: "Each approved change was applied exactly once, and no other",
     actions_are_applied_once: "Each approved action was applied exactly once, and no other",
+    events_are_used_once: "No acknowledged event was lost, or used twice",
+    refunds_match_approvals: "The bank's refunds and letters match the approvals",
+    schedules_fire_once: "Each time of a schedule has one run, or a record of why it has none",
     model_calls_are_made_once: "No agent made a recorded model call again",
     votes_count: "Every acknowledged vote counts, once",
     tenants_are_apart: "Nothing crossed tenants",

@@ -3,7 +3,8 @@
 import random
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from enum import IntEnum
 from typing import NamedTuple
 
 from foureyes_local.identities import TENANTS
@@ -12,9 +13,35 @@ MOST_REQUESTS = 8_000 * len(TENANTS)
 """Each change takes an account of its own, and the bank has 10,000 for a tenant. An agent may make two."""
 
 OPENING_LIMIT = 5_000
-_AGENT_EVERY = 5
+WITHOUT_ADDRESS = "19999"
+PAUSED = "paused"
+"""The schedule that is paused throughout."""
+MINUTE = timedelta(minutes=1)
+_AGENT_EVERY = _DISPUTE_EVERY = 5
 _TIERS = ((5_002, 10_000), (10_002, 25_000), (25_002, 250_000))
 """The amounts that need no checker, one and two."""
+
+
+Moment = IntEnum("Moment", "BEFORE_THE_RUN BESIDE_THE_SUBMIT BEFORE_THE_WAIT AT_THE_WAIT AT_THE_END")
+
+
+class Send(NamedTuple):
+    moment: Moment
+    number: int
+    """Of the document, which is also its key."""
+    by_id: bool
+
+
+class Claim(NamedTuple):
+    """What makes a request a dispute. The request's `limit` is then the amount disputed."""
+
+    dispute_id: str
+    sender: str = "maker"
+    sends: tuple[Send, ...] = ()
+    lowered: int | None = None
+    """What an approval is to lower the amount to."""
+    follows: "Request | None" = None
+    """An earlier one of the same id, whose documents this must not get."""
 
 
 class Request(NamedTuple):
@@ -31,6 +58,7 @@ class Request(NamedTuple):
     """If it goes to the agent, the changes that the agent is to ask for. They have the ballots."""
     is_in_turn: bool = False
     """Whether the agent asks for them one after the other, and not in one reply."""
+    claim: Claim | None = None
 
 
 class Vote(NamedTuple):
@@ -47,6 +75,24 @@ class Answer(NamedTuple):
     turn: tuple[str, int] | None = None
     """For an agent, its step and how many messages it sent."""
     attempt: int | None = None
+
+
+class Instant(NamedTuple):
+    tenant: str
+    schedule: str
+    time: datetime
+
+    def __str__(self):
+        return f"{self.time:%H:%M} of {self.tenant}'s schedule {self.schedule}"
+
+
+def minutes(first, last):
+    """The whole minutes from one time to another, both included."""
+    time = first.replace(second=0, microsecond=0)
+    while time <= last:
+        if time >= first:
+            yield time
+        time += MINUTE
 
 
 @dataclass
@@ -72,27 +118,70 @@ class Ledger:
     """Errors and deaths that no fault excuses."""
     checkpoints: dict[str, str] = field(default_factory=dict)
     """One of each tenant's log, from the middle of the faults."""
+    documents: dict[Request, list[str]] = field(default_factory=dict)
+    """The text of each that was acknowledged for a dispute, in order."""
+    shown: dict[Request, str] = field(default_factory=dict)
+    """The one that its checker was shown."""
+    spoiled: Counter[str] = field(default_factory=Counter)
+    """How many of a step's calls about an order a fault kept from the bank."""
+    given_up: set[str] = field(default_factory=set)
+    """The letters that faults made fail for good."""
+    due: set[Instant] = field(default_factory=set)
+    """The schedules' times that came during the trial."""
+    backfilled: set[Instant] = field(default_factory=set)
+    """Those in the period of an acknowledged backfill."""
     seen: Counter[str] = field(default_factory=Counter)
 
     def outcome(self, request):
-        """What the acknowledged votes call for: approved, rejected or waiting, or an agent's completed."""
+        """What the acknowledged votes call for: a stop reason, or waiting."""
         if request.asks:
             return "waiting" if "waiting" in map(self.outcome, request.asks) else "completed"
+        if request.claim and request.claim.follows:
+            return "out_of_scope" if self.outcome(request.claim.follows) == "refunded" else "waiting"
         choices = self.choices.get(request, ())
         if "reject" in choices:
             return "rejected"
-        return "approved" if len(choices) >= request.quorum else "waiting"
+        if len(choices) < request.quorum:
+            return "waiting"
+        if not request.claim:
+            return "approved"
+        has_no_letter = (
+            request.account == WITHOUT_ADDRESS or f"{self.runs[request]}.letter.1" in self.given_up
+        )
+        return "undone" if has_no_letter else "refunded"
 
 
-def draw_requests(seed, count, has_agents=True):
+def draw_requests(seed, count, has_agents=True, has_disputes=True):
     """The tenants use the same keys and account numbers, so whatever confuses them collides."""
-    dice = random.Random(f"requests {seed}")
+    dice, disputes = random.Random(f"requests {seed}"), random.Random(f"disputes {seed}")
     requests = [_draw(dice, *divmod(number, len(TENANTS))) for number in range(count)]
     for at, request in enumerate(requests):
         number, side = divmod(at, len(TENANTS))
         if has_agents and number % _AGENT_EVERY == 1:
             requests[at] = _for_the_agent(dice, request, number, side)
+        elif has_disputes and number % _DISPUTE_EVERY == 3:
+            requests[at] = _dispute(disputes, request, requests[at - _DISPUTE_EVERY * len(TENANTS)], side)
     return requests
+
+
+def _dispute(dice, request, last, side):
+    if last.claim and last.claim.sends and dice.random() < 0.15:
+        return Request(*request[:4], quorum=1, claim=Claim(last.claim.dispute_id, follows=last))
+    ballots, is_probed = _people(dice, 1)
+    account = WITHOUT_ADDRESS if dice.random() < 0.25 else request.account
+    amount = dice.randrange(100, 10_000, 2) + side
+    lowered = dice.randrange(2, 100, 2) + side if dice.random() < 0.4 else None
+    sender = dice.choice([it for it in ("maker", "checker1", "checker2") if it not in dict(ballots)])
+    claim = Claim(f"D-{request.key}", sender, _sends(dice), lowered)
+    return Request(request.tenant, request.key, account, amount, 1, ballots, is_probed, claim=claim)
+
+
+def _sends(dice):
+    """A first document, and then perhaps the same again, or another. Now and then none comes."""
+    first = dice.choice(list(Moment)[:-1])
+    later = sorted(dice.choices([it for it in Moment if it >= first], k=dice.randint(0, 2)))
+    sends = [(first, 0), *((it, dice.choice((0, 0, 1))) for it in later)] if dice.random() < 0.95 else []
+    return tuple(Send(at, it, at >= Moment.BEFORE_THE_WAIT and dice.random() < 0.5) for at, it in sends)
 
 
 def _for_the_agent(dice, request, number, side):

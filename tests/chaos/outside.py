@@ -9,6 +9,7 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from urllib.parse import unquote
 
 from foureyes_local.ports import LOOPBACK
 from tests.chaos.agent_model import next_move, outcomes_in
@@ -124,10 +125,16 @@ def _answer(worker, account, amount, stamp, is_first):
     return says({"steps": [stamp], "risks": [], **change})
 
 
+def _ordered_by(head):
+    """The step whose order this call places or looks up, if it does."""
+    key = re.match(r"(?s)(?:GET \S+/orders/|POST .*Idempotency-Key: )(\S+)", head.decode())
+    return key and unquote(key[1])
+
+
 class BankFront(Listener):
     def __init__(self, traps, ledger, bank_port):
         self._traps, self._seen, self._bank_port = traps, ledger.seen, bank_port
-        self._written = set()
+        self._spoiled, self._written = ledger.spoiled, set()
 
     async def converse(self, reader, writer):
         bank_reader, bank_writer = await asyncio.open_connection(LOOPBACK, self._bank_port)
@@ -136,16 +143,18 @@ class BankFront(Listener):
             while True:
                 head, body = await _read(reader)
                 method, worker, path = re.match(r"(\w+) /([^/]+)(\S+)", head.decode()).groups()
-                point = BEFORE_COMMIT if method == "PUT" else BANK_READ
-                if (reply := await self._traps.pass_through(point, worker, path)) is not None:
+                point, step = BANK_READ if method == "GET" else BEFORE_COMMIT, _ordered_by(head)
+                subject = step or path
+                if (reply := await self._traps.pass_through(point, worker, subject)) is not None:
+                    self._spoiled[step] += 1
                     return await _spoil(reader, writer, reply)
                 bank_writer.write(head.replace(f"/{worker}".encode(), b"", 1) + body)
                 answer = b"".join(await _read(bank_reader))
                 is_accepted = answer.startswith(b"HTTP/1.1 200")
-                self._seen["lookups"] += is_accepted and "/changes/" in path
-                if method == "PUT" and is_accepted:
-                    self._seen["repeated writes"] += path in self._written
-                    self._written.add(path)
-                    if (reply := await self._traps.pass_through(AFTER_COMMIT, worker, path)) is not None:
+                self._seen["lookups"] += is_accepted and ("/changes/" in path or "/orders/" in path)
+                if method != "GET" and is_accepted:
+                    self._seen["repeated writes"] += subject in self._written
+                    self._written.add(subject)
+                    if (reply := await self._traps.pass_through(AFTER_COMMIT, worker, subject)) is not None:
                         return await _spoil(reader, writer, reply)
                 writer.write(answer)

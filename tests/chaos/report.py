@@ -16,12 +16,14 @@ _BITES = {
     "lookups": "lookups that found a change already made",
     "repeated writes": "repeated writes that the bank accepted",
     "step.redriven": "dead letters redriven",
+    "lowered twice": "lowerings sent again after a lost answer, and refused as conflicts",
     "calls repeated": "calls made again after the client ran out of patience",
 }
 
 
 def report(ledger, after, schedule, found):
-    seen, states = ledger.seen + after.seen, Counter(run.state for run in after.runs.values())
+    seen = ledger.seen + after.seen
+    states = Counter(after.runs[it].state for it in ledger.runs.values() if it in after.runs)
     endings = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
     yield f"\nRequests: {len(ledger.runs):,} acknowledged of {len(ledger.requests):,}; {endings}"
     yield f"Votes: {sum(map(len, ledger.votes.values())):,} acknowledged"
@@ -31,7 +33,22 @@ def report(ledger, after, schedule, found):
         f"Agents: {asks['approved']:,} actions approved and {asks['rejected']:,} rejected; "
         f"{seen['step.waiting']:,} waits, {answers:,} model calls on record"
     )
-    yield f"Bank: {len(after.books):,} changes in its books"
+    disputes = [it for it in ledger.runs if it.claim]
+    lowered = sum(bool(it.claim.lowered) for it in disputes if ledger.choices.get(it) == ["approve"])
+    yield f"Disputes: {len(disputes):,}; {lowered:,} lowered; {len(ledger.given_up):,} letters lost to faults"
+    yield (
+        f"Documents: {sum(map(len, ledger.documents.values())):,} acknowledged; "
+        f"{seen['documents before the wait']:,} before their wait, "
+        f"{seen['documents kept']:,} before their run, "
+        f"{seen['documents late']:,} late, {seen['documents sent again']:,} sent again"
+    )
+    yield (
+        f"Schedules: {sum(bool(it.instant) for it in after.histories.values()):,} runs; "
+        f"{len(ledger.due):,} times came, {sum(it in ledger.due for it, _ in after.skipped):,} were skipped; "
+        f"{len(ledger.backfilled):,} in backfills"
+    )
+    refunds = [it.is_reversed for it in after.orders if it.kind == "refunds"]
+    yield f"Bank: {len(after.books):,} changes; {len(refunds):,} refunds, {sum(refunds):,} of them reversed"
     yield f"Log: {seen['records']:,} records, {len(after.histories):,} runs replayed"
     yield f"Tenants: {seen['probes']:,} runs probed by the other"
 

@@ -38,16 +38,19 @@ def test_every_kind_of_fault_bites_and_breaks_no_guarantee(trial):
     status, report = trial(f"--seed 1 --requests 300 --rate 10 --faults {len(KINDS)}")
 
     assert (status, failed(report)) == (0, set())
-    assert "300 acknowledged of 300" in report and "300 runs replayed" in report
+    scheduled = int(re.search(r"Schedules: ([1-9]\d*) runs", report)[1])
+    assert "300 acknowledged of 300" in report and f"{300 + scheduled:,} runs replayed" in report
     assert [kind for kind in KINDS if count(report, f"{kind} ") != 1] == []
     for bite in ("steps retried after an error", "of those, finished", "reports refused", "lookups"):
         assert count(report, bite) > 0
     assert re.search("Agents: [1-9][0-9]* actions approved and [1-9]", report)
+    for case in ("lowered", "before their run", "sent again", "of them reversed", "in backfills"):
+        assert re.search(rf" [1-9]\d* {case}", report)
 
 
 def test_it_notices_a_host_that_hears_a_worker_whose_lease_has_passed_on(trial):
     status, report = trial(
-        "--requests 40 --rate 10 --faults 4 --only freeze-worker --no-agents "
+        "--requests 40 --rate 10 --faults 4 --only freeze-worker --no-agents --no-cases "
         "--entry tests.chaos.without_fencing"
     )
 
@@ -58,7 +61,8 @@ def test_it_notices_a_host_that_hears_a_worker_whose_lease_has_passed_on(trial):
 
 def test_it_notices_an_effect_whose_key_changes_and_a_model_call_that_is_made_again(trial):
     status, report = trial(
-        "--requests 40 --faults 8 --only bank-500-after-commit --entry tests.chaos.without_idempotency"
+        "--requests 40 --faults 8 --only bank-500-after-commit --no-cases "
+        "--entry tests.chaos.without_idempotency"
     )
 
     assert status == 1
@@ -70,7 +74,7 @@ def test_it_notices_an_effect_whose_key_changes_and_a_model_call_that_is_made_ag
 
 def test_it_notices_a_worker_that_reads_a_plan_as_other_than_it_was_approved(trial):
     status, report = trial(
-        "--requests 99 --rate 9 --faults 1 --only redeploy-changed-type --no-agents "
+        "--requests 99 --rate 9 --faults 1 --only redeploy-changed-type --no-agents --no-cases "
         "--entry tests.chaos.without_plan_check"
     )
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import uvloop
 
+from foureyes_local.identities import TENANTS
 from tests.chaos.aftermath import Aftermath
 from tests.chaos.checks import violations
 from tests.chaos.cluster import Cluster
@@ -13,6 +14,7 @@ from tests.chaos.ledger import Ledger, draw_requests
 from tests.chaos.load import Load
 from tests.chaos.report import report
 from tests.chaos.schedule import Schedule, draw_faults
+from tests.chaos.timetable import Timetable
 
 _QUIET_SECONDS = 90
 """With no request getting anywhere for this long, the rest are taken to be stuck."""
@@ -23,7 +25,7 @@ _EVIDENCE_SECONDS = 600
 class Trial:
     def __init__(self, options, folder):
         self._options, self._folder = options, folder
-        requests = draw_requests(options.seed, options.requests, not options.no_agents)
+        requests = draw_requests(options.seed, options.requests, not options.no_agents, not options.no_cases)
         self._ledger, self._after = Ledger(requests), Aftermath()
         self._began = time.monotonic()
 
@@ -44,10 +46,13 @@ class Trial:
         options, ledger = self._options, self._ledger
         faults = draw_faults(options.seed, options.faults, options.requests, options.only)
         async with Cluster(self._folder, ledger, options.entry) as cluster, Load(cluster, ledger) as load:
+            timetable = Timetable(load, ledger, () if options.no_cases else TENANTS)
+            await timetable.set_up()
             self._say("the system is up")
             schedule = Schedule(faults, cluster, load, self._say)
             async with asyncio.TaskGroup() as tasks:
                 striking = tasks.create_task(schedule.run())
+                backfilling = tasks.create_task(timetable.backfill())
                 working = tasks.create_task(load.run(lambda: schedule.slowdown / options.rate))
                 if reason := await self._watch(load, working):
                     ledger.surprises.append(f"the load was given up, as {reason}")
@@ -55,6 +60,8 @@ class Trial:
                 # A fault that still waits for a call to catch will get none.
                 await asyncio.wait([striking], timeout=_MENDING_SECONDS)
                 striking.cancel()
+                backfilling.cancel()
+            await timetable.wind_up()
             self._say("the load and the faults are over; exporting")
             with suppress(TimeoutError):  # the checks then miss the export
                 async with asyncio.timeout(_EVIDENCE_SECONDS):
