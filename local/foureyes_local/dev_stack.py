@@ -31,7 +31,11 @@ from foureyes_local.supervisor import Service, Supervisor
 SAMPLES = "foureyes_examples.samples"
 LIMIT_CHANGE = "foureyes_examples.limit_change"
 
-_NEED_THE_BANK = (SAMPLES, LIMIT_CHANGE, "foureyes_examples.reconcile", "foureyes_examples.assistant")
+_NEED_THE_BANK = (
+    SAMPLES,
+    LIMIT_CHANGE,
+    *(f"foureyes_examples.{it}" for it in ("reconcile", "assistant", "dispute")),
+)
 _USUAL_CONSOLE_PORT, _USUAL_BANK_PORT = 8080, 8081
 _DRAIN_SECONDS = 5
 

@@ -1,5 +1,6 @@
 """Skills from which a test builds its own workflow, and the people around its runs in local mode."""
 
+import asyncio
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -98,6 +99,8 @@ class Skills:
             return result
 
         async def effect(ctx: StepContext, claim: Claim) -> str:
+            if self.faults.get(name) is TimeoutError:
+                await asyncio.Event().wait()
             return do(ctx, name, claim)
 
         async def undo(ctx: StepContext, claim: Claim, result: str) -> str:

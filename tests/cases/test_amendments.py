@@ -24,6 +24,10 @@ async def test_lowering_voids_earlier_votes_counts_as_an_approval_and_leaves_the
     first = await office.gate()
     await office.vote("checker1")
     await office.vote("checker2", amend={"amount": {"amount": "5000"}})
+    again = {"digest": first.digest, "reason": "In order.", "amend": {"amount": usd(5_000)}}
+    assert (await office.client("checker2").vote(first.gate_id, "approve", **again)).unchanged
+    with pytest.raises(Conflict, match="not of the plan at this gate"):
+        await office.client("checker3").vote(first.gate_id, "approve", **again)
     gate = await office.gate()
     assert (gate.may_lower, gate.approvers, gate.quorum) == (("amount",), ("acme/checker2",), 2)
     assert (gate.amended_by, gate.original, gate.subject["amount"]["amount"]) == (

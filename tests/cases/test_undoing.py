@@ -202,3 +202,19 @@ async def warnings(office, count):
     """Workers are on the roster only a moment after they connect."""
     found = [it.partition(",")[0] for it in (await office.gate()).warnings]
     return len(found) == count and found
+
+
+@pytest.mark.slow
+async def test_an_effect_that_may_still_be_running_is_looked_up_a_minute_later_by_any_host(office, skills):
+    flow, skills.faults["write"] = workflow(), TimeoutError
+    flow.gate("check", subject=flow.request, group="risk", undo_on_failure=True)
+    flow.step(skills.pay)
+    flow.step(skills.write, same_approval=True, timeout="4s", retry=Retry(attempts=1))
+    await office.start(flow)
+    await office.vote()
+    await until(lambda: office.records("step.dead"))
+    await office.local.advance(seconds=30)
+    assert skills.done == APPLIED[:1]
+    office.local._core.cache.drop([office.run_id])
+    await office.local.advance(seconds=31)
+    assert ((await office.rest()).stop_reason, skills.done) == ("undone", [APPLIED[0], UNDONE[1]])

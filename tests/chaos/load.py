@@ -4,7 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack, contextmanager, suppress
 
 from foureyes import Client, usd
-from foureyes.errors import Conflict, FoureyesError, NotFound, Unavailable
+from foureyes.errors import FoureyesError, NotFound, Unavailable
 from foureyes_local.identities import TENANTS
 from tests.chaos.acting import AGENT
 from tests.chaos.agent_model import text_of
@@ -115,29 +115,12 @@ class Load:
             await self._probe(request, gate)
         for name, choice in request.ballots:
             vote = self.client(request.tenant, name).vote
-            if choice == "approve" and request.claim and request.claim.lowered:
-                await self._lower(vote, gate, usd(request.claim.lowered))
-            else:
-                await self.insist(vote, gate.gate_id, choice, digest=gate.digest, reason="As drawn.")
+            lowered = choice == "approve" and request.claim and request.claim.lowered
+            amend = {"amount": usd(lowered)} if lowered else None
+            await self.insist(vote, gate.gate_id, choice, digest=gate.digest, reason="As drawn.", amend=amend)
             choices.append(choice)
             cast = Vote(f"{request.tenant}/{name}", choice, gate.digest)
             self._ledger.votes.setdefault(gate.run_id, []).append(cast)
-
-    async def _lower(self, vote, gate, amount):
-        """If its answer was lost, it may find its own plan in the way. The checks see whether it counted."""
-        tries = 0
-
-        async def lower():
-            nonlocal tries
-            tries += 1
-            await vote(gate.gate_id, "approve", digest=gate.digest, reason="Less.", amend={"amount": amount})
-
-        try:
-            await self.insist(lower)
-        except Conflict:
-            if tries == 1:
-                raise
-            self._ledger.seen["lowered twice"] += 1
 
     async def _probe(self, request, gate):
         [other] = set(TENANTS) - {request.tenant}

@@ -16,7 +16,6 @@ _BITES = {
     "lookups": "lookups that found a change already made",
     "repeated writes": "repeated writes that the bank accepted",
     "step.redriven": "dead letters redriven",
-    "lowered twice": "lowerings sent again after a lost answer, and refused as conflicts",
     "calls repeated": "calls made again after the client ran out of patience",
 }
 

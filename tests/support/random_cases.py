@@ -138,7 +138,9 @@ def _at_an_effect(random, engine, step, is_lucky):
     if step.state == "dead":
         settled = events.Settled(by, step.round, None, 0, ["dee"], "change")
         return random.choice([events.Redriven(step.name, "operator"), settled])
-    if random.random() < (0.15 if is_lucky else 0.35) or (step.is_in_doubt and random.random() < 0.7):
+    if random.random() < (0.15 if is_lucky else 0.35) or (
+        step.key in engine.run.progress.in_doubt and random.random() < 0.7
+    ):
         died = events.Died(by, random.choice(["error", "error", "unknown_outcome"]), error)
         return random.choice([died, events.WentStale(by, error)])
     return events.Completed(by, random_output(random, engine)) if step.started else events.EffectStarted(by)

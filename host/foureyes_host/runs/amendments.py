@@ -20,13 +20,25 @@ async def amended_plan(batch: Batch, run: LiveRun, step: StepState, fields: byte
         raise Refused("This proposal cannot be changed by its approver. Reject it, and have another made.")
     if step.gate is None or step.gate.outcome:
         return None
-    await batch.runs.load(run, Missing(values=[step.gate.digest]))
-    old, node = run.values[step.gate.digest], run.graph.gate_of(step.name)
-    body = payloads.dump(_merged(old, payloads.parse(fields, "amendment"), ""), "changed plan")
-    if body == exact_json.dumps(old):
+    if (body := await _changed(batch, run, step.gate.digest, fields)) is None:
         return None
+    node = run.graph.gate_of(step.name)
     schema = run.graph.schemas[node.name if step.caller else node.subject]
     return await inputs.offer(batch, run, schema, body, payloads.parse(body, "changed plan"), "changed plan")
+
+
+async def is_made_already(batch: Batch, run: LiveRun, step: StepState, who: str, fields: bytes) -> bool:
+    """Whether the plan at this gate is what this person's last amendment made it, and has these fields."""
+    if step.gate is None or who not in (step.amended or run.state.progress.amendment(step.gate.digest))[1:]:
+        return False
+    return await _changed(batch, run, step.gate.digest, fields) is None
+
+
+async def _changed(batch: Batch, run: LiveRun, digest: str, fields: bytes) -> bytes | None:
+    await batch.runs.load(run, Missing(values=[digest]))
+    old = run.values[digest]
+    body = payloads.dump(_merged(old, payloads.parse(fields, "amendment"), ""), "changed plan")
+    return None if body == exact_json.dumps(old) else body
 
 
 def _merged(old: Any, new: Any, path: str) -> Any:

@@ -12,7 +12,7 @@ from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants
 from foureyes_host.runs import inputs
 from foureyes_host.runs.advance import advance
-from foureyes_host.runs.amendments import amended_plan
+from foureyes_host.runs.amendments import amended_plan, is_made_already
 from foureyes_host.runs.interventions import reason_of
 from foureyes_host.store import tags
 from foureyes_host.store.live_run import LiveRun
@@ -55,6 +55,12 @@ class Vote(Command[tuple[LiveRun, bool]]):
         voter = voter_at(self.caller, batch.tenants[self.tenant], run.graph.name, request)
         step = run.steps[f"{self.gate.name}.{self.gate.round}"]
         is_current = self.amend and step.gate and step.gate.digest == self.digest
+        if (
+            self.amend
+            and not is_current
+            and await is_made_already(batch, run, step, voter.principal, self.amend)
+        ):
+            return run, True
         plan = await amended_plan(batch, run, step, self.amend) if is_current else None
         run.values[reason.digest] = {"reason": self.reason}
         event = Voted(

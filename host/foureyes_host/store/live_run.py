@@ -52,8 +52,7 @@ class LiveRun:
 
     def is_looked_up(self, step_id: str) -> bool:
         """Whether it is an effect that may only have its lookup asked."""
-        step = self.steps.get(step_id.partition(".")[2])
-        return self.is_unsettled(step_id) or bool(step and step.is_in_doubt)
+        return self.is_unsettled(step_id) or step_id.partition(".")[2] in self.state.progress.in_doubt
 
     def is_unsettled(self, step_id: str) -> bool:
         """Whether it is an effect that was withdrawn after it had started, with its outcome unknown."""

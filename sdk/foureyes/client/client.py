@@ -267,6 +267,4 @@ class Client(Search, Operations, Administration, Schedules, Waits):
             runs_pb2.VoteRequest, gate_id=gate_id, choice=choice, digest=digest, reason=reason
         )
         request.amend = b"" if amend is None else payloads.dump(amend, "amendment")
-        return decode.run(
-            await self._connection.call(self._connection.gates.Vote, request, idempotent=amend is None)
-        )
+        return decode.run(await self._connection.call(self._connection.gates.Vote, request))

@@ -62,14 +62,19 @@ def die(walk: Walk, event: events.Died) -> None:
     step = budget.lapse(walk, walk.work_in(attempt.name, "queued"))
     step = walk.put(step.changed(state="dead", attempts=attempt.number, cause=cause, error=error))
     facts: dict[str, Any] = {"cause": cause, "exhausted": event.exhausted}
-    if _needs_lookup(step) and undoing.is_due(walk, step):
+    # Only its lookup can tell that an effect which has started was not applied.
+    is_unknown = undoing.end_doubt(walk, step) or cause == "unknown_outcome"
+    may_undo = not is_unknown and undoing.is_due(walk, step)
+    if may_undo and step.started:
         facts["in_doubt"] = True
     walk.record(step, attempt, EventType.STEP_DEAD, facts, error)
     node = walk.graph.static.get(step.name)
     if walk.is_over_for(step):
         walk.withdraw(step)
-    elif undoing.is_due(walk, step):
-        _fail_under_undo(walk, step)
+    elif may_undo and step.started:
+        walk.progress.in_doubt = [*walk.progress.in_doubt, walk.put(step.changed(state="queued")).key]
+    elif may_undo:
+        undoing.begin(walk, step, error)
     elif growth.goes_on_without(walk, step):
         growth.abandon(walk, step)
     elif node and (node.on_failure == "stop" or node.role in HOST_ROLES):
@@ -78,20 +83,6 @@ def die(walk: Walk, event: events.Died) -> None:
         if event.exhausted:
             raise Ending("max_attempts", f"'{step.name}' failed in its last attempt", error)
         raise Ending("failed", f"'{step.name}' failed", error)
-
-
-def _needs_lookup(step: StepState) -> bool:
-    return step.started and not step.is_in_doubt and step.cause != "unknown_outcome"
-
-
-def _fail_under_undo(walk: Walk, step: StepState) -> None:
-    """Only its lookup can tell that an effect which has started was not applied. Otherwise it stays dead."""
-    if _needs_lookup(step):
-        walk.put(step.changed(state="queued", is_in_doubt=True))
-    elif step.is_in_doubt or step.cause == "unknown_outcome":
-        walk.put(step.changed(is_in_doubt=False))
-    else:
-        undoing.begin(walk, step, step.error)
 
 
 def take_back(walk: Walk, event: events.TakenBack) -> None:

@@ -142,8 +142,6 @@ class StepState(NamedTuple):
 
     undoes: str | None = None
     """The key of the effect that it takes back."""
-    is_in_doubt: bool = False
-    """Whether it has failed for good after it had started, and its lookup is being asked."""
 
     @property
     def key(self) -> str:
@@ -221,6 +219,8 @@ class Progress:
     """For each output that approvers have changed, the digest of what it is now, and who last changed it."""
     undoing: Sequence[str] = ()
     """The keys of the effects that a stopping run has yet to undo, in that order."""
+    in_doubt: Sequence[str] = ()
+    """The keys of effects that failed for good after they had started, and whose lookups are being asked."""
     kept: Sequence[Sequence[Any]] = ()
     """The name, digest, size and sender of each event that no wait has taken yet."""
     listening: Sequence[Sequence[str]] = ()

@@ -28,8 +28,15 @@ def _earlier(walk: Walk, failed: StepState) -> list[str]:
     return [walk.key_of(it) for it in reversed(gate.used) if it != failed.name]
 
 
+def end_doubt(walk: Walk, step: StepState) -> bool:
+    """Its attempt has ended. Gives whether that only asked its lookup."""
+    was, now = walk.progress.in_doubt, [it for it in walk.progress.in_doubt if it != step.key]
+    walk.progress.in_doubt = now
+    return len(now) < len(was)
+
+
 def begin(walk: Walk, failed: StepState, error: str | None) -> None:
-    walk.put(failed.changed(started=False, is_in_doubt=False))
+    walk.put(failed.changed(started=False))
     walk.progress.undoing = _earlier(walk, failed)
     why = walk.ending(UNDONE, f"'{failed.name}' failed for good, so the effects before it were undone")
     why.output = error or why.output

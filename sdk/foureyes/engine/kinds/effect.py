@@ -38,6 +38,7 @@ class EffectKind(WorkKind[EffectNode]):
         """Applying a plan makes nobody its author."""
 
     def follow(self, walk: Walk, node: EffectNode, step: StepState, how: str) -> None:
+        undoing.end_doubt(walk, step)
         if step.caller:
             action.applied(walk, step)
         elif step.undoes:
@@ -62,7 +63,7 @@ def start(walk: Walk, event: events.EffectStarted) -> None:
     attempt = event.attempt
     step = walk.acting(attempt.name)
     node = walk.graph.node_of(step.name)
-    if not isinstance(node, Applier) or walk.progress.is_paused or step.is_in_doubt:
+    if not isinstance(node, Applier) or walk.progress.is_paused or step.key in walk.progress.in_doubt:
         raise Conflict(f"'{step.name}' is not an effect that may start now.")
     walk.check_duties(attempt.principal, "apply")
     gate = walk.step(step.approval).gate if step.approval else None
@@ -110,12 +111,13 @@ def go_stale(walk: Walk, event: events.WentStale) -> None:
     step = budget.lapse(walk, walk.work_in(event.attempt.name, "queued"))
     if step.undoes:
         raise Conflict("An undo that cannot be applied is a dead letter.")
-    facts = {"looked_up": True} if step.is_in_doubt else {}
+    is_looked_up = undoing.end_doubt(walk, step)
+    facts = {"looked_up": True} if is_looked_up else {}
     walk.record(step, event.attempt, EventType.STEP_STALE, facts, event.error)
-    step = step.changed(state="failed", started=False) if step.is_in_doubt else step.changed(state="stale")
+    step = step.changed(state="failed", started=False) if is_looked_up else step.changed(state="stale")
     step = walk.put(step.changed(attempts=event.attempt.number))
     if undoing.is_due(walk, step):
-        undoing.begin(walk, step, step.error if step.is_in_doubt else event.error)
+        undoing.begin(walk, step, step.error if is_looked_up else event.error)
         return
     why = Ending("stale", f"'{step.name}' found that the outside state had moved", event.error)
     action.refuse(walk, step, why)
