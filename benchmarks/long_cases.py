@@ -37,12 +37,15 @@ async def _start(maker: Client, workflow: str, numbers: range, due_at: datetime)
 
 
 async def _idle(stack: DevStack) -> dict[str, float]:
-    groups = {"host": [stack.pids["host"]], "postgres": await postgres_pids(stack)}
-    before = {name: cpu_seconds(pids) for name, pids in groups.items()}
+    async def used() -> dict[str, float]:
+        return {
+            "host": cpu_seconds([stack.pids["host"]]),
+            "postgres": cpu_seconds(await postgres_pids(stack)),
+        }
+
+    before = await used()
     await asyncio.sleep(_IDLE_SECONDS)
-    return {
-        name: round((cpu_seconds(pids) - before[name]) / _IDLE_SECONDS, 4) for name, pids in groups.items()
-    }
+    return {name: round((it - before[name]) / _IDLE_SECONDS, 4) for name, it in (await used()).items()}
 
 
 async def _fire(stack: DevStack, due_at: datetime, count: int) -> dict[str, float]:
