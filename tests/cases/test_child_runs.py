@@ -1,11 +1,25 @@
 """A run starts another at a pinned version, and what is done to it is done to its children."""
 
+from contextlib import suppress
+
 import pytest
 
-from foureyes import App, Bounds, ChildRun, Conflict, InvalidInput, Refused, StepContext, StepFailed
+from foureyes import (
+    App,
+    Bounds,
+    ChildRun,
+    Conflict,
+    InvalidInput,
+    Refused,
+    StepContext,
+    StepFailed,
+    Tiers,
+    WaitFailed,
+    usd,
+)
 from foureyes_local import Local
-from tests.cases.office import DETAILS, Paper, workflow
-from tests.evidence.test_controls import edit
+from tests.cases.office import DETAILS, TIERS, Claim, Paper, workflow
+from tests.evidence.test_controls import drop, edit
 
 
 def inner(skills, quorum=1, **options):
@@ -205,3 +219,29 @@ async def test_a_parent_warns_of_a_child_that_is_blocked(office, skills):
     await office.vote(run_id=(child_id := await family(office)))
     await office.rest(child_id)
     assert f"Its child run {child_id} is blocked by a dead letter." in (await office.rest()).warnings
+
+
+async def test_a_child_that_people_have_refused_cannot_be_got_round_by_a_smaller_one(office, skills):
+    child, flow = workflow("inner"), workflow()
+    child.gate("check", subject=child.request, group="risk", tiers=Tiers("request.amount", TIERS))
+    child.step(skills.book)
+    flow.step(skills.foreman)
+    await office.publish(child)
+
+    async def code(ctx):
+        with suppress(WaitFailed):
+            await ctx.wait(skills.inner, Claim(amount=usd(500)))
+        return (await ctx.wait(skills.inner, Claim(amount=usd(50)))).output
+
+    skills.code = code
+    await office.vote(choice="reject", run_id=(await office.start(flow)).waits[0].child_run_id)
+    [second] = (await office.rest()).waits
+    assert ((await office.gate(second.child_run_id)).quorum, skills.done) == (1, [])
+    await office.vote(run_id=second.child_run_id)
+    assert await office.ending() == ("completed", "book ann 50")
+    office.check_forgeries(
+        {
+            "nobody approved": (drop("vote.cast"), "four_eyes"),
+            "the child was not told": (edit("run.submitted", data={"needs_person": False}), "four_eyes"),
+        }
+    )

@@ -7,7 +7,7 @@ from foureyes import limits
 from foureyes.codec import exact_json, payloads
 from foureyes.engine.budget import BILLION
 from foureyes.engine.events import Cancelled, ChildEnded, ChildStarted, Input, Paused, Spent
-from foureyes.engine.state import Missing, StepState
+from foureyes.engine.state import Missing, Progress, StepState
 from foureyes.errors import FoureyesError, InvalidInput
 from foureyes.files import referred_to
 from foureyes.records import HOST, Entry, EventType
@@ -120,7 +120,9 @@ async def _end(
     run.values[result.digest] = value
     if referred := referred_to(result.body, value):
         await files.use(batch.db, run.tenant, run.state.id, referred)
-    authors = child.state.progress.authors if child else ()
-    event = ChildEnded(name, Input(result.digest, len(result.body), authors), stop_reason)
+    its = child.state.progress if child else Progress()
+    event = ChildEnded(
+        name, Input(result.digest, len(result.body), its.authors), stop_reason, its.needs_person
+    )
     await advance(batch, run, event, result)
     refer(batch, run, tags.references_in(run.graph, name.partition("-")[0], value))

@@ -132,7 +132,10 @@ class Submit(Command[LiveRun]):
             await files.use(batch.db, self.tenant, run_id, self.files)
         event = Submitted(parent, [*authors, *filter(None, [self.sponsor])])
         if above:
-            event = event._replace(within=above.workflows, is_metered=above.is_metered)
+            needs_person = above.state.progress.needs_person
+            event = event._replace(
+                within=above.workflows, is_metered=above.is_metered, needs_person=needs_person
+            )
         await advance(batch, run, event, request)
         return run
 

@@ -20,6 +20,8 @@ class Submitted(NamedTuple):
     """For a child run, the workflows of its ancestors."""
     is_metered: bool = False
     """Whether one of those has a budget."""
+    needs_person: bool = False
+    """Whether no gate of its parent may pass by itself, and so none of its own."""
 
 
 class Upgraded(NamedTuple):
@@ -201,6 +203,8 @@ class ChildEnded(NamedTuple):
     name: str
     result: Input
     stop_reason: str
+    needs_person: bool = False
+    """Whether people have refused or changed something in it."""
 
 
 class Reserve(NamedTuple):

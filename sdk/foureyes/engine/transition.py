@@ -54,6 +54,7 @@ def _submit(walk: Walk, event: events.Submitted) -> None:
     if event.within:
         data["within"] = walk.progress.within = list(event.within)
         data["is_metered"] = walk.progress.is_metered = event.is_metered
+        data["needs_person"] = walk.progress.needs_person = event.needs_person
         walk.progress.parent = event.parent
     if event.authors:
         data["authors"] = walk.progress.authors = list(event.authors)

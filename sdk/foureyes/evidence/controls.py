@@ -82,7 +82,7 @@ class RunCheck:
         """The digest and the body of what gates decide on. A body that is hidden is empty."""
         self._reviews: dict[str, Fields] = {}
         self._gates: dict[str, _Gate] = {}
-        self._changed_by: str | None = None
+        self._changed_by = "its parent had needed a person" if data.get("needs_person") else None
         self._started: dict[str, set[int]] = {}
         """For each effect, the attempts that were let start it and did not give that back."""
         self._stopped: str | None = None
@@ -153,8 +153,10 @@ class RunCheck:
             case EventType.RUN_FINISHED:
                 self.row.finished_at, self.row.stop_reason = record["ts"], data["stop_reason"]
             case kind if kind.startswith(("wait.", "event.")):
-                for author in self._waits.add(record, self._authors):
+                for author in self._waits.add(record, self._authors, bool(self._changed_by)):
                     self._authors.setdefault(author, record["seq"])
+                if data.get("needs_person") or data.get("stop_reason") in ("rejected", "expired"):
+                    self._changed_by = "people had refused or changed something in a child run"
                 if kind == EventType.WAIT_CLOSED:
                     self._keep(node_name(data["step"]), record, body)
 
@@ -253,11 +255,10 @@ class RunCheck:
         is_fresh = not node["expires"] or at < _time(gate.closed) + duration(node["expires"])
         require(is_fresh or is_undo, "expired", "the approval had lapsed")
         self._check_start(effect, record)
+        reviewed_as = self._amendments.reviewed_as(digest)
         for name in self._demands.reviews_before(effect, node.get("subject", "")):
             review = self._reviews.get(name, {})
-            is_reviewed = review.get("choice") == "approve" and review[
-                "digest"
-            ] in self._amendments.reviewed_as(digest)
+            is_reviewed = review.get("choice") == "approve" and review["digest"] in reviewed_as
             require(is_reviewed, "no_review", f"'{name}' had not approved that plan")
         self._check_votes(node, gate, digest, body)
 

@@ -151,7 +151,7 @@ class Narrator:
         undos = {f"{it['name']}_undo": {**it, "skill": it["skill"] + UNDO} for it in effects}
         self._nodes = undos | self._nodes
         self._is_erased = any(it.event_type == EventType.PAYLOADS_ERASED for it in records)
-        self._was_refused_or_edited = False
+        self._was_refused_or_edited = self._is_for_kin = False
         self._scheduled: set[str] = set()
         self._prompted: set[str] = set()
 
@@ -159,6 +159,8 @@ class Narrator:
         data, who, responsible = record.data, record.principal, record.fields["responsible"]
         step = data.get("step") or data.get("gate") or ""
         name = _name(step) if step else "a step"
+        if record.event_type in (EventType.RUN_SUBMITTED, EventType.WAIT_CLOSED) and data.get("needs_person"):
+            self._is_for_kin = True
         match kind := record.event_type:
             case EventType.RUN_SUBMITTED:
                 yield f"{who} asked for '{data['workflow']}': {self._payload(record)}"
@@ -285,6 +287,8 @@ class Narrator:
             return "it repeats an effect"
         has_actions = any(it.get("kind") == "action" for it in self._nodes.values())
         refused = ", or an action had been refused or had expired" * has_actions
+        if self._is_for_kin:
+            return "people had refused or changed something in its parent or a child run"
         if self._was_refused_or_edited:
             return "an earlier plan had been edited or rejected, or had expired"
         return f"a person had asked for changes or overridden a step{refused}"

@@ -207,6 +207,7 @@ class _Replayer:
                     _edition(data),
                     data.get("within", ()),
                     data.get("is_metered", False),
+                    data.get("needs_person", False),
                 )
             case EventType.RUN_UPGRADED:
                 yield events.Upgraded(_edition(data), data["needs_person"])
@@ -253,7 +254,7 @@ class _Replayer:
             case EventType.WAIT_CLOSED if "groups" in data:
                 yield events.Filled(name, int(round), _input(record), data["groups"])
             case EventType.WAIT_CLOSED if "stop_reason" in data:
-                yield events.ChildEnded(name, _input(record), data["stop_reason"])
+                yield events.ChildEnded(name, _input(record), data["stop_reason"], data["needs_person"])
             case (
                 EventType.GATE_CLOSED
                 | EventType.GATE_ESCALATED

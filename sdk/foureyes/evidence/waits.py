@@ -17,17 +17,17 @@ class Waits:
 
     def __init__(self, demands: Demands, authority: Authority, first: Fields) -> None:
         self._demands, self._authority, self._first = demands, authority, first
-        self._open: dict[str, tuple[Fields, set[str]]] = {}
-        """The record of each, and who were the run's authors then."""
+        self._open: dict[str, tuple[Fields, set[str], bool]] = {}
+        """The record of each, who were the run's authors then, and whether its gates needed a person."""
         self._unused: set[tuple[str, str]] = set()
         """The name and the digest of each event."""
 
-    def add(self, record: Fields, authors: Collection[str]) -> list[str]:
+    def add(self, record: Fields, authors: Collection[str], needs_person: bool) -> list[str]:
         """Gives those whom this record makes authors."""
         data, who = record["data"], record["principal"]
         match record["event_type"]:
             case EventType.WAIT_OPENED:
-                self._open[data["step"]] = record, set(authors)
+                self._open[data["step"]] = record, set(authors), needs_person
             case EventType.EVENT_RECEIVED:
                 self._unused.add((data["event"], record["payload_digest"]))
                 return [who, *data["authors"]]
@@ -35,7 +35,7 @@ class Waits:
                 return [who]
             case EventType.WAIT_CLOSED:
                 require(data["step"] in self._open, "wait", "a wait was closed that was not open")
-                opened, _ = self._open.pop(data["step"])
+                opened, *_ = self._open.pop(data["step"])
                 if data["outcome"] != "withdrawn":
                     return self._check_ending(opened, record)
         return []
@@ -67,7 +67,7 @@ class Waits:
     def check_child(self, first: Fields) -> None:
         """`first` is the first record of a run that names a step of this one as its parent."""
         data, own = first["data"], self._first["data"]
-        opened, authors = self._open.get(data["parent"], (None, set()))
+        opened, authors, needs_person = self._open.get(data["parent"], (None, set(), False))
         if opened is None or (node := self._demands.node_of(data["parent"]))["kind"] != "run":
             return
         is_pinned = data["version"] == (node["version"] or own["version"])
@@ -77,5 +77,10 @@ class Waits:
             *data.get("authors", ()),
         }
         require(is_heir, "self_approval", "a child run has not its parent's requester and authors")
+        require(
+            data.get("needs_person") or not needs_person,
+            "four_eyes",
+            "a child run needs nobody, and its parent did",
+        )
         is_within = data.get("within") == [own["workflow"], *own.get("within", ())]
         require(is_within, "halted", "a child run does not name the workflows whose halts stop it")

@@ -29,6 +29,9 @@ def ended(walk: Walk, event: ChildEnded) -> None:
         walk.withdraw(step)
         return
     has_failed = stop_reason in FAILURES
-    step = close(walk, step, "failed" if has_failed else "done", event.result, stop_reason=stop_reason)
+    needs_person = event.needs_person or stop_reason in ("rejected", "expired")
+    walk.progress.needs_person |= needs_person
+    outcome = "failed" if has_failed else "done"
+    step = close(walk, step, outcome, event.result, stop_reason=stop_reason, needs_person=needs_person)
     how = f"ended as {stop_reason}" if step.child else "could not be started"
     go_on(walk, step, Ending("failed", f"'{step.name}' {how}", step.output) if has_failed else how)
