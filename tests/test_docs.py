@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from foureyes_api.settings import ApiSettings
 from foureyes_cli.inputs import variables
 from foureyes_console.settings import ConsoleSettings
 from foureyes_host.settings import HostSettings
@@ -127,7 +128,7 @@ def test_the_table_of_settings_has_exactly_the_variables_that_are_read():
     assert set(documented_defaults()) == variables._KNOWN
 
 
-@pytest.mark.parametrize("settings", [HostSettings, ConsoleSettings])
+@pytest.mark.parametrize("settings", [HostSettings, ConsoleSettings, ApiSettings])
 def test_the_table_of_settings_has_the_defaults_of_the_code(settings):
     documented = documented_defaults()
     for name, field in settings.model_fields.items():

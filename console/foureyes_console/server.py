@@ -1,6 +1,5 @@
 """The web application, and its server."""
 
-import socket
 from pathlib import Path
 
 import uvicorn
@@ -12,7 +11,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from foureyes.errors import FoureyesError, NotFound, Unavailable
+from foureyes.errors import FoureyesError, NotFound
+from foureyes.net import web
 from foureyes.telemetry import logs
 from foureyes_console.guard import HEALTH, Guard
 from foureyes_console.pages import (
@@ -75,32 +75,11 @@ def application(settings: ConsoleSettings) -> ASGIApp:
 
 
 def server(settings: ConsoleSettings) -> uvicorn.Server:
-    config = uvicorn.Config(
-        application(settings),
-        ssl_certfile=settings.tls_cert,
-        ssl_keyfile=settings.tls_key,
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        log_level="critical",  # its lines would hold searches, and errors' messages
-        server_header=False,
-        timeout_graceful_shutdown=2,
-        h11_max_incomplete_event_size=128 * 1024,
-    )
-    return uvicorn.Server(config)
+    return web.server(application(settings), settings.tls_cert, settings.tls_key)
 
 
 async def serve(settings: ConsoleSettings) -> None:
     """Until SIGTERM."""
-    web, host = server(settings), settings.host.strip("[]")
-    port, family = (
-        int(settings.console_listen.rpartition(":")[2]),
-        socket.AF_INET6 if ":" in host else socket.AF_INET,
-    )
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except (OSError, OverflowError) as error:
-        raise Unavailable(f"The console cannot listen on {settings.console_listen}: {error}.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    running, listener = server(settings), web.listener("The console", settings.console_listen)
     logs.get_logger().info("console.ready", url=settings.origin)
-    await web.serve([listener])
+    await running.serve([listener])

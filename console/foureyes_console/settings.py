@@ -63,13 +63,7 @@ class ConsoleSettings(Settings):
 
     @model_validator(mode="after")
     def _is_safe(self) -> Self:
-        if self.tls_cert or self.tls_key:
-            transport.read_identity(self.tls_cert, self.tls_key, "FOUREYES_TLS")
-        elif not transport.may_be_plain(self.host):
-            raise InvalidInput(
-                f"The console will not listen on {self.console_listen} without TLS. Set FOUREYES_TLS_CERT "
-                "and FOUREYES_TLS_KEY, or FOUREYES_PLAINTEXT=true behind a proxy that has it."
-            )
+        transport.check_web_listener("The console", self.console_listen, self.tls_cert, self.tls_key)
         checked_url(self.origin, "FOUREYES_CONSOLE_URL, the address that browsers use,")
         names = self.host, urlsplit(self.origin).hostname or ""
         if self.console_samples_file and not all(map(transport.is_loopback, names)):

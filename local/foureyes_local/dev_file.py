@@ -21,6 +21,8 @@ class DevFile:
     witness_key: str
     tokens: dict[str, str]
     pids: dict[str, int]
+    api_url: str | None = None
+    """A stack of an earlier release has none."""
 
     def write(self, folder: Path) -> None:
         with replacing(folder / NAME) as file:
@@ -31,7 +33,7 @@ class DevFile:
     def read(cls, folder: Path) -> Self:
         try:
             content = json.loads((folder / NAME).read_bytes())
-            return cls(**{field.name: content[field.name] for field in fields(cls)})
+            return cls(**{it.name: content[it.name] for it in fields(cls) if it.name in content})
         except (FileNotFoundError, NotADirectoryError):
             raise NotFound(
                 f"No dev stack is running in {folder}: it has no {NAME}. "

@@ -36,7 +36,7 @@ _NEED_THE_BANK = (
     LIMIT_CHANGE,
     *(f"foureyes_examples.{it}" for it in ("reconcile", "assistant", "dispute")),
 )
-_USUAL_CONSOLE_PORT, _USUAL_BANK_PORT = 8080, 8081
+_USUAL_CONSOLE_PORT, _USUAL_BANK_PORT, _USUAL_API_PORT = 8080, 8081, 8082
 _DRAIN_SECONDS = 5
 
 
@@ -46,7 +46,7 @@ class DevStack:
     The same `folder` keeps its data and keys, and `None` is a temporary one. `env` is added to this
     process's environment, from which each child inherits its share. `report` hears of deaths and restarts.
     Where a model is configured, a `plan` worker starts too, unless `planner` is false.
-    The `console` offers the sample identities to any visitor on this machine.
+    The `console` offers the sample identities to any visitor on this machine. `api` is the HTTP API.
     The workers also serve `more_tenants`, which have no sample identities and nothing published.
     With several `hosts`, `address` lists them all, and every worker is given that list.
     """
@@ -54,6 +54,7 @@ class DevStack:
     address: str
     database_url: str
     console_url: str | None
+    api_url: str | None
     bank_url: str | None
     folder: Path
     witness_key: Path
@@ -77,6 +78,7 @@ class DevStack:
         *,
         planner: bool = True,
         console: bool = False,
+        api: bool = False,
         more_tenants: Sequence[str] = (),
         hosts: int = 1,
         report: Callable[[str], None] = lambda _: None,
@@ -87,6 +89,7 @@ class DevStack:
         self._samples = self._module in _NEED_THE_BANK
         self._planner = planner
         self._console = console
+        self._api = api
         self._tenants = (*TENANTS, *more_tenants)
         self._port = port
         self._hosts = hosts
@@ -118,8 +121,9 @@ class DevStack:
         self.witness_key = self.folder / "witness.pub"
         if not self.witness_key.is_symlink():
             self.witness_key.symlink_to(Path("witness", self.witness_key.name))
-        console_port, bank_port, *host_ports = self._choose_ports()
+        console_port, bank_port, api_port, *host_ports = self._choose_ports()
         self.console_url = f"http://{ports.LOOPBACK}:{console_port}" if self._console else None
+        self.api_url = f"http://{ports.LOOPBACK}:{api_port}" if self._api else None
         self.address = ",".join(f"{ports.LOOPBACK}:{port}" for port in host_ports)
         self.bank_url = f"http://{ports.LOOPBACK}:{bank_port}" if self._samples else None
         self._bank_token = (
@@ -149,6 +153,8 @@ class DevStack:
         workers.extend(self._start_worker(app, role) for role in roles)
         if self._console:
             workers.append(self._start_console(console_port))
+        if self._api:
+            workers.append(self._start_api(api_port))
         for tenant in TENANTS:
             admin, second = (BlockingClient(self.address, self.tokens[f"{tenant}/admin{n}"]) for n in ("", 2))
             with admin, second:
@@ -171,11 +177,11 @@ class DevStack:
         self._group = undo.enter_context(children.guarded_group(leftover, lock))
 
     def _choose_ports(self) -> list[int]:
-        """The console's, the bank's and each host's."""
+        """The console's, the bank's, the API's and each host's."""
         is_usual = f"{ports.LOOPBACK}:{self._port}" == wire.DEFAULT_ADDRESS
         with ExitStack() as held:
             first, chosen = held.enter_context(ports.reserve(self._port)), []
-            for usual in (_USUAL_CONSOLE_PORT, _USUAL_BANK_PORT):
+            for usual in (_USUAL_CONSOLE_PORT, _USUAL_BANK_PORT, _USUAL_API_PORT):
                 try:
                     chosen.append(held.enter_context(ports.reserve(usual if is_usual else 0)))
                 except Unavailable:
@@ -216,6 +222,10 @@ class DevStack:
         return self._spawn(
             "console", ["foureyes_cli", "console"], settings, partial(ports.http_is_serving, port)
         )
+
+    def _start_api(self, port: int) -> Child:
+        settings = {"FOUREYES_ADDRESS": self.address, "FOUREYES_API_LISTEN": f"{ports.LOOPBACK}:{port}"}
+        return self._spawn("api", ["foureyes_cli", "api"], settings, partial(ports.http_is_serving, port))
 
     def _start_worker(self, app: App, role: str) -> Child:
         ready = self.folder / "ready" / role
@@ -263,5 +273,6 @@ class DevStack:
             str(self.witness_key),
             self.tokens,
             self.pids,
+            self.api_url,
         )
         content.write(self.folder)

@@ -92,6 +92,16 @@ BACKFILL_TIMES = 400
 """In the period of one backfill, whether they have runs or not."""
 PREVIEW_TIMES = 10_000
 
+HTTP_BODY_BYTES = PAYLOAD_BYTES + MIB
+"""A JSON body: a payload, and room for what surrounds it."""
+HTTP_OPEN_REQUESTS = 500
+HTTP_OPEN_BYTES = 64 * MIB
+"""How many requests one token may have open at one replica, and the size of their bodies."""
+HTTP_PAGE_ITEMS = 1_000
+HTTP_PAGE_BYTES = 8 * MIB
+"""A page of records ends with the one that takes it past this."""
+HTTP_WAIT_SECONDS = 300
+
 JSON_DEPTH = 64
 DECIMAL_PLACES = 400
 STEP_INPUTS = 64

@@ -274,6 +274,18 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 """What reading a record's fields may raise, if its line has been altered."""
 
 
+def document_of(record: Record) -> dict[str, Any]:
+    """As the command and the HTTP API give it."""
+    document = dict(record.fields)
+    if record.position is not None:
+        document["position"] = record.position
+    if record.is_altered:
+        document["is_altered"] = True
+    elif record.body:
+        document["payload"] = record.payload
+    return document
+
+
 def records_of(event_type: EventType, lines: Iterable[bytes]) -> list[Record]:
     """Those of one type. Few other lines are parsed, and one that cannot be is left out."""
     mark, found = f'"event_type":"{event_type}"'.encode(), []

@@ -58,7 +58,7 @@ def no_model():
 
 @pytest.fixture(scope="module")
 def stack(no_model):
-    with DevStack(None, env=SECRETS, console=True) as stack:
+    with DevStack(None, env=SECRETS, console=True, api=True) as stack:
         yield stack
 
 
@@ -98,13 +98,14 @@ def test_dev_json_is_private_and_describes_the_stack(stack):
     assert content.keys() == {
         "address",
         "console_url",
+        "api_url",
         "bank_url",
         "database_url",
         "witness_key",
         "tokens",
         "pids",
     }
-    assert content["pids"].keys() == ROLES | {"host", "bank", "console"}
+    assert content["pids"].keys() == ROLES | {"host", "bank", "console", "api"}
     assert len(set(content["tokens"].values())) == 20
     with BlockingClient(content["address"], content["tokens"]["globex/runtime"]) as client:
         key = client.whoami()
@@ -178,7 +179,10 @@ def test_a_child_that_cannot_start_gives_its_reason(project, monkeypatch):
 @linux_only
 def test_however_dev_ends_no_process_is_left_and_the_folder_keeps_its_data_and_keys(project):
     with dev(project) as (process, first):
-        assert (first["pids"].keys(), first["bank_url"]) == ({"host", "greeter", "audit", "console"}, None)
+        assert (first["pids"].keys(), first["bank_url"]) == (
+            {"host", "greeter", "audit", "console", "api"},
+            None,
+        )
         with BlockingClient(first["address"], first["tokens"]["acme/maker"]) as client:
             run_id = client.result(client.submit("greeting", "Ada")).run_id
         pids = [*first["pids"].values(), postgres_pid(project)]

@@ -12,6 +12,7 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorP
 from starlette.routing import Route
 
 import foureyes_protos
+from foureyes_api.settings import ApiSettings
 from foureyes_cli import commands as command_line
 from foureyes_cli.inputs import variables
 from foureyes_console import server
@@ -89,9 +90,9 @@ def _types(scope, messages, enums):
 
 
 def settings():
-    """The host's and the console's with their defaults, and by name all that `foureyes doctor` knows."""
+    """The servers' with their defaults, and by name all that `foureyes doctor` knows."""
     yield from ((variables.PREFIX + name, "variable") for name in variables._KNOWN)
-    for service, kind in (("host", HostSettings), ("console", ConsoleSettings)):
+    for service, kind in (("host", HostSettings), ("console", ConsoleSettings), ("api", ApiSettings)):
         yield service, "service"
         for name, it in kind.model_fields.items():
             need = REQUIRED if it.is_required() else f"default {it.get_default(call_default_factory=True)!r}"

@@ -91,6 +91,7 @@ for service in (
     services.host,
     services.worker,
     services.console,
+    services.api,
     notifier.notifier,
     services.migrate,
     services.bootstrap,

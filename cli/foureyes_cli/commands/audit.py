@@ -8,12 +8,12 @@ import sys
 from collections.abc import Collection
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from foureyes.errors import NotFound
-from foureyes.records import Record
+from foureyes.records import Record, document_of
 from foureyes.text.wording import counted
 from foureyes_cli.client_command import Invocation, client_command
 from foureyes_cli.output import terminal
@@ -35,7 +35,7 @@ async def show(cli: Invocation, run_id: Annotated[str, typer.Argument(metavar="R
     async for record in cli.client.records(run_id):
         found = True
         if cli.json:
-            print_json(_document(record))
+            print_json(document_of(record))
         else:
             print_record(record)
             _print_payload(record, is_erased)
@@ -84,7 +84,7 @@ async def tail(
 
     def take(record: Record) -> None:
         if cli.json:
-            print_json(_document(record))
+            print_json(document_of(record))
         else:
             print_record(record)
 
@@ -118,17 +118,6 @@ async def _flush() -> None:
     sys.stdout.flush()
     if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
         os.fsync(sys.stdout.fileno())
-
-
-def _document(record: Record) -> dict[str, Any]:
-    document = dict(record.fields)
-    if record.position is not None:
-        document["position"] = record.position
-    if record.is_altered:
-        document["is_altered"] = True
-    elif record.body:
-        document["payload"] = record.payload
-    return document
 
 
 def print_record(record: Record, *, only: Collection[str] | None = None) -> None:

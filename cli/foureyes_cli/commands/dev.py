@@ -50,7 +50,7 @@ def dev(
         for name, meant in variables.unknown(os.environ):
             terminal.note(f"Warning: {name} is set. {variables.advice(meant)}")
         terminal.line(("Starting Postgres, the host and the workers...", "dim"))
-        with DevStack(folder, app, port, database_url, console=True, report=_report) as stack:
+        with DevStack(folder, app, port, database_url, console=True, api=True, report=_report) as stack:
             _welcome(stack, [] if folder == dev_file.DEFAULT_FOLDER else ["--dir", str(folder)])
             warned: dict[str, str] = {}
             for tick in itertools.count():
@@ -106,6 +106,7 @@ def _welcome(stack: "DevStack", where: list[str]) -> None:
     terminal.line(("The dev stack is ready.", "bold green"), " Ctrl-C stops it.")
     facts = {
         "console": stack.console_url,
+        "api": stack.api_url,
         "host": stack.address,
         "bank": stack.bank_url,
         "workers": ", ".join(stack.worker_tokens),

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from foureyes.client.amendments import last_amendment
 from foureyes.client.values import Gate
-from foureyes.records import CHANGE, EventType
+from foureyes.records import CHANGE
 from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.commands import runs
 from foureyes_cli.inputs.requests import read_json
 from foureyes_cli.output import terminal
-from foureyes_cli.output.json_output import print_json
+from foureyes_cli.output.json_output import members, print_json
 from foureyes_cli.output.turns import as_outline
 from foureyes_cli.usage import WrongUsage
 
@@ -145,17 +146,11 @@ async def approve(
         return await _vote(cli, gate_id, "approve", digest, reason)
     if (fields := read_json(amend, "--amend")) is None:  # which a client takes for no amendment
         raise WrongUsage("--amend takes the fields to replace, as a JSON object, and not null.")
-    me = (await cli.client.whoami()).principal
     run = await cli.client.vote(gate_id, "approve", digest=digest, reason=reason, amend=fields)
-    # The host judges what kind of change it is, and the gate's records say.
-    records = (await cli.client.get_step(gate_id)).records
-    *_, vote = (it.data for it in records if it.event_type == EventType.VOTE_CAST and it.principal == me)
-    outcome = "edited" if vote["choice"] == "edit" else "unchanged" if vote["digest"] == digest else "lowered"
-    closed = [it.data for it in records if it.event_type == EventType.GATE_CLOSED]
-    is_approved = any((it["outcome"], it["digest"]) == ("approved", vote["digest"]) for it in closed)
-    amendment = {"outcome": outcome, "digest": vote["digest"], "is_approved": is_approved}
-    standing = " The gate has passed." if is_approved else " The gate still waits for others." * (not closed)
-    said = _AMENDMENTS[outcome] + standing
+    it = await last_amendment(cli.client, gate_id, digest)
+    amendment = members(it, without=["is_closed"])
+    waits = " The gate still waits for others." * (not it.is_closed)
+    said = _AMENDMENTS[it.outcome] + (" The gate has passed." if it.is_approved else waits)
     return await runs.report_act(cli, run, said, amendment=amendment)
 
 

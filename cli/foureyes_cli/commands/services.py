@@ -1,4 +1,4 @@
-"""The commands that a deployment runs: host, worker, console, migrate and bootstrap."""
+"""The commands that a deployment runs: host, worker, console, api, migrate and bootstrap."""
 
 import asyncio
 import gc
@@ -20,6 +20,9 @@ from foureyes_cli.usage import WrongUsage
 
 _TIDYING_SECONDS = 3
 
+Address = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="The host. Default: FOUREYES_ADDRESS.")
+]
 DatabaseUrl = Annotated[
     str, typer.Option(metavar="URL", envvar="FOUREYES_DATABASE_URL", help="The Postgres database.")
 ]
@@ -48,9 +51,7 @@ def worker(
         str, typer.Option("--role", metavar="ROLE", help="One of the app's roles, audit or plan.")
     ],
     app: Annotated[str | None, typer.Option(metavar="MODULE", help="The module that holds the App.")] = None,
-    address: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="The host. Default: FOUREYES_ADDRESS.")
-    ] = None,
+    address: Address = None,
     concurrency: Annotated[
         int,
         typer.Option(
@@ -96,9 +97,7 @@ def worker(
 
 
 def console(
-    address: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="The host. Default: FOUREYES_ADDRESS.")
-    ] = None,
+    address: Address = None,
     listen: Annotated[
         str | None,
         typer.Option(metavar="HOST:PORT", help="Default: FOUREYES_CONSOLE_LISTEN, or 127.0.0.1:8080."),
@@ -111,6 +110,22 @@ def console(
     begin("console")
     check_client(address)
     _run_service(serve(ConsoleSettings.load(address=address, console_listen=listen)))
+
+
+def api(
+    address: Address = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Default: FOUREYES_API_LISTEN, or 127.0.0.1:8082."),
+    ] = None,
+) -> None:
+    """Serve the HTTP API, until SIGTERM. It holds no key, and passes on each caller's token."""
+    from foureyes_api.server import serve
+    from foureyes_api.settings import ApiSettings
+
+    begin("api")
+    check_client(address)
+    _run_service(serve(ApiSettings.load(address=address, api_listen=listen)))
 
 
 def rotate_witness_key(witness_dir: WitnessFolder = None, json: Json = False) -> None:

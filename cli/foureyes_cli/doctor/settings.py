@@ -6,6 +6,7 @@ from pathlib import Path
 
 from foureyes.errors import FoureyesError
 from foureyes.telemetry.enabling import trace_protocol
+from foureyes_api.settings import ApiSettings
 from foureyes_cli.doctor.findings import Check, Finding
 from foureyes_cli.inputs import variables
 from foureyes_console.settings import ConsoleSettings
@@ -29,6 +30,8 @@ def check() -> Iterator[Finding]:
         yield _accepted("host", lambda: listeners(HostSettings.load(database_url="postgresql://")))
     if _any_set(it for it in of_console if it.startswith("console_") and it != "console_url"):
         yield _accepted("console", lambda: ConsoleSettings.load().secret())
+    if _any_set(["api_listen"]):
+        yield _accepted("API", ApiSettings.load)
     if any(value for name, value in os.environ.items() if name.startswith("OTEL_")):
         yield _accepted("tracer", trace_protocol)
     if config := os.environ.get("FOUREYES_NOTIFIER_CONFIG"):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from foureyes.telemetry import logs
+from foureyes_api.settings import ApiSettings
 from foureyes_console.settings import ConsoleSettings
 from foureyes_host.settings import HostSettings
 
@@ -20,7 +21,7 @@ _OF_A_MODEL = (
     "MODEL_PARAMETERS",
 )
 _KNOWN = {
-    *(name.upper() for name in (*HostSettings.model_fields, *ConsoleSettings.model_fields)),
+    *(name.upper() for kind in (HostSettings, ConsoleSettings, ApiSettings) for name in kind.model_fields),
     *_OF_A_MODEL,
     *("TOKEN", "TOKEN_FILE", "PLAINTEXT", "TLS_CA", "TLS_CLIENT_CERT", "TLS_CLIENT_KEY", "OIDC_CLIENT_ID"),
     *("HOST_ROLE", "WITNESS_DIR", "NOTIFIER_CONFIG", "NOTIFIER_DIR", "DEV_DIR", "DEBUG", "CONCURRENCY"),

@@ -7,8 +7,8 @@ from starlette.responses import Response
 from foureyes.client.values import Log
 from foureyes.errors import InvalidInput
 from foureyes.evidence.notes import Checkpoint, text_of
+from foureyes.net.web import attachment
 from foureyes.records import EventType, Record
-from foureyes_console.downloads import attachment
 from foureyes_console.outcomes import outcomes_of
 from foureyes_console.visit import Visit, action, page
 

@@ -12,9 +12,9 @@ from foureyes.client.values import Run
 from foureyes.errors import InvalidInput, NotFound, Unauthenticated
 from foureyes.evidence.explain import explain
 from foureyes.ids import StepId, is_id, node_name
+from foureyes.net.web import attachment
 from foureyes.records import HOST_WORKFLOWS, EventType
 from foureyes.workflow.definition import Applier, Definition
-from foureyes_console.downloads import attachment
 from foureyes_console.drawing import draw
 from foureyes_console.outcomes import outcomes_of, undos_of
 from foureyes_console.pages.receipts import go_to_receipt

@@ -23,13 +23,18 @@ _TAIL_POLL_SECONDS = 0.25
 
 
 class Records(Calls):
-    async def story(self, run_id: str, *, follow: bool = True, spawned: bool = True) -> AsyncIterator[Record]:
+    async def story(
+        self, run_id: str, *, follow: bool = True, spawned: bool = True, after: int = 0
+    ) -> AsyncIterator[Record]:
         """The run's request, its agents' messages, its outputs, actions, effects, setbacks, gates and ending.
 
         Unless `spawned`, the records of spawned steps are left out, but for their actions. Unless `follow`,
-        it gives what is there now, with any rollback that came after the ending.
+        it gives what is there now, with any rollback that came after the ending. It starts after the
+        record whose `seq` is `after`, which to follow must come before the ending.
         """
-        request = self._message(records_pb2.ReadStoryRequest, run_id=run_id, without_spawned=not spawned)
+        request = self._message(
+            records_pb2.ReadStoryRequest, run_id=run_id, without_spawned=not spawned, after_seq=after
+        )
         while True:
             page = await self._connection.call(self._connection.records.ReadStory, request)
             for each in page.records:
@@ -67,9 +72,12 @@ class Records(Calls):
                 return turns_of(records)
             request.after_seq = page.last_seq
 
-    async def records(self, *run_ids: str, payloads: bool = True) -> AsyncIterator[Record]:
-        """The chain of each run in turn, with its business data unless `payloads` is false."""
-        remaining, after = list(dict.fromkeys(run_ids)), 0
+    async def records(self, *run_ids: str, payloads: bool = True, after: int = 0) -> AsyncIterator[Record]:
+        """The chain of each run in turn, with its business data unless `payloads` is false.
+
+        The first run's starts after the record whose `seq` is `after`.
+        """
+        remaining = list(dict.fromkeys(run_ids))
         while remaining:
             asked = remaining[: limits.BATCH_ITEMS]
             request = self._message(

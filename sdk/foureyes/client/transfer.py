@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterable
 
 import grpc
 
@@ -14,9 +14,14 @@ from foureyes.net import wire
 from foureyes_protos import files_pb2, workers_pb2
 
 
-def _parts(data: Iterable[bytes]) -> Iterator[files_pb2.FilePart]:
-    size, buffer = limits.FILE_PART_BYTES, bytearray()
+async def _each(data: Iterable[bytes]) -> AsyncIterator[bytes]:
     for piece in data:
+        yield piece
+
+
+async def _parts(data: Iterable[bytes] | AsyncIterable[bytes]) -> AsyncIterator[files_pb2.FilePart]:
+    size, buffer = limits.FILE_PART_BYTES, bytearray()
+    async for piece in data if isinstance(data, AsyncIterable) else _each(data):
         for start in range(0, len(piece), size):
             buffer += piece[start : start + size]
             if len(buffer) > size:
@@ -29,16 +34,17 @@ async def upload(
     connection: Connection,
     tenant: str,
     name: str,
-    data: Iterable[bytes],
+    data: Iterable[bytes] | AsyncIterable[bytes],
     lease: workers_pb2.Lease | None = None,
 ) -> File:
     check_name(name)
     failure: list[Exception] = []
 
     async def requests() -> AsyncIterator[files_pb2.FilePart]:
+        numbers = itertools.count()
         try:
-            for number, part in enumerate(_parts(data)):
-                if number == 0:
+            async for part in _parts(data):
+                if next(numbers) == 0:
                     part.MergeFrom(files_pb2.FilePart(tenant=tenant, lease=lease))
                 yield part
         except Exception as error:  # gRPC would log it, and report only that the call was cancelled

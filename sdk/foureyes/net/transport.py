@@ -62,3 +62,13 @@ def client_files() -> tuple[bytes | None, bytes | None, bytes | None]:
     if certificate or key:
         return roots, *read_identity(certificate, key, "FOUREYES_TLS_CLIENT")
     return roots, None, None
+
+
+def check_web_listener(who: str, listen: str, cert: Path | None, key: Path | None) -> None:
+    if cert or key:
+        read_identity(cert, key, "FOUREYES_TLS")
+    elif not may_be_plain(listen.rpartition(":")[0]):
+        raise InvalidInput(
+            f"{who} will not listen on {listen} without TLS. Set FOUREYES_TLS_CERT "
+            "and FOUREYES_TLS_KEY, or FOUREYES_PLAINTEXT=true behind a proxy that has it."
+        )

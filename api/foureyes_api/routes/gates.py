@@ -1,0 +1,62 @@
+"""Open gates, and votes."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from foureyes import Client
+from foureyes.client.amendments import Amendment, last_amendment
+from foureyes.client.client import Choice
+from foureyes.client.values import Gate
+from foureyes_api.operation import Name, Reason, operation
+from foureyes_api.replies import USUAL_LIMIT, Cursor, Limit, Page, page_of
+from foureyes_api.routes.runs import ChangedRun, changed
+
+_Brief = Annotated[bool, Field(description="Leave out conversations, and any request or plan over 64 KiB.")]
+
+
+class Vote(Reason):
+    choice: Choice
+    digest: str
+    """Of the plan that the voter read."""
+    amend: Any = Field(default=None, json_schema_extra={"not": {"type": "null"}})
+    """With `approve`, the fields of the plan to replace."""
+
+    @field_validator("amend")
+    @classmethod
+    def _is_not_null(cls, fields: Any) -> Any:
+        if fields is None:  # which a client takes for no amendment
+            raise ValueError("give the fields to replace, or leave it out to approve the plan as it stands")
+        return fields
+
+
+@dataclass(frozen=True)
+class VotedRun(ChangedRun):
+    """A run, after a vote."""
+
+    amendment: Amendment | None = None
+    """What the host made of `amend`."""
+
+
+@operation("GET", "/gates")
+async def list_gates(
+    client: Client, run_id: Name = "", brief: _Brief = False, cursor: Cursor = "", limit: Limit = USUAL_LIMIT
+) -> Page[Gate]:
+    """The open gates, of one run or of all."""
+    gates = await client.list_gates(run_id, limit=limit, after=cursor, brief=brief)
+    return page_of(gates, limit, lambda it: it.gate_id)
+
+
+@operation("GET", "/inbox")
+async def list_inbox(client: Client, brief: _Brief = False, limit: Limit = USUAL_LIMIT) -> Page[Gate]:
+    """The most urgent of the gates at which the caller may vote. It is one page."""
+    return Page(await client.inbox(limit=limit, brief=brief))
+
+
+@operation("POST", "/gates/{gate_id}/votes")
+async def vote(client: Client, gate_id: str, body: Vote) -> VotedRun:
+    """Decide on the plan that has this digest."""
+    run = await client.vote(gate_id, body.choice, digest=body.digest, reason=body.reason, amend=body.amend)
+    amendment = None if body.amend is None else await last_amendment(client, gate_id, body.digest)
+    return VotedRun(**await changed(client, run), amendment=amendment)
