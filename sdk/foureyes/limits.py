@@ -41,6 +41,15 @@ MASK_CANDIDATES = 100_000
 BRIEF_BYTES = 64 * 1024
 """A brief list of gates leaves out any request or plan that is larger."""
 
+DESCRIPTION_CHARS = 20_000
+"""Of a workflow."""
+
+MCP_TOOLS = 5_000
+"""How many tools of an MCP server are read."""
+
+MCP_CONNECT_SECONDS, MCP_LIST_SECONDS = 120, 30
+"""How long an MCP server may take to start, which can include a download, and to list its tools."""
+
 GATE_RECORDS = 200
 GATE_CONVERSATION_BYTES = 512 * 1024
 """How much of its step's conversation an action's gate comes with. No payload is over `BRIEF_BYTES`."""

@@ -141,11 +141,13 @@ class App:
         rollback_on_failure: bool = False,
         sensitive: Sequence[str] = (),
         references: Mapping[str, str] | None = None,
+        description: str = "",
     ) -> Workflow:
         """Start a workflow whose requests have the type `input`.
 
         `owner` is responsible for all its decisions, but for the roles, or `gates`, that `responsible` names.
         Fields with the names in `sensitive` are masked, like those that are marked `Sensitive`.
+        An agent that is offered the workflow as an MCP tool reads its `description`.
         """
         workflow = Workflow(
             name,
@@ -156,6 +158,7 @@ class App:
             rollback_on_failure=rollback_on_failure,
             sensitive=sensitive,
             references=references,
+            description=description,
         )
         self.add_workflow(workflow)
         return workflow

@@ -52,6 +52,8 @@ class WorkNode(BaseNode):
     prompt: str = ""
     policy: str = ""
     tools: tuple[str, ...] = ()
+    mcp: dict[SkillName, dict[str, Any]] = Field(default={}, exclude_if=operator.not_)
+    """How its server defined each MCP tool that it calls. One that is defined otherwise now is refused."""
     output_schema: dict[str, Any] = {}  # noqa: RUF012  (pydantic copies it)
     decides: bool = False
     """Whether its output must have `citations` of what it was shown. A review's always must."""
@@ -339,6 +341,10 @@ class Timetable(Data):
 class Definition(Data):
     format: Literal[1] = 1
     name: Name
+    description: str = Field(default="", max_length=limits.DESCRIPTION_CHARS, exclude_if=operator.not_)
+    """What it is for, as an agent that may start it is told."""
+    forwards: NodeName | None = Field(default=None, exclude_if=operator.not_)
+    """For a gateway's workflow, the node that gives the request to an MCP tool."""
     owner: Person
     """Who is responsible for it: a person's principal, or an office in the tenant's `owners`."""
     responsible: dict[Name, Person] = {}  # noqa: RUF012  (pydantic copies it)

@@ -66,7 +66,7 @@ def _prepared(data: Any, faults: list[_Fault]) -> Any:
     """A copy in which each node has its kind, and the schemas and schedules have JSON's numbers."""
 
     def with_schemas(owner: dict[str, Any], place: Place) -> dict[str, Any]:
-        keys = [it for it in ("input_schema", "output_schema", "schedules") if it in owner]
+        keys = [it for it in ("input_schema", "output_schema", "schedules", "mcp") if it in owner]
         return owner | {key: _as_json(owner[key], (*place, key), faults) for key in keys}
 
     if not isinstance(data, dict):
