@@ -15,6 +15,8 @@ AUDIT_AGENT = f"{WORKER}:{AUDIT}"
 PEOPLE = frozenset(["maker", "checker", "operator", "auditor", "admin"])
 NOTIFIER = "notifier"
 """Reads the log's lines, and never a payload."""
+NOTIFIER_PLANS = f"{NOTIFIER}:plans"
+"""Beside `notifier`, lets its holder list the open gates of business runs, always masked."""
 UNMASK = "unmask"
 """Beside a person's role or `runtime`, lets its holder ask to see personal data."""
 
@@ -56,7 +58,7 @@ RULES: dict[str, frozenset[str]] = {
     "GetStep": _FOLLOW,
     "ReadConversation": _FOLLOW,
     "ReadHistory": frozenset([WORKER]),
-    "ListGates": _FOLLOW,
+    "ListGates": _FOLLOW | {NOTIFIER_PLANS},
     "ListInbox": _FOLLOW,
     "Vote": PEOPLE,  # the engine then refuses all but the gate's checkers, in the run's own records
     "SendEvent": _SUBMIT,
@@ -162,7 +164,7 @@ class Caller:
 
     def may_see(self, tenant: str, workflow: str) -> bool:
         """Administrators see the changes to the controls, and no business."""
-        readers = {"admin", "auditor"} if workflow == CHANGE else _READ
+        readers = {"admin", "auditor"} if workflow == CHANGE else _READ | {NOTIFIER_PLANS}
         return not self.grant_in(tenant).roles.isdisjoint({*readers, AUDIT_AGENT})
 
     def require(self, allowed: frozenset[str], action: str) -> None:

@@ -21,6 +21,7 @@ from foureyes_protos import (
     steps_pb2,
     workers_pb2,
 )
+from tests.support.notices import plans_key
 from tests.support.payments import gate_of, gated, one_step, vote
 
 METHODS = [
@@ -177,6 +178,25 @@ async def test_a_notifier_reads_the_logs_lines_and_is_refused_its_payloads(syste
     with pytest.raises(Refused, match="with payloads"):
         await anext(notifier.tail(payloads=True))
     assert await refused_calls(system) == [("acme/notifier", "ReadLog")]
+
+
+async def test_a_notifier_of_plans_gains_only_the_open_gates_and_cannot_unmask_them(system):
+    await system.deploy(gated())
+    run = await (await (await system.client("acme/maker")).submit("job", "Ask ann@example.com")).wait()
+    token = await plans_key(system)
+    [gate] = await (await system.client(token=token)).list_gates(run.run_id)
+    assert (gate.subject, gate.is_masked) == ("Ask [e-mail]", True)
+    with pytest.raises(Refused, match="unmasked"):
+        await (await system.client(token=token, unmask=True)).list_gates(run.run_id)
+    allowed = set(RULES) - await turned_away(system, token, Refused)
+    assert allowed == {"ListGates", "ReadLog", "WhoAmI", "RotateKey"}
+
+
+async def test_a_notifier_of_plans_is_not_shown_a_change_to_the_controls(system):
+    admin = await system.client("acme/admin")
+    await admin.create_key("ann", roles=["operator"], tenants=["acme"])
+    assert len(await admin.list_gates()) == 1
+    assert await (await system.client(token=await plans_key(system))).list_gates() == []
 
 
 NAMED_ELSEWHERE = {

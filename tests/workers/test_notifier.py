@@ -86,7 +86,8 @@ def config(receiver, tmp_path):
     def write(**endpoints):
         (tmp_path / "secret").write_bytes(b"whsec_" + base64.b64encode(SECRET))
         entries = {
-            name: {"url": f"{receiver.url}/{name}", "secret_file": "secret", **options}
+            name: {"url": f"{receiver.url}/{name}"}
+            | (options if "format" in options else {"secret_file": "secret", **options})
             for name, options in (endpoints or {"chat": {}}).items()
         }
         (tmp_path / "notifier.yaml").write_text(yaml.safe_dump({"endpoints": entries}))

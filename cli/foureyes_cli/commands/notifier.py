@@ -29,7 +29,7 @@ def notifier(
         Path | None, typer.Option(metavar="PATH", help="A file that exists once it follows the logs.")
     ] = None,
 ) -> None:
-    """Post signed webhooks about gates and runs, until SIGTERM."""
+    """Tell webhooks, Slack, Teams and mailboxes about gates and runs, until SIGTERM."""
     from foureyes_workers.notifier.process import run_notifier
 
     begin("notifier")

@@ -1,1 +1,1 @@
-"""Posts signed webhooks when a gate or a run needs a person. docs/notifications.md has the contract."""
+"""Tells webhooks, chats and mailboxes when a gate or a run needs a person. See docs/notifications.md."""

@@ -6,9 +6,10 @@ from foureyes import Client
 from foureyes.errors import Conflict, Unavailable
 from foureyes.records import Record, line_hash
 from foureyes.telemetry.logs import get_logger
-from foureyes_workers.notifier.notices import classify, classify_undo, notice_of
+from foureyes_workers.notifier.notices import Notice, classify, classify_undo
 from foureyes_workers.notifier.posting import Pace, Poster
 from foureyes_workers.notifier.state import Cursor, State
+from foureyes_workers.notifier.writer import Writer
 
 _BATCH = 1000
 
@@ -16,9 +17,9 @@ log = get_logger()
 
 
 class Follower:
-    def __init__(self, client: Client, poster: Poster, state: State, console_url: str, pace: Pace) -> None:
+    def __init__(self, client: Client, poster: Poster, state: State, writer: Writer, pace: Pace) -> None:
         self._client, self._poster, self._state = client, poster, state
-        self._console_url, self._pace = console_url, pace
+        self._writer, self._pace = writer, pace
 
     async def open(self) -> None:
         """With no cursor yet, at the log's end."""
@@ -58,9 +59,8 @@ class Follower:
         for at, record in enumerate(records[:count]):
             types = classify(records, at, cursor.dead), classify_undo(records, at, cursor.undoing)
             wanted = [it for it in types if it and it in self._poster.endpoint.events]
-            for type in wanted:
-                notice = notice_of(type, record, self._console_url)
-                if not await self._poster.deliver(notice):
+            for notice in self._writer.notices(wanted, record):
+                if not await self._deliver(notice, retry=True):
                     self._state.set_aside(notice)
                     log.error("notice.set_aside", notice=notice.id, run=record.run_id)
             cursor.position += 1
@@ -70,11 +70,15 @@ class Follower:
                 if self._poster.is_gone:
                     return
 
+    async def _deliver(self, notice: Notice, *, retry: bool) -> bool:
+        message = await self._writer.message(notice)
+        return message is not None and await self._poster.deliver(message, retry=retry)
+
     async def resend(self) -> None:
         """Offers each notice that was set aside once, now and at every interval."""
         while not self._poster.is_gone:
             for id in self._state.undelivered():
-                if (notice := self._state.notice(id)) and await self._poster.deliver(notice, retry=False):
+                if (notice := self._state.notice(id)) and await self._deliver(notice, retry=False):
                     self._state.forget(notice)
             if count := len(self._state.undelivered()):
                 log.error("notices.undelivered", count=count)

@@ -32,6 +32,8 @@ class NoticeType(StrEnum):
 class Notice:
     id: str
     body: bytes
+    to: str = ""
+    """The address, once it has been written as a mail."""
 
 
 DeadSteps = dict[str, set[str]]

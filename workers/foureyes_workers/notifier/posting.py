@@ -1,4 +1,4 @@
-"""Posts notices to one endpoint, and decides when to try again."""
+"""Posts or mails notices to one endpoint, and decides when to try again."""
 
 import asyncio
 import random
@@ -6,6 +6,7 @@ import ssl
 import time
 from dataclasses import dataclass
 from http import HTTPStatus
+from typing import Literal
 
 import httpx
 
@@ -13,10 +14,13 @@ from foureyes.net.outbound import retry_after
 from foureyes.net.transport import is_loopback
 from foureyes.telemetry.logs import get_logger
 from foureyes_workers.notifier.endpoints import Endpoint
+from foureyes_workers.notifier.mail import Mail, is_passing, reply_code, send_mail
 from foureyes_workers.notifier.notices import Notice
 from foureyes_workers.notifier.signing import signed_headers
 
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
+
+_Outcome = Literal["taken", "passing", "permanent"]
 
 log = get_logger()
 
@@ -29,6 +33,8 @@ class Pace:
     timeout: float = 15
     backoff: tuple[float, ...] = (2, 4, 8, 16, 32, 64, 128)
     resend: float = 3600
+    plan: float = 5
+    """How long a notice waits for its plan, before it goes without."""
 
 
 class Poster:
@@ -36,8 +42,9 @@ class Poster:
         self.endpoint, self._pace = endpoint, pace
         self.is_gone = False
         self._quiet_until = 0.0
+        self._trust = ssl.create_default_context()
         self._http = httpx.AsyncClient(
-            verify=ssl.create_default_context(),
+            verify=self._trust,
             trust_env=not is_loopback(endpoint.url.host),
             follow_redirects=False,
             timeout=None,  # httpx's own is for each read, so a trickle would never end
@@ -55,28 +62,45 @@ class Poster:
                 await asyncio.sleep(quiet)
             if self.is_gone:
                 break
-            try:
-                answer = await self._post(notice)
-            except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-                log.warning("notice.failed", notice=notice.id, error=type(error).__name__)
-                continue
-            if answer.is_success:
+            mail = self.endpoint.mail
+            outcome = await (self._try_mail(mail, notice) if mail else self._try_post(notice))
+            if outcome == "taken":
                 log.info("notice.delivered", notice=notice.id)
-                return True
-            log.warning("notice.failed", notice=notice.id, status=answer.status_code)
-            quiet = retry_after(answer.headers.get("retry-after", ""), time.time())
-            self._quiet_until = max(self._quiet_until, time.monotonic() + quiet)
-            if answer.status_code == HTTPStatus.GONE:
-                self.is_gone = True
-                log.error("endpoint.gone")
-            if not (answer.is_server_error or answer.status_code in _PASSING):
-                break
+            if outcome != "passing":
+                return outcome == "taken"
         return False
+
+    async def _try_mail(self, mail: Mail, notice: Notice) -> _Outcome:
+        try:
+            await send_mail(mail, self._trust, notice.to, notice.body, self._pace.timeout)
+        except (OSError, ValueError) as error:  # a server's words may name the recipient, so are not logged
+            log.warning(
+                "notice.failed", notice=notice.id, error=type(error).__name__, status=reply_code(error)
+            )
+            return "passing" if is_passing(error) else "permanent"
+        return "taken"
+
+    async def _try_post(self, notice: Notice) -> _Outcome:
+        try:
+            answer = await self._post(notice)
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+            log.warning("notice.failed", notice=notice.id, error=type(error).__name__)
+            return "passing"
+        if answer.is_success:
+            return "taken"
+        log.warning("notice.failed", notice=notice.id, status=answer.status_code)
+        quiet = retry_after(answer.headers.get("retry-after", ""), time.time())
+        self._quiet_until = max(self._quiet_until, time.monotonic() + quiet)
+        if answer.status_code == HTTPStatus.GONE:
+            self.is_gone = True
+            log.error("endpoint.gone")
+        return "passing" if answer.is_server_error or answer.status_code in _PASSING else "permanent"
 
     async def _post(self, notice: Notice) -> httpx.Response:
         """The answer's body is never read."""
-        headers = signed_headers(self.endpoint.secrets, notice.id, int(time.time()), notice.body)
-        headers |= {"content-type": "application/json", "user-agent": "foureyes-notifier"}
+        headers = {"content-type": "application/json", "user-agent": "foureyes-notifier"}
+        if self.endpoint.format == "webhook":
+            headers |= signed_headers(self.endpoint.secrets, notice.id, int(time.time()), notice.body)
         request = self._http.stream("POST", self.endpoint.url, content=notice.body, headers=headers)
         async with asyncio.timeout(self._pace.timeout), request as answer:
             return answer

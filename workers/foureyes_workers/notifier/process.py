@@ -17,6 +17,9 @@ from foureyes_workers.notifier.endpoints import Endpoint, load_endpoints
 from foureyes_workers.notifier.follower import Follower
 from foureyes_workers.notifier.posting import Pace, Poster
 from foureyes_workers.notifier.state import State
+from foureyes_workers.notifier.writer import Writer
+
+_PLANS = "notifier:plans"
 
 log = get_logger()
 
@@ -55,7 +58,10 @@ async def notify(
     key = await client.whoami()
     if "notifier" not in key.roles:
         raise Refused(f"The notifier needs a key of the role notifier, which {key.principal} does not have.")
+    reads_plans = _PLANS in key.roles
     for endpoint in endpoints:
+        if endpoint.plan_fields and not reads_plans:
+            log.warning("plans.not_granted", endpoint=endpoint.name, role=_PLANS)
         if foreign := endpoint.tenants.difference(key.tenants):
             raise InvalidInput(f"'{endpoint.name}' names the tenant '{min(foreign)}', which the key lacks.")
     async with AsyncExitStack() as exits:
@@ -65,7 +71,9 @@ async def notify(
             poster = await exits.enter_async_context(aclosing(Poster(endpoint, pace)))
             for tenant in endpoint.tenants or key.tenants:
                 state = State(folder / endpoint.name / tenant)
-                follower = Follower(client.for_tenant(tenant), poster, state, console_url, pace)
+                reader = client.for_tenant(tenant)
+                writer = Writer(endpoint, console_url, reader if reads_plans else None, pace.plan)
+                follower = Follower(reader, poster, state, writer, pace)
                 await follower.open()
                 followers[endpoint.name, tenant] = follower
         on_ready()
