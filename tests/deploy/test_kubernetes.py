@@ -1,6 +1,7 @@
 """What the manifests promise, read from them. test_running.py starts their pods' commands."""
 
 import re
+import shutil
 
 import pytest
 import yaml
@@ -27,7 +28,28 @@ def test_kustomize_builds_every_manifest_with_our_image_in_our_namespace():
 
 def test_no_file_is_left_out_of_the_kustomization():
     listed = yaml.safe_load((KUBERNETES / "kustomization.yaml").read_text())["resources"]
-    assert {file.name for file in KUBERNETES.iterdir()} == {*listed, "kustomization.yaml"}
+    assert {file.name for file in KUBERNETES.iterdir()} == {*listed, "kustomization.yaml", "notifier"}
+
+
+@pytest.mark.slow
+def test_the_notifier_can_be_added_as_the_manual_says(tmp_path):
+    folder = shutil.copytree(KUBERNETES, tmp_path / "kubernetes")
+    with (folder / "kustomization.yaml").open("a") as file:
+        print("components: [notifier]", file=file)
+    documents = yaml.safe_load_all(output_of("kubectl", "kustomize", folder))
+    built = {(it["kind"], it["metadata"]["name"]): it for it in documents}
+    assert built["Deployment", "notifier"]["metadata"]["namespace"] == "foureyes"
+    pod, audit = (built["Deployment", it]["spec"]["template"]["spec"] for it in ("notifier", "audit"))
+    [ours], [theirs] = pod["containers"], audit["containers"]
+    assert pod["securityContext"] == audit["securityContext"]
+    assert all(ours[it] == theirs[it] for it in ("image", "envFrom", "securityContext"))
+    given = {it["name"]: it.get("value") or it["valueFrom"]["configMapKeyRef"] for it in ours["env"]}
+    console = given.pop("FOUREYES_CONSOLE_URL")
+    assert console["key"] in built["ConfigMap", console["name"]]["data"]
+    mounts = tuple(it["mountPath"] for it in ours["volumeMounts"])
+    assert all(path.startswith(mounts) for path in given.values())
+    made = re.findall(r"secret generic ([\w-]+)", (ROOT / "docs" / "kubernetes.md").read_text())
+    assert {it["secret"]["secretName"] for it in pod["volumes"] if "secret" in it} == {"ca", *made}
 
 
 @pytest.mark.parametrize("name", PODS)

@@ -192,6 +192,14 @@ async def test_a_notifier_of_plans_gains_only_the_open_gates_and_cannot_unmask_t
     assert allowed == {"ListGates", "ReadLog", "WhoAmI", "RotateKey"}
 
 
+async def test_a_key_that_reads_plans_needs_a_second_administrator_and_has_no_other_use(system):
+    admin, roles = await system.client("acme/admin"), ["notifier", "notifier:plans"]
+    assert (await admin.create_key("worker/plans", roles=roles, tenants=["acme"])).change
+    for wrong in (roles[1:], [*roles, "worker:audit"], [*roles, "runtime", "unmask"]):
+        with pytest.raises(InvalidInput, match="goes with notifier, and with no other"):
+            await admin.create_key("worker/other", roles=wrong, tenants=["acme"])
+
+
 async def test_a_notifier_of_plans_is_not_shown_a_change_to_the_controls(system):
     admin = await system.client("acme/admin")
     await admin.create_key("ann", roles=["operator"], tenants=["acme"])

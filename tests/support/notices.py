@@ -8,15 +8,11 @@ import json
 import re
 from contextlib import asynccontextmanager, suppress
 
-from foureyes_host.controls.keys import NewKey, Scope
-from foureyes_host.controls.tokens import new_token, token_hash
+from aiosmtpd.smtp import SMTP, AuthResult
 
 
 async def plans_key(system):
-    key_id, token = new_token()
-    scope = Scope("worker/plans", ["acme"], ["notifier", "notifier:plans"])
-    await system.impose(NewKey(scope, key_id, token_hash(token)))
-    return token
+    return await system.new_key("worker/plans", ["notifier", "notifier:plans"], ["acme"])
 
 
 def _slack_text(it, longest, kinds=("plain_text", "mrkdwn")):
@@ -89,8 +85,56 @@ def chat_answer(post):
     return status
 
 
+class RealMailServer:
+    """aiosmtpd. With `tls` it asks for that and a login. `refusals` holds its replies to some recipients."""
+
+    def __init__(self, tls=None, login=None, without=()):
+        self.tls, self.login, self.without = tls, login, without
+        self.refusals, self.asked, self.mails = {}, [], []
+
+    @asynccontextmanager
+    async def listening(self, *, implicit=False):
+        starttls = None if implicit else self.tls
+
+        def session():
+            return SMTP(
+                self,
+                hostname="mail.example",
+                tls_context=starttls,
+                require_starttls=bool(starttls),
+                authenticator=self._authenticate,
+                auth_require_tls=not implicit,  # it knows only of the TLS that it starts itself
+                auth_exclude_mechanism=self.without,
+            )
+
+        loop = asyncio.get_running_loop()
+        server = await loop.create_server(session, "127.0.0.1", 0, ssl=self.tls if implicit else None)
+        self.url = f"{'smtps' if implicit else 'smtp'}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        try:
+            yield self
+        finally:
+            server.close()
+
+    def _authenticate(self, server, session, envelope, mechanism, given):
+        return AuthResult(success=tuple(it.decode() for it in given) == self.login, handled=False)
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        self.asked.append(address)
+        if self.login and not session.authenticated:
+            return "530 log in first"
+        if address in self.refusals:
+            return self.refusals[address]
+        envelope.rcpt_tos.append(address)
+        return "250 ok"
+
+    async def handle_DATA(self, server, session, envelope):
+        [to] = envelope.rcpt_tos
+        self.mails.append((to, read_mail(envelope.content)))
+        return "250 queued"
+
+
 class MailServer:
-    """With `tls` it takes no password or mail in the clear. `answer` may replace a reply, or hang with ""."""
+    """For faults at any point, with every command kept. `answer` may replace a reply, or hang with ""."""
 
     def __init__(self, tls=None, login=None):
         self.tls, self.login = tls, login

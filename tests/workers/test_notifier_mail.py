@@ -10,7 +10,7 @@ import yaml
 from foureyes_workers.notifier.endpoints import load_endpoints
 from foureyes_workers.notifier.notices import Notice
 from foureyes_workers.notifier.posting import Pace, Poster
-from tests.support.notices import MailServer
+from tests.support.notices import MailServer, RealMailServer
 from tests.support.system import until
 
 LOGIN = ("notifier", "pass word")
@@ -45,11 +45,18 @@ def deliver(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("implicit", [False, True])
-async def test_mail_goes_over_tls_after_a_login(deliver, implicit):
-    server = MailServer(tls(), LOGIN)
+@pytest.mark.parametrize("without", ["PLAIN", "LOGIN"])
+async def test_mail_goes_over_tls_after_a_login(deliver, implicit, without):
+    server = RealMailServer(tls(), LOGIN, [without])
     assert await deliver(server, implicit=implicit)
     [(to, message)] = server.mails
     assert (to, message.get_content().split()) == ("b@bank.example", [".", "end"])
+
+
+async def test_a_wrong_password_sends_nothing(deliver):
+    server = RealMailServer(tls(), (LOGIN[0], "another"))
+    assert not await deliver(server)
+    assert server.asked == []
 
 
 @pytest.mark.parametrize("implicit", [False, True])

@@ -3,13 +3,15 @@
 import asyncio
 import json
 from dataclasses import replace
+from typing import Annotated
 
 import pytest
+from pydantic import BaseModel
 
-from foureyes import App, Client, Form, usd
+from foureyes import App, Client, Form, Sensitive, usd
 from foureyes.errors import Unavailable
 from tests.cases.office import DETAILS, Claim, Paper
-from tests.support.notices import MailServer, chat_answer, plans_key, read_slack, read_teams
+from tests.support.notices import MailServer, RealMailServer, chat_answer, plans_key, read_slack, read_teams
 from tests.support.payments import Payments, gate_of, submit
 from tests.support.system import until
 from tests.workers import test_notifier as base
@@ -40,10 +42,19 @@ def passed(system, tmp_path):
     return wait
 
 
+def entry(server):
+    return {"format": "email", "url": server.url, "starttls": False, "from": "no@bank.example"}
+
+
 @pytest.fixture
 async def smtp():
+    async with RealMailServer().listening() as server:
+        yield server
+
+
+@pytest.fixture
+async def faulty():
     async with MailServer().listening() as server:
-        server.entry = {"format": "email", "url": server.url, "starttls": False, "from": "no@bank.example"}
         yield server
 
 
@@ -153,7 +164,7 @@ async def test_a_form_is_mailed_to_its_group_or_its_person(system, notifier, smt
         "groups": {"risk": ["risk@bank.example"], "board": ["board@bank.example"]},
         "people": {"acme/checker": "ann@bank.example"},
     }
-    async with notifier(mail=smtp.entry | recipients):
+    async with notifier(mail=entry(smtp) | recipients):
         maker = await system.client("acme/maker")
         runs = [await (await maker.submit(it, "text")).wait() for it in ("of_group", "of_person")]
         await until(lambda: len(smtp.mails) == 2)
@@ -167,10 +178,11 @@ async def test_a_form_is_mailed_to_its_group_or_its_person(system, notifier, smt
 
 
 async def test_one_refused_recipient_is_set_aside_alone_and_keeps_its_message_id(
-    system, paying, notifier, smtp, aside, passed
+    system, paying, notifier, faulty, aside, passed
 ):
+    smtp = faulty
     mail = (
-        smtp.entry
+        entry(smtp)
         | OPENED
         | {"to": ["a@bank.example"], "groups": {"risk": ["b@bank.example", "a@bank.example"]}}
     )
@@ -186,3 +198,58 @@ async def test_one_refused_recipient_is_set_aside_alone_and_keeps_its_message_id
     ids = {to: {it["Message-ID"] for each, it in smtp.mails if each == to} for to, _ in smtp.mails}
     assert ids["b@bank.example"] == {f"<{file.stem}.mail@bank.example>"} != ids["a@bank.example"]
     assert [to for to, _ in smtp.mails] == ["a@bank.example", "b@bank.example", "b@bank.example"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "attempts"), [("550 unknown", [1, 1, 1]), ("452 full", [3, 1, 3]), ("421 closing", [3, 3, 3])]
+)
+async def test_a_bad_mailbox_holds_up_the_others_at_most_once_until_it_mends(
+    system, paying, notifier, smtp, aside, reply, attempts
+):
+    bad, good = "bad@bank.example", "good@bank.example"
+
+    async def attempts_at_bad(refusals):
+        smtp.refusals, smtp.asked, smtp.mails = refusals, [], []
+        await submit(system)
+        await until(lambda: good in dict(smtp.mails))
+        return smtp.asked.count(bad)
+
+    async with notifier(mail=entry(smtp) | OPENED | {"to": [bad, good]}):
+        made = [await attempts_at_bad({bad: reply}) for _ in range(2)]
+        assert await attempts_at_bad({}) == 1
+        assert [*made, await attempts_at_bad({bad: reply})] == attempts
+    assert len(aside()) == 3
+
+
+async def test_a_mail_hides_a_sensitive_field_and_what_the_detectors_find(system, notifier, smtp):
+    class Payee(BaseModel):
+        name: Annotated[str, Sensitive]
+        note: str
+
+    class Plan(BaseModel):
+        payee: Payee
+
+    flow = (app := App()).workflow("case", owner="tests", input=Plan)
+    flow.gate("check", subject=flow.request, group="risk")
+    await system.deploy(app)
+    fields = {"to": ["a@bank.example"], "plan_fields": {"case": ["payee.name", "payee.note"]}}
+    async with notifier(key=await plans_key(system), mail=entry(smtp) | OPENED | fields):
+        payee = Payee(name="Ann Lee", note="ann@example.com\r\nBcc: x")
+        await (await system.client("acme/maker")).submit("case", Plan(payee=payee))
+        await until(lambda: smtp.mails)
+    [(_, message)] = smtp.mails
+    shown = [it for it in message.get_content().splitlines() if it.startswith(" ")]
+    assert shown == ["  payee/name: [masked]", "  payee/note: [e-mail]\\r\\nBcc: x"]
+
+
+async def test_what_slack_refused_as_a_webhook_is_sent_once_the_endpoint_has_its_format(
+    system, paying, notifier, receiver, aside, passed
+):
+    async with notifier(slack=OPENED):
+        run = await submit(system)
+        await passed()
+    assert len(aside()) == 1
+    async with notifier(slack=OPENED | {"format": "slack"}):
+        await until(lambda: not aside())
+    _, taken = receiver.posts
+    assert {"Needs: risk", f"Run: {run.run_id}"} <= set(read_slack(taken.body))

@@ -23,7 +23,7 @@ group = typer.Typer(help="Create, list, rotate and revoke keys.")
 _TokenFile = Annotated[
     Path | None, typer.Option(metavar="PATH", help="Write the token to this new file, not to the output.")
 ]
-_ROLES = "maker, checker, operator, auditor, admin, runtime or worker:ROLE"
+_ROLES = "maker, checker, operator, auditor, admin, unmask, runtime, notifier, notifier:plans or worker:ROLE"
 
 
 @group.command()

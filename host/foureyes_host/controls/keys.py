@@ -9,7 +9,16 @@ from foureyes import limits
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.records import CHANGE, HOST, Entry, EventType
 from foureyes.workflow.rules import ROLE_GROUP, is_role_group
-from foureyes_host.access import NOTIFIER, PEOPLE, UNMASK, WORKER, Caller, check_name, check_principal
+from foureyes_host.access import (
+    NOTIFIER,
+    NOTIFIER_PLANS,
+    PEOPLE,
+    UNMASK,
+    WORKER,
+    Caller,
+    check_name,
+    check_principal,
+)
 from foureyes_host.commit.batch import Batch, Command, Priority
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Propose, Subject
@@ -20,6 +29,9 @@ from foureyes_host.store.queries import Row
 
 _HARMLESS = frozenset(["maker", "auditor", "runtime"])
 """The roles that can approve, apply and change nothing."""
+_ROLE = "|".join(
+    [*sorted(PEOPLE), "runtime", NOTIFIER, NOTIFIER_PLANS, UNMASK, rf"{WORKER}:[a-z][a-z0-9_-]{{0,62}}"]
+)
 
 
 class Scope(NamedTuple):
@@ -41,17 +53,14 @@ class Scope(NamedTuple):
             if is_role_group(group):
                 raise InvalidInput(f"Groups whose names start with '{ROLE_GROUP}' are the host's own.")
         for role in roles:
-            check_name(
-                role,
-                "role",
-                "|".join(
-                    [*sorted(PEOPLE), "runtime", NOTIFIER, UNMASK, rf"{WORKER}:[a-z][a-z0-9_-]{{0,62}}"]
-                ),
-            )
+            check_name(role, "role", _ROLE)
         if not roles or not tenants:
             raise InvalidInput("A key needs at least one role and one tenant.")
         if UNMASK in roles and {*PEOPLE, "runtime"}.isdisjoint(roles):
             raise InvalidInput(f"The role {UNMASK} goes with a person's role, or with runtime.")
+        # Beside the audit agent's role, for one, its plans would not be masked.
+        if NOTIFIER_PLANS in roles and roles != [NOTIFIER, NOTIFIER_PLANS]:
+            raise InvalidInput(f"The role {NOTIFIER_PLANS} goes with {NOTIFIER}, and with no other.")
         if bool(groups) != ("checker" in roles):
             raise InvalidInput(
                 "A checker's key needs the groups that it votes in, and no other key has groups."

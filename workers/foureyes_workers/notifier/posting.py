@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import smtplib
 import ssl
 import time
 from dataclasses import dataclass
@@ -19,8 +20,11 @@ from foureyes_workers.notifier.notices import Notice
 from foureyes_workers.notifier.signing import signed_headers
 
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
+_CLOSING = 421
+"""A mail server that is going away may say so at any command."""
 
-_Outcome = Literal["taken", "passing", "permanent"]
+_Outcome = Literal["taken", "passing", "deferred", "permanent"]
+"""`deferred` is a passing failure of one recipient, such as a full mailbox."""
 
 log = get_logger()
 
@@ -42,6 +46,8 @@ class Poster:
         self.endpoint, self._pace = endpoint, pace
         self.is_gone = False
         self._quiet_until = 0.0
+        self._stuck = set[str]()
+        """Recipients deferred to the last attempt. They get one, so that the others do not wait each time."""
         self._trust = ssl.create_default_context()
         self._http = httpx.AsyncClient(
             verify=self._trust,
@@ -61,13 +67,17 @@ class Poster:
             while (quiet := self._quiet_until - time.monotonic()) > 0:
                 await asyncio.sleep(quiet)
             if self.is_gone:
-                break
+                return False
             mail = self.endpoint.mail
             outcome = await (self._try_mail(mail, notice) if mail else self._try_post(notice))
             if outcome == "taken":
                 log.info("notice.delivered", notice=notice.id)
-            if outcome != "passing":
-                return outcome == "taken"
+                self._stuck.discard(notice.to)
+                return True
+            if outcome == "permanent" or (outcome == "deferred" and notice.to in self._stuck):
+                return False
+        if outcome == "deferred":
+            self._stuck.add(notice.to)
         return False
 
     async def _try_mail(self, mail: Mail, notice: Notice) -> _Outcome:
@@ -77,7 +87,10 @@ class Poster:
             log.warning(
                 "notice.failed", notice=notice.id, error=type(error).__name__, status=reply_code(error)
             )
-            return "passing" if is_passing(error) else "permanent"
+            if not is_passing(error):
+                return "permanent"
+            is_mailbox = isinstance(error, smtplib.SMTPRecipientsRefused) and reply_code(error) != _CLOSING
+            return "deferred" if is_mailbox else "passing"
         return "taken"
 
     async def _try_post(self, notice: Notice) -> _Outcome:

@@ -62,7 +62,7 @@ def summarize(notice: Mapping[str, Any], plan: Facts, *, show_names: bool) -> Su
         title,
         f"{title}: {inert(', '.join(filter(None, [it['tenant'], it.get('workflow')])))}",
         [(label, inert(value)) for label, value in facts.items() if value],
-        [(path, inert(value)) for path, value in plan],
+        [(path.replace(".", "/"), inert(value)) for path, value in plan],  # `payee.name` would be a link
         quote(it["link"], safe=":/%[]"),
         f"Open the {page} in the console",
         _in_utc(notice["timestamp"]),
