@@ -40,6 +40,8 @@ _FOLLOW = _READ | {"admin"}
 
 RULES: dict[str, frozenset[str]] = {
     "Submit": _SUBMIT,
+    "SubmitOnce": _SUBMIT,
+    "WithdrawRun": _SUBMIT,
     "GetRun": _FOLLOW,
     "ListRuns": _FOLLOW,
     "WaitRuns": _FOLLOW,

@@ -95,7 +95,7 @@ class Run(google.protobuf.message.Message):
     is_erased: builtins.bool
     """GetRun only."""
     unchanged: builtins.str
-    """From PauseRun, ResumeRun and Vote: why the call changed nothing. Empty if it changed something."""
+    """From PauseRun, ResumeRun, SubmitOnce and Vote: why the call changed nothing. Empty if it changed something."""
     is_altered: builtins.bool
     """The input or the output is withheld, as it was altered or removed in the database. GetRun only."""
     parent: builtins.str
@@ -347,6 +347,35 @@ class SubmitRequest(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["submissions", b"submissions"]) -> None: ...
 
 Global___SubmitRequest: typing_extensions.TypeAlias = SubmitRequest
+
+@typing.final
+class SubmitOnceRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    WORKFLOW_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
+    LABEL_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    workflow: builtins.str
+    input: builtins.bytes
+    key: builtins.str
+    """A new one for each request, so that the answer to a retry is not taken for a repeat."""
+    label: builtins.str
+    """Tells apart requests that are otherwise the same. Only its hash is stored."""
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        workflow: builtins.str = ...,
+        input: builtins.bytes = ...,
+        key: builtins.str = ...,
+        label: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "key", b"key", "label", b"label", "tenant", b"tenant", "workflow", b"workflow"]) -> None: ...
+
+Global___SubmitOnceRequest: typing_extensions.TypeAlias = SubmitOnceRequest
 
 @typing.final
 class RunOrError(google.protobuf.message.Message):

@@ -40,6 +40,16 @@ class RunsStub(object):
                 request_serializer=foureyes__protos_dot_runs__pb2.SubmitRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_runs__pb2.SubmitResponse.FromString,
                 _registered_method=True)
+        self.SubmitOnce = channel.unary_unary(
+                '/foureyes.v1.Runs/SubmitOnce',
+                request_serializer=foureyes__protos_dot_runs__pb2.SubmitOnceRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.Run.FromString,
+                _registered_method=True)
+        self.WithdrawRun = channel.unary_unary(
+                '/foureyes.v1.Runs/WithdrawRun',
+                request_serializer=foureyes__protos_dot_runs__pb2.RunAction.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.Run.FromString,
+                _registered_method=True)
         self.GetRun = channel.unary_unary(
                 '/foureyes.v1.Runs/GetRun',
                 request_serializer=foureyes__protos_dot_runs__pb2.GetRunRequest.SerializeToString,
@@ -87,6 +97,21 @@ class RunsServicer(object):
 
     def Submit(self, request, context):
         """Each submission stands or falls alone, and is answered once it is committed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SubmitOnce(self, request, context):
+        """For a caller that cannot keep a key. The same principal, workflow, input and label give the same run, with
+        `unchanged`, while it is open and for 10 minutes after it has ended.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WithdrawRun(self, request, context):
+        """Its requester cancels a run of SubmitOnce or of a gateway's workflow, unless one of its effects has started.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -153,6 +178,16 @@ def add_RunsServicer_to_server(servicer, server):
                     servicer.Submit,
                     request_deserializer=foureyes__protos_dot_runs__pb2.SubmitRequest.FromString,
                     response_serializer=foureyes__protos_dot_runs__pb2.SubmitResponse.SerializeToString,
+            ),
+            'SubmitOnce': grpc.unary_unary_rpc_method_handler(
+                    servicer.SubmitOnce,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.SubmitOnceRequest.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.Run.SerializeToString,
+            ),
+            'WithdrawRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.WithdrawRun,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.RunAction.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.Run.SerializeToString,
             ),
             'GetRun': grpc.unary_unary_rpc_method_handler(
                     servicer.GetRun,
@@ -222,6 +257,60 @@ class Runs(object):
             '/foureyes.v1.Runs/Submit',
             foureyes__protos_dot_runs__pb2.SubmitRequest.SerializeToString,
             foureyes__protos_dot_runs__pb2.SubmitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SubmitOnce(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Runs/SubmitOnce',
+            foureyes__protos_dot_runs__pb2.SubmitOnceRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.Run.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WithdrawRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Runs/WithdrawRun',
+            foureyes__protos_dot_runs__pb2.RunAction.SerializeToString,
+            foureyes__protos_dot_runs__pb2.Run.FromString,
             options,
             channel_credentials,
             insecure,

@@ -47,6 +47,38 @@ _RunsSubmitType = typing_extensions.TypeVar(
     ],
 )
 
+_RunsSubmitOnceType = typing_extensions.TypeVar(
+    '_RunsSubmitOnceType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.SubmitOnceRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.SubmitOnceRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.SubmitOnceRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+)
+
+_RunsWithdrawRunType = typing_extensions.TypeVar(
+    '_RunsWithdrawRunType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
+    ],
+)
+
 _RunsGetRunType = typing_extensions.TypeVar(
     '_RunsGetRunType',
     grpc.UnaryUnaryMultiCallable[
@@ -175,12 +207,20 @@ _RunsWaitRunsType = typing_extensions.TypeVar(
     ],
 )
 
-class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsType, _RunsCancelRunType, _RunsPauseRunType, _RunsResumeRunType, _RunsRollBackRunType, _RunsPlanType, _RunsWaitRunsType]):
+class RunsStub(typing.Generic[_RunsSubmitType, _RunsSubmitOnceType, _RunsWithdrawRunType, _RunsGetRunType, _RunsListRunsType, _RunsCancelRunType, _RunsPauseRunType, _RunsResumeRunType, _RunsRollBackRunType, _RunsPlanType, _RunsWaitRunsType]):
     @typing.overload
     def __init__(self: RunsStub[
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.runs_pb2.SubmitRequest,
             foureyes_protos.runs_pb2.SubmitResponse,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.SubmitOnceRequest,
+            foureyes_protos.runs_pb2.Run,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.RunAction,
+            foureyes_protos.runs_pb2.Run,
         ],
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.runs_pb2.GetRunRequest,
@@ -223,6 +263,14 @@ class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsTyp
             foureyes_protos.runs_pb2.SubmitResponse,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.SubmitOnceRequest,
+            foureyes_protos.runs_pb2.Run,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.RunAction,
+            foureyes_protos.runs_pb2.Run,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.runs_pb2.GetRunRequest,
             foureyes_protos.runs_pb2.Run,
         ],
@@ -259,6 +307,14 @@ class RunsStub(typing.Generic[_RunsSubmitType, _RunsGetRunType, _RunsListRunsTyp
     Submit: _RunsSubmitType
     """Each submission stands or falls alone, and is answered once it is committed."""
 
+    SubmitOnce: _RunsSubmitOnceType
+    """For a caller that cannot keep a key. The same principal, workflow, input and label give the same run, with
+    `unchanged`, while it is open and for 10 minutes after it has ended.
+    """
+
+    WithdrawRun: _RunsWithdrawRunType
+    """Its requester cancels a run of SubmitOnce or of a gateway's workflow, unless one of its effects has started."""
+
     GetRun: _RunsGetRunType
 
     ListRuns: _RunsListRunsType
@@ -285,6 +341,14 @@ RunsAsyncStub: typing_extensions.TypeAlias = RunsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.runs_pb2.SubmitRequest,
         foureyes_protos.runs_pb2.SubmitResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.SubmitOnceRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.RunAction,
+        foureyes_protos.runs_pb2.Run,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.runs_pb2.GetRunRequest,
@@ -328,6 +392,24 @@ class RunsServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.runs_pb2.SubmitResponse, collections.abc.Awaitable[foureyes_protos.runs_pb2.SubmitResponse]]:
         """Each submission stands or falls alone, and is answered once it is committed."""
+
+    @abc.abstractmethod
+    def SubmitOnce(
+        self,
+        request: foureyes_protos.runs_pb2.SubmitOnceRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.Run, collections.abc.Awaitable[foureyes_protos.runs_pb2.Run]]:
+        """For a caller that cannot keep a key. The same principal, workflow, input and label give the same run, with
+        `unchanged`, while it is open and for 10 minutes after it has ended.
+        """
+
+    @abc.abstractmethod
+    def WithdrawRun(
+        self,
+        request: foureyes_protos.runs_pb2.RunAction,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.Run, collections.abc.Awaitable[foureyes_protos.runs_pb2.Run]]:
+        """Its requester cancels a run of SubmitOnce or of a gateway's workflow, unless one of its effects has started."""
 
     @abc.abstractmethod
     def GetRun(

@@ -110,6 +110,10 @@ HTTP_PAGE_ITEMS = 1_000
 HTTP_PAGE_BYTES = 8 * MIB
 """A page of records ends with the one that takes it past this."""
 HTTP_WAIT_SECONDS = 300
+MCP_WAIT_SECONDS = 40
+"""How long an MCP call waits for its run. Many clients give up at 60."""
+REPEAT_MINUTES = 10
+"""How long after its run has ended the same MCP call is taken for a repeat."""
 
 JSON_DEPTH = 64
 DECIMAL_PLACES = 400

@@ -97,6 +97,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
     follow = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "ReadDefinition"}
     follow |= {"GetStep", "ListInbox", "ReadConversation", "ListSchedules"}
     read, submit = {*follow, "ReadFile", "ListForms"}, {"Submit", "Plan", "Upload", "SendEvent"}
+    submit |= {"SubmitOnce", "WithdrawRun"}
     queues = {"ListDeadLetters", "ListSubscriptions", "GetLog", "ListWorkers", "ListBacklogs", "GetActivity"}
     intervene = {
         "CancelRun",

@@ -71,6 +71,13 @@ class Runs:
             for it in await self._db.fetch("runs_by_key", *columns(keys))
         }
 
+    async def latest_with(self, tenant: str, tag: str) -> LiveRun | None:
+        """The newest run that has this tag, which may be of this transaction. It is not locked."""
+        if new := next((it for it in self.live.values() if tag in it.tags and it.tenant == tenant), None):
+            return new
+        row = await self._db.row("latest_tagged_run", tenant, tag)
+        return None if row is None else await self._from_row(row)
+
     async def _from_row(self, row: Row) -> LiveRun:
         run = run_from_row(row, await self._catalog.graph(self._db, row["version"]))
         if run.graph.name == ROLLBACK and not (run.graph.definition.input_schema or run.finished_at):

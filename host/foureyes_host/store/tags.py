@@ -13,6 +13,7 @@ NEEDS_A_PERSON = ("waiting", "paused", "blocked")
 """The states that have a tag. Most runs are never in one."""
 TILE = 256
 """A log's tags say what each stretch of this many records may hold. Stored tags rely on it."""
+_REQUEST = "ref:request:"
 _EVERYWHERE = (EventType.STEP_SCHEDULED, EventType.STEP_CLAIMED, EventType.STEP_COMPLETED)
 
 
@@ -54,6 +55,15 @@ def reference(text: str) -> str:
             "characters."
         )
     return f"ref:{hashlib.sha256(f'{name}={value}'.encode()).hexdigest()}"
+
+
+def request(told: bytes) -> str:
+    """It is stored as a reference, so that erasure deletes it, and no caller's reference can equal it."""
+    return f"{_REQUEST}{hashlib.sha256(told).hexdigest()}"
+
+
+def is_request(tag: str) -> bool:
+    return tag.startswith(_REQUEST)
 
 
 def references_in(graph: Graph, source: str, value: Any) -> Iterator[str]:

@@ -149,6 +149,16 @@ class Client(Search, Operations, Administration, Schedules, Waits):
             references=references,
         )
 
+    async def _submit_once(self, workflow: str, input: Any, label: str) -> Run:
+        """For the MCP server. A repeat has `unchanged`."""
+        asked = {"workflow": workflow, "input": payloads.dump(input, "input"), "label": label}
+        request = self._message(runs_pb2.SubmitOnceRequest, key=new_id(), **asked)
+        return decode.run(await self._connection.call(self._connection.runs.SubmitOnce, request))
+
+    async def _withdraw(self, run_id: str, reason: str) -> Run:
+        request = self._message(runs_pb2.RunAction, run_id=run_id, reason=reason)
+        return decode.run(await self._connection.call(self._connection.runs.WithdrawRun, request))
+
     async def get_run(self, run_id: str | None = None, *, key: str | None = None) -> Run:
         """A run with its input, output and steps, by its id or by its request's key."""
         request = self._message(runs_pb2.GetRunRequest, run_id=run_id, key=key)

@@ -22,6 +22,7 @@ from foureyes_host.controls.planning.start import StartPlanning
 from foureyes_host.core import Core
 from foureyes_host.runs.deployed import Deployed
 from foureyes_host.runs.interventions import Cancel, Pause, Resume, Switched, check_reason, no_such_run
+from foureyes_host.runs.repeats import SubmitOnce, Withdraw
 from foureyes_host.runs.rollback import LOOKUP_WAIT_SECONDS, LookupPending, RollBack
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store import reasons
@@ -113,6 +114,18 @@ class Runs:
             refused: asyncio.Future[LiveRun] = asyncio.Future()
             refused.set_exception(error)
             return refused
+
+    async def SubmitOnce(self, request: runs_pb2.SubmitOnceRequest, call: Call) -> runs_pb2.Run:
+        who, asked = call.caller, (request.workflow, request.input, request.key, request.label)
+        command = SubmitOnce(who.principal, call.tenant(request.tenant), *asked, who.sponsor)
+        run = describe_live(await self._core.start_run(command))
+        if run.key != command.key:
+            run.unchanged = "The same request had started this run already."
+        return run
+
+    async def WithdrawRun(self, request: runs_pb2.RunAction, call: Call) -> runs_pb2.Run:
+        command = Withdraw(*_action(request, call, "Withdrawing a run"))
+        return describe_live(await self._core.commits.submit(command))
 
     async def GetRun(self, request: runs_pb2.GetRunRequest, call: Call) -> runs_pb2.Run:
         tenant, run_id = call.tenant(request.tenant), request.run_id

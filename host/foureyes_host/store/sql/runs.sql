@@ -25,6 +25,10 @@ FROM unnest($1::text[], $2::text[]) AS wanted (tenant, key)
 CROSS JOIN LATERAL (SELECT * FROM runs WHERE tenant = wanted.tenant AND key = wanted.key LIMIT 1) AS run
 LEFT JOIN payloads ON payloads.chain = ANY(ARRAY[run.id]) AND payloads.prefix = left(run.request, 20);
 
+-- name: latest_tagged_run
+SELECT run.* FROM (SELECT run_id FROM run_tags WHERE tenant = $1 AND tag = $2 ORDER BY run_id DESC LIMIT 1) AS latest
+CROSS JOIN LATERAL (SELECT * FROM runs WHERE id = latest.run_id LIMIT 1) AS run;
+
 -- name: insert_runs
 INSERT INTO runs (
     id, summarized, seq, head, state, step_count, stop_reason, detail, output, finished_at, progress,
