@@ -31,6 +31,7 @@ RUNNABLE = [
     "graphs",
     "yaml",
     "controls",
+    "mcp",
 ]
 
 

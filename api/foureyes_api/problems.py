@@ -58,3 +58,9 @@ def refusal(error: errors.FoureyesError) -> Response:
     if isinstance(error, errors.Unavailable | errors.Busy):
         response.headers["Retry-After"] = "1"
     return response
+
+
+def wrong_method(*allowed: str) -> Response:
+    response = refusal(WrongMethod(f"This path takes {' or '.join(allowed)}."))
+    response.headers["Allow"] = ", ".join(allowed)
+    return response

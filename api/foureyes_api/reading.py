@@ -49,7 +49,7 @@ def held_bytes(operation: Operation, request: Request) -> int:
 async def body(operation: Operation, request: Request) -> BaseModel | Upload:
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise InvalidInput("Send the body as it is, with no Content-Encoding.")
-    parts = _parts(operation, request)
+    parts = body_parts(operation, request)
     if operation.body is Upload:
         return parts
     value = payloads.parse(b"".join([it async for it in parts]), "body", limits.HTTP_BODY_BYTES)
@@ -62,7 +62,7 @@ async def body(operation: Operation, request: Request) -> BaseModel | Upload:
     return _checked(operation.body, value, "key")
 
 
-async def _parts(operation: Operation, request: Request) -> AsyncIterator[bytes]:
+async def body_parts(operation: Operation, request: Request) -> AsyncIterator[bytes]:
     size = 0
     async for part in request.stream():
         _check_size(operation, size := size + len(part))

@@ -15,8 +15,9 @@ from foureyes.net import web
 from foureyes.telemetry import logs
 from foureyes_api import openapi, reading
 from foureyes_api.clients import Clients
+from foureyes_api.mcp import mount
 from foureyes_api.operation import JSON, Operation
-from foureyes_api.problems import WrongMethod, refusal
+from foureyes_api.problems import refusal, wrong_method
 from foureyes_api.replies import as_json
 from foureyes_api.routes import OPERATIONS
 from foureyes_api.settings import ApiSettings
@@ -33,6 +34,7 @@ _HEADERS = {
 class Application:
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
+        self._mcp = mount.Mount(clients)
         self._patterns = [(compile_path(it.path)[0], it) for it in OPERATIONS]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -62,13 +64,15 @@ class Application:
         path = request.scope["path"]
         if path in (HEALTH, DOCUMENT):
             if request.method not in ("GET", "HEAD"):
-                return _wrong_method("GET", "HEAD")
+                return wrong_method("GET", "HEAD")
             return PlainTextResponse("ok") if path == HEALTH else Response(openapi.text(), media_type=JSON)
+        if path == mount.PATH:
+            return await self._mcp.answer(request)
         found = {it.method: (it, match) for form, it in self._patterns if (match := form.fullmatch(path))}
         if not found:
             raise NotFound(f"There is no such path. {DOCUMENT} lists them.")
         if request.method not in found:
-            return _wrong_method(*found)
+            return wrong_method(*found)
         operation, match = found[request.method]
         request.scope["path_params"] = match.groupdict()
         return await self._call(operation, request, held)
@@ -86,12 +90,6 @@ class Application:
         if answer is None:
             return Response(status_code=operation.status)
         return Response(as_json(answer), operation.status, media_type=JSON)
-
-
-def _wrong_method(*allowed: str) -> Response:
-    response = refusal(WrongMethod(f"This path takes {' or '.join(allowed)}."))
-    response.headers["Allow"] = ", ".join(allowed)
-    return response
 
 
 @asynccontextmanager

@@ -23,6 +23,8 @@ class DevFile:
     pids: dict[str, int]
     api_url: str | None = None
     """A stack of an earlier release has none."""
+    mcp_url: str | None = None
+    """Only where the package `mcp` is installed."""
 
     def write(self, folder: Path) -> None:
         with replacing(folder / NAME) as file:

@@ -18,6 +18,7 @@ from foureyes.records import AUDIT, PLAN
 from foureyes.skills.functions import Effect
 from foureyes.workflow.app import App, load_app
 from foureyes_agents.models.settings import read_settings
+from foureyes_api.mcp import mount
 from foureyes_local import children, dev_environment, dev_file, dev_folder, ports
 from foureyes_local.children import Child
 from foureyes_local.dev_database import SupervisedPostgres
@@ -46,7 +47,8 @@ class DevStack:
     The same `folder` keeps its data and keys, and `None` is a temporary one. `env` is added to this
     process's environment, from which each child inherits its share. `report` hears of deaths and restarts.
     Where a model is configured, a `plan` worker starts too, unless `planner` is false.
-    The `console` offers the sample identities to any visitor on this machine. `api` is the HTTP API.
+    The `console` offers the sample identities to any visitor on this machine. `api` is the HTTP API,
+    with the MCP server.
     The workers also serve `more_tenants`, which have no sample identities and nothing published.
     With several `hosts`, `address` lists them all, and every worker is given that list.
     """
@@ -55,6 +57,7 @@ class DevStack:
     database_url: str
     console_url: str | None
     api_url: str | None
+    mcp_url: str | None
     bank_url: str | None
     folder: Path
     witness_key: Path
@@ -124,6 +127,7 @@ class DevStack:
         console_port, bank_port, api_port, *host_ports = self._choose_ports()
         self.console_url = f"http://{ports.LOOPBACK}:{console_port}" if self._console else None
         self.api_url = f"http://{ports.LOOPBACK}:{api_port}" if self._api else None
+        self.mcp_url = f"{self.api_url}{mount.PATH}" if self._api and mount.is_installed() else None
         self.address = ",".join(f"{ports.LOOPBACK}:{port}" for port in host_ports)
         self.bank_url = f"http://{ports.LOOPBACK}:{bank_port}" if self._samples else None
         self._bank_token = (
@@ -274,5 +278,6 @@ class DevStack:
             self.tokens,
             self.pids,
             self.api_url,
+            self.mcp_url,
         )
         content.write(self.folder)

@@ -99,6 +99,7 @@ def test_dev_json_is_private_and_describes_the_stack(stack):
         "address",
         "console_url",
         "api_url",
+        "mcp_url",
         "bank_url",
         "database_url",
         "witness_key",

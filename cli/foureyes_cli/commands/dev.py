@@ -107,6 +107,7 @@ def _welcome(stack: "DevStack", where: list[str]) -> None:
     facts = {
         "console": stack.console_url,
         "api": stack.api_url,
+        "mcp": stack.mcp_url,
         "host": stack.address,
         "bank": stack.bank_url,
         "workers": ", ".join(stack.worker_tokens),
