@@ -79,7 +79,8 @@ class Served:
             return answer("Written.")
 
         app.workflow("echo", owner="tests", input=Any).step(echo)
-        app.workflow("read", owner="tests", input=dict[str, Any]).step(read)
+        flow = app.workflow("read", owner="tests", input=dict[str, Any])
+        flow.stop("tool_error", after=flow.step(read), when="read.isError")
         for effect, name, input in ((pay, "pay", Payment), (write, "write", dict[str, Any])):
             flow = app.workflow(name, owner="tests", input=input, description=f"It will {name}.")
             flow.gate("check", subject=flow.request, group="risk", expires="1h")
@@ -99,10 +100,10 @@ class Served:
     async def __aexit__(self, *_):
         await self.exits.aclose()
 
-    async def publish(self, model, upstream=None, **changes):
+    async def publish(self, model, upstream=None, renamed=None, **changes):
         definition = self.definitions[model]
         if upstream:
-            pinned = {"mcp": {model: upstream}}
+            pinned = {"mcp": {renamed or upstream["name"].replace(".", "_"): upstream}}
             nodes = [it.model_copy(update=pinned) if it.name == model else it for it in definition.nodes]
             changes |= {"forwards": model, "nodes": tuple(nodes), "input_schema": upstream["inputSchema"]}
         await self.system.impose(NewWorkflow("acme", Graph(definition.model_copy(update=changes))))
@@ -168,6 +169,12 @@ class Raw:
 
     async def tools(self):
         return {it["name"]: it for it in (await self.result("tools/list"))["tools"]}
+
+
+def hold_calls(monkeypatch, seconds):
+    """However busy the machine is, the call is not then cut short."""
+    monkeypatch.setattr("foureyes.limits.MCP_WAIT_SECONDS", seconds)
+    monkeypatch.setattr("foureyes_api.mcp.methods._GRACE_SECONDS", 3600)
 
 
 def text_of(result):

@@ -12,7 +12,18 @@ from pydantic import BaseModel, TypeAdapter
 from foureyes import limits
 from foureyes_api.mcp import mount, schemas
 from foureyes_host.access import RULES
-from tests.mcp.served import CURRENT, PREVIOUS, READ, RENT, REVISIONS, WRITE, Served, run_of, text_of
+from tests.mcp.served import (
+    CURRENT,
+    PREVIOUS,
+    READ,
+    RENT,
+    REVISIONS,
+    WRITE,
+    Served,
+    hold_calls,
+    run_of,
+    text_of,
+)
 from tests.support.api import caller, serving
 from tests.support.system import until
 
@@ -53,7 +64,7 @@ async def test_a_client_starts_a_workflow_as_itself_and_learns_how_it_ended(serv
 
 
 async def test_each_role_lists_and_calls_only_what_the_host_allows(served, system, monkeypatch):
-    monkeypatch.setattr(limits, "MCP_WAIT_SECONDS", 0)
+    hold_calls(monkeypatch, 0)
     run_id = run_of(await (await served.raw()).call("pay", RENT))["run_id"]
     calls = {
         "echo": {"request": 1},

@@ -4,8 +4,7 @@ import asyncio
 
 import pytest
 
-from foureyes import limits
-from tests.mcp.served import READ, RENT, REVISIONS, WRITE, Served, answer, run_of, text_of
+from tests.mcp.served import READ, RENT, REVISIONS, WRITE, Served, answer, hold_calls, run_of, text_of
 
 NOTE = {"path": "a", "text": "two"}
 
@@ -23,13 +22,13 @@ async def served(system):
 
 @pytest.fixture
 def no_patience(monkeypatch):
-    monkeypatch.setattr(limits, "MCP_WAIT_SECONDS", 0)
+    hold_calls(monkeypatch, 0)
 
 
 @pytest.fixture
 def endless_patience(monkeypatch):
     """A reply that waited for the time to be up would never come."""
-    monkeypatch.setattr(limits, "MCP_WAIT_SECONDS", 3600)
+    hold_calls(monkeypatch, 3600)
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
@@ -45,10 +44,10 @@ async def test_a_free_call_is_the_upstreams_own_and_is_never_a_repeat(served, re
             result = await client.call_tool(READ["name"], {"path": "a"})
             assert result.model_dump(by_alias=True, exclude_none=True).items() >= answer(text).items()
         missing = await client.call_tool(READ["name"], {"path": "b"})
-    assert (missing.is_error, text_of(missing), run_of(missing)["state"]) == (
+    assert (missing.is_error, text_of(missing), run_of(missing)["stop_reason"]) == (
         True,
         "No such file.",
-        "finished",
+        "tool_error",
     )
     assert len(await served.runs()) == 3
 
@@ -94,9 +93,9 @@ async def test_a_quick_decision_answers_in_the_same_call(served, system, endless
 async def test_an_expiry_a_pause_and_a_dead_letter_are_errors_with_their_cause(served, system, monkeypatch):
     await served.publish("write", {name: it for name, it in WRITE.items() if name != "outputSchema"})
     client, operator = await served.raw(), await system.client("acme/operator")
-    monkeypatch.setattr(limits, "MCP_WAIT_SECONDS", 0)
+    hold_calls(monkeypatch, 0)
     run_id = (await client.call(WRITE["name"], NOTE))["structuredContent"]["run_id"]
-    monkeypatch.setattr(limits, "MCP_WAIT_SECONDS", 3600)
+    hold_calls(monkeypatch, 3600)
     await operator.pause(run_id, reason="Checking.")
     paused = await client.call(WRITE["name"], NOTE)
     await system.host.skip(minutes=61)
@@ -152,6 +151,35 @@ async def test_a_masked_result_says_so_wherever_a_model_may_look(served, system)
     await served.publish("read", READ, sensitive=("*",))
     for result in (unfit, await client.call(READ["name"], {"path": "a"})):
         assert result["isError"] and "structuredContent" not in result and "[masked]" in text_of(result)
+
+
+async def test_a_tool_is_found_by_its_name_with_no_listing_and_may_be_renamed(served, monkeypatch):
+    client = await served.raw()
+    await served.publish("read", {**READ, "name": "readFile"}, name="readfile")
+    await served.publish("read", READ, renamed="Archive", name="archive")
+    assert (await client.tools()).keys() >= {"readFile", "Archive", READ["name"]}
+    assert (await client.error("tools/call", name="READFILE"))["code"] == -32602
+    monkeypatch.delattr("foureyes.client.administration.Administration.list_workflows")
+    for name in ("readFile", "Archive"):
+        assert text_of(await client.call(name, {"path": "a"})) == "one"
+
+
+async def test_a_header_that_mirrors_an_argument_must_agree_with_it(served):
+    schema = {"type": "object", "properties": {"path": {"type": "string", "x-mcp-header": "Path"}}}
+    await served.publish("read", {**READ, "inputSchema": schema})
+    async with served.official(REVISIONS[0]) as official:
+        await official.list_tools()
+        assert text_of(await official.call_tool(READ["name"], {"path": "a"})) == "one"
+    client, call = await served.raw(), {"name": READ["name"], "arguments": {"path": "a"}}
+    reply = await client.post("tools/call", {"Mcp-Param-Path": "b"}, **call)
+    assert (reply.status_code, reply.json()["error"]["code"]) == (400, -32020)
+
+
+async def test_a_host_that_does_not_answer_is_a_tools_error_in_time(served, monkeypatch, no_patience):
+    monkeypatch.setattr("foureyes_api.mcp.methods._GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("foureyes.Client.get_workflow", lambda *_: asyncio.Future())
+    result = await (await served.raw()).call("pay", RENT)
+    assert result["isError"] and "Send the same call again" in text_of(result)
 
 
 async def test_the_callers_token_reaches_no_step_and_no_record(served, system):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from foureyes import limits
-from tests.mcp.served import CURRENT, PREVIOUS, RENT, WRITE, Served, run_of, text_of
+from tests.mcp.served import CURRENT, PREVIOUS, RENT, WRITE, Served, hold_calls, run_of, text_of
 from tests.support.api import serving
 from tests.support.system import until
 
@@ -67,7 +67,7 @@ async def test_repeats_at_once_on_two_replicas_and_two_hosts_start_one_run(serve
 
 
 async def test_a_client_that_hangs_up_frees_its_wait_and_leaves_its_run(served, system, monkeypatch):
-    monkeypatch.setattr(limits, "MCP_WAIT_SECONDS", 3600)
+    hold_calls(monkeypatch, 3600)
     client = await served.raw()
     calling = asyncio.create_task(client.call(WRITE["name"], {"path": "a"}))
     await until(lambda: len(system.host.core.run_watches))

@@ -69,7 +69,7 @@ class Methods:
         return results.failure(f"{error} {_SEND_AGAIN}" if isinstance(error, Unavailable) else str(error))
 
     async def _perform(self, call: Call, name: str, arguments: Json) -> Json:
-        tool = None if name == GET_RUN else (await self._catalog.tools(call.client)).get(name)
+        tool = None if name == GET_RUN else await self._catalog.find(call.client, name)
         if tool is None and name != GET_RUN:
             raise ProtocolError(INVALID_PARAMS, f"There is no tool {name[:70]!r}.")
         if call.asks_for_task and (tool is None or tool.is_free):

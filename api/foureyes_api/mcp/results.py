@@ -44,7 +44,7 @@ def of_call(status: Status, tool: Tool, revision: str, *, is_repeat: bool = Fals
     if not tool.forwards:
         return of_run(status, tool, is_repeat=is_repeat)
     match status.run:
-        case Run(stop_reason="completed", output={"content": list()}):
+        case Run(stop_reason="completed" | "tool_error", output={"content": list()}):
             return _forwarded(status, tool, revision, is_repeat)
     result = of_run(status, tool, is_repeat=is_repeat) | {"isError": True}
     if tool.output_schema:  # some clients hold even an error to it

@@ -1,13 +1,15 @@
 """The tool that a workflow is, and which tools a tenant has."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 from foureyes import Client, limits
 from foureyes.codec import payloads
-from foureyes.errors import InvalidInput
+from foureyes.errors import InvalidInput, NotFound
 from foureyes_api.mcp import schemas
 from foureyes_api.mcp.protocol import CURRENT, PREVIOUS, Json
 
@@ -64,7 +66,8 @@ class Tool:
         name, nodes = definition["name"], {it["name"]: it for it in definition["nodes"]}
         skills = {node: it["skill"] for node, it in nodes.items() if it.get("skill")}
         if forwards := definition.get("forwards"):
-            [upstream] = nodes[forwards]["mcp"].values()
+            [(skill, upstream)] = nodes[forwards]["mcp"].items()
+            wanted = _wanted_name(skill, upstream["name"])
             about = {it: upstream[it] for it in ("title", "description") if upstream.get(it)}
             schema = {**upstream["inputSchema"], "type": "object"}
             is_gated = any(it["kind"] == "gate" for it in nodes.values())
@@ -72,7 +75,7 @@ class Tool:
                 _key_name(schema) if is_gated else None,
                 _with_note(upstream.get("outputSchema")),
             )
-            return cls(name, upstream["name"], about, schema, output, False, key_name, forwards, skills)
+            return cls(name, wanted, about, schema, output, False, key_name, forwards, skills)
         about = {"description": definition.get("description") or f"Starts a run of the workflow {name}."}
         own = schemas.as_object(definition["input_schema"])
         schema = own or schemas.wrapped(definition["input_schema"])
@@ -103,6 +106,12 @@ class Tool:
         return rest[schemas.REQUEST] if self.is_wrapped else rest, key or ""
 
 
+def _wanted_name(skill: str, upstream: str) -> str:
+    """A skill has its tool's name, as near as a skill's can be, unless the gateway renames it."""
+    is_renamed = skill.lstrip("_") != re.sub(r"(?a)[^\w-]", "_", upstream).lstrip("_")
+    return skill if is_renamed else upstream
+
+
 def _key_name(schema: Json) -> str:
     name, text = "run_key", payloads.as_text(schema)
     while f'"{name}"' in text:
@@ -122,6 +131,14 @@ class Catalog:
     def __init__(self) -> None:
         self._known: dict[str, dict[str, Tool]] = {}
         """By tenant, and then by version."""
+
+    async def find(self, client: Client, name: str) -> Tool | None:
+        """Nearly every tool has its workflow's name, but for letter case. Only the others need the list."""
+        with suppress(NotFound):
+            tool = Tool.of((await client.get_workflow(name.lower())).definition)
+            if tool.wanted_name == name:
+                return tool
+        return (await self.tools(client)).get(name)
 
     async def tools(self, client: Client) -> dict[str, Tool]:
         if not (published := await client.list_workflows()):
