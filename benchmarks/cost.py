@@ -20,7 +20,7 @@ import uvloop
 from stacks import IN_FLIGHT, cpu_seconds, postgres_pids
 
 from foureyes import Client
-from foureyes.workflow.app import load_app
+from foureyes.workflow.loading import load_app
 from foureyes_host.store.database import connect
 from foureyes_local import bench
 from foureyes_local.dev_stack import DevStack

@@ -25,6 +25,8 @@ async def apply(skill: Effect, step: Step, context: StepContext, journal: Journa
             f"An earlier attempt {started} '{skill.name}', which has no lookup. Check the outside system "
             f"for the key {step.id}: a redrive runs the effect again."
         )
+    if skill._upstream and found is None:  # before the start, so that a refusal leaves no doubt
+        await skill._upstream.check(step, *inputs)
     await journal.start_effect(step, is_found=found is not None)
     if found is not None:
         return found

@@ -92,6 +92,12 @@ def applies(skills: Sequence[Skill]) -> bool:
     return isinstance(skills[0], Effect)
 
 
+async def close_upstreams(skills: Sequence[Skill]) -> None:
+    for skill in skills:
+        for upstream in skill._upstreams:
+            await upstream.close()
+
+
 async def register_role(
     runtime: AgentRuntime, skills: Sequence[Skill], journal: Journal, model: Callable[[], Model | None]
 ) -> None:

@@ -16,7 +16,8 @@ from foureyes.errors import Unavailable
 from foureyes.net import wire
 from foureyes.records import AUDIT, PLAN
 from foureyes.skills.functions import Effect
-from foureyes.workflow.app import App, load_app
+from foureyes.workflow.app import App
+from foureyes.workflow.loading import load_app
 from foureyes_agents.models.settings import read_settings
 from foureyes_api.mcp import mount
 from foureyes_local import children, dev_environment, dev_file, dev_folder, ports

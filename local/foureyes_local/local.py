@@ -25,7 +25,7 @@ from foureyes_agents.auditing import signing
 from foureyes_agents.auditing.agent import register_audit
 from foureyes_agents.auditing.witness import Witness
 from foureyes_agents.models import ChatModel
-from foureyes_agents.roles import register_role
+from foureyes_agents.roles import close_upstreams, register_role
 from foureyes_host.api.channel import connect_within
 from foureyes_host.api.routes import routes
 from foureyes_host.controls.change import Impose
@@ -120,6 +120,7 @@ class Local:
         leases = {role: self._runtime_of(f"worker/{role}") for role in [*self._app.roles, AUDIT]}
         self.runtime = LocalRuntime(stages, self._start_run)
         self.runtime.start()
+        self._exits.push_async_callback(close_upstreams, self._app.skills)
         self._exits.push_async_callback(self.runtime.close)
         await asyncio.gather(*(self._serve(role, it, stages) for role, it in leases.items()))
 

@@ -18,7 +18,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture
 def foureyes_app(pytestconfig: pytest.Config) -> "App | None":
     """The app that `local` runs. Override this, or set `foureyes_app` in pytest's settings."""
-    from foureyes.workflow.app import load_app
+    from foureyes.workflow.loading import load_app
 
     reference = pytestconfig.getini("foureyes_app")
     return load_app(reference) if reference else None

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from foureyes.errors import RemoteError as RemoteError
     from foureyes.errors import Stale as Stale
     from foureyes.errors import StepFailed as StepFailed
+    from foureyes.errors import ToolError as ToolError
     from foureyes.errors import Unauthenticated as Unauthenticated
     from foureyes.errors import Unavailable as Unavailable
     from foureyes.errors import WaitFailed as WaitFailed
@@ -74,6 +75,8 @@ if TYPE_CHECKING:
     from foureyes.workflow.definition import Escalation as Escalation
     from foureyes.workflow.definition import Quota as Quota
     from foureyes.workflow.files import load_workflow as load_workflow
+    from foureyes.workflow.gateway import load_gateway as load_gateway
+    from foureyes.workflow.mcp.server import McpServer as McpServer
     from foureyes.workflow.parts import Bounds as Bounds
     from foureyes.workflow.parts import Retry as Retry
     from foureyes.workflow.refs import Ref as Ref
@@ -104,6 +107,7 @@ else:
                 "RemoteError",
                 "Stale",
                 "StepFailed",
+                "ToolError",
                 "Unauthenticated",
                 "Unavailable",
                 "WaitFailed",
@@ -146,6 +150,8 @@ else:
             "workflow.definition": ["Definition", "Escalation", "Quota"],
             "workflow.parts": ["Bounds", "Retry"],
             "workflow.files": ["load_workflow"],
+            "workflow.gateway": ["load_gateway"],
+            "workflow.mcp.server": ["McpServer"],
             "workflow.refs": ["Ref"],
             "workflow.waits": ["ChildRun", "Event", "Form", "Timer"],
         },

@@ -118,7 +118,7 @@ class ActionRefused(FoureyesError):
     def __init__(self, action: str, outcome: str, reason: str) -> None:
         super().__init__(f"The action '{action}' was not applied, as its outcome was '{outcome}'.")
         self.outcome = outcome
-        """rejected, changes_requested, expired, stale, or not_allowed if no tier covers it."""
+        """rejected, changes_requested, expired, stale, not_allowed if no tier covers it, or tool_error."""
         self.reason = reason
 
 
@@ -131,6 +131,10 @@ class WaitFailed(StepFailed):
         """expired or failed."""
         self.result = result
         """For a child run, its `run_id`, `stop_reason` and `output`, as JSON."""
+
+
+class ToolError(FoureyesError):
+    """An MCP server's tool answered with an error, whose text this one carries."""
 
 
 class RemoteError(FoureyesError):

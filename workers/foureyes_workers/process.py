@@ -28,7 +28,7 @@ from foureyes_agents import planner
 from foureyes_agents.auditing.agent import register_audit
 from foureyes_agents.auditing.witness import Witness
 from foureyes_agents.models import model_for
-from foureyes_agents.roles import applies, register_role
+from foureyes_agents.roles import applies, close_upstreams, register_role
 from foureyes_protos import workers_pb2
 from foureyes_workers.handling import Handling
 from foureyes_workers.journal import HostJournal
@@ -116,7 +116,7 @@ def _advertise(skill: Skill) -> workers_pb2.Skill:
         prompt=skill.prompt,
         tools=skill.tool_names,
         is_effect=isinstance(skill, Effect),
-        spawns=bool(skill.spawns or skill.waits),  # a plan has the nodes for neither
+        spawns=bool(skill.spawns or skill.waits or skill._upstreams),  # a plan has no nodes or pins for these
         decides=skill.decides,
         undo=isinstance(skill, Effect) and skill.undo is not None,
         actions=[to_json(it._advertised()) for it in skill.actions if isinstance(it, Action)],
@@ -155,6 +155,7 @@ async def serving(
         if model is not None:
             resources.push_async_callback(model.close)
         witness = resources.enter_context(closing(Witness(witness_folder))) if witness_folder else None
+        resources.push_async_callback(close_upstreams, skills)
         resources.push_async_callback(runtime.close, drain_seconds)
         if witness:
             await register_audit(runtime, client, witness, runtime.name, [*STAGES, *roles])

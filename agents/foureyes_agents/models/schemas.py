@@ -105,7 +105,8 @@ def _rewritten(schema: Any, allowed: set[str] | None) -> Any:
 
 
 def tool_schema(tool: Offered) -> ToolSchema:
-    schema, is_strict = sendable(schema_of(tool.arguments))
+    # A strict schema would have a model give every argument, and an MCP tool's often exclude each other.
+    schema, is_strict = sendable(schema_of(tool.arguments), wants_strict=tool._upstream is None)
     parameters = cast(ParametersSchema, schema)
     return ToolSchema(name=tool.name, description=tool.description, parameters=parameters, strict=is_strict)
 

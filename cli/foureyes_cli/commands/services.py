@@ -78,7 +78,7 @@ def worker(
             f"The role '{role}' needs --app MODULE. Only '{AUDIT}' and '{PLAN}' run without one."
         )
 
-    from foureyes.workflow.app import load_app
+    from foureyes.workflow.loading import load_app
     from foureyes_workers.process import run_worker
 
     begin(f"worker/{role}")

@@ -169,7 +169,7 @@ def _load(files: Sequence[Path], app: str | None, name: str | None) -> list["Def
 
 
 def _of_app(reference: str, name: str | None) -> list["Definition"]:
-    from foureyes.workflow.app import load_app
+    from foureyes.workflow.loading import load_app
 
     with redirect_stdout(sys.stderr):  # What an app prints on import would spoil --json.
         definitions = load_app(reference).definitions()

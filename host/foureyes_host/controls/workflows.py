@@ -87,6 +87,12 @@ class NewWorkflow(Change):
         for each in (graphs | {graph.name: graph}).values():
             check_guards(each, guards | own)
         lacks = {skill: it.guard.lacks(guards[skill].guard) for skill, it in own.items() if skill in guards}
+        lacks |= {
+            tool: "approval here, where it is a free MCP tool"
+            for node in graph.work.values()
+            for tool in node.mcp
+            if tool in guards and not graph.traits[node.name].applies
+        }
         return {
             "change": "workflow",
             "tenants": [self.tenant],

@@ -91,7 +91,7 @@ async def _start(batch: Batch, run: LiveRun, principal: str, requester: str, rea
         undos.append(
             {"step": f"{own.state.id}.{step.key}", "skill": node.skill, "plan": plan, "result": result}
         )
-        amounts += amounts_in(plan, gate_node.amount_field if gate_node else None) or []
+        amounts += (amounts_in(plan, gate_node) if gate_node else None) or []
     request = {
         "rolls_back": run.state.id,
         "workflow": run.graph.name,

@@ -1,5 +1,6 @@
 """Deliveries that are steps of a run."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from functools import lru_cache
@@ -197,6 +198,7 @@ def _described(graph: Graph, name: str) -> dict[str, object]:
         "prompt": node.prompt,
         "policy": node.policy,
         "tools": node.tools,
+        "mcp": dict(ChainMap(node.mcp, *(graph.actions[it].mcp for it in graph.traits[name].actions))),
         "actions": {graph.actions[it].skill: it for it in graph.traits[name].actions},
         "waits": graph.traits[name].waits,
         "metered": graph.is_metered,

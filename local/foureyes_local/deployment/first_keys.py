@@ -11,7 +11,7 @@ from typing import TextIO
 
 from foureyes.client.client import Client
 from foureyes.errors import InvalidInput, Unauthenticated
-from foureyes.workflow.app import load_app
+from foureyes.workflow.loading import load_app
 from foureyes_host.bootstrap import bootstrap
 from foureyes_host.settings import HostSettings
 from foureyes_local.deployment.first_secrets import FOLDERS

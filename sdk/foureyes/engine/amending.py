@@ -44,7 +44,7 @@ def lower(walk: Walk, step: StepState, event: Voted) -> tuple[StepState, Panel]:
     """The voter's approval of the new plan is yet to be cast."""
     node, step = walk.graph.gate_of(step.name), _replace_plan(walk, step, event, is_lowered=True)
     assert step.gate is not None
-    amounts = amounts_in(walk.value(event.amended), node.amount_field) or []
+    amounts = amounts_in(walk.value(event.amended), node) or []
     panel = Panel(node, step.gate, walk.run.requester, walk.progress.authors, amounts)
     if objection := panel.objection(event.voter, "approve"):
         raise Refused(f"The plan was not changed. {objection.error}")

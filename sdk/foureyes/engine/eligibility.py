@@ -1,6 +1,7 @@
 """Who may decide at a gate, and whether some people are enough."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from foureyes.engine.state import Choice, GateState, Voter
@@ -26,11 +27,19 @@ def field_of(subject: Any, field: str) -> Any:
     return subject
 
 
-def amounts_in(subject: Any, field: str | None) -> list[Money] | None:
-    """One amount, or a list of them. `None` if the field holds anything else."""
-    value = field_of(subject, field) if field else []
-    read = [as_money(it) for it in (value if isinstance(value, list) else [value])]
+def amounts_in(subject: Any, gate: GateNode) -> list[Money] | None:
+    """One amount, or a list of them. `None` if the gate's field holds anything else."""
+    value = field_of(subject, gate.amount_field) if gate.amount_field else []
+    read = [amount_of(it, subject, gate) for it in (value if isinstance(value, list) else [value])]
     return None if None in read else [it for it in read if it]
+
+
+def amount_of(value: Any, subject: Any, gate: GateNode) -> Money | None:
+    if not gate.currency:
+        return as_money(value)
+    code = field_of(subject, gate.currency) if "." in gate.currency else gate.currency
+    number = Decimal(repr(value)) if isinstance(value, float) else value
+    return as_money({"amount": number, "currency": code.upper()}) if isinstance(code, str) else None
 
 
 def is_within(amounts: Iterable[Money], limit: Sequence[Money] | None) -> bool:

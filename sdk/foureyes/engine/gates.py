@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from foureyes.engine.eligibility import amounts_in, field_of, is_within
+from foureyes.engine.eligibility import amount_of, amounts_in, field_of, is_within
 from foureyes.engine.state import GateOutcome, GateState, StepState
 from foureyes.engine.walk import Walk
 from foureyes.money import Money
 from foureyes.records import Entry, EventType
-from foureyes.workflow.conditions import as_money
 from foureyes.workflow.definition import GateNode, Tier, TierTable
 from foureyes.workflow.parts import SUBJECT
 
@@ -58,7 +57,7 @@ def _seats(walk: Walk, node: GateNode, digest: str) -> tuple[dict[str, int], dic
         if not quota.when or walk.is_true(walk.graph.thresholds[quota.when], {SUBJECT: walk.value(digest)}):
             seats[quota.group] = max(seats.get(quota.group, 0), quota.quorum)
             grounds.setdefault("thresholds", []).append(quota.when or "true")
-    if node.amount and (amounts := amounts_in(walk.value(digest), node.amount)) is None:
+    if node.amount and (amounts := amounts_in(walk.value(digest), node)) is None:
         raise walk.ending("failed", f"`{node.amount}` is not an amount")
     if amounts and (over := _over_their_limits(walk, node, amounts)):
         seats[node.group] += 1  # a person stands in for the agent
@@ -67,7 +66,8 @@ def _seats(walk: Walk, node: GateNode, digest: str) -> tuple[dict[str, int], dic
 
 
 def _tier(walk: Walk, node: GateNode, table: TierTable, subject: str) -> tuple[Money, Tier]:
-    amount, top = as_money(field_of(walk.value(subject), table.field)), table.tiers[-1].up_to
+    plan = walk.value(subject)
+    amount, top = amount_of(field_of(plan, table.field), plan, node), table.tiers[-1].up_to
     if amount is None or amount.currency != top.currency or amount.amount < 0:
         raise walk.ending("failed", f"`{table.field}` is not an amount of zero or more {top.currency}")
     if amount.amount > top.amount:

@@ -32,7 +32,7 @@ def vote(walk: Walk, event: Voted) -> None:
     # Reading the plan raises if it has been altered, and so was not shown.
     is_weighed = event.choice == "approve" and gate.outcome is None
     plan = walk.value(gate.digest) if is_weighed else None
-    amounts = amounts_in(plan, node.amount_field) if is_weighed and voter.limits else None
+    amounts = amounts_in(plan, node) if is_weighed and voter.limits else None
     panel = Panel(node, gate, walk.run.requester, walk.progress.authors, amounts or [])
     data = {
         "gate": gate_id,

@@ -289,7 +289,9 @@ class RunCheck:
     def _check_votes(self, node: Node, gate: _Gate, digest: str, body: bytes) -> None:
         is_hidden = not body and demands.reads_plan(node)
         plan = payloads.load(body) if body else None
-        amounts = [] if is_hidden else demands.amounts_at(plan, demands.amount_field(node))
+        amounts = (
+            [] if is_hidden else demands.amounts_at(plan, demands.amount_field(node), node.get("currency"))
+        )
         needed = dict(gate.seats) if is_hidden else demands.places(node, plan)
         reviews = (
             it for it in self._reviews.values() if it["digest"] in self._amendments.reviewed_as(digest)

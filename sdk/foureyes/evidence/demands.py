@@ -70,10 +70,19 @@ def reads_plan(gate: Node) -> bool:
     return bool(amount_field(gate)) or any(quota["when"] for quota in gate["also"])
 
 
-def amounts_at(plan: Any, field: str | None) -> list[Amount]:
-    for key in (field or "").split(".")[1:]:
+def _at(plan: Any, field: str) -> Any:
+    for key in field.split(".")[1:]:
         plan = plan[key]
-    return [] if field is None else plan if isinstance(plan, list) else [plan]
+    return plan
+
+
+def amounts_at(plan: Any, field: str | None, currency: str | None) -> list[Amount]:
+    found = [] if field is None else _at(plan, field)
+    amounts = found if isinstance(found, list) else [found]
+    if currency is None:
+        return amounts
+    code = _at(plan, currency) if "." in currency else currency
+    return [{"amount": str(it), "currency": code.upper()} for it in amounts]
 
 
 def is_allowed(amounts: Iterable[Amount], limit: Sequence[Amount] | None) -> bool:
@@ -89,7 +98,7 @@ def places(gate: Node, plan: Any) -> dict[str, int]:
     """How many people of each group it needs for this plan."""
     quorum = gate["quorum"]
     if isinstance(quorum, dict):
-        amounts = amounts_at(plan, quorum["field"])
+        amounts = amounts_at(plan, quorum["field"], gate.get("currency"))
         quorum = next(
             (tier["quorum"] for tier in quorum["tiers"] if is_allowed(amounts, [tier["up_to"]])), None
         )

@@ -17,11 +17,12 @@ from foureyes.outputs import Feedback
 from foureyes.records import EventType
 from foureyes.skills.callables import PlainFunction, as_callable, faults_of
 from foureyes.skills.citable import Citable
-from foureyes.skills.functions import Effect, ListedEffect, Offered, Skill, Tool
+from foureyes.skills.functions import Effect, ListedEffect, Offered, Skill, Tool, as_pinned
 from foureyes.skills.history import Answer
 from foureyes.skills.recorder import Recorder
 from foureyes.skills.step import Facts, Journal, Step
 from foureyes.skills.threads import Bridge
+from foureyes.skills.upstream import TOOL_ERROR, error_in
 from foureyes.skills.waits import Wait
 
 if TYPE_CHECKING:
@@ -92,8 +93,9 @@ class StepContext:
         """The same for every attempt at this step, and for no other step."""
         self.prompt = step.prompt
         self.policy = step.policy
-        self.tools = tuple([tool for tool in tools if tool.name in step.tools])
-        self._actions = [it for it in actions if it.name in step.actions]
+        self._tools = {tool: as_pinned(tool, step) for tool in tools if tool.name in step.tools}
+        self.tools = tuple(self._tools.values())
+        self._actions = [as_pinned(it, step) for it in actions if it.name in step.actions]
         self._offered: list[Offered] = [*self.tools, *self._actions]
         self.tool_names = (*step.tools, *step.actions)
         """Of all the tools and actions that the workflow lists for this step, an agent's own among them."""
@@ -207,7 +209,7 @@ class StepContext:
 
     async def call(self, tool: Tool, /, **arguments: object) -> Any:
         """Run one of this step's tools, with a record of its start and of its end."""
-        if tool not in self.tools:
+        if (tool := self._tools.get(tool, tool)) not in self.tools:
             await self.note(EventType.TOOL_REFUSED, {"tool": tool.name, "reason": "not_listed"}, arguments)
             raise StepFailed(f"The skill '{self._step.skill}' does not list the tool '{tool.name}'.")
         checked = tool.takes.validate(arguments)
@@ -255,7 +257,12 @@ class StepContext:
         except ValueError as error:
             cause = faults_of(error) if isinstance(error, ValidationError) else error
             raise StepFailed(f"The plan for '{effect.name}' cannot be asked for: {cause}.") from None
-        return await self._recorder.act(self._step.actions[effect.name], with_sets_sorted(body, plan))
+        answer = await self._recorder.act(
+            node := self._step.actions[effect.name], with_sets_sorted(body, plan)
+        )
+        if effect._upstream and (said := error_in(load(answer.body))):
+            raise ActionRefused(node, TOOL_ERROR, said)
+        return answer
 
     async def _answer_model(self, it: Offered, checked: BaseModel) -> str:
         """For arguments that have been through their validators, which must not run twice."""

@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from copy import copy
 from datetime import date, time
 from functools import cached_property
-from typing import Any, Literal, get_type_hints
+from typing import Any, Literal, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
 
@@ -12,7 +13,9 @@ from foureyes.codec.typed import ValueType
 from foureyes.errors import InvalidInput
 from foureyes.ids import UNDO
 from foureyes.outputs import Decision
+from foureyes.skills.step import Step
 from foureyes.skills.threads import as_async
+from foureyes.skills.upstream import Upstream, pin_of
 from foureyes.skills.waits import Wait
 
 Handler = Callable[..., Any]
@@ -39,6 +42,8 @@ def names_of_tools(tools: Sequence[str], skill: str) -> list[str]:
 
 class Tool:
     """A read-only function that a skill or its model may call. Every call is recorded."""
+
+    _upstream: Upstream | None = None
 
     def __init__(self, function: Handler) -> None:
         parameters, result = _signature(function)
@@ -86,6 +91,7 @@ class ListedEffect:
         if not isinstance(effect, Effect) or isinstance(effect, Undo):
             raise InvalidInput("An action takes a function that is declared with @app.effect.")
         self.effect = effect
+        self._upstream = effect._upstream
         self.name = effect.name
         self.description = effect.description
         [(self._parameter, hint)] = effect.hints.items()
@@ -105,14 +111,31 @@ class ListedEffect:
         return ValueType(TypeAdapter(self.arguments))
 
     def plan_in(self, arguments: BaseModel) -> Any:
+        if self._upstream:
+            return dict(arguments)
         return getattr(arguments, self._parameter) if self._is_wrapped else arguments
 
 
 Offered = Tool | ListedEffect
+_Offered = TypeVar("_Offered", Tool, ListedEffect)
+
+
+def as_pinned(offered: _Offered, step: Step) -> _Offered:
+    """An MCP server's tool is shown to a model as the step's definition has it, whatever the server says."""
+    if offered._upstream is None:
+        return offered
+    pinned = copy(offered)
+    vars(pinned).pop("takes", None)
+    pinned.description = pin_of(offered.name, step).get("description", "")
+    pinned.arguments = offered._upstream.arguments(step)
+    return pinned
 
 
 class Skill:
     """What one role can do in a step."""
+
+    _upstream: Upstream | None = None
+    """The MCP tool that it is."""
 
     def __init__(
         self,
@@ -162,6 +185,11 @@ class Skill:
             raise InvalidInput(f"What '{self.name}' spawns must be skills, or \"self\".")
         if raw and self.inputs:
             raise InvalidInput(f"The raw skill '{self.name}' must take the context only.")
+
+    @property
+    def _upstreams(self) -> list[Upstream]:
+        """The MCP tools that its own worker calls."""
+        return list(filter(None, [self._upstream, *(it._upstream for it in self.tools)]))
 
     @cached_property
     def output(self) -> TypeAdapter[Any]:

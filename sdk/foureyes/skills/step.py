@@ -1,7 +1,7 @@
 """What a worker is told of a step, and its way back to the run's records."""
 
 from collections.abc import AsyncIterator, Iterable, Mapping
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
@@ -41,6 +41,8 @@ class Step(BaseModel):
     prompt: str = ""
     policy: str = ""
     tools: tuple[str, ...] = ()
+    mcp: dict[str, dict[str, Any]] = {}
+    """The pinned definition of each MCP tool that it calls, or may ask for as an action."""
     actions: dict[str, str] = {}
     """For each effect that it may ask for, the name of that action's node."""
     waits: tuple[str, ...] = ()

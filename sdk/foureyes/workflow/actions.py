@@ -1,5 +1,6 @@
 """An effect that a skill may ask for, with the people whom each request needs."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -57,6 +58,7 @@ class Action(ListedEffect):
         timeout: str | timedelta | None = None,
         concurrency: int | None = None,
         may_lower: Sequence[str] = (),
+        currency: str | None = None,
     ) -> None:
         super().__init__(effect)
         people = quorum_of(f"action '{self.name}'", quorum, tiers, _in_plan(tiers.field) if tiers else None)
@@ -64,6 +66,7 @@ class Action(ListedEffect):
         approval["may_lower"] = [
             *map(_in_plan, [may_lower] if isinstance(may_lower, str) else may_lower)
         ] or None
+        approval["currency"] = currency and (currency if is_code(currency) else _in_plan(currency))
         self._options = given(
             {
                 "approval": given({**approval, "expires": expires, "escalate": escalate}),
@@ -83,6 +86,10 @@ class Action(ListedEffect):
     def _advertised(self) -> dict[str, Any]:
         effect = {"role": self.effect.role, "skill": self.name, "version": self.effect.version}
         return {"name": "action", **effect, **self._options}
+
+
+def is_code(currency: str) -> bool:
+    return re.fullmatch("[A-Z]{3}", currency) is not None
 
 
 def _in_plan(field: str) -> str:

@@ -1,19 +1,19 @@
 """An application: the skills that its workers run, and the workflows that use them."""
 
-import importlib
-import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from foureyes.errors import InvalidInput
 from foureyes.skills.context import StepContext
 from foureyes.skills.functions import AgentSkill, Effect, Handler, Skill, Tool
+from foureyes.skills.upstream import Listings
 from foureyes.skills.waits import Wait
 from foureyes.workflow.actions import Action
 from foureyes.workflow.builder import Workflow
 from foureyes.workflow.definition import Definition
 from foureyes.workflow.graph import Graph
+from foureyes.workflow.mcp.address import Address
+from foureyes.workflow.mcp.server import McpServer
 from foureyes.workflow.parts import Bounds
 
 _Skill = TypeVar("_Skill", bound=Skill)
@@ -130,6 +130,21 @@ class App:
 
         return declare
 
+    def mcp_server(
+        self,
+        name: str,
+        *,
+        command: Sequence[str] = (),
+        url: str = "",
+        env: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> McpServer:
+        """Name an MCP server, by the `command` that starts it or by its `url`, to declare its tools.
+
+        `${NAME}` stands for a variable of the process that connects, so each role can have its own secret.
+        """
+        return McpServer(Address(name, command, url, env or {}, headers or {}), self.effect)
+
     def workflow(
         self,
         name: str,
@@ -177,9 +192,11 @@ class App:
             self.add_workflow(workflow)
 
     def definitions(self) -> list[Definition]:
-        """Its workflows as data, checked as the host will check them."""
+        """Its workflows as data, checked as the host will check them. It pins their MCP tools."""
+        listings: Listings = {}
         return [
-            it.definition() if isinstance(it, Workflow) else Graph(it).definition for it in self.workflows
+            it._definition(listings) if isinstance(it, Workflow) else Graph(it).definition
+            for it in self.workflows
         ]
 
     def _add(self, skill: _Skill) -> _Skill:
@@ -194,22 +211,3 @@ class App:
                 raise InvalidInput(f"The role '{skill.role}' cannot hold both effects and other skills.")
         self.skills.append(skill)
         return skill
-
-
-def load_app(reference: str) -> App:
-    """Import `module` or `module:attribute`, from the current folder or from what is installed."""
-    module_name, _, attribute = reference.partition(":")
-    if not all(part.isidentifier() for part in module_name.split(".")) or module_name.endswith(".py"):
-        raise InvalidInput(f"'{reference}' is not a module's name. Write it as in `import`, such as my_app.")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    try:
-        module = importlib.import_module(module_name)
-    except Exception as error:
-        raise InvalidInput(
-            f"The app '{reference}' cannot be imported: {type(error).__name__}: {error}"
-        ) from error
-    app = getattr(module, attribute or "app", None)
-    if not isinstance(app, App):
-        raise InvalidInput(f"The module '{module_name}' has no App named '{attribute or 'app'}'.")
-    return app

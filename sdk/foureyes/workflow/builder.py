@@ -11,6 +11,7 @@ from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.outputs import Review
 from foureyes.skills.functions import Effect, Skill
+from foureyes.skills.upstream import TOOL_ERROR, Listings
 from foureyes.skills.waits import Wait
 from foureyes.workflow.actions import Action, Tiers, given, quorum_of
 from foureyes.workflow.definition import Definition, Escalation, Quota
@@ -146,11 +147,13 @@ class Workflow:
         max_rounds: int = 3,
         may_lower: Sequence[str] = (),
         undo_on_failure: bool = False,
+        currency: str | None = None,
     ) -> Ref:
         """Wait until enough people of `group` approve `subject`: one, `quorum`, or as `tiers` say.
 
         An approver may lower the amounts that `may_lower` names, such as "plan.amount". With
         `undo_on_failure`, its applied effects are undone when a later one fails for good.
+        Amounts that are plain numbers need a `currency`: a code, or the field that has one.
         """
         redo = redo or subject
         return self._add(
@@ -164,6 +167,7 @@ class Workflow:
             quorum=quorum_of(f"gate '{name}'", quorum, tiers),
             also=also,
             amount=amount,
+            currency=currency,
             expires=expires,
             escalate=escalate,
             redo=None if redo == self.request else redo.name,
@@ -235,10 +239,17 @@ class Workflow:
 
     def definition(self) -> Definition:
         """The workflow as data, checked as the host will check it."""
+        return self._definition({})
+
+    def _definition(self, listings: Listings) -> Definition:
         data = {**self._head, "input_schema": TypeAdapter(self._input).json_schema()}
-        definition = Definition.from_data(
-            {**data, "schedules": self._schedules, "nodes": self._with_children()}
-        )
+        nodes = self._with_children()
+        for node in filter(lambda it: it.get("mcp"), nodes):
+            node["mcp"] = {it.name: it.definition(listings) for it in node["mcp"]}
+            if node["kind"] == "action" or node["name"] == data.get("forwards"):
+                schema = node["mcp"][node["skill"]]["inputSchema"]
+                (node if node["kind"] == "action" else data)["input_schema"] = schema
+        definition = Definition.from_data({**data, "schedules": self._schedules, "nodes": nodes})
         definition.check_schedules()
         return Graph(definition).definition
 
@@ -314,7 +325,10 @@ class Workflow:
                 f"The workflow '{self.name}' has a node '{name}' already. Pass another `name`."
             )
         node = {"kind": kind, "name": name, "after": after, **given(fields)}
-        Definition.from_data({**self._head, "nodes": [node]})  # so that an error points at this call
+        if kind == "effect" and "mcp" in node:  # nothing may follow as if it had been applied
+            node["stops"] = [{"when": f"{name}.isError", "stop_reason": TOOL_ERROR}]
+        alone = {key: it for key, it in node.items() if key != "mcp"}
+        Definition.from_data({**self._head, "nodes": [alone]})  # so that an error points at this call
         self._nodes[name] = node
         return Ref(name)
 
@@ -341,15 +355,17 @@ def _free_name(skill: str, nodes: Mapping[str, _Node], suffix: str) -> str:
 
 
 def _pinned(skill: Skill) -> _Node:
-    return {
+    node = {
         "role": skill.role,
         "skill": skill.name,
         "version": skill.version,
         "prompt": skill.prompt,
         "tools": skill.tool_names,
+        "mcp": skill._upstreams or None,  # their servers are asked only for the whole definition
         "decides": skill.decides,
         "output_schema": skill.output.json_schema(mode="serialization"),
     }
+    return given(node)
 
 
 def _work(skill: Skill, sees: Sequence[Ref | View]) -> _Node:

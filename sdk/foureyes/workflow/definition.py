@@ -21,6 +21,7 @@ from foureyes.workflow.parts import (
     BaseNode,
     Bounds,
     Count,
+    Currency,
     Data,
     Duration,
     Expression,
@@ -185,6 +186,8 @@ class Approval(Data):
     also: tuple[Quota, ...] = Field(default=(), max_length=20)
     amount: FieldPath | None = None
     """What approval limits are held against. By default, the field of its tiers."""
+    currency: Currency | None = Field(default=None, exclude_if=operator.not_)
+    """Set it if those fields are plain numbers: a code such as USD, or the field that has the code."""
     expires: Duration | None = None
     """How long it stays open, and how long its approval may then wait to be used."""
     escalate: Escalation | None = None
@@ -256,6 +259,10 @@ class GateNode(StaticNode, Approval):
             require(all(a.up_to < b.up_to for a, b in pairwise(table.tiers)), "its tiers must ascend")
         if self.amount:
             require(self.amount.split(".")[0] == self.subject, f"its `amount` must be in {example}")
+        if self.currency:
+            require(self.amount_field, "it has a `currency`, and neither tiers nor an `amount`")
+            is_ours = "." not in self.currency or self.currency.split(".")[0] == self.subject
+            require(is_ours, f"its `currency` must be a code such as USD, or in {example}")
         for path in self.may_lower:
             require(path.split(".")[0] == self.subject, f"what it `may_lower` must be in {example}")
         if self.escalate and self.expires:

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from foureyes.codec import payloads
+from foureyes.errors import InvalidInput
 from foureyes.money import Money
 from foureyes.workflow.definition import Definition
 from foureyes.workflow.document import Document, Place, read_document
@@ -19,6 +20,7 @@ from foureyes.workflow.graph import Graph
 from foureyes.workflow.problems import InvalidDefinition, Problem
 
 _Fault = tuple[Place, str]
+_Model = TypeVar("_Model", bound=BaseModel)
 
 _A_DURATION = "must be a whole number and a unit, such as 500ms, 30s, 90m, 24h or 7d"
 _A_NUMBER = "must be a whole number, with no quotes, separators or leading zeros"
@@ -60,6 +62,21 @@ def load_workflow(path: str | os.PathLike[str]) -> Definition:
     except InvalidDefinition as error:
         raise _located(document, error.problems) from None
     return definition
+
+
+def read_model(kind: type[_Model], document: Document, place: Place = (), data: Any = None) -> _Model:
+    """The whole document or, with `data`, what stands at a place in it."""
+    data = document.data if data is None else data
+    try:
+        read = kind.model_validate(data)
+    except ValidationError as error:
+        faults = list(_faults(data, error.errors(include_url=False)))
+    else:
+        faults = list(_guesses(data, read, ()))
+    for at, sentence in faults:
+        field = ".".join(str(it)[:70] for it in (*place, *at))
+        raise InvalidInput(f"{document.where((*place, *at))}: {f'`{field}`' if field else 'it'} {sentence}.")
+    return read
 
 
 def _prepared(data: Any, faults: list[_Fault]) -> Any:

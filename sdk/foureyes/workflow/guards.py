@@ -41,6 +41,8 @@ class Guard(Data):
                 return f"{quota.quorum} of '{quota.group}'" + (f" when `{quota.when}`" if quota.when else "")
         if other.amount_field not in (None, own.amount_field):
             return f"approval limits on `{other.amount_field}`"
+        if other.amount_field and own.currency != other.currency:
+            return f"amounts in `{other.currency}`" if other.currency else "amounts of the type Money"
         if other.expires and not (own.expires and own.expires <= other.expires):
             return f"an expiry within {other.expires}"
         if own.escalate and not (
@@ -74,7 +76,8 @@ def about(gate: GateNode, subject: str) -> GateNode:
         quorum = quorum.model_copy(update={"field": moved(quorum.field)})
     amount = gate.amount and moved(gate.amount)
     fields = {"quorum": quorum, "amount": amount, "may_lower": tuple(map(moved, gate.may_lower))}
-    return gate.model_copy(update={"subject": subject, **fields})
+    currency = moved(gate.currency) if gate.currency and "." in gate.currency else gate.currency
+    return gate.model_copy(update={"subject": subject, "currency": currency, **fields})
 
 
 def _meets(own: Quota, needed: Quota) -> bool:

@@ -37,6 +37,7 @@ Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Expression = Annotated[str, Field(max_length=limits.CONDITION_CHARS)]
 SkillName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,62}$")]
 FieldPath = Annotated[str, Field(pattern=r"^\w+(\.\w+)*$")]
+Currency = Annotated[str, Field(pattern=r"^([A-Z]{3}|\w+(\.\w+)+)$")]
 Person = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS)]
 Flag = Annotated[bool, Field(exclude_if=operator.not_)]
 """It is left out unless it is set, so that a definition from before it existed keeps its version."""

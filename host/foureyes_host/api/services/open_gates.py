@@ -152,7 +152,7 @@ def _describe(
     subject = intact(gate.digest, row["subject_salt"], row["subject"])
     request = intact(row["request_digest"], row["request_salt"], row["request"])
     value = payloads.load(subject) if subject else None
-    panel = Panel(node, gate, row["requester"], authors, amounts_in(value, node.amount_field) or [])
+    panel = Panel(node, gate, row["requester"], authors, amounts_in(value, node) or [])
     voter = voter_at(caller, setting.tenant, row["workflow"], value)
     objection = panel.objection(voter, "approve")
     return runs_pb2.Gate(

@@ -1,0 +1,1 @@
+"""MCP servers as the source of an app's tools and effects."""

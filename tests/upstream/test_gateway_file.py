@@ -1,0 +1,132 @@
+"""A gateway's file, and the workflows that it stands for."""
+
+import json
+
+import pytest
+
+from foureyes import InvalidInput, Refused, load_gateway
+
+FILE = """\
+owner: ledger-owner
+servers:
+  ledger:
+    command: COMMAND
+    tools:
+      balance: free
+      pay:
+        group: risk
+        currency: currency
+        quorum:
+          field: amount
+          tiers:
+            - {up_to: {amount: 100, currency: USD}, quorum: 0}
+            - {up_to: {amount: 1000, currency: USD}, quorum: 1}
+            - {up_to: {amount: 5000, currency: USD}, quorum: 2}
+"""
+
+
+@pytest.fixture
+def load(upstream):
+    def load(text=FILE):
+        (path := upstream.folder / "gateway.yaml").write_text(
+            text.replace("COMMAND", json.dumps(upstream.command))
+        )
+        return load_gateway(path)
+
+    return load
+
+
+@pytest.fixture
+def foureyes_app(load):
+    return load()
+
+
+def pay(amount, currency="usd"):
+    return {"account": "7", "amount": amount, "currency": currency}
+
+
+async def test_only_the_named_tools_are_published_and_a_free_call_is_recorded(upstream, people):
+    assert [it.name for it in await people.maker.list_workflows()] == ["balance", "pay"]
+    assert len(upstream.starts) == 1
+    await people.start("balance", {"account": "7"})
+    run = await people.ending()
+    said = {"content": [{"type": "text", "text": "balance 7: fine"}], "isError": False}
+    assert (run.stop_reason, run.input, run.output) == ("completed", {"account": "7"}, said)
+    run = await people.start("balance", {"account": "unknown"})
+    assert (run.stop_reason, run.output["isError"]) == ("tool_error", True)
+    with pytest.raises(InvalidInput, match="account"):
+        await people.start("balance", {})
+
+
+async def test_a_free_call_that_fails_ends_its_run_and_leaves_no_dead_letter(upstream, people):
+    run = await people.start("balance", {"account": "dies"})
+    assert run.stop_reason == "max_attempts" and "'ledger' did not answer" in json.dumps(run.output)
+    upstream.change("balance", description="Other.")
+    run = await people.start("balance", {"account": "7"})
+    assert run.state == "finished" and "another description" in json.dumps(run.output)
+    assert await people.operator.list_dead_letters() == []
+
+
+async def test_tiers_hold_for_an_amount_that_is_a_plain_number(upstream, people):
+    await people.start("pay", pay(100))
+    assert (await people.ending()).stop_reason == "completed"
+    for amount, voters in (100.01, ["checker1"]), (1000.5, ["checker1", "checker2"]):
+        await people.start("pay", pay(amount))
+        states = [(await people.vote(by=it)).state for it in voters]
+        assert states == [*["waiting"] * (len(voters) - 1), "finished"]
+        assert (await people.ending()).output["isError"] is False
+    refused = [pay(5000.01), pay(1, "EUR"), pay(-1), pay(0.001), pay(1e300), {"account": "7", "amount": 1}]
+    endings = [(await people.start("pay", it)).stop_reason for it in refused]
+    assert endings == ["rejected", *["failed"] * 5]
+    assert [it["amount"] for _, it in upstream.calls] == [100, 100.01, 1000.5]
+
+
+async def test_a_persons_limit_holds_for_a_plain_number(people):
+    await people.local.set_rules(
+        {"limits": {"people": {"acme/checker1": [{"amount": "500", "currency": "USD"}]}}}
+    )
+    await people.start("pay", pay(500.01))
+    with pytest.raises(Refused, match="limit"):
+        await people.vote()
+    await people.vote(by="checker2")
+    await people.ending()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ("balance: free", "balance: allow", r"yaml:6: `servers.ledger.tools.balance` .*`free`, or a gate"),
+        ("balance: free", "balance: {}", r"yaml:6: .*balance.group` is missing"),
+        ("balance: free", "balance: {free: false}", r"yaml:6: .*balance.free` must be True"),
+        ("balance: free", "balance: {free: true, group: risk}", r"yaml:6: .*group` is not a known key"),
+        ("balance: free", "balance: {group: risk, quorum: 0}", r"yaml:6: .*from 1 to 100 people"),
+        ("balance: free", "balance: {group: risk, expires: 30}", r"yaml:6: .*a unit"),
+        ("balance: free", "balance: {group: risk, may_lower: amount}", r"yaml:6: `may_lower`"),
+        ("balance: free", "Pay: free", r"yaml:7: The name 'pay' is taken"),
+        ("balance: free", "get_run: free", r"yaml:6: The name 'get_run' is taken"),
+        ("command: COMMAND", "command: python server.py", r"yaml:4: .*must be a list"),
+        ("command: COMMAND", "comand: [x]", r"yaml:4: .*comand` is not a known key"),
+        ("    command: COMMAND\n", "", r"yaml:3: .*either a `command` or a `url`"),
+        ("owner: ledger-owner\n", "", r"yaml:1: `owner` is missing"),
+    ],
+)
+def test_a_fault_is_told_with_its_line(load, old, new, told):
+    with pytest.raises(InvalidInput, match=told):
+        load(FILE.replace(old, new))
+
+
+def test_a_file_as_people_save_it_gives_the_same_workflows(load):
+    saved = "\ufeff" + FILE.replace("free", "Free").replace("\n", "\r\n")
+    assert load(saved).definitions() == load().definitions()
+
+
+def test_a_tool_with_any_name_is_a_workflow(load, upstream):
+    upstream.offer(
+        [
+            it | {"name": name}
+            for it, name in zip(upstream.tools, ["bank.getBalance", "pay", "2fa"], strict=True)
+        ]
+    )
+    text = FILE.replace("balance: free", "bank.getBalance: free\n      2fa: {free: true, name: second}")
+    pins = {it.name: [pin["name"] for pin in it.nodes[-1].mcp.values()] for it in load(text).definitions()}
+    assert pins == {"bank_getbalance": ["bank.getBalance"], "second": ["2fa"], "pay": ["pay"]}
