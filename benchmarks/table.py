@@ -2,8 +2,8 @@
 
     python benchmarks/table.py [--rounds 3] [PART ...]
 
-The parts are dbos, hosts, tenants, prose, peers, fairness, memory, idle, turns, waiting, cases and endurance.
-Each part runs in a process of its own. All of them take about 90 minutes, of which `endurance` is most.
+The parts are dbos, hosts, tenants, prose, peers, fairness, memory, idle, turns, waiting, cases, gateway
+and endurance. Each runs in a process of its own. All of them take about 90 minutes, of which `endurance` is most.
 """
 
 import argparse
@@ -23,6 +23,7 @@ _SCRIPTS = {
     **{it: f"load.py {it}" for it in ("fairness", "memory", "idle")},
     **{it: f"long_agents.py {it}" for it in ("turns", "waiting")},
     "cases": "long_cases.py",
+    "gateway": "gateway.py",
     "endurance": "endurance.py",
 }
 _WORKS = {"steps": "four steps", "agent": "the agent's run"}
@@ -98,6 +99,8 @@ def _rows(part: str, it: Any) -> Iterator[_Row]:
             yield _at_most(
                 f"firing {it['timers']:,} timers of one instant", it["fired_seconds"], 30, "{:.1f} s"
             )
+        case "gateway":
+            yield _under("what the gateway adds to a free call's p50", it["added_p50_ms"], 25, "{:.1f} ms")
         case "idle":
             yield _under("an idle stack, of a core", it["share_of_a_core"], 0.02, "{:.1%}")
 

@@ -28,7 +28,7 @@ _FIRST_LOOK = 3
 def dev(
     app: Annotated[
         str | None,
-        typer.Option(metavar="MODULE", help="The module that holds your App. Default: the samples."),
+        typer.Option(metavar="MODULE", help="Your App's module, or a gateway's file. Default: the samples."),
     ] = None,
     folder: Annotated[
         Path, typer.Option("--dir", metavar="D", envvar="FOUREYES_DEV_DIR", help="Keeps data, keys and logs.")

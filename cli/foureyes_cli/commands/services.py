@@ -50,7 +50,9 @@ def worker(
     role: Annotated[
         str, typer.Option("--role", metavar="ROLE", help="One of the app's roles, audit or plan.")
     ],
-    app: Annotated[str | None, typer.Option(metavar="MODULE", help="The module that holds the App.")] = None,
+    app: Annotated[
+        str | None, typer.Option(metavar="MODULE", help="The App's module, or a gateway's file.")
+    ] = None,
     address: Address = None,
     concurrency: Annotated[
         int,

@@ -33,7 +33,7 @@ group = typer.Typer(help="Check, publish and read workflow definitions.")
 
 Files = Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", help="Workflows in YAML or JSON.")]
 AppModule = Annotated[
-    str | None, typer.Option("--app", metavar="MODULE", help="The module that holds the App.")
+    str | None, typer.Option("--app", metavar="MODULE", help="The App's module, or a gateway's file.")
 ]
 Only = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="Only this one of the app's workflows.")

@@ -261,6 +261,7 @@ class GateNode(StaticNode, Approval):
             require(self.amount.split(".")[0] == self.subject, f"its `amount` must be in {example}")
         if self.currency:
             require(self.amount_field, "it has a `currency`, and neither tiers nor an `amount`")
+            require(not self.may_lower, "only an amount of the type Money can be lowered")
             is_ours = "." not in self.currency or self.currency.split(".")[0] == self.subject
             require(is_ours, f"its `currency` must be a code such as USD, or in {example}")
         for path in self.may_lower:
