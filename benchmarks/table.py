@@ -3,7 +3,7 @@
     python benchmarks/table.py [--rounds 3] [PART ...]
 
 The parts are dbos, hosts, tenants, prose, peers, fairness, memory, idle, turns, waiting, cases, gateway
-and endurance. Each runs in a process of its own. All of them take about 90 minutes, of which `endurance` is most.
+and endurance. Each has a process of its own. All take about 90 minutes, of which `endurance` is most.
 """
 
 import argparse
