@@ -53,10 +53,12 @@ protos: setup
 		--python_out=. --grpc_python_out=. --mypy_out=. --mypy_grpc_out=. foureyes_protos/*.proto
 
 # Needs uv, and no .venv, so it works when the locks do not. dev.lock chooses the versions and the others
-# follow it. Versions already locked are kept, unless you pass UPGRADE=--upgrade or UPGRADE='-P name'.
+# follow it, but for schemathesis, which would hold jsonschema-rs back and so gets an environment of its own.
+# Versions already locked are kept, unless you pass UPGRADE=--upgrade or UPGRADE='-P name'.
 lock:
 	@command -v $(UV) >/dev/null || { echo 'make lock needs uv: install it, or pass UV=/path/to/uv.' >&2; exit 1; }
 	$(COMPILE) $(UPGRADE) pyproject.toml requirements/build.in --group dev -o requirements/dev.lock
 	$(COMPILE) $(UPGRADE) pyproject.toml --extra azure --extra mcp -c requirements/dev.lock -o requirements/runtime.lock
 	$(UV) run --quiet --no-project --python '>=3.11' python -c '$(EMBEDDED)' \
 		| $(COMPILE) $(UPGRADE) - -c requirements/dev.lock -o requirements/embedded.lock
+	echo 'schemathesis>=4.32' | $(COMPILE) $(UPGRADE) - -o requirements/schemathesis.lock

@@ -53,7 +53,7 @@ x-host: &host
     FOUREYES_KEY_STREAMS:
     OTEL_EXPORTER_OTLP_ENDPOINT:
     OTEL_EXPORTER_OTLP_PROTOCOL:
-  networks: [database, workers, console, metrics]
+  networks: [database, workers, console, api, metrics]
   healthcheck:
     <<: *health
     test: [CMD, python, -m, foureyes_local.deployment, check-host, "127.0.0.1:50051"]
@@ -296,6 +296,25 @@ services:
       <<: *health
       test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8080/healthz')"]
 
+  api:
+    <<: *service
+    command: foureyes api
+    restart: unless-stopped
+    depends_on:
+      host1: {condition: service_healthy}
+      host2: {condition: service_healthy}
+    environment:
+      <<: *client
+      FOUREYES_API_LISTEN: 0.0.0.0:8082
+      FOUREYES_PLAINTEXT: "true" # Towards its callers only, as for the console.
+    networks: [api]
+    ports: ["127.0.0.1:8082:8082"]
+    volumes:
+      - ca:/keys/ca:ro
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8082/healthz')"]
+
   notifier:
     <<: *worker
     profiles: [notifier]
@@ -372,6 +391,7 @@ networks:
   metrics:
   workers:
   console:
+  api:
   bank:
 
 volumes:

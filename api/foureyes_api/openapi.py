@@ -1,6 +1,7 @@
 """The OpenAPI 3.1 document, made from the operations' signatures."""
 
 import inspect
+import re
 from functools import cache
 from http import HTTPStatus
 from importlib.metadata import version
@@ -20,14 +21,23 @@ _ABOUT = (
     "in both directions. Ignore keys of a reply that you do not know."
 )
 _BINARY = {"type": "string", "format": "binary"}
+_EVENT = {
+    "description": "Each event of the stream.",
+    "type": "object",
+    "properties": {name: {"type": "string"} for name in ("id", "event", "data")},
+    "required": ["data"],
+}
 _RETRY = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
 
 
 class _Plain(GenerateJsonSchema):
-    """Without titles, and without defaults, which stand for a value that is left out."""
+    """Without fields' titles, and without defaults, which stand for a value that is left out."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
+
+    def normalize_name(self, name: str) -> str:
+        return super().normalize_name(re.sub(r"^Page\[(\w+)\]$", r"\1Page", name))
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
@@ -74,14 +84,14 @@ def _schemas(types: dict[str, Any], mode: JsonSchemaMode) -> tuple[dict[str, Any
     schema = whole.model_json_schema(
         ref_template="#/components/schemas/{model}", schema_generator=_Plain, mode=mode
     )
-    return schema["properties"], schema["$defs"]
+    return schema["properties"], {name: it | {"title": name} for name, it in schema["$defs"].items()}
 
 
 def _operation(it: Operation, body: object, reply: object) -> dict[str, Any]:
     summary, _, more = (inspect.getdoc(it.handler) or "").partition("\n\n")
     success: dict[str, Any] = {"description": HTTPStatus(it.status).phrase}
     if it.status != HTTPStatus.NO_CONTENT:
-        schema = reply or ({"type": "string"} if it.media_type == EVENTS else _BINARY)
+        schema = reply or (_EVENT if it.media_type == EVENTS else _BINARY)
         success["content"] = {it.media_type: {"schema": schema}}
     responses = {str(it.status): success}
     if it.media_type == EVENTS:

@@ -12,6 +12,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from foureyes import limits
+
 JSON, BYTES, EVENTS = "application/json", "application/octet-stream", "text/event-stream"
 HEADERS = {"idempotency_key": "Idempotency-Key", "last_event_id": "Last-Event-ID"}
 
@@ -61,6 +63,12 @@ class Operation:
         """A kind of `Body`, `Upload` or `None`."""
         found = self.signature.parameters.get("body")
         return found and found.annotation
+
+    @property
+    def body_limit(self) -> int:
+        if self.body is Upload:
+            return limits.FILE_BYTES
+        return limits.HTTP_SMALL_BODY_BYTES if self.is_urgent else limits.HTTP_BODY_BYTES
 
     @cached_property
     def parameters(self) -> type[BaseModel]:

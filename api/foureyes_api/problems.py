@@ -15,6 +15,10 @@ class TooLarge(errors.InvalidInput):
     """A request's body is over its limit."""
 
 
+class TooSlow(errors.InvalidInput):
+    """A request's body has stopped arriving."""
+
+
 class WrongMethod(errors.InvalidInput):
     """The path exists, and does not take this method."""
 
@@ -25,6 +29,7 @@ STATUSES: dict[type[errors.FoureyesError], int] = {
     errors.Refused: 403,
     errors.NotFound: 404,
     WrongMethod: 405,
+    TooSlow: 408,
     errors.Conflict: 409,
     TooLarge: 413,
     errors.Overloaded: 429,
@@ -55,6 +60,8 @@ def refusal(error: errors.FoureyesError) -> Response:
     response = Response(as_json(problem), problem.status, media_type=MEDIA_TYPE)
     if isinstance(error, errors.Unauthenticated):
         response.headers["WWW-Authenticate"] = "Bearer"
+    if isinstance(error, TooSlow):
+        response.headers["Connection"] = "close"
     if isinstance(error, errors.Unavailable | errors.Busy):
         response.headers["Retry-After"] = "1"
     return response

@@ -1,5 +1,6 @@
 """The web application, and its server."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 
@@ -10,7 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import compile_path
 from starlette.types import Message, Receive, Scope, Send
 
-from foureyes.errors import FoureyesError, NotFound
+from foureyes.errors import FoureyesError, NotFound, Unavailable
 from foureyes.net import web
 from foureyes.telemetry import logs
 from foureyes_api import openapi, reading
@@ -52,6 +53,10 @@ class Application:
                 async with AsyncExitStack() as held:  # a response that streams goes on using its client
                     response = await self._answer(Request(scope, receive), held)
                     await response(scope, receive, send_guarded)
+        except asyncio.CancelledError:  # the server is stopping, and would answer 500
+            if not has_begun:
+                await refusal(Unavailable("This replica is stopping."))(scope, receive, send_guarded)
+            raise
         except Exception as error:
             if not isinstance(error, FoureyesError):
                 logs.get_logger().error("api.failed", exc_info=error)
@@ -78,13 +83,13 @@ class Application:
         return await self._call(operation, request, held)
 
     async def _call(self, operation: Operation, request: Request, held: AsyncExitStack) -> Response:
-        token = reading.token(request)
-        given, size = reading.parameters(operation, request), reading.held_bytes(operation, request)
-        lent = self._clients.of(token, unmask=given.pop("unmask"), size=size, is_urgent=operation.is_urgent)
-        client = (await held.enter_async_context(lent)).for_tenant(given.pop("tenant"))
+        client, given, text = await held.enter_async_context(
+            reading.admitted(self._clients, operation, request)
+        )
         if operation.body:
-            given["body"] = await reading.body(operation, request)
-        answer = await operation.handler(client, **given)
+            given["body"] = reading.body(operation, request, text)
+        work = operation.handler(client, **given)
+        answer = await (reading.while_connected(request, work) if operation.method == "GET" else work)
         if isinstance(answer, Response):
             return answer
         if answer is None:

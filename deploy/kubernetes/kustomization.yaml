@@ -34,4 +34,5 @@ resources:
   - apply.yaml
   - audit.yaml
   - console.yaml
+  - api.yaml
   - bank.yaml

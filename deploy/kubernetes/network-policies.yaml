@@ -81,6 +81,19 @@ spec:
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
+  name: into-api
+spec:
+  podSelector: {matchLabels: {app.kubernetes.io/name: api}}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector: {matchLabels: {foureyes/ingress: "true"}}
+        - namespaceSelector: {matchLabels: {foureyes/client: "true"}}
+      ports: [{port: 8082}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
   name: to-bank
 spec:
   podSelector: {matchLabels: {foureyes/bank: "true"}}

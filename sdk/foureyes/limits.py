@@ -103,12 +103,18 @@ PREVIEW_TIMES = 10_000
 
 HTTP_BODY_BYTES = PAYLOAD_BYTES + MIB
 """A JSON body: a payload, and room for what surrounds it."""
+HTTP_SMALL_BODY_BYTES = 128 * 1024
+"""Of a call that stops something, which is never refused for load. The longest reason fits."""
+HTTP_STALL_SECONDS = 60
+"""Between two parts of a body."""
 HTTP_OPEN_REQUESTS = 500
 HTTP_OPEN_BYTES = 64 * MIB
 """How many requests one token may have open at one replica, and the size of their bodies."""
 HTTP_PAGE_ITEMS = 1_000
 HTTP_PAGE_BYTES = 8 * MIB
 """A page of records ends with the one that takes it past this."""
+HTTP_RUN_BYTES = 32 * MIB
+"""The records of a run that the API explains or replays."""
 HTTP_WAIT_SECONDS = 300
 MCP_WAIT_SECONDS = 40
 """How long an MCP call waits for its run. Many clients give up at 60."""

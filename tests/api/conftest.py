@@ -2,7 +2,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.console.cases import Cases
+from tests.api.contract import check_reply
+from tests.api.world import World
 from tests.support.api import caller, serving
 
 
@@ -19,17 +20,22 @@ async def api(system):
 
 @pytest.fixture
 async def http(system, api):
-    """Makes a caller, such as `maker` or `globex/auditor`. With no name it has no key."""
+    """Makes a caller, such as `maker` or `globex/auditor`. With no name it has no key.
+
+    Every reply that it gets is checked against the OpenAPI document.
+    """
     async with AsyncExitStack() as exits:
 
         async def make(name=None, *, token=None):
             if name:
                 token = await system.token(name if "/" in name else f"acme/{name}")
-            return await exits.enter_async_context(caller(api, token))
+            return await exits.enter_async_context(
+                caller(api, token, event_hooks={"response": [check_reply]})
+            )
 
         yield make
 
 
 @pytest.fixture
-def cases(system):
-    return Cases(system)
+async def world(system, tmp_path):
+    return await World(system, tmp_path).open()

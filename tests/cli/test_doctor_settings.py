@@ -57,6 +57,7 @@ def test_no_variable_that_the_source_names_is_unknown():
         ({"plaintext": "yes"}, "broken", "neither true nor false"),
         ({"lease_seconds": "soon"}, "broken", "host: FOUREYES_LEASE_SECONDS is not valid"),
         ({"listen": "0.0.0.0:50051"}, "broken", "without TLS"),
+        ({"api_listen": "0.0.0.0:8082"}, "broken", "The API will not listen"),
         ({"console_listen": "127.0.0.1:8080"}, "broken", "FOUREYES_CONSOLE_SECRET_FILE is not set"),
         ({"notifier_config": __file__ + "x"}, "broken", "notifier: .*cannot be read"),
         ({"tls_ca": __file__}, "broken", "FOUREYES_TLS_CA is not a PEM file"),

@@ -78,6 +78,7 @@ def test_each_service_has_only_its_own_secrets_and_no_worker_can_reach_postgres(
     assert compose["networks"]["database"] == {"internal": True}
     assert having("networks", "database") == {"postgres", "migrate", "host", "setup"}
     assert having("networks", "console") == {"host", "console"}
+    assert having("networks", "api") == {"host", "api"}
     assert having("environment", "OPENAI|FOUREYES_MODEL") == {"execute"}
     assert {it: having("volumes", f"{it}:") for it in compose["volumes"] if it != "ca"} == {
         **{f"{role}-key": {role, "setup"} for role in ("execute", "apply", "audit")},

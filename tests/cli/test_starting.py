@@ -49,6 +49,7 @@ def start(tmp_path):
         (f"{WORKER} --ready-file missing/ready", {}, "--ready-file needs a folder"),
         ("console", {"TLS_CA": "missing.pem"}, "FOUREYES_TLS_CA is not a PEM file"),
         ("console", {"CONSOLE_SECRET_FILE": "missing"}, "FOUREYES_CONSOLE_SECRET_FILE cannot be read"),
+        ("api", {"API_LISTEN": "0.0.0.0:8082"}, "will not listen"),
         ("notifier", {"ADDRESS": "127.0.0.1"}, "not HOST:PORT"),
         ("notifier", {}, "missing.yaml cannot be read"),
     ],

@@ -70,7 +70,7 @@ def as_compose():
     build = {"context": str(ROOT), "dockerfile": "deploy/Dockerfile"}
     ours = {name: it.keys | {"networks": ["default"]} for name, it in read_services(COMPOSE).items()}
     done, healthy = {"condition": "service_completed_successfully"}, {"condition": "service_healthy"}
-    servers = ("host", "console", "bank")
+    servers = ("host", "console", "api", "bank")
     kept = [it for it in ours["secrets"]["volumes"] if "-tls" not in it]
     services = {name: _as_service(name) | {"build": build} for name in PODS} | {
         "postgres": ours["postgres"],

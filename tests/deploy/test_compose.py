@@ -5,6 +5,7 @@ import re
 import pytest
 import yaml
 
+from foureyes_api.settings import ApiSettings
 from foureyes_console.settings import ConsoleSettings
 from foureyes_examples.samples import app
 from foureyes_host.settings import HostSettings
@@ -54,7 +55,7 @@ def test_every_setting_is_one_that_its_program_reads():
     common = set(re.findall(r"\b(?:FOUREYES|SAMPLE_BANK|OPENAI)_[A-Z_]+", source))
     suffixes = ("", "_BASE_URL", "_API_KEY", "_TIMEOUT", "_MAX_TOKENS", "_REASONING_EFFORT", "_PARAMETERS")
     models = {f"FOUREYES_MODEL{it}" for it in suffixes}
-    classes = {"host": HostSettings, "console": ConsoleSettings}
+    classes = {"host": HostSettings, "console": ConsoleSettings, "api": ApiSettings}
     users = [(name, it.keys.get("environment", {})) for name, it in SERVICES.items()]
     for name, settings in [*users, *((name, cluster.settings(name)) for name in cluster.PODS)]:
         if kind := classes.get(name.rstrip("12")):
@@ -84,7 +85,7 @@ def test_every_role_has_a_service_that_scales_and_a_key_that_no_other_worker_get
 
 
 def test_everyone_who_calls_a_host_knows_both():
-    assert given("FOUREYES_ADDRESS") == {*ROLES, "setup", "console", "notifier"}
+    assert given("FOUREYES_ADDRESS") == {*ROLES, "setup", "console", "api", "notifier"}
     for name in given("FOUREYES_ADDRESS"):
         assert SERVICES[name].environment["FOUREYES_ADDRESS"] == "host1:50051,host2:50051"
 
@@ -120,7 +121,7 @@ def test_other_secrets_go_only_to_the_services_that_use_them():
 
 
 def test_the_hosts_and_the_bank_serve_tls_under_their_own_names():
-    assert given("PLAINTEXT") == {"console"}
+    assert given("PLAINTEXT") == {"console", "api"}
     assert given("TLS_KEY") == {*HOSTS, "bank"}
     for server in given("TLS_KEY"):
         assert holders(f"{server}-tls") == {"secrets", server}
@@ -135,6 +136,12 @@ def test_the_console_has_no_key_and_shares_a_network_with_the_hosts_alone():
     assert holders("console-secret") == {"secrets", "console"}
     assert SERVICES["console"].networks == {"console"}
     assert members("console") == {*HOSTS, "console"}
+
+
+def test_the_api_has_no_secret_and_shares_a_network_with_the_hosts_alone():
+    assert mounts("api").keys() == {"ca"}
+    assert SERVICES["api"].networks == {"api"}
+    assert members("api") == {*HOSTS, "api"}
 
 
 def test_the_hosts_and_the_console_are_told_of_the_same_identity_provider():

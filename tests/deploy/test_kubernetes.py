@@ -82,8 +82,9 @@ def test_each_secret_goes_only_to_the_pods_that_use_it():
         command = container(role)["command"]
         assert command[command.index("--role") + 1] == role
         assert holders(f"{role}-key") == {role}
-    for server in ("host", "console", "bank"):
+    for server in ("host", "console", "api", "bank"):
         assert holders(f"{server}-tls") == {server}
+    assert secrets("api") == {"ca", "api-tls"}
     assert holders("owner-database") == {"migrate"}
     assert holders("host-database") == {"host"}
     assert holders("bank-key") == {"bank", "apply"}
@@ -109,7 +110,7 @@ def test_one_audit_agent_at_a_time_has_the_volume_with_the_signing_key():
 
 def test_what_has_replicas_has_a_disruption_budget_and_time_to_drain():
     replicated = {name for name, it in of_kind("Deployment").items() if it["spec"]["replicas"] > 1}
-    assert replicated == {"host", "console", *app.roles}
+    assert replicated == {"host", "console", "api", *app.roles}
     assert replicated == of_kind("PodDisruptionBudget").keys()
     for kind in ("Deployment", "PodDisruptionBudget"):
         for name, it in of_kind(kind).items():
@@ -144,4 +145,4 @@ def test_the_policies_allow_the_calls_that_the_settings_name_and_no_other():
         for server, port in ports:
             assert may_call(caller, server, port) == (f"{server}:{port}" in str(settings(caller))), caller
     assert selected(policies["to-database"]["podSelector"]) == {"host", "migrate"}
-    assert selected(policies["to-internet"]["podSelector"]).isdisjoint({"apply", "audit", "migrate"})
+    assert selected(policies["to-internet"]["podSelector"]).isdisjoint({"apply", "audit", "migrate", "api"})

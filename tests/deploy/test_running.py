@@ -143,6 +143,15 @@ def test_the_console_signs_a_person_in_through_the_hosts(stack):
     assert "ops/admin" in page.raise_for_status().text
 
 
+def principal_at(url, stack, verify=True):
+    key = {"Authorization": f"Bearer {stack.run('setup', 'cat', '/keys/admin/token').strip()}"}
+    return httpx.get(f"{url}/v1/me", headers=key, verify=verify, trust_env=False).json()["principal"]
+
+
+def test_the_api_passes_a_key_on_to_the_hosts(stack):
+    assert principal_at(f"http://{stack.address(8082)}", stack) == "ops/admin"
+
+
 def test_a_second_replica_of_a_role_takes_a_request_through_its_gate(stack, office):
     stack.up("execute", scale={"execute": 2}, needs=False)
     first, second = stack.containers["execute"]
@@ -305,6 +314,8 @@ def test_the_pods_commands_settings_mounts_and_probes_work(tmp_path, images):
             run_id, account = office.ask()
             office.approve(run_id, account)
             assert run_id in office.verified(tmp_path / "bundle.zip")
+        trust = ssl.create_default_context(cafile=pods.volume("ca") / "ca.pem")
+        assert principal_at(f"https://{pods.address_of('api', 8082)}", pods, trust) == "ops/admin"
         for name in cluster.PODS:
             for probe in cluster.probes(name).values():
                 assert pods.containers[name][0].execute(*probe) == (0, "")

@@ -111,6 +111,7 @@ class Container:
             "FOUREYES_ADDRESS": "127.0.0.1:50051",
             "FOUREYES_LISTEN": "127.0.0.1:50051",
             "FOUREYES_CONSOLE_LISTEN": "127.0.0.1:8080",
+            "FOUREYES_API_LISTEN": "127.0.0.1:8082",
             "HOME": "/nonexistent",
             "TMPDIR": "/tmp",
         }

@@ -40,16 +40,20 @@ class Nginx:
         self.authority = folder / "ca/ca.pem"
         self.host_tls = {"tls_cert": folder / "host1-tls/cert.pem", "tls_key": folder / "host1-tls/key.pem"}
         with ExitStack() as held:
-            free = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
-            self._web, self.address = (f"127.0.0.1:{it.getsockname()[1]}" for it in free)
-        self.url = f"https://{self._web}"
+            free = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
+            self._web, self._api, self.address = (f"127.0.0.1:{it.getsockname()[1]}" for it in free)
+        self.url, self.api_url = f"https://{self._web}", f"https://{self._api}"
 
     @contextmanager
-    def running(self, host, console="http://127.0.0.1:1", *, settings="", status=None):
+    def running(
+        self, host, console="http://127.0.0.1:1", *, api="http://127.0.0.1:1", settings="", status=None
+    ):
         """Given a `status`, it answers every gRPC call with that."""
         [servers] = re.findall(r"^```nginx\n(.*?)^```", _PAGE.read_text(), re.M | re.S)
         for documented, here in {
             "listen 443": f"listen {self._web}",
+            "listen 8443": f"listen {self._api}",
+            "http://127.0.0.1:8082": api,
             "listen 50443": f"listen {self.address}",
             "http://127.0.0.1:8080": console,
             "127.0.0.1:50051": host,

@@ -12,6 +12,7 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorP
 from starlette.routing import Route
 
 import foureyes_protos
+from foureyes_api import openapi
 from foureyes_api.settings import ApiSettings
 from foureyes_cli import commands as command_line
 from foureyes_cli.inputs import variables
@@ -55,6 +56,65 @@ def routes():
     pages = [it for module in server._PAGES for it in vars(module).values() if isinstance(it, Route)]
     for path, methods in [(server.HEALTH, {"GET"}), *((it.path, it.methods - {"HEAD"}) for it in pages)]:
         yield from ((f"{re.sub(r'{[^}]*}', '*', path)} {method}", "route") for method in methods)
+
+
+def http():
+    return of_openapi(openapi.document())
+
+
+def of_openapi(document):
+    """A reply may gain any field, so only what a caller sends is ever required."""
+    schemas = document["components"]["schemas"]
+    yield from _fields("Problem", schemas["Problem"], is_sent=False)
+    yield from _fields("Record", schemas["Record"], is_sent=False)
+    seen = {"Problem", "Record"}
+
+    def named_in(schema, is_sent):
+        for name in re.findall(r"#/components/schemas/(\w+)", str(schema)):
+            if name not in seen:
+                seen.add(name)
+                yield from _fields(name, schemas[name], is_sent)
+                yield from named_in(schemas[name], is_sent)
+
+    for path, methods in document["paths"].items():
+        for method, it in methods.items():
+            yield (key := f"{path} {method.upper()}"), it["operationId"]
+            for each in it["parameters"]:
+                need = REQUIRED if each["required"] else f"default {each['schema'].get('default')}"
+                yield f"{key} {each['name']}", f"{_type(each['schema'])} in {each['in']}, {need}"
+            if body := it.get("requestBody"):
+                yield f"{key} body", f"{_content(body)}, {REQUIRED}"
+                yield from named_in(body, is_sent=True)
+            for status, reply in it["responses"].items():
+                if status < "300":
+                    yield f"{key} {status}", _content(reply)
+                    yield from named_in(reply, is_sent=False)
+
+
+def _fields(name, schema, is_sent):
+    yield name, "schema"
+    for field, it in schema["properties"].items():
+        is_needed = field in schema.get("required", ())
+        need = "optional" if not is_needed else REQUIRED if is_sent else "always there"
+        yield f"{name} {field}", f"{_type(it)}, {need}"
+        yield from ((f"{name} {field} {choice}", "choice") for choice in it.get("enum", ()))
+
+
+def _content(part):
+    return (
+        ", ".join(f"{kind} {_type(it['schema'])}" for kind, it in part.get("content", {}).items()) or "empty"
+    )
+
+
+def _type(schema):
+    match schema:
+        case {"$ref": reference}:
+            return reference.rpartition("/")[2]
+        case {"anyOf": choices}:
+            return " or ".join(map(_type, choices))
+        case {"items": item} | {"additionalProperties": dict(item)}:
+            return f"{schema['type']} of {_type(item)}"
+    return schema.get("type", "any")
 
 
 def protos():
@@ -112,5 +172,5 @@ def migrations():
 
 
 KINDS = {"python": python_names.facts} | {
-    it.__name__: it for it in (commands, routes, protos, settings, metrics, migrations)
+    it.__name__: it for it in (commands, routes, http, protos, settings, metrics, migrations)
 }

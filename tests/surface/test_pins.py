@@ -1,5 +1,6 @@
 import ast
 import inspect
+import json
 import re
 from dataclasses import dataclass
 from importlib import import_module
@@ -11,6 +12,7 @@ from pydantic import create_model
 from pydantic.fields import FieldInfo
 
 import foureyes
+from foureyes_api import openapi
 from foureyes_cli import commands
 from foureyes_console import server
 from foureyes_host.api import measures
@@ -148,6 +150,30 @@ def test_a_proto_may_grow_but_not_change(edit):
     assert pins.breaks(pinned, dict(kinds.of_proto(file))) == []
     edit(file)
     assert pins.breaks(pinned, dict(kinds.of_proto(file)))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda paths, _: paths.pop("/v1/inbox"),
+        lambda paths, _: paths["/v1/runs"].pop("post"),
+        lambda paths, _: paths["/v1/runs"]["post"]["responses"].pop("201"),
+        lambda paths, _: paths["/v1/runs"]["get"]["parameters"].pop(0),
+        lambda paths, _: paths["/v1/runs"]["get"]["parameters"][0].update(required=True),
+        lambda _, schemas: schemas["RunStep"]["properties"].pop("name"),
+        lambda _, schemas: schemas["Gate"]["properties"].update(quorum={"type": "string"}),
+        lambda _, schemas: schemas["Vote"]["properties"]["choice"]["enum"].pop(),
+        lambda _, schemas: schemas["Vote"]["required"].append("added"),
+    ],
+)
+def test_the_http_api_may_grow_but_not_change(edit):
+    document = json.loads(openapi.text())
+    schemas = document["components"]["schemas"]
+    schemas["Vote"]["properties"]["added"] = schemas["Run"]["properties"]["added"] = {"type": "string"}
+    schemas["Run"]["required"].append("added")
+    assert pins.breaks(pins.read("http"), dict(kinds.of_openapi(document))) == []
+    edit(document["paths"], schemas)
+    assert pins.breaks(pins.read("http"), dict(kinds.of_openapi(document)))
 
 
 def test_a_lost_setting_a_changed_default_and_a_new_need_are_noticed(monkeypatch):

@@ -4,10 +4,6 @@ The server of the package `mcp` would round long numbers both ways, and lacks ta
 the JSON itself, and has that package check the headers and the shape of each request.
 """
 
-import asyncio
-from collections.abc import Coroutine
-from typing import Any
-
 from mcp.shared import inbound
 from mcp_types import PROTOCOL_VERSION_META_KEY
 from mcp_types.jsonrpc import (
@@ -22,7 +18,7 @@ from mcp_types.jsonrpc import (
 from mcp_types.methods import CLIENT_REQUESTS, validate_client_request
 from pydantic import ValidationError
 from starlette.datastructures import Headers
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 
 from foureyes import Client, limits
@@ -52,14 +48,11 @@ class Endpoint:
     async def answer(self, request: Request) -> Response:
         if "origin" in request.headers:
             raise Refused("A web page may not call this server, so a request with an Origin is refused.")
-        token = reading.token(request)
+        reading.token(request)
         if request.method != "POST":  # there is no stream to listen to, and no session to end
             return wrong_method("POST")
-        given, size = reading.parameters(_AS_ANY_CALL, request), reading.held_bytes(_AS_ANY_CALL, request)
-        async with self._clients.of(token, unmask=given["unmask"], size=size, is_urgent=False) as client:
-            body = b"".join([it async for it in reading.body_parts(_AS_ANY_CALL, request)])
-            exchange = self._exchange(client.for_tenant(given["tenant"]), body, request.headers)
-            return await _unless_abandoned(request, exchange)
+        async with reading.admitted(self._clients, _AS_ANY_CALL, request) as (client, _, body):
+            return await reading.while_connected(request, self._exchange(client, body, request.headers))
 
     async def _exchange(self, client: Client, body: bytes, headers: Headers) -> Response:
         id = None
@@ -135,16 +128,3 @@ def _revision(message: Json, headers: Headers) -> str:
 def _failure(id: str | int | None, error: ProtocolError, status: int) -> Response:
     told = {"code": error.code, "message": str(error)} | ({} if error.data is None else {"data": error.data})
     return Response(as_json({"jsonrpc": "2.0", "id": id, "error": told}), status, media_type=JSON)
-
-
-async def _unless_abandoned(request: Request, work: Coroutine[Any, Any, Response]) -> Response:
-    """A client that hangs up stops the waiting, and not the run. The body must have been read."""
-    tasks = answer, hung_up = asyncio.create_task(work), asyncio.ensure_future(request.receive())
-    try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        if not answer.done():
-            raise ClientDisconnect
-        return answer.result()
-    finally:
-        answer.cancel()
-        hung_up.cancel()

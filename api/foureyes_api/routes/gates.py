@@ -11,7 +11,7 @@ from foureyes.client.client import Choice
 from foureyes.client.values import Gate
 from foureyes_api.operation import Name, Reason, operation
 from foureyes_api.replies import USUAL_LIMIT, Cursor, Limit, Page, page_of
-from foureyes_api.routes.runs import ChangedRun, changed
+from foureyes_api.routes.runs import ChangedRun, afterwards, changed
 
 _Brief = Annotated[bool, Field(description="Leave out conversations, and any request or plan over 64 KiB.")]
 
@@ -58,5 +58,5 @@ async def list_inbox(client: Client, brief: _Brief = False, limit: Limit = USUAL
 async def vote(client: Client, gate_id: str, body: Vote) -> VotedRun:
     """Decide on the plan that has this digest."""
     run = await client.vote(gate_id, body.choice, digest=body.digest, reason=body.reason, amend=body.amend)
-    amendment = None if body.amend is None else await last_amendment(client, gate_id, body.digest)
+    amendment = None if body.amend is None else await afterwards(last_amendment(client, gate_id, body.digest))
     return VotedRun(**await changed(client, run), amendment=amendment)

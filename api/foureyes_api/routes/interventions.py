@@ -7,7 +7,7 @@ from foureyes import Client
 from foureyes.client.values import Change, DeadLetter, Halt, Receipt, Run
 from foureyes_api.operation import Name, Reason, operation
 from foureyes_api.replies import USUAL_LIMIT, Cursor, Limit, Page, page_of
-from foureyes_api.routes.runs import ChangedRun, changed
+from foureyes_api.routes.runs import ChangedRun, afterwards, changed
 
 
 class HaltScope(Reason):
@@ -58,7 +58,8 @@ async def resume_run(client: Client, run_id: str, body: Reason) -> ChangedRun:
 @operation("POST", "/runs/{run_id}/rollback", status=201)
 async def roll_back_run(client: Client, run_id: str, body: Reason) -> Run:
     """Start a run that, once its gate is passed, undoes this one's effects."""
-    return await client.get_run((await client.roll_back(run_id, reason=body.reason)).run_id)
+    started = await client.roll_back(run_id, reason=body.reason)
+    return await afterwards(client.get_run(started.run_id))
 
 
 @operation("GET", "/halts")

@@ -1,19 +1,25 @@
-"""What auditors read: records, the state of the log, and bundles."""
+"""What auditors use: records, explanations, replays, the state of the log, bundles and holds."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 from starlette.responses import Response
 
-from foureyes import Client
-from foureyes.client.values import Log
+from foureyes import Client, limits, records
+from foureyes.client.values import Hold, Log
+from foureyes.errors import InvalidInput
+from foureyes.evidence.explain import Sentence, explain
+from foureyes.evidence.replay import Replay, replay
 from foureyes.net.web import attachment
 from foureyes.text.times import read_moment
-from foureyes_api.operation import BYTES, Body, Moment, Name, operation
+from foureyes_api.operation import BYTES, Body, Moment, Name, Reason, operation
 from foureyes_api.replies import USUAL_LIMIT, Limit, Page, Place, Record, page_of_records
 
 _Payloads = Annotated[bool, Field(description="With the business data.")]
+_Brief = Annotated[bool, Field(description="From the run's story, which needs no auditor's role.")]
 
 
 class Export(Body):
@@ -27,6 +33,13 @@ class Export(Body):
     """The text of an earlier checkpoint, from which the bundle must hold a proof."""
 
 
+class NewHold(Reason):
+    """With only a reason, it is the whole tenant."""
+
+    run_id: Name = ""
+    reference: Name = ""
+
+
 @operation("GET", "/runs/{run_id}/records")
 async def list_run_records(
     client: Client, run_id: str, payloads: _Payloads = True, cursor: Place = "", limit: Limit = USUAL_LIMIT
@@ -37,6 +50,33 @@ async def list_run_records(
     if not page.items:
         await client.get_run(run_id)  # which says so if there is no such run
     return page
+
+
+@operation("GET", "/runs/{run_id}/explanation")
+async def explain_run(client: Client, run_id: str, brief: _Brief = False) -> Page[Sentence]:
+    """What was asked, seen, decided and approved, in plain sentences. They quote users and models."""
+    definition = await client.get_definition(run_id)
+    found = await _gathered(client.story(run_id, follow=False) if brief else client.records(run_id))
+    return Page(await asyncio.to_thread(explain, definition, found))
+
+
+@operation("GET", "/runs/{run_id}/replay")
+async def replay_run(client: Client, run_id: str) -> Replay:
+    """Put the run's recorded inputs through the engine again, with no model call and no effect."""
+    definition = await client.get_definition(run_id)
+    return await asyncio.to_thread(replay, definition, await _gathered(client.records(run_id)))
+
+
+async def _gathered(source: AsyncIterator[records.Record]) -> list[records.Record]:
+    found, size = [], 0
+    async for record in source:
+        found.append(record)
+        if (size := size + len(record.line) + len(record.body)) > limits.HTTP_RUN_BYTES:
+            most = limits.HTTP_RUN_BYTES // limits.MIB
+            raise InvalidInput(
+                f"The run's records are over this call's limit of {most} MiB. Use the command."
+            )
+    return found
 
 
 @operation("GET", "/records")
@@ -78,3 +118,15 @@ async def export_bundle(client: Client, body: Export) -> Response:
         extending=body.extending or None,
     )
     return await attachment("bundle.zip", write)
+
+
+@operation("GET", "/holds")
+async def list_holds(client: Client) -> Page[Hold]:
+    """The legal holds that are on."""
+    return Page(await client.list_holds())
+
+
+@operation("POST", "/holds", status=201)
+async def place_hold(client: Client, body: NewHold) -> Hold:
+    """Forbid erasing one run, the runs that have a reference, or any."""
+    return await client.place_hold(**dict(body))

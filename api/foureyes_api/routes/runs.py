@@ -1,19 +1,22 @@
 """Starting runs and reading them, and what a caller needs to know first."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
 from foureyes import Client, limits
 from foureyes.client.values import Key, Pause, PublishedWorkflow, Run, StepInput, Turn
 from foureyes.codec.exact_json import fields_of
+from foureyes.errors import Unavailable
 from foureyes.text.times import read_moment
 from foureyes_api.operation import Body, IdempotencyKey, Moment, Name, operation
 from foureyes_api.replies import USUAL_LIMIT, Cursor, Limit, Page, Record, page_of, shown
 
+_Result = TypeVar("_Result")
 _Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False, description="How many seconds to wait.")]
 
 
@@ -22,6 +25,11 @@ class NewRun(Body):
     input: Any
     references: Annotated[list[str], Field(fail_fast=True)] = Field(default_factory=list)
     """Whom it is about, such as `account=12345`, so that it can be found and erased."""
+
+
+class Goal(Body):
+    goal: str
+    input: Any = None
 
 
 @dataclass(frozen=True)
@@ -42,9 +50,17 @@ class Step:
     records: list[Record]
 
 
+async def afterwards(read: Awaitable[_Result]) -> _Result:
+    """A read that follows an act must not fail with 429, which says that nothing was done."""
+    try:
+        return await read
+    except Unavailable as error:
+        raise Unavailable(f"The call took effect, but its result could not be read. {error}") from None
+
+
 async def changed(client: Client, answer: Run) -> dict[str, Any]:
     """The fields of a `ChangedRun`. The host's answer to an act has no data and no steps."""
-    whole = fields_of(await client.get_run(answer.run_id)) or {}
+    whole = fields_of(await afterwards(client.get_run(answer.run_id))) or {}
     return whole | {
         "unchanged": answer.unchanged,
         "lifted": answer.pauses if answer.state != "paused" else (),
@@ -76,7 +92,14 @@ async def start_run(client: Client, body: NewRun, idempotency_key: IdempotencyKe
     The same `Idempotency-Key` and input give the same run. With another input, that key is a conflict.
     """
     started = await client.submit(body.workflow, body.input, key=idempotency_key, references=body.references)
-    return await client.get_run(started.run_id)
+    return await afterwards(client.get_run(started.run_id))
+
+
+@operation("POST", "/plans", status=201)
+async def plan_run(client: Client, body: Goal, idempotency_key: IdempotencyKey = "") -> Run:
+    """Have a workflow drafted. Once people approve it, this run's output is the `run_id` that runs it."""
+    started = await client.plan(body.goal, input=body.input, key=idempotency_key)
+    return await afterwards(client.get_run(started.run_id))
 
 
 @operation("GET", "/runs")

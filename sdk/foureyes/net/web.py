@@ -1,5 +1,6 @@
 """What the console and the HTTP API share: their server, its socket, and sending a file."""
 
+import asyncio
 import socket
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -14,6 +15,14 @@ from foureyes.errors import Unavailable
 from foureyes.text.escaping import escape
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn cancels the requests that outlast its grace, and would exit before they could say so."""
+        await super().shutdown(sockets)
+        if self.server_state.tasks and not self.force_exit:
+            await asyncio.wait(self.server_state.tasks, timeout=1)
+
+
 def server(application: ASGIApp, tls_cert: Path | None, tls_key: Path | None) -> uvicorn.Server:
     config = uvicorn.Config(
         application,
@@ -24,10 +33,11 @@ def server(application: ASGIApp, tls_cert: Path | None, tls_key: Path | None) ->
         log_config=None,
         log_level="critical",  # its lines would hold searches, and errors' messages
         server_header=False,
+        timeout_keep_alive=75,  # past a proxy's usual 60 s, or it would send on a closing connection
         timeout_graceful_shutdown=2,
         h11_max_incomplete_event_size=128 * 1024,
     )
-    return uvicorn.Server(config)
+    return _Server(config)
 
 
 def listener(who: str, listen: str) -> socket.socket:

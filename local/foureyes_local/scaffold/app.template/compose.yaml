@@ -107,7 +107,7 @@ services:
       FOUREYES_TLS_CERT: /keys/host-tls/cert.pem
       FOUREYES_TLS_KEY: /keys/host-tls/key.pem
       FOUREYES_TLS_CA: /keys/ca/ca.pem # For the health check.
-    networks: [database, workers, console]
+    networks: [database, workers, console, api]
     ports: ["127.0.0.1:50051:50051"]
     volumes:
       - ca:/keys/ca:ro
@@ -137,6 +137,24 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8080/healthz')"]
+
+  api:
+    <<: *service
+    command: [foureyes, api]
+    restart: unless-stopped
+    depends_on:
+      host: {condition: service_healthy}
+    environment:
+      <<: *client
+      FOUREYES_API_LISTEN: 0.0.0.0:8082
+      FOUREYES_PLAINTEXT: "true" # Towards its callers only, as for the console.
+    networks: [api]
+    ports: ["127.0.0.1:8082:8082"]
+    volumes:
+      - ca:/keys/ca:ro
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8082/healthz')"]
 
   secrets:
     <<: *service
@@ -184,6 +202,7 @@ networks:
   database: {internal: true}
   workers:
   console:
+  api:
 
 volumes:
   execute-key:
