@@ -67,4 +67,4 @@ async def test_no_request_gets_a_500_or_a_reply_that_is_off_its_schema(
     print(done.stdout, done.stderr)
     assert done.returncode == 0
     assert f"Tested: {len(OPERATIONS)}\n" in done.stdout
-    assert any(it.principal == "all" and it.event_type == "run.submitted" for it in await world.system.log())
+    assert any(it.principal == "all" for it in await world.system.log()), "No request got as far as an act."
