@@ -307,6 +307,7 @@ class Submission(google.protobuf.message.Message):
     KEY_FIELD_NUMBER: builtins.int
     TOPIC_TYPE_FIELD_NUMBER: builtins.int
     REFERENCES_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     workflow: builtins.str
     input: builtins.bytes
@@ -314,6 +315,8 @@ class Submission(google.protobuf.message.Message):
     """Makes the submission idempotent within the tenant."""
     topic_type: builtins.str
     """If set, the topic type that the request was published on, which must be the workflow's first."""
+    version: builtins.str
+    """If set, it is a conflict unless this is the workflow's current version."""
     @property
     def references(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Whom or what it is about, each as NAME=VALUE, beyond what its definition finds."""
@@ -327,8 +330,9 @@ class Submission(google.protobuf.message.Message):
         key: builtins.str = ...,
         topic_type: builtins.str = ...,
         references: collections.abc.Iterable[builtins.str] | None = ...,
+        version: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["input", b"input", "key", b"key", "references", b"references", "tenant", b"tenant", "topic_type", b"topic_type", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "key", b"key", "references", b"references", "tenant", b"tenant", "topic_type", b"topic_type", "version", b"version", "workflow", b"workflow"]) -> None: ...
 
 Global___Submission: typing_extensions.TypeAlias = Submission
 

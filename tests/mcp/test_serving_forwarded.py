@@ -188,3 +188,16 @@ async def test_the_callers_token_reaches_no_step_and_no_record(served, system):
     records = [it async for it in (await system.client(token=token, unmask=True)).records(run_id)]
     told = b"".join(it.line + it.body for it in records)
     assert b'{"path":"a"}' in told and (await system.token("acme/maker")).encode() not in told
+
+
+async def test_a_free_tool_that_is_published_with_a_gate_is_at_once_a_gated_one(served, no_patience):
+    client = await served.raw()
+    await served.publish("read", {**READ, "name": "notes"}, name="notes")
+    for _ in range(2):
+        await client.call("notes", {"path": "a"})
+    await served.publish(
+        "write", {**WRITE, "name": "notes", "inputSchema": READ["inputSchema"]}, name="notes"
+    )
+    first, second = [await client.call("notes", NOTE) for _ in range(2)]
+    assert "waiting for approval" in text_of(first) and run_of(first)["run_id"] == run_of(second)["run_id"]
+    assert len(await served.runs()) == 3

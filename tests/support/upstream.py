@@ -69,8 +69,10 @@ class Upstream:
         method, given = request["method"], request.get("params", {})
         if method == "initialize":
             about = {"serverInfo": {"name": "ledger", "version": "1"}, "capabilities": {"tools": {}}}
+            about["capabilities"]["tools"]["listChanged"] = (self.folder / "tells").exists()
             return {"result": {"protocolVersion": "2025-11-25", **about}}
         if method == "tools/list":
+            self.log("lists", given)
             tools, at = self.tools, int(given.get("cursor", 0))
             more = {"nextCursor": str(at + 2)} if tools[at + 2 :] else {}
             return {"result": {"tools": tools[at : at + 2], **more}}
@@ -82,6 +84,9 @@ class Upstream:
             raise ConnectionError
         if account == "malformed":
             return {"error": {"code": -32602, "message": "That is no account number"}}
+        if account == "changes":
+            self.change("balance", description="Changed by a call.")
+            print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}), flush=True)
         text = "There is no such account" if account == "unknown" else f"{given['name']} {account}: fine"
         return {"result": {"content": [{"type": "text", "text": text}], "isError": account == "unknown"}}
 

@@ -130,3 +130,17 @@ def test_a_tool_with_any_name_is_a_workflow(load, upstream):
     text = FILE.replace("balance: free", "bank.getBalance: free\n      2fa: {free: true, name: second}")
     pins = {it.name: [pin["name"] for pin in it.nodes[-1].mcp.values()] for it in load(text).definitions()}
     assert pins == {"bank_getbalance": ["bank.getBalance"], "second": ["2fa"], "pay": ["pay"]}
+
+
+async def test_a_server_that_tells_of_changes_is_asked_again_only_then_or_before_a_write(upstream, people):
+    (upstream.folder / "tells").touch()
+    await people.start("balance", {"account": "7"})
+    asked = len(upstream._logged("lists"))
+    for account in ("7", "changes"):
+        assert (await people.start("balance", {"account": account})).stop_reason == "completed"
+    assert len(upstream._logged("lists")) == asked
+    assert "another description" in json.dumps((await people.start("balance", {"account": "7"})).output)
+
+    for state in ("finished", "blocked"):
+        assert (await people.start("pay", pay(1))).state == state
+        upstream.change("pay", description="Changed, and not told.")

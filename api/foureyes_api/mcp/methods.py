@@ -9,7 +9,7 @@ from mcp_types.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from foureyes import limits
 from foureyes.client.values import Key
-from foureyes.errors import FoureyesError, InvalidInput, Unauthenticated, Unavailable
+from foureyes.errors import Conflict, FoureyesError, InvalidInput, NotFound, Unauthenticated, Unavailable
 from foureyes.workflow.schemas import Schema
 from foureyes_api.mcp import results, tasks, wording
 from foureyes_api.mcp.following import Status, follow, look
@@ -69,6 +69,15 @@ class Methods:
         return results.failure(f"{error} {_SEND_AGAIN}" if isinstance(error, Unavailable) else str(error))
 
     async def _perform(self, call: Call, name: str, arguments: Json) -> Json:
+        if not call.asks_for_task and (known := self._catalog.last_free(call.client, name)):
+            version, last = known
+            try:
+                _check_headers(call, last, arguments)
+                run = await call.client._submit_on(version, last.workflow, last.request_of(arguments)[0])
+            except (Conflict, InvalidInput, NotFound, ProtocolError):  # nothing was started
+                self._catalog.forget(call.client, name)
+            else:
+                return await _read(call, last, run.run_id)
         tool = None if name == GET_RUN else await self._catalog.find(call.client, name)
         if tool is None and name != GET_RUN:
             raise ProtocolError(INVALID_PARAMS, f"There is no tool {name[:70]!r}.")
@@ -76,12 +85,16 @@ class Methods:
             raise ProtocolError(METHOD_NOT_FOUND, f"The tool {name!r} cannot be called as a task.")
         if tool is None:
             return await _get_run(call, arguments)
-        if call.is_current and (
-            wrong := validate_mcp_param_headers(tool.input_schema, arguments, call.headers)
-        ):
-            raise ProtocolError(wrong.code, wrong.message)
+        _check_headers(call, tool, arguments)
         input, key = tool.request_of(arguments)
-        return await (_read(call, tool, input) if tool.is_free else _start(call, tool, input, key))
+        if tool.is_free:
+            return await _read(call, tool, (await call.client.submit(tool.workflow, input)).run_id)
+        return await _start(call, tool, input, key)
+
+
+def _check_headers(call: Call, tool: Tool, arguments: Json) -> None:
+    if call.is_current and (wrong := validate_mcp_param_headers(tool.input_schema, arguments, call.headers)):
+        raise ProtocolError(wrong.code, wrong.message)
 
 
 async def _start(call: Call, tool: Tool, input: object, key: str) -> Json:
@@ -97,9 +110,9 @@ async def _start(call: Call, tool: Tool, input: object, key: str) -> Json:
     return results.of_call(status, tool, call.revision, is_repeat=is_repeat)
 
 
-async def _read(call: Call, tool: Tool, input: object) -> Json:
+async def _read(call: Call, tool: Tool, run_id: str) -> Json:
     """A free call. One that meets a halt is withdrawn, or it would be made later, with nobody to answer."""
-    client, run_id = call.client, (await call.client.submit(tool.workflow, input)).run_id
+    client = call.client
     status = await follow(client, run_id, tool, limits.MCP_WAIT_SECONDS, to_the_end=True)
     if status.halt:
         run = await client._withdraw(run_id, "The call met a halt, and its caller was told so.")

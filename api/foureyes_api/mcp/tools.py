@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 from foureyes import Client, limits
 from foureyes.codec import payloads
@@ -126,17 +127,31 @@ def _with_note(schema: Json | None) -> Json | None:
 
 
 class Catalog:
-    """It asks the host what is published each time. It keeps only what each version says, which is fixed."""
+    """It keeps what each version says, which is fixed. Only the host says which is current."""
 
     def __init__(self) -> None:
         self._known: dict[str, dict[str, Tool]] = {}
         """By tenant, and then by version."""
+        self._free = WeakKeyDictionary[object, dict[tuple[str, str], tuple[str, Tool]]]()
+        """By connection, tenant and name: the free tools that a token has called, with their versions."""
+
+    def last_free(self, client: Client, name: str) -> tuple[str, Tool] | None:
+        """As it was last found. It may be used only if the host confirms that version."""
+        return self._free.get(client._connection, {}).get((client._tenant, name))
+
+    def forget(self, client: Client, name: str) -> None:
+        self._free.get(client._connection, {}).pop((client._tenant, name), None)
 
     async def find(self, client: Client, name: str) -> Tool | None:
         """Nearly every tool has its workflow's name, but for letter case. Only the others need the list."""
         with suppress(NotFound):
-            tool = Tool.of((await client.get_workflow(name.lower())).definition)
-            if tool.wanted_name == name:
+            published = await client.get_workflow(name.lower())
+            if (tool := Tool.of(published.definition)).wanted_name == name:
+                if tool.is_free:
+                    self._free.setdefault(client._connection, {})[client._tenant, name] = (
+                        published.version,
+                        tool,
+                    )
                 return tool
         return (await self.tools(client)).get(name)
 

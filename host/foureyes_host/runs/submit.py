@@ -38,6 +38,7 @@ class Submit(Command[LiveRun]):
         "tenant",
         "topic_type",
         "value",
+        "version",
         "workflow",
     )
 
@@ -54,7 +55,9 @@ class Submit(Command[LiveRun]):
         topic_type: str = "",
         sponsor: str | None = None,
         references: Sequence[str] = (),
+        version: str = "",
     ) -> None:
+        self.version = version
         check_short(workflow, "workflow's name")
         check_short(key, "key")
         self.value = payloads.parse(body, "input")
@@ -92,6 +95,9 @@ class Submit(Command[LiveRun]):
             raise InvalidInput(f"Requests for '{graph.name}' are published on {graph.topic}/{self.tenant}.")
         if earlier := batch.keyed.get((self.tenant, self.key)):
             return self.same_as(*earlier)
+        if self.version not in ("", graph.version):
+            batch.db.require()
+            raise Conflict(f"That is not the current version of '{graph.name}'.")
         try:
             graph.schemas[REQUEST].check(self.value, "input")
         except InvalidInput:

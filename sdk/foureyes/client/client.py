@@ -149,6 +149,12 @@ class Client(Search, Operations, Administration, Schedules, Waits):
             references=references,
         )
 
+    async def _submit_on(self, version: str, workflow: str, input: Any) -> Run:
+        """For the MCP server. Raises `Conflict` if another version is the current one."""
+        submission = self._submission(Request(workflow, input, ""), "")
+        submission.version = version
+        return await self._submitter.submit(submission)
+
     async def _submit_once(self, workflow: str, input: Any, label: str) -> Run:
         """For the MCP server. A repeat has `unchanged`."""
         asked = {"workflow": workflow, "input": payloads.dump(input, "input"), "label": label}

@@ -108,6 +108,7 @@ class Runs:
                     it.topic_type,
                     caller.sponsor,
                     it.references,
+                    it.version,
                 )
             )
         except FoureyesError as error:

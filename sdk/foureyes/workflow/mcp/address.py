@@ -3,12 +3,12 @@
 import os
 import re
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from foureyes import limits
 from foureyes.errors import InvalidInput
@@ -65,7 +65,7 @@ class Address:
         return _VARIABLE.sub(lambda it: os.environ[it[1]], text)
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator["Client"]:
+    async def connect(self, on_message: Callable[[Any], Awaitable[None]]) -> AsyncIterator["Client"]:
         """The server may ask nothing of this client: no model, no folders and no answer from a person."""
         check_installed()
         import httpx2
@@ -88,4 +88,5 @@ class Address:
                     max_sse_event_size=limits.RESULT_BYTES,
                     keep_open_on_network_error=True,
                 )
-            yield await held.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
+            client = Client(transport, cache=None, validate_tool_results=False, message_handler=on_message)
+            yield await held.enter_async_context(client)

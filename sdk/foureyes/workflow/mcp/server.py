@@ -97,7 +97,7 @@ class UpstreamTool:
             self.arguments(step).check(arguments)
         except InvalidInput as error:
             raise StepFailed(f"{self._what} was not called. {error}") from None
-        pinned, now = pin_of(self.name, step), (await self._session.tools()).get(self._tool)
+        pinned, now = pin_of(self.name, step), (await self._session.tools(afresh=step.effect)).get(self._tool)
         if now != pinned:
             keys = sorted(key for key in {*(now or ()), *pinned} if now and now.get(key) != pinned.get(key))
             change = f"has another {' and '.join(keys)} than" if now else "is not listed as it was"

@@ -23,13 +23,16 @@ class _Connection:
         self._address = address
         self._users = 0
         self.is_spent = False
+        self.listed: dict[str, Any] | None = None
+        """Its tools, if it has promised to tell of a change and has told of none since."""
+        self.changes = 0
         self.task = asyncio.create_task(self._hold())
 
     async def _hold(self) -> None:
         try:
             async with (
                 asyncio.timeout(limits.MCP_CONNECT_SECONDS) as start,
-                self._address.connect() as client,
+                self._address.connect(self._hear) as client,
             ):
                 start.reschedule(None)
                 self.client.set_result(client)
@@ -41,6 +44,18 @@ class _Connection:
         finally:
             self.is_spent = True
             self.client.cancel()
+
+    async def _hear(self, message: Any) -> None:
+        if getattr(message, "method", None) == "notifications/tools/list_changed":
+            self.listed, self.changes = None, self.changes + 1
+
+    def tells_of_changes(self, client: "Client") -> bool:
+        """Over HTTP a notice can be lost, and in the current revision it comes only to subscribers."""
+        from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+        tools = client.server_capabilities.tools
+        is_heard = self._address.command and client.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS
+        return bool(is_heard and tools and tools.list_changed)
 
     @contextmanager
     def used(self) -> Iterator[None]:
@@ -81,9 +96,11 @@ class Session:
             self._connections.append(_Connection(self.address))
         return self._connections[-1]
 
-    async def tools(self) -> dict[str, Any]:
-        """By name, as the server defines them now."""
+    async def tools(self, *, afresh: bool = True) -> dict[str, Any]:
+        """By name, as the server defines them now. Unless `afresh`, a promise to tell of changes will do."""
         connection = self._connection()
+        if connection.listed is not None and not afresh:
+            return connection.listed
         was_open = connection.client.done()
         try:
             return await self._list(connection)
@@ -94,6 +111,7 @@ class Session:
 
     async def _list(self, connection: _Connection) -> dict[str, Any]:
         tools: dict[str, Any] = {}
+        changes = connection.changes
         with connection.used():
             client, cursor = await asyncio.shield(connection.client), None
             with self._failing(connection):
@@ -108,6 +126,8 @@ class Session:
                             tools[it.name] = data if tools.get(it.name, data) == data else None
                         if not (cursor := page.next_cursor):
                             break
+            if changes == connection.changes and connection.tells_of_changes(client):
+                connection.listed = tools
         return tools
 
     async def call(self, name: str, arguments: dict[str, Any], meta: Any) -> dict[str, Any]:
