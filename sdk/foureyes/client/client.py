@@ -153,7 +153,7 @@ class Client(Search, Operations, Administration, Schedules, Waits):
         """For the MCP server. Raises `Conflict` if another version is the current one."""
         submission = self._submission(Request(workflow, input, ""), "")
         submission.version = version
-        return await self._submitter.submit(submission)
+        return decode.run(await self._submitter.submit(submission))
 
     async def _submit_once(self, workflow: str, input: Any, label: str) -> Run:
         """For the MCP server. A repeat has `unchanged`."""

@@ -3,12 +3,12 @@
 import os
 import re
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from foureyes import limits
 from foureyes.errors import InvalidInput
@@ -16,6 +16,7 @@ from foureyes.net.outbound import receiver_url
 
 if TYPE_CHECKING:
     from mcp import Client
+    from mcp.client.session import MessageHandlerFnT
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -65,7 +66,7 @@ class Address:
         return _VARIABLE.sub(lambda it: os.environ[it[1]], text)
 
     @asynccontextmanager
-    async def connect(self, on_message: Callable[[Any], Awaitable[None]]) -> AsyncIterator["Client"]:
+    async def connect(self, on_message: "MessageHandlerFnT") -> AsyncIterator["Client"]:
         """The server may ask nothing of this client: no model, no folders and no answer from a person."""
         check_installed()
         import httpx2
