@@ -11,6 +11,7 @@ from foureyes_agents.step_values import inputs_of
 
 
 async def apply(skill: Effect, step: Step, context: StepContext, journal: Journal) -> Any:
+    await journal.check_approval(step, has_lookup=skill.lookup is not None)
     if step.lookup_only:
         return await _look_up(skill, step, context)
     inputs = inputs_of(skill, step)
@@ -23,7 +24,7 @@ async def apply(skill: Effect, step: Step, context: StepContext, journal: Journa
         started = "started" if step.effect_started else "that a restore has lost may have started"
         raise UnknownOutcome(
             f"An earlier attempt {started} '{skill.name}', which has no lookup. Check the outside system "
-            f"for the key {step.id}: a redrive runs the effect again."
+            f"for the key {context.idempotency_key}: a redrive runs the effect again."
         )
     if skill._upstream and found is None:  # before the start, so that a refusal leaves no doubt
         await skill._upstream.check(step, *inputs)
@@ -36,7 +37,8 @@ async def apply(skill: Effect, step: Step, context: StepContext, journal: Journa
 
 async def _look_up(skill: Effect, step: Step, context: StepContext) -> Any:
     """`Stale` tells the host that the effect was not applied, so the lookup's own must not pass for that."""
-    advice = f"Check the outside system for the key {step.id}, then use `foureyes dead-letters settle`."
+    key = context.idempotency_key
+    advice = f"Check the outside system for the key {key}, then use `foureyes dead-letters settle`."
     if skill.lookup is None:
         raise UnknownOutcome(f"'{skill.name}' had started, and has no lookup. {advice}")
     try:

@@ -30,6 +30,15 @@ groups:
         annotations:
           summary: "{{ $labels.topic }} in {{ $labels.tenant }} has dead letters."
 
+      - alert: FoureyesUnprovenEffect
+        # The counter starts to exist with its first refusal, which `increase` alone would miss.
+        expr: >-
+          increase(foureyes_unproven_effects_total[1h]) > 0
+          or foureyes_unproven_effects_total unless foureyes_unproven_effects_total offset 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "An effect in {{ $labels.tenant }} was refused, as signatures do not prove its approval."
+
       - alert: FoureyesGatesWaiting
         expr: max by (tenant) (foureyes_open_gates) > 0
         for: 4h

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 _DATABASE = re.compile(r"(FOUREYES_)?DATABASE_URL|PG.*")
-_IDENTITY = re.compile(r"FOUREYES_(TOKEN|TOKEN_FILE|ADDRESS|DEV_DIR|CONSOLE_.*)")
+_IDENTITY = re.compile(r"FOUREYES_(TOKEN|TOKEN_FILE|ADDRESS|DEV_DIR|SIGNING_KEY|TRUST_FILE|CONSOLE_.*)")
 _MODEL = re.compile(r"FOUREYES_(.+_)?MODEL.*|OPENAI_.*")
 _BANK_TOKEN = re.compile(r"SAMPLE_BANK_TOKEN(_FILE)?")
 

@@ -1,7 +1,7 @@
 """dev.json: how to reach a running dev stack. Client commands read it, so it imports nothing heavy."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Self
 
@@ -25,6 +25,9 @@ class DevFile:
     """A stack of an earlier release has none."""
     mcp_url: str | None = None
     """Only where the package `mcp` is installed."""
+    trust_file: str | None = None
+    signing_keys: dict[str, str] = field(default_factory=dict)
+    """Where its tenants require signatures, the file of each identity that decides."""
 
     def write(self, folder: Path) -> None:
         with replacing(folder / NAME) as file:

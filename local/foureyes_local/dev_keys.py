@@ -8,12 +8,15 @@ from pathlib import Path
 
 from foureyes.client.blocking import BlockingClient
 from foureyes.errors import Conflict, InvalidInput, Unauthenticated
+from foureyes.signing.private_keys import SigningKey
+from foureyes.workflow.definition import Definition
 from foureyes_host.bootstrap import bootstrap
 from foureyes_host.store.migrate import migrate
+from foureyes_local import signed
 from foureyes_local.host_role import as_host
 from foureyes_local.identities import TENANTS, samples, workers
 from foureyes_local.private_files import replacing
-from foureyes_local.publishing import REASON
+from foureyes_local.publishing import REASON, publish_all
 
 # A worker's key spans both tenants, so no tenant's own administrator could make it.
 _FOUNDERS = ("dev/admin", "dev/admin2")
@@ -36,6 +39,38 @@ class DevKeys:
     def worker(self, role: str) -> str:
         return self._tokens[f"worker/{role}"]
 
+    @property
+    def signing_keys(self) -> dict[str, Path]:
+        """The files of those who decide. They exist once `make_signing_keys` has made them."""
+        deciders = [it.principal for it in samples() if signed.DECIDERS.intersection(it.roles)]
+        return {it: self._path.parent / "signing" / it.replace("/", "-") for it in (*deciders, *_FOUNDERS)}
+
+    def make_signing_keys(self, trust_file: Path) -> None:
+        for path in self.signing_keys.values():
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            if not path.exists():
+                SigningKey.generate().save(path)
+        keys = {name: SigningKey.load(path) for name, path in self.signing_keys.items()}
+        with replacing(trust_file) as file:
+            file.write(signed.trust_text(TENANTS, keys, [it for it in self._tenants if it not in TENANTS]))
+
+    def client(self, address: str, principal: str) -> BlockingClient:
+        key = self.signing_keys[principal]
+        return BlockingClient(address, self._tokens[principal], signing_key=key if key.exists() else None)
+
+    def publish(self, address: str, definitions: Sequence[Definition], *, is_signed: bool) -> None:
+        for tenant in TENANTS:
+            admin, second = (self.client(address, it) for it in signed.roots_of(tenant))
+            with admin, second:
+                if not is_signed:
+                    admin._run(publish_all(admin._client, second._client, definitions))
+                    continue
+                own = [it for it in self.signing_keys if it.startswith(f"{tenant}/") or it in _FOUNDERS]
+                people = {
+                    it: SigningKey.load(self.signing_keys[it]) for it in (*signed.roots_of(tenant), *own)
+                }
+                admin._run(signed.require_signatures(admin._client, second._client, people, definitions))
+
     def prepare_database(self, url: str, *, is_private: bool) -> str:
         """Migrate it, and make its first administrators unless an earlier start has. Gives the host's URL."""
         # In a thread, because the caller's may be running an event loop.
@@ -54,7 +89,7 @@ class DevKeys:
 
     def issue(self, address: str, roles: Sequence[str]) -> None:
         """Make whichever of the sample identities and these roles' workers have no key yet."""
-        one, other = (BlockingClient(address, token) for token in self.founders)
+        one, other = (self.client(address, it) for it in _FOUNDERS)
         with one, other:
             self._issue(one, other, roles)
 

@@ -11,7 +11,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Self
 
-from foureyes.client.blocking import BlockingClient
 from foureyes.errors import Unavailable
 from foureyes.net import wire
 from foureyes.records import AUDIT, PLAN
@@ -27,7 +26,6 @@ from foureyes_local.dev_keys import DevKeys
 from foureyes_local.identities import TENANTS
 from foureyes_local.postgres import PrivatePostgres
 from foureyes_local.private_files import replacing
-from foureyes_local.publishing import publish_all
 from foureyes_local.supervisor import Service, Supervisor
 
 SAMPLES = "foureyes_examples.samples"
@@ -52,6 +50,7 @@ class DevStack:
     with the MCP server.
     The workers also serve `more_tenants`, which have no sample identities and nothing published.
     With several `hosts`, `address` lists them all, and every worker is given that list.
+    With `signed`, its tenants require signatures, and a kept folder stays so.
     """
 
     address: str
@@ -65,6 +64,9 @@ class DevStack:
     """The audit agent's public key file."""
     tokens: dict[str, str]
     """Of the sample identities, such as `acme/maker`."""
+    trust_file: Path | None
+    signing_keys: dict[str, Path]
+    """Where it is signed, of the identities that decide."""
     founder_tokens: list[str]
     """Of the two administrators of every tenant."""
     worker_tokens: dict[str, str]
@@ -85,6 +87,7 @@ class DevStack:
         api: bool = False,
         more_tenants: Sequence[str] = (),
         hosts: int = 1,
+        signed: bool = False,
         report: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._kept = None if folder is None else folder.absolute()
@@ -97,6 +100,7 @@ class DevStack:
         self._tenants = (*TENANTS, *more_tenants)
         self._port = port
         self._hosts = hosts
+        self._signed = signed
         self._outside_database = database_url
         self._environment = {**os.environ, **(env or {})}
         self._report = report
@@ -153,6 +157,11 @@ class DevStack:
         children.wait_until_ready(servers)
 
         keys.issue(self.address, roles)
+        trust_file = self.folder / "trust.txt"
+        self.trust_file = trust_file if self._signed or trust_file.exists() else None
+        if self.trust_file:
+            keys.make_signing_keys(self.trust_file)
+        self.signing_keys = {name: it for name, it in keys.signing_keys.items() if self.trust_file}
         self.tokens, self.founder_tokens = keys.samples, keys.founders
         self.worker_tokens = {role: keys.worker(role) for role in roles}
         workers.extend(self._start_worker(app, role) for role in roles)
@@ -160,10 +169,7 @@ class DevStack:
             workers.append(self._start_console(console_port))
         if self._api:
             workers.append(self._start_api(api_port))
-        for tenant in TENANTS:
-            admin, second = (BlockingClient(self.address, self.tokens[f"{tenant}/admin{n}"]) for n in ("", 2))
-            with admin, second:
-                admin._run(publish_all(admin._client, second._client, definitions))
+        keys.publish(self.address, definitions, is_signed=bool(self.trust_file))
         children.wait_until_ready(workers)
 
         self._children = {child.name: child for child in (*servers, *workers)}
@@ -243,6 +249,8 @@ class DevStack:
             arguments += ["--app", self._app]
             if self.bank_url:
                 settings["SAMPLE_BANK_URL"] = self.bank_url
+            if self.trust_file:
+                settings["FOUREYES_TRUST_FILE"] = str(self.trust_file)
             if role == "apply":
                 settings |= self._bank_token
             elif not any(isinstance(skill, Effect) for skill in app.skills if skill.role == role):
@@ -280,5 +288,7 @@ class DevStack:
             self.pids,
             self.api_url,
             self.mcp_url,
+            str(self.trust_file) if self.trust_file else None,
+            {name: str(it) for name, it in self.signing_keys.items()},
         )
         content.write(self.folder)

@@ -19,13 +19,14 @@ from foureyes.client.client import Client
 from foureyes.client.values import Request
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.records import AUDIT, HOST, STAGES
+from foureyes.signing.private_keys import SigningKey
 from foureyes.workflow.app import App
 from foureyes_agents import planner
 from foureyes_agents.auditing import signing
 from foureyes_agents.auditing.agent import register_audit
 from foureyes_agents.auditing.witness import Witness
 from foureyes_agents.models import ChatModel
-from foureyes_agents.roles import close_upstreams, register_role
+from foureyes_agents.roles import applies, close_upstreams, register_role
 from foureyes_host.api.channel import connect_within
 from foureyes_host.api.routes import routes
 from foureyes_host.controls.change import Impose
@@ -33,6 +34,7 @@ from foureyes_host.controls.keys import Bootstrap, NewKey, Scope
 from foureyes_host.core import Core
 from foureyes_host.settings import HostSettings
 from foureyes_host.store.migrate import migrate
+from foureyes_local import signed
 from foureyes_local.identities import TENANTS, Identity, samples, workers
 from foureyes_local.postgres import PrivatePostgres
 from foureyes_local.publishing import REASON, publish_all
@@ -67,6 +69,11 @@ class Local:
         self._clients: dict[str, Client] = {}
         self._models: dict[str, ChatModel] = {}
         self._is_drill = False
+        self._people: dict[str, Identity] = {}
+        self._signing_keys: dict[str, SigningKey] = {}
+        self._appliers: list[RuntimeWithin] = []
+        self.trust = ""
+        """The text of the trust file, once a tenant requires signatures."""
 
     async def __aenter__(self) -> Self:
         try:
@@ -132,14 +139,31 @@ class Local:
             )
         else:
             await register_role(self.runtime, skills, leases.journal, partial(self._models.get, role))
+        if skills and applies(skills):
+            self._appliers.append(leases)
         await leases.relay(role, stages if role == AUDIT else [role], self.runtime, lambda: self._is_drill)
         await leases.serve(skills)
         self._exits.push_async_callback(leases.stop, 0)
 
     async def _add_key(self, identity: Identity) -> None:
-        key, token = NewKey.make(Scope(*identity))
-        await self._core.commits.submit(Impose(HOST, key))
-        self._tokens[identity.principal] = token
+        self._people[identity.principal] = identity
+        admin, second = signed.roots_of(identity.tenants[0])
+        if admin not in self._signing_keys:
+            key, token = NewKey.make(Scope(*identity))
+            await self._core.commits.submit(Impose(HOST, key))
+            self._tokens[identity.principal] = token
+            return
+        one, other = self.client(admin), self.client(second)
+        made = await one.create_key(
+            identity.principal, identity.roles, groups=identity.groups, confined=identity.confined
+        )
+        if made.change:
+            await other.second(made.change, reason=REASON)
+        assert made.token is not None
+        self._tokens[identity.principal] = made.token
+        if not signed.DECIDERS.isdisjoint(identity.roles):
+            own = self._signing_keys.setdefault(identity.principal, SigningKey.generate())
+            await signed.enrol(one, other, identity.principal, own)
 
     async def _start_run(self, request: Request, topic: TopicId) -> None:
         tenant = topic.source.partition("/")[0]
@@ -161,12 +185,37 @@ class Local:
         """A client that holds the key of an identity, such as `acme/maker` or `acme/checker1`."""
         if unmask:
             client = Client._on(connect_within(self._routes, self._token(identity), unmask))
+            client._signing_key = self._signing_keys.get(identity)
             self._exits.push_async_callback(client.close)
             return client
         if identity not in self._clients:
             self._clients[identity] = Client._on(connect_within(self._routes, self._token(identity)))
             self._exits.push_async_callback(self._clients[identity].close)
+            self._clients[identity]._signing_key = self._signing_keys.get(identity)
         return self._clients[identity]
+
+    async def require_signatures(self, *, tenant: str = TENANTS[0]) -> None:
+        """Enrol a key for everyone who decides, publish the app under signatures, and make them a rule.
+
+        From then on their clients sign, and the apply workers check each approval against `trust`.
+        """
+        roots = signed.roots_of(tenant)
+        deciders = [
+            name
+            for name, it in self._people.items()
+            if tenant in it.tenants and signed.DECIDERS.intersection(it.roles)
+        ]
+        people = {it: self._signing_keys.setdefault(it, SigningKey.generate()) for it in (*roots, *deciders)}
+        for name, key in people.items():
+            self.client(name)._signing_key = key
+        admin, second = map(self.client, roots)
+        await signed.require_signatures(admin, second, people, self._app.definitions())
+        tenants = [it for it in TENANTS if signed.roots_of(it)[0] in self._signing_keys]
+        self.trust = signed.trust_text(
+            tenants, self._signing_keys, [it for it in TENANTS if it not in tenants]
+        )
+        for runtime in self._appliers:
+            runtime.trust(self.trust, [])
 
     async def add_identity(
         self, principal: str, roles: Sequence[str], *, groups: Sequence[str] = (), tenant: str = TENANTS[0]

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x66oureyes_protos/common.proto\x12\x0b\x66oureyes.v1\"&\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\x07\n\x05\x45mpty\"I\n\x06\x43hange\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07gate_id\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x0e\n\x06tenant\x18\x04 \x01(\t\"\x98\x01\n\x07Receipt\x12\x0f\n\x07outcome\x18\x01 \x01(\t\x12\x0f\n\x07stopped\x18\x02 \x01(\x04\x12,\n\x07\x65\x66\x66\x65\x63ts\x18\x03 \x03(\x0b\x32\x1b.foureyes.v1.Receipt.Effect\x12\x11\n\tunchanged\x18\x04 \x01(\t\x1a*\n\x06\x45\x66\x66\x65\x63t\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x66oureyes_protos/common.proto\x12\x0b\x66oureyes.v1\"&\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\x07\n\x05\x45mpty\"b\n\x06\x43hange\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07gate_id\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x0e\n\x06tenant\x18\x04 \x01(\t\x12\x17\n\x0fneeds_signature\x18\x05 \x01(\x08\"X\n\tSignature\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\x12\x1a\n\x12\x61uthenticator_data\x18\x03 \x01(\x0c\x12\x13\n\x0b\x63lient_data\x18\x04 \x01(\x0c\"\x98\x01\n\x07Receipt\x12\x0f\n\x07outcome\x18\x01 \x01(\t\x12\x0f\n\x07stopped\x18\x02 \x01(\x04\x12,\n\x07\x65\x66\x66\x65\x63ts\x18\x03 \x03(\x0b\x32\x1b.foureyes.v1.Receipt.Effect\x12\x11\n\tunchanged\x18\x04 \x01(\t\x1a*\n\x06\x45\x66\x66\x65\x63t\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,9 +36,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EMPTY']._serialized_start=85
   _globals['_EMPTY']._serialized_end=92
   _globals['_CHANGE']._serialized_start=94
-  _globals['_CHANGE']._serialized_end=167
-  _globals['_RECEIPT']._serialized_start=170
-  _globals['_RECEIPT']._serialized_end=322
-  _globals['_RECEIPT_EFFECT']._serialized_start=280
-  _globals['_RECEIPT_EFFECT']._serialized_end=322
+  _globals['_CHANGE']._serialized_end=192
+  _globals['_SIGNATURE']._serialized_start=194
+  _globals['_SIGNATURE']._serialized_end=282
+  _globals['_RECEIPT']._serialized_start=285
+  _globals['_RECEIPT']._serialized_end=437
+  _globals['_RECEIPT_EFFECT']._serialized_start=395
+  _globals['_RECEIPT_EFFECT']._serialized_end=437
 # @@protoc_insertion_point(module_scope)

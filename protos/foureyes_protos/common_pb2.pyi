@@ -61,11 +61,14 @@ class Change(google.protobuf.message.Message):
     GATE_ID_FIELD_NUMBER: builtins.int
     DIGEST_FIELD_NUMBER: builtins.int
     TENANT_FIELD_NUMBER: builtins.int
+    NEEDS_SIGNATURE_FIELD_NUMBER: builtins.int
     run_id: builtins.str
     """All are empty if there was nothing to change."""
     gate_id: builtins.str
     digest: builtins.str
     tenant: builtins.str
+    needs_signature: builtins.bool
+    """Whether its proposer has a signing key, and should now sign it, by a vote with the choice `propose`."""
     def __init__(
         self,
         *,
@@ -73,10 +76,39 @@ class Change(google.protobuf.message.Message):
         gate_id: builtins.str = ...,
         digest: builtins.str = ...,
         tenant: builtins.str = ...,
+        needs_signature: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["digest", b"digest", "gate_id", b"gate_id", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["digest", b"digest", "gate_id", b"gate_id", "needs_signature", b"needs_signature", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
 
 Global___Change: typing_extensions.TypeAlias = Change
+
+@typing.final
+class Signature(google.protobuf.message.Message):
+    """Of a statement that docs/signatures.md defines."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    AUTHENTICATOR_DATA_FIELD_NUMBER: builtins.int
+    CLIENT_DATA_FIELD_NUMBER: builtins.int
+    key: builtins.str
+    """The key's fingerprint."""
+    value: builtins.bytes
+    authenticator_data: builtins.bytes
+    """A passkey's."""
+    client_data: builtins.bytes
+    def __init__(
+        self,
+        *,
+        key: builtins.str = ...,
+        value: builtins.bytes = ...,
+        authenticator_data: builtins.bytes = ...,
+        client_data: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["authenticator_data", b"authenticator_data", "client_data", b"client_data", "key", b"key", "value", b"value"]) -> None: ...
+
+Global___Signature: typing_extensions.TypeAlias = Signature
 
 @typing.final
 class Receipt(google.protobuf.message.Message):

@@ -667,6 +667,11 @@ class Gate(google.protobuf.message.Message):
     AMENDED_BY_FIELD_NUMBER: builtins.int
     ORIGINAL_FIELD_NUMBER: builtins.int
     MAY_AMEND_FIELD_NUMBER: builtins.int
+    NEEDS_SIGNATURE_FIELD_NUMBER: builtins.int
+    SIGNING_KEYS_FIELD_NUMBER: builtins.int
+    SALT_FIELD_NUMBER: builtins.int
+    TERMS_FIELD_NUMBER: builtins.int
+    MAY_PROPOSE_FIELD_NUMBER: builtins.int
     gate_id: builtins.str
     run_id: builtins.str
     tenant: builtins.str
@@ -711,6 +716,13 @@ class Gate(google.protobuf.message.Message):
     original: builtins.bytes
     may_amend: builtins.bool
     """The caller may change the plan, as one whose limit is too low for it still may."""
+    needs_signature: builtins.bool
+    """Whether a vote here is refused without a signature."""
+    salt: builtins.bytes
+    """With either of those: the salt of `digest`, unless `subject` is masked."""
+    terms: builtins.bytes
+    """And for a change, the JSON of its terms, and whether the caller is its proposer and has yet to sign it."""
+    may_propose: builtins.bool
     @property
     def approvers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Who has approved so far."""
@@ -736,6 +748,10 @@ class Gate(google.protobuf.message.Message):
     @property
     def may_lower(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The amounts that an approver may lower, as paths within the subject."""
+
+    @property
+    def signing_keys(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The caller's public keys that may sign here."""
 
     def __init__(
         self,
@@ -775,8 +791,13 @@ class Gate(google.protobuf.message.Message):
         amended_by: builtins.str = ...,
         original: builtins.bytes = ...,
         may_amend: builtins.bool = ...,
+        needs_signature: builtins.bool = ...,
+        signing_keys: collections.abc.Iterable[builtins.str] | None = ...,
+        salt: builtins.bytes = ...,
+        terms: builtins.bytes = ...,
+        may_propose: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "amended_by", b"amended_by", "approvers", b"approvers", "asked_by", b"asked_by", "conversation", b"conversation", "digest", b"digest", "effects", b"effects", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_conversation_cut", b"is_conversation_cut", "is_masked", b"is_masked", "may_amend", b"may_amend", "may_lower", b"may_lower", "may_reject", b"may_reject", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "original", b"original", "quorum", b"quorum", "repeated", b"repeated", "repeats", b"repeats", "request", b"request", "requester", b"requester", "run_id", b"run_id", "seats", b"seats", "subject", b"subject", "tenant", b"tenant", "undo_on_failure", b"undo_on_failure", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "amended_by", b"amended_by", "approvers", b"approvers", "asked_by", b"asked_by", "conversation", b"conversation", "digest", b"digest", "effects", b"effects", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_conversation_cut", b"is_conversation_cut", "is_masked", b"is_masked", "may_amend", b"may_amend", "may_lower", b"may_lower", "may_propose", b"may_propose", "may_reject", b"may_reject", "needs_signature", b"needs_signature", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "original", b"original", "quorum", b"quorum", "repeated", b"repeated", "repeats", b"repeats", "request", b"request", "requester", b"requester", "run_id", b"run_id", "salt", b"salt", "seats", b"seats", "signing_keys", b"signing_keys", "subject", b"subject", "tenant", b"tenant", "terms", b"terms", "undo_on_failure", b"undo_on_failure", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
 
 Global___Gate: typing_extensions.TypeAlias = Gate
 
@@ -1061,16 +1082,22 @@ class VoteRequest(google.protobuf.message.Message):
     CHOICE_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
     AMEND_FIELD_NUMBER: builtins.int
+    SIGNATURE_FIELD_NUMBER: builtins.int
+    SALT_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     gate_id: builtins.str
     digest: builtins.str
     choice: builtins.str
-    """approve, reject or request_changes."""
+    """approve, reject or request_changes. Or propose, by which a change's proposer signs it."""
     reason: builtins.str
     amend: builtins.bytes
     """With approve: fields of the plan to replace. Unless that only lowers amounts that the gate names, it
     approves nothing: the voter becomes an author, and the new plan is reviewed and approved afresh.
     """
+    salt: builtins.bytes
+    """With a signature: the 16 random bytes with which the voter hashed the reason."""
+    @property
+    def signature(self) -> foureyes_protos.common_pb2.Signature: ...
     def __init__(
         self,
         *,
@@ -1080,8 +1107,11 @@ class VoteRequest(google.protobuf.message.Message):
         choice: builtins.str = ...,
         reason: builtins.str = ...,
         amend: builtins.bytes = ...,
+        signature: foureyes_protos.common_pb2.Signature | None = ...,
+        salt: builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["amend", b"amend", "choice", b"choice", "digest", b"digest", "gate_id", b"gate_id", "reason", b"reason", "tenant", b"tenant"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["signature", b"signature"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["amend", b"amend", "choice", b"choice", "digest", b"digest", "gate_id", b"gate_id", "reason", b"reason", "salt", b"salt", "signature", b"signature", "tenant", b"tenant"]) -> None: ...
 
 Global___VoteRequest: typing_extensions.TypeAlias = VoteRequest
 

@@ -684,6 +684,8 @@ class Failure(google.protobuf.message.Message):
         """An effect was not applied, as the outside state had moved, or a `lookup_only` step found nothing."""
         KIND_UNKNOWN_OUTCOME: Failure._Kind.ValueType  # 4
         """An effect may have been applied, and has no way to look that up."""
+        KIND_UNPROVEN: Failure._Kind.ValueType  # 5
+        """An effect was not started, as signatures do not show that people approved it."""
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
     KIND_RETRYABLE: Failure.Kind.ValueType  # 0
@@ -693,6 +695,8 @@ class Failure(google.protobuf.message.Message):
     """An effect was not applied, as the outside state had moved, or a `lookup_only` step found nothing."""
     KIND_UNKNOWN_OUTCOME: Failure.Kind.ValueType  # 4
     """An effect may have been applied, and has no way to look that up."""
+    KIND_UNPROVEN: Failure.Kind.ValueType  # 5
+    """An effect was not started, as signatures do not show that people approved it."""
 
     LEASE_FIELD_NUMBER: builtins.int
     KIND_FIELD_NUMBER: builtins.int

@@ -6,8 +6,11 @@ if TYPE_CHECKING:
     from foureyes.client.blocking import BlockingClient as BlockingClient
     from foureyes.client.client import Client as Client
     from foureyes.client.client import RunHandle as RunHandle
+    from foureyes.client.decisions import Statement as Statement
     from foureyes.client.schedules import Schedule as Schedule
     from foureyes.client.schedules import SkippedTimes as SkippedTimes
+    from foureyes.client.signers import EnrolledKey as EnrolledKey
+    from foureyes.client.signers import Signer as Signer
     from foureyes.client.values import Activity as Activity
     from foureyes.client.values import Backlog as Backlog
     from foureyes.client.values import Change as Change
@@ -65,6 +68,8 @@ if TYPE_CHECKING:
     from foureyes.privacy.masking import Sensitive as Sensitive
     from foureyes.records import EventType as EventType
     from foureyes.records import Record as Record
+    from foureyes.signing.keys import Signature as Signature
+    from foureyes.signing.private_keys import SigningKey as SigningKey
     from foureyes.skills.context import StepContext as StepContext
     from foureyes.skills.context import Unresolved as Unresolved
     from foureyes.workflow.actions import Action as Action
@@ -152,6 +157,10 @@ else:
             "workflow.files": ["load_workflow"],
             "workflow.gateway": ["load_gateway"],
             "workflow.mcp.server": ["McpServer"],
+            "client.decisions": ["Statement"],
+            "client.signers": ["EnrolledKey", "Signer"],
+            "signing.keys": ["Signature"],
+            "signing.private_keys": ["SigningKey"],
             "workflow.refs": ["Ref"],
             "workflow.waits": ["ChildRun", "Event", "Form", "Timer"],
         },

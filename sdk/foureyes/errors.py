@@ -108,6 +108,12 @@ class UnknownOutcome(StepFailed):
     """An effect may have been applied, and has no way to find out. A person must."""
 
 
+class Unproven(StepFailed):
+    """An effect was not started, because signatures do not show that people approved it."""
+
+    code = "unproven"
+
+
 class Diverged(StepFailed):
     """A step that was resumed did not do again what it had done. Its text may quote business data."""
 
@@ -157,6 +163,7 @@ _BY_CODE = {
         Overloaded,
         StepFailed,
         Stale,
+        Unproven,
         RemoteError,
     )
 }

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 UNDO = "-undo"
@@ -16,6 +16,10 @@ def new_id(at: datetime | None = None) -> str:
 
 def is_id(text: str) -> bool:
     return re.fullmatch("[0-9a-f]{25}", text) is not None
+
+
+def time_of(id: str) -> datetime:
+    return datetime.fromtimestamp(int(id[:13], 16) / 1_000_000, UTC)
 
 
 def id_prefix(at: datetime | None) -> str:

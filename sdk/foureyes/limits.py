@@ -44,6 +44,11 @@ BRIEF_BYTES = 64 * 1024
 DESCRIPTION_CHARS = 20_000
 """Of a workflow."""
 
+SIGNING_KEY_CHARS = 4_000
+SIGNATURE_BYTES = 4_000
+SIGNING_KEYS, SIGNERS = 20, 10_000
+"""The live keys of one person, and the people of a tenant who have any."""
+
 MCP_TOOLS = 5_000
 """How many tools of an MCP server are read."""
 

@@ -18,6 +18,7 @@ from foureyes_protos import (
     records_pb2,
     runs_pb2,
     schedules_pb2,
+    signers_pb2,
     steps_pb2,
     workers_pb2,
 )
@@ -33,6 +34,7 @@ METHODS = [
         records_pb2,
         runs_pb2,
         schedules_pb2,
+        signers_pb2,
         steps_pb2,
         workers_pb2,
         agent_worker_pb2,
@@ -116,7 +118,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
     }
     stock = {it.name for it in agent_worker_pb2.DESCRIPTOR.services_by_name["AgentRpc"].methods}
     holds = {"PlaceHold", "ListHolds"}
-    work = {"Connect", "RenewLeases", "Upload", "ReadFile", "ReadHistory"}
+    work = {"Connect", "RenewLeases", "Upload", "ReadFile", "ReadHistory", "ReadProof"}
     allowed = {
         "acme/maker": {*read, *submit, "Vote", "FillForm"},
         "acme/checker": {*read, *submit, "Vote", "FillForm"},
@@ -162,7 +164,9 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
     expected = []
     for who, calls in allowed.items():
         refused = await turned_away(system, await system.token(who), Refused)
-        assert set(RULES) - refused == {*calls, "WhoAmI", "RotateKey"}, who
+        signing = {"EnrolSigner", "AddSigningKey", "RevokeSigningKey", "ListSigners"}
+        of_people = signing if who.partition("/")[2] in EVERY_PERSON else ()
+        assert set(RULES) - refused == {*calls, *of_people, "WhoAmI", "RotateKey"}, who
         expected += [(who, call) for call in refused]
         system.forget(who)
     assert sorted(await refused_calls(system)) == sorted(expected)

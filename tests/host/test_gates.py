@@ -104,6 +104,8 @@ async def test_the_voter_is_the_holder_of_the_key(system, payments):
         "choice",
         "reason",
         "amend",
+        "signature",
+        "salt",
     }
     run = await submit(system, "500")
     reason = '", "principal": "acme/cfo", "amount": "500000'

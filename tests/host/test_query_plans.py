@@ -33,6 +33,8 @@ MAY_PASS_OVER_ROWS = {
     "files_sha256_tenant_key": "one row a tenant, for each hash",
 }
 ONLY_FOR_A_SCRAPE = {"queue_metrics", "known_topics"}
+ONCE_IN_A_TENANTS_LIFE = {"open_runs_and_votes"}
+"""It reads the queue, when signatures are proposed."""
 
 
 def scans(plan):
@@ -71,7 +73,7 @@ async def test_no_query_enters_an_index_by_a_later_column(empty_database, upkeep
         await connection.execute(BEGIN)
         sideways = {
             (name, scan["Index Name"])
-            for name in SQL.keys() - ONLY_FOR_A_SCRAPE
+            for name in SQL.keys() - ONLY_FOR_A_SCRAPE - ONCE_IN_A_TENANTS_LIFE
             for scan in await scans_of(connection, name)
             if (column := dict(first).get(scan.get("Index Name")))
             and not re.search(rf"\b{column}\b", scan.get("Index Cond", column))
@@ -98,7 +100,7 @@ async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database,
         await connection.execute(BEGIN)
         sifting = {
             (name, scan.get("Index Name"))
-            for name in SQL.keys() - ONLY_FOR_A_SCRAPE
+            for name in SQL.keys() - ONLY_FOR_A_SCRAPE - ONCE_IN_A_TENANTS_LIFE
             for scan in await scans_of(connection, name)
             if ("Filter" in scan or "Index Cond" not in scan)
             and not is_by_primary_key(scan, dict(rows))

@@ -108,9 +108,9 @@ def test_a_result_may_gain_any_field_and_lose_none():
 
 def test_a_lost_export_or_method_is_noticed(monkeypatch):
     monkeypatch.setattr(foureyes, "__all__", [it for it in foureyes.__all__ if it != "usd"])
-    monkeypatch.delattr(foureyes.Client, "vote")
+    monkeypatch.delattr(foureyes.Client, "submit")
     lost = {it.split()[0] for it in broken("python")}
-    assert lost == {"foureyes.usd", "foureyes.Client.vote"}
+    assert lost == {"foureyes.usd", "foureyes.Client.submit"}
 
 
 def test_a_lost_command_or_flag_and_a_new_argument_are_noticed(monkeypatch):

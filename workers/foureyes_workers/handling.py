@@ -10,7 +10,7 @@ from autogen_core import CancellationToken
 
 from foureyes import limits
 from foureyes.codec.payloads import printable
-from foureyes.errors import FoureyesError, RetryLater, Stale, UnknownOutcome
+from foureyes.errors import FoureyesError, RetryLater, Stale, UnknownOutcome, Unproven
 from foureyes.net import wire
 from foureyes.skills.failures import is_passing
 from foureyes_protos import workers_pb2
@@ -84,6 +84,8 @@ class Handling:
             kind = _Failure.KIND_PERMANENT  # a call's error is its answer
         elif isinstance(error, Stale):
             kind = _Failure.KIND_STALE
+        elif isinstance(error, Unproven):
+            kind = _Failure.KIND_UNPROVEN
         elif isinstance(error, UnknownOutcome):
             kind = _Failure.KIND_UNKNOWN_OUTCOME
         elif isinstance(error, FoureyesError) and not error.retryable:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable
+from typing import Any
 
 import orjson
 
@@ -14,6 +15,7 @@ from foureyes.net import wire
 from foureyes.records import EventType, Record
 from foureyes.skills.step import Facts, Step
 from foureyes_protos import steps_pb2, workers_pb2
+from foureyes_workers.approvals import Approvals
 from foureyes_workers.handling import Handling
 from foureyes_workers.inbox import Inbox
 
@@ -22,6 +24,8 @@ _BUSY_SECONDS = 0.2
 
 class HostJournal:
     def __init__(self, inbox: Inbox, connection: Connection) -> None:
+        self.approvals: Approvals | None = None
+        self._applying: dict[str, asyncio.Task[Any]] = {}
         self._inbox = inbox
         self._connection = connection
 
@@ -48,6 +52,21 @@ class HostJournal:
         else:
             await link.perform(operation)
             handling.check_confirmed()
+
+    async def check_approval(self, step: Step, *, has_lookup: bool) -> None:
+        if self.approvals:
+            await self.approvals.check(step, _lease(step), has_lookup=has_lookup)
+            if step.key:
+                await self._wait_for_turn(step.key)
+
+    async def _wait_for_turn(self, key: str) -> None:
+        """Two deliveries of one approval must not both look it up before either has applied it."""
+        task = asyncio.current_task()
+        assert task is not None
+        while (other := self._applying.get(key)) and not other.done():
+            await asyncio.wait([other])
+        self._applying[key] = task
+        task.add_done_callback(lambda _: self._applying.get(key) is task and self._applying.pop(key))
 
     async def start_effect(self, step: Step, *, is_found: bool = False) -> None:
         """The caller must await nothing between this and the effect, or the permission could go stale."""

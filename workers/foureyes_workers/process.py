@@ -30,6 +30,7 @@ from foureyes_agents.auditing.witness import Witness
 from foureyes_agents.models import model_for
 from foureyes_agents.roles import applies, close_upstreams, register_role
 from foureyes_protos import workers_pb2
+from foureyes_workers.approvals import Approvals
 from foureyes_workers.handling import Handling
 from foureyes_workers.journal import HostJournal
 from foureyes_workers.runtime import DurableRuntime
@@ -57,6 +58,14 @@ class RoleRuntime(DurableRuntime):
         return (
             _traced(self._tracer, step, lease, work) if self._tracer and step and is_id(step.run_id) else work
         )
+
+    def trust(self, trust_file: str, skills: Sequence[Skill]) -> None:
+        """From now on, start no effect unless signatures that lead back to this text approve it."""
+        self.journal.approvals = Approvals(trust_file, self._connection)
+        if lacking := [it.name for it in skills if isinstance(it, Effect) and it.lookup is None]:
+            _log.warning(
+                "worker.effects_without_lookup", effects=lacking, advice="Behind a gate, they are refused."
+            )
 
     async def serve(self, skills: Sequence[Skill], ready_file: Path | None = None) -> None:
         """Take the steps that these skills can run, once their role's agent is subscribed."""
@@ -133,6 +142,7 @@ async def serving(
     drain_seconds: float = 30,
     ready_file: Path | None = None,
     witness_folder: Path | None = None,
+    trust_file: str | None = None,
 ) -> AsyncIterator[RoleRuntime]:
     """Serve one role while the block runs, then drain."""
     app = planner.app if role == PLAN else app
@@ -157,6 +167,8 @@ async def serving(
         witness = resources.enter_context(closing(Witness(witness_folder))) if witness_folder else None
         resources.push_async_callback(close_upstreams, skills)
         resources.push_async_callback(runtime.close, drain_seconds)
+        if trust_file is not None and skills and applies(skills):
+            runtime.trust(trust_file, skills)
         if witness:
             await register_audit(runtime, client, witness, runtime.name, [*STAGES, *roles])
         else:
@@ -164,6 +176,16 @@ async def serving(
         await runtime.serve(skills, ready_file)
         _log.info("worker.ready", role=role, worker=runtime.name, model=model.name if model else None)
         yield runtime
+
+
+def _trust_file() -> str | None:
+    """A variable that is set and empty is more likely a slip than a wish to check nothing."""
+    if (path := os.environ.get("FOUREYES_TRUST_FILE")) is None:
+        return None
+    try:
+        return Path(path).read_text("utf-8")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InvalidInput(f"FOUREYES_TRUST_FILE names no text file that can be read: {error}.") from None
 
 
 async def run_worker(
@@ -179,11 +201,17 @@ async def run_worker(
 ) -> None:
     """Serve until SIGTERM or SIGINT, then drain. `ready_file` exists while the worker is connected."""
 
+    trust = (
+        _trust_file()
+        if app and any(it.role == role and isinstance(it, Effect) for it in app.skills)
+        else None
+    )
+
     async def work() -> None:
         if ready_file is not None:
             ready_file.unlink(missing_ok=True)
         async with serving(
-            app, role, address, token, concurrency, drain_seconds, ready_file, witness_folder
+            app, role, address, token, concurrency, drain_seconds, ready_file, witness_folder, trust
         ) as runtime:
             runtime.exit_if_hung(ready_file)
             await runtime.failed()

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from foureyes import Client
 from foureyes.client.amendments import Amendment, last_amendment
-from foureyes.client.client import Choice
+from foureyes.client.decisions import Choice
 from foureyes.client.values import Gate
 from foureyes_api.operation import Name, Reason, operation
 from foureyes_api.replies import USUAL_LIMIT, Cursor, Limit, Page, page_of

@@ -18,7 +18,7 @@ from foureyes_cli.output.turns import as_outline
 from foureyes_cli.usage import WrongUsage
 
 if TYPE_CHECKING:
-    from foureyes.client.client import Choice
+    from foureyes.client.decisions import Choice
 
 group = typer.Typer(help="See what waits for a person, and vote on it.")
 

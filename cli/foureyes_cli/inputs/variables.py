@@ -25,6 +25,7 @@ _KNOWN = {
     *_OF_A_MODEL,
     *("TOKEN", "TOKEN_FILE", "PLAINTEXT", "TLS_CA", "TLS_CLIENT_CERT", "TLS_CLIENT_KEY", "OIDC_CLIENT_ID"),
     *("HOST_ROLE", "WITNESS_DIR", "NOTIFIER_CONFIG", "NOTIFIER_DIR", "DEV_DIR", "DEBUG", "CONCURRENCY"),
+    *("SIGNING_KEY", "TRUST_FILE"),
 }
 ROLE_MODEL = re.compile(rf"{PREFIX}(\w+?)_(?:{'|'.join(_OF_A_MODEL)})")
 # The project's own tests have the first. Kubernetes sets the others, for a service named foureyes-something.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 from starlette.responses import Response
 
-from foureyes.client.client import Choice
+from foureyes.client.decisions import Choice
 from foureyes.client.values import Gate
 from foureyes.errors import Conflict, FoureyesError, InvalidInput, NotFound
 from foureyes.ids import StepId, node_name

@@ -26,6 +26,8 @@ from foureyes_protos import records_pb2, runs_pb2, steps_pb2
 _Found = list[tuple[Exposure, dict[str, bytes | str]]]
 
 _CARRIERS = frozenset(it.DESCRIPTOR for it in get_args(Carrier))
+_FOR_STEPS = ("ReadHistory", "ReadProof")
+"""A step is given its own calls, and an effect its own plan, as they were."""
 _INLINE_BYTES = 32_768
 """More is searched in a thread, so that the host goes on committing."""
 _USUAL, _LARGE = ThreadPoolExecutor(1, "masking"), ThreadPoolExecutor(1, "masking")
@@ -36,7 +38,7 @@ _UNKNOWN = frozenset([EVERYTHING])
 
 async def disclose(core: Core, call: Call, rpc: str, answer: Any) -> None:
     """Masks the answer in place. Or, for a reader who asked to see it whole, records what that reveals."""
-    if AUDIT_AGENT in call.caller.roles or rpc == "ReadHistory":  # a step is given its own calls as they were
+    if AUDIT_AGENT in call.caller.roles or rpc in _FOR_STEPS:
         return
     carriers = [it for it in _carriers([answer]) if not _mark_if_withheld(it)]
     if not (exposures := [*filter(None, map(Exposure.of, carriers))]):
@@ -82,7 +84,7 @@ def _mark_if_withheld(message: Carrier) -> bool:
 def _hide(message: Carrier, shown: dict[str, bytes | str]) -> None:
     for field, value in shown.items():
         setattr(message, field, value)
-    if isinstance(message, records_pb2.Record):
+    if isinstance(message, records_pb2.Record) or (isinstance(message, runs_pb2.Gate) and "subject" in shown):
         message.salt = b""  # with it, a guess at what is hidden could be confirmed
     if isinstance(
         message, records_pb2.Record | runs_pb2.Run | runs_pb2.Gate | runs_pb2.OpenForm | steps_pb2.StepInput

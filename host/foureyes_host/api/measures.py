@@ -32,12 +32,15 @@ class Measures:
         self._core = core
         self._retries = Counter[tuple[str, str]]()
         self._tokens = Counter[tuple[str, str]]()
+        self._unproven = Counter[tuple[str, str]]()
 
     def count(self, batch: Batch) -> None:
         self._retries.update((it.tenant, taker_of(it.queue)) for it in batch.deliveries.retried)
         for chain, entry in batch.ledger.entries:
             if entry.event_type == EventType.MODEL_CALLED:
                 self._tokens.update({(chain.tenant, kind): it for kind, it in tokens_of(entry).items()})
+            elif entry.event_type == EventType.STEP_DEAD and entry.data["cause"] == "unproven":
+                self._unproven[chain.tenant, entry.stage] += 1
 
     async def read(self) -> list[Metric]:
         database = self._core.database
@@ -53,6 +56,12 @@ class Measures:
         for name, meaning, label, counts in (
             ("retries", "Attempts that failed, and are followed by another.", "topic", self._retries),
             ("tokens", "Tokens that model calls used.", "kind", self._tokens),
+            (
+                "unproven_effects",
+                "Effects that were refused for want of signatures.",
+                "topic",
+                self._unproven,
+            ),
             ("pushbacks", "Requests that were answered Overloaded.", "limit", self._core.overload.refused),
         ):
             counter = CounterMetricFamily(f"foureyes_{name}", meaning, labels=["tenant", label])

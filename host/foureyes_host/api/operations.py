@@ -30,6 +30,7 @@ _CAUSES = {
     _Failure.KIND_TIMED_OUT: ("timed_out", True),
     _Failure.KIND_STALE: ("stale", False),
     _Failure.KIND_UNKNOWN_OUTCOME: ("unknown_outcome", False),
+    _Failure.KIND_UNPROVEN: ("unproven", False),
 }
 
 

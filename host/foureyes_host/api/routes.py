@@ -19,6 +19,7 @@ from foureyes_host.api.services.records import Records
 from foureyes_host.api.services.runs import Runs
 from foureyes_host.api.services.schedules import Schedules
 from foureyes_host.api.services.seals import Seals
+from foureyes_host.api.services.signers import Signers
 from foureyes_host.api.services.steps import Steps
 from foureyes_host.api.services.subscriptions import Subscriptions
 from foureyes_host.api.services.waits import Waits
@@ -32,6 +33,7 @@ from foureyes_protos import (
     records_pb2,
     runs_pb2,
     schedules_pb2,
+    signers_pb2,
     steps_pb2,
     workers_pb2,
 )
@@ -44,6 +46,7 @@ _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
     records_pb2: (Records, Seals),
     admin_pb2: (Workflows, Keys, Retention, Subscriptions),
     schedules_pb2: (Schedules,),
+    signers_pb2: (Signers,),
     workers_pb2: (Workers,),
     agent_worker_pb2: (AgentRpc,),
 }

@@ -7,17 +7,20 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from foureyes.codec import payloads
+from foureyes.errors import Refused
 from foureyes.records import HOST, HOST_ROLES, Entry, EventType
+from foureyes.signing.statements import FOUNDING
 from foureyes.workflow.definition import Definition
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.parts import REQUEST
 from foureyes.workflow.rules import ROLE_GROUP
 from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants
+from foureyes_host.runs.signatures import needs_signature
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store.live_run import LiveRun
 
-GATE = "second"
+REMARKS = "remarks"
 Subject = dict[str, Any]
 """All that the second person is shown, and all that is then applied."""
 
@@ -26,6 +29,7 @@ class Consent(NamedTuple):
     by: str
     seconded_by: Sequence[str] = ()
     run_id: str | None = None
+    is_signed: bool = False
 
     def entry(self, event_type: EventType, data: dict[str, Any]) -> Entry:
         return Entry(
@@ -70,6 +74,14 @@ class Change(ABC):
         """Those who may not agree to it, besides its proposer."""
         return ()
 
+    def gate(self, batch: Batch) -> tuple[str, int]:
+        """Its name, and how many must agree there. At a gate for one, the proposer is the other."""
+        return "second", 1
+
+    async def remarks(self, batch: Batch) -> Subject:
+        """What its people are also shown. It may change while they decide."""
+        return {}
+
     @abstractmethod
     async def apply(self, batch: Batch, consent: Consent) -> None: ...
 
@@ -78,8 +90,14 @@ class Change(ABC):
         return frozenset()
 
 
+class Proposed(NamedTuple):
+    run: LiveRun
+    can_sign: bool
+    """Whether its proposer has a key with which to sign it."""
+
+
 @dataclass(slots=True)
-class Propose(Command[LiveRun | None]):
+class Propose(Command[Proposed | None]):
     principal: str
     tenant: str
     change: Change
@@ -88,13 +106,24 @@ class Propose(Command[LiveRun | None]):
         self.change.want(wants)
         wants.is_uncached = True
 
-    async def apply(self, batch: Batch) -> LiveRun | None:
+    async def apply(self, batch: Batch) -> Proposed | None:
         self.change.proposer = self.principal
         if (subject := await self.change.describe(batch)) is None:
             return None
-        graph = _workflow(self.change.workflow, self.change.role, self.change.sensitive(batch))
+        change, tenant = self.change, batch.tenants[self.tenant]
+        gate, quorum = change.gate(batch)
+        can_sign = gate != FOUNDING and quorum == 1 and tenant.signing.signs_as(self.principal, change.role)
+        if quorum == 1 and not can_sign and needs_signature(tenant, change.workflow, gate, subject):
+            raise Refused(
+                f"This change must be signed, and {self.principal} is not enrolled to sign as {change.role}."
+            )
+        if remarks := await change.remarks(batch):
+            subject = {**subject, REMARKS: remarks}
+        graph = _workflow(change.workflow, change.role, change.sensitive(batch), gate, quorum)
         submit = Submit(self.principal, self.tenant, graph.name, payloads.dump(subject, "change"))
-        return await submit.start_own(batch, graph, self.change.parent, self.change.interested(batch))
+        return Proposed(
+            await submit.start_own(batch, graph, change.parent, change.interested(batch)), can_sign
+        )
 
 
 @dataclass(slots=True)
@@ -117,11 +146,12 @@ class Impose(Command[None]):
 
 
 @lru_cache
-def _workflow(name: str, role: str, sensitive: frozenset[str]) -> Graph:
-    effect = {"role": HOST_ROLES[1], "skill": "apply_change", "gate": GATE, "sees": [REQUEST]}
+def _workflow(name: str, role: str, sensitive: frozenset[str], gate: str, quorum: int) -> Graph:
+    effect = {"role": HOST_ROLES[1], "skill": "apply_change", "gate": gate, "sees": [REQUEST]}
+    people = {"group": ROLE_GROUP + role, "quorum": quorum}
     nodes = [
-        {"kind": "gate", "name": GATE, "subject": REQUEST, "group": ROLE_GROUP + role, "expires": "7d"},
-        {"kind": "effect", "name": "apply", "after": GATE, **effect},
+        {"kind": "gate", "name": gate, "subject": REQUEST, "expires": "7d", **people},
+        {"kind": "effect", "name": "apply", "after": gate, **effect},
         {"kind": "end", "name": "approved", "after": "apply", "stop_reason": "approved"},
     ]
     return Graph(

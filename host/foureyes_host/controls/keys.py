@@ -21,10 +21,9 @@ from foureyes_host.access import (
 )
 from foureyes_host.commit.batch import Batch, Command, Priority
 from foureyes_host.commit.wants import Wants
-from foureyes_host.controls.change import Change, Consent, Propose, Subject
+from foureyes_host.controls.change import Change, Consent, Propose, Proposed, Subject
 from foureyes_host.controls.tokens import new_token, token_hash
 from foureyes_host.store.ledger import timestamp
-from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.queries import Row
 
 _HARMLESS = frozenset(["maker", "auditor", "runtime"])
@@ -148,7 +147,7 @@ class NewKey(Change):
 
 
 @dataclass(slots=True)
-class IssueKey(Command[LiveRun | None]):
+class IssueKey(Command[Proposed | None]):
     """Gives the run in which a second administrator is asked, if one must be."""
 
     principal: str
@@ -162,7 +161,7 @@ class IssueKey(Command[LiveRun | None]):
     def want(self, wants: Wants) -> None:
         self.key.want(wants)
 
-    async def apply(self, batch: Batch) -> LiveRun | None:
+    async def apply(self, batch: Batch) -> Proposed | None:
         self.key.expires_at = batch.now + self.life if self.life else None
         if await self.key.needs_second(batch):
             return await Propose(self.principal, self.tenant, self.key).apply(batch)

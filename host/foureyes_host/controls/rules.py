@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from foureyes.errors import Conflict
 from foureyes.records import CHANGE, EventType
 from foureyes.workflow.rules import Rules
 from foureyes_host.access import check_principal
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
+from foureyes_host.controls.signers import what_signatures_block
 from foureyes_host.controls.workflows import check_people, published
 from foureyes_host.store.claim_rules import index_rules
 from foureyes_host.store.tenants import Tenant
@@ -36,11 +38,22 @@ class NewRules(Change):
         given = {name: getattr(self.rules, name) for name in self.rules.model_fields_set}
         return tenant._replace(rules=tenant.rules.model_copy(update=given))
 
+    def _turns_on(self, tenant: Tenant) -> bool:
+        return self.rules.signed and not tenant.rules.signed
+
+    async def remarks(self, batch: Batch) -> Subject:
+        tenant = batch.tenants[self.tenant]
+        return await what_signatures_block(batch, tenant) if self._turns_on(tenant) else {}
+
     async def describe(self, batch: Batch) -> Subject | None:
         tenant = batch.tenants[self.tenant]
         after = self._after(tenant)
         old, new = (it.rules.model_dump(mode="json") for it in (tenant, after))
         changed = [name for name in new if new[name] != old[name]]
+        if self._turns_on(tenant):
+            if not tenant.signing.is_founded:
+                raise Conflict("Two administrators must enrol their signing keys first.")
+            changed = list(dict.fromkeys([*changed, "limits", "planning"]))  # so that they are signed too
         if "owners" in changed:
             named = (
                 owner for it in (await published(batch, self.tenant)).values() for owner in it.duties.values()
@@ -63,6 +76,8 @@ class NewRules(Change):
 
     async def apply(self, batch: Batch, consent: Consent) -> None:
         tenant = self._after(batch.tenants[self.tenant])
+        if self._turns_on(batch.tenants[self.tenant]):
+            tenant = tenant._replace(signing=tenant.signing.model_copy(update={"since": batch.now}))
         await batch.tenants.put(tenant)
         await index_rules(batch.db, self.tenant, tenant.rules.sign_in)
         data = {"rules": tenant.rules.model_dump(mode="json")}

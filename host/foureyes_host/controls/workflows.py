@@ -78,7 +78,10 @@ class NewWorkflow(Change):
                 f"The role '{min(taken)}' is an agent type in this tenant already. Name it otherwise."
             )
         current = graphs.get(graph.name)
-        if current and current.version == graph.version:
+        may_sign = (
+            tenant.signing.signs_as(self.proposer, self.role) and graph.version not in tenant.signing.versions
+        )
+        if current and current.version == graph.version and not may_sign:
             return None
         await check_people(batch, tenant, graph.duties.values())
         await changes_for(batch, self.tenant, graph, current)
@@ -113,6 +116,12 @@ class NewWorkflow(Change):
         await db.execute("publish_workflow", self.tenant, *stored, consent.seconded_by)
         for skill, it in self._own_guards(await load_guards(db, self.tenant)).items():
             await db.execute("put_guard", self.tenant, skill, graph.name, it.guard.model_dump_json().encode())
+        if consent.is_signed:
+            tenant = batch.tenants[self.tenant]
+            signing = tenant.signing.model_copy(
+                update={"versions": tenant.signing.versions | {graph.version}}
+            )
+            await batch.tenants.put(tenant._replace(signing=signing))
         batch.directories[self.tenant].stages.update(graph.roles)
         data = {
             "workflow": graph.name,

@@ -25,8 +25,8 @@ class Fault(NamedTuple):
     """Why an attempt came to nothing."""
 
     cause: str
-    """error, rate_limited, timed_out, lease_expired, invalid_output, spawn_refused, refused, stale or
-    unknown_outcome."""
+    """error, rate_limited, timed_out, lease_expired, invalid_output, spawn_refused, refused, stale,
+    unproven or unknown_outcome."""
     retryable: bool
     error: Payload | None = None
     wait: timedelta = timedelta()

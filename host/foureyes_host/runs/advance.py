@@ -6,6 +6,7 @@ from datetime import timedelta
 from foureyes import limits
 from foureyes.codec import exact_json
 from foureyes.engine.events import Event, Settled, Submitted, TakenBack, Upgraded
+from foureyes.engine.kinds.effect import signed_key
 from foureyes.engine.state import Assignment, Missing, Transition
 from foureyes.engine.transition import transition
 from foureyes.ids import node_name
@@ -154,6 +155,9 @@ def _queue(batch: Batch, run: LiveRun, it: Assignment) -> None:
         "memory": it.memory,
         "unresolved": it.unresolved,
     }
+    if run.state.progress.signed_gates and (step := run.steps[f"{it.id.name}.{it.id.round}"]).approval:
+        envelope["key"] = signed_key(run.graph, run.state, step)
+        envelope["gate"] = f"{run.state.id}.{step.approval}"
     queue = step_queue(it.node.role, it.node.skill, it.node.version)
     delivery = Delivery(str(it.id), run.tenant, queue, it.id.run_id, envelope, "ready", batch.now)
     if run.is_unsettled(delivery.id):

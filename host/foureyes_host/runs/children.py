@@ -8,13 +8,14 @@ from foureyes.codec import exact_json, payloads
 from foureyes.engine.budget import BILLION
 from foureyes.engine.events import Cancelled, ChildEnded, ChildStarted, Input, Paused, Spent
 from foureyes.engine.state import Missing, Progress, StepState
-from foureyes.errors import FoureyesError, InvalidInput
+from foureyes.errors import Conflict, FoureyesError, InvalidInput
 from foureyes.files import referred_to
 from foureyes.records import HOST, Entry, EventType
 from foureyes.workflow.parts import REQUEST
 from foureyes_host.commit.batch import Batch
 from foureyes_host.runs.advance import advance, refer
 from foureyes_host.runs.interventions import children_of, reason_of
+from foureyes_host.runs.signatures import check_vouched_for
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store import files, tags
 from foureyes_host.store.guards import check_guards, load_guards
@@ -79,6 +80,7 @@ async def _launch(batch: Batch, run: LiveRun, step: StepState, version: str) -> 
         check_guards(
             graph, await load_guards(batch.db, run.tenant)
         )  # they may be stricter than when it was pinned
+        check_vouched_for(batch.tenants[run.tenant], graph, batch.now, Conflict)
         await batch.ledger.load([(run.state.id, step.input or "")])
         submit = Submit(run.state.requester, run.tenant, graph.name, batch.ledger.body(step.input or ""))
         graph.schemas[REQUEST].check(submit.value, "child run's request")

@@ -23,6 +23,7 @@ from foureyes_host.queue.reports import Report
 from foureyes_host.runs import admission, children
 from foureyes_host.runs.advance import advance, decide
 from foureyes_host.runs.attempts import attempt_of, locate, record
+from foureyes_host.runs.signatures import check_signed
 from foureyes_host.store import files
 from foureyes_host.store.deliveries import Delivery
 from foureyes_host.store.ledger import Payload
@@ -175,6 +176,9 @@ class StartEffect(Report):
         event = events.EffectStarted(
             attempt_of(delivery), batch.tenants[delivery.tenant].halt_epoch, self.is_found
         )
+        if batch.tenants[run.tenant].rules.signed:
+            await decide(batch, run, event)  # which loads its gate
+            check_signed(batch.tenants[run.tenant], run, delivery.id.partition(".")[2])
         if refusal := (await (decide if is_renewal else advance)(batch, run, event)).refusal:
             raise refusal
         if not is_renewal:

@@ -19,6 +19,7 @@ from foureyes.workflow.rules import ROLE_GROUP
 from foureyes_host.commit.batch import Batch
 from foureyes_host.runs.advance import advance, upgrade
 from foureyes_host.runs.interventions import RunAction, children_of, effects_with_children, reason_of
+from foureyes_host.runs.signatures import check_vouched_for
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store import tags
 from foureyes_host.store.ledger import Payload
@@ -83,6 +84,7 @@ async def _start(batch: Batch, run: LiveRun, principal: str, requester: str, rea
     for own, step in effects:
         await batch.runs.load(own, Missing(steps=[step.approval] if step.approval else []))
         node, gate_node, gate = _parts(own, step)
+        check_vouched_for(batch.tenants[run.tenant], own.graph, own.created_at, Conflict)
         if not node.undo:
             raise Conflict(f"The effect '{node.skill}' has no undo, so the run cannot be rolled back.")
         digest = gate.digest if gate else step.input or ""

@@ -16,6 +16,7 @@ from foureyes.workflow.parts import REQUEST
 from foureyes_host.commit.batch import Batch, Command, Priority
 from foureyes_host.commit.wants import Wants
 from foureyes_host.runs.advance import advance, refer
+from foureyes_host.runs.signatures import check_vouched_for
 from foureyes_host.store import files, tags
 from foureyes_host.store.integrity import ALTERED
 from foureyes_host.store.ledger import Chain, Payload
@@ -103,6 +104,7 @@ class Submit(Command[LiveRun]):
         except InvalidInput:
             batch.db.require()  # its key may be that of a run on an earlier version
             raise
+        check_vouched_for(batch.tenants[self.tenant], graph, batch.now, Conflict)
         if self.files:
             await files.check_uploaded(batch.db, self.tenant, self.files)
         return None

@@ -62,6 +62,10 @@ class Payload(NamedTuple):
         return cls(records.payload_digest(salt, body), salt, body)
 
 
+class SignedPayload(Payload):
+    """Its signer chose its salt, so its chain may have it already."""
+
+
 class Ledger:
     def __init__(self, db: Queries) -> None:
         self._db = db
@@ -135,14 +139,17 @@ class Ledger:
         last = {id: seq for places in self._places.values() for id, seq in places}
         packed = [it for id, lines in self._lines.items() for it in blocks.pack(id, last[id], lines)]
         writes.add("insert_records", packed)
-        writes.add("insert_payloads", self._payload_rows())
+        writes.add("insert_payloads", self._payload_rows(Payload))
+        writes.add("insert_signed_payloads", self._payload_rows(SignedPayload))
         writes.add("insert_unsequenced", self._unsequenced(), self.ts)
         writes.add(
             "update_chains", [(id, it.seq, it.head) for id, it in self.chains.items() if id in self.appended]
         )
 
-    def _payload_rows(self) -> Iterator[tuple[str, str, int, str | None, int | None, bytes, bytes]]:
-        for chain, (digest, salt, body) in self._payloads:
+    def _payload_rows(
+        self, kind: type
+    ) -> Iterator[tuple[str, str, int, str | None, int | None, bytes, bytes]]:
+        for chain, (digest, salt, body) in (it for it in self._payloads if type(it[1]) is kind):
             base, shared, stored = None, None, body
             if it := self.differences.get(digest):
                 base, shared, stored = it.base[:PREFIX], it.shared, it.frame

@@ -24,7 +24,8 @@ def gate_from_json(text: str) -> GateState:
 
 
 def _gate_to_json(gate: GateState) -> str:
-    return orjson.dumps({**gate._asdict(), "votes": [vote._asdict() for vote in gate.votes]}).decode()
+    votes = [{name: it for name, it in vote._asdict().items() if it is not False} for vote in gate.votes]
+    return orjson.dumps({**gate._asdict(), "votes": votes}).decode()
 
 
 def step_from_row(row: Row) -> StepState:

@@ -12,6 +12,7 @@ from foureyes.workflow.drafts import OfferedSkill
 from foureyes.workflow.fit import forms_of
 from foureyes.workflow.rules import Rules
 from foureyes_host.store.queries import Queries
+from foureyes_host.store.signing import Signing
 
 
 class Halt(NamedTuple):
@@ -36,6 +37,7 @@ class Tenant(NamedTuple):
     """How many times a halt has been set or lifted."""
     restored_at: datetime | None = None
     """When the database was last restored from a backup."""
+    signing: Signing = Signing()
 
     def person(self, owner: str) -> str:
         """Who holds an office. The host's own is the steward's, unless the rules say otherwise."""
@@ -63,8 +65,11 @@ class Tenants:
         current = dict(zip(found or (), revisions or (), strict=True))
         loaded = {name: self._cache.get(name) if name in current else Tenant(name) for name in names}
         if changed := [name for name, it in loaded.items() if not it or it.revision != current.get(name, "")]:
-            for name, revision, steward, rules, halts, *rest in await self._db.fetch("get_tenants", changed):
+            for name, revision, steward, rules, halts, *rest, signing in await self._db.fetch(
+                "get_tenants", changed
+            ):
                 parsed = Rules.model_validate_json(rules), tuple(Halt(*it) for it in orjson.loads(halts))
+                rest.append(Signing.model_validate_json(signing or "{}"))
                 loaded[name] = self._cache[name] = Tenant(name, revision, steward, *parsed, *rest)
         self._loaded.update((name, it) for name, it in loaded.items() if it)
         assert isinstance(now, datetime)
@@ -82,9 +87,8 @@ class Tenants:
     async def put(self, tenant: Tenant) -> None:
         it = self._loaded[tenant.name] = tenant._replace(revision=new_id())
         stored = it.rules.model_dump_json().encode(), orjson.dumps(list(map(tuple, it.halts))).decode()
-        await self._db.execute(
-            "put_tenant", it.name, it.revision, it.steward, *stored, it.halt_epoch, it.restored_at
-        )
+        rest = it.halt_epoch, it.restored_at, it.signing.model_dump_json().encode()
+        await self._db.execute("put_tenant", it.name, it.revision, it.steward, *stored, *rest)
 
 
 async def load_skills(db: Queries, tenant: str) -> list[OfferedSkill]:

@@ -1,13 +1,16 @@
 """The client's part for workflows, rules and keys."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from foureyes.client import decode
-from foureyes.client.calls import Calls, build
+from foureyes.client.calls import build
+from foureyes.client.decisions import Decisions, has
 from foureyes.client.values import Change, Hold, Key, PublishedWorkflow
 from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
@@ -18,14 +21,14 @@ if TYPE_CHECKING:
     from foureyes.workflow.definition import Definition
 
 
-class Administration(Calls):
+class Administration(Decisions):
     async def publish_workflow(self, workflow: "Workflow | Definition") -> Change | None:
         """Propose this as the version that new runs start with. Gives `None` if it is that already."""
         data = workflow.definition() if hasattr(workflow, "definition") else workflow
         definition = payloads.check_size(data.canonical(), "definition")
         request = self._message(admin_pb2.PublishWorkflowRequest, definition=definition)
         change = await self._connection.call(self._connection.workflows.PublishWorkflow, request)
-        return decode.change(change) if change.run_id else None
+        return await self._proposed(change, partial(_is_publication_of, data)) if change.run_id else None
 
     async def get_workflow(self, name: str) -> PublishedWorkflow:
         request = self._message(admin_pb2.GetWorkflowRequest, name=name)
@@ -58,12 +61,15 @@ class Administration(Calls):
         """Propose to replace these sections of the tenant's rules. Gives `None` if they are so already."""
         request = self._message(admin_pb2.Rules, body=payloads.dump(rules, "rules"))
         change = await self._connection.call(self._connection.workflows.SetRules, request)
-        return decode.change(change) if change.run_id else None
+        return await self._proposed(change, partial(_sets, request.body)) if change.run_id else None
 
     async def erase(self, *, reference: str = "", run_id: str = "", reason: str) -> Change:
         """Propose to erase the payloads and files of a data subject's runs, or of one run."""
         request = self._message(admin_pb2.DataRequest, reference=reference, run_id=run_id, reason=reason)
-        return decode.change(await self._connection.call(self._connection.retention.Erase, request))
+        change = await self._connection.call(self._connection.retention.Erase, request)
+        return await self._proposed(
+            change, has(change="erasure", reference=reference or None, run=run_id or None)
+        )
 
     async def place_hold(self, *, reference: str = "", run_id: str = "", reason: str) -> Hold:
         """Forbid erasing a data subject's runs, one run or, with neither, any."""
@@ -74,7 +80,8 @@ class Administration(Calls):
 
     async def release_hold(self, hold_id: str, *, reason: str) -> Change:
         request = self._message(admin_pb2.ReleaseHoldRequest, hold_id=hold_id, reason=reason)
-        return decode.change(await self._connection.call(self._connection.retention.ReleaseHold, request))
+        change = await self._connection.call(self._connection.retention.ReleaseHold, request)
+        return await self._proposed(change, has(change="release", hold=hold_id))
 
     async def list_holds(self) -> list[Hold]:
         request = self._message(admin_pb2.TenantRequest)
@@ -104,9 +111,10 @@ class Administration(Calls):
             confined=confined,
             life_seconds=int(life.total_seconds()) if life else 0,
         )
-        return decode.key(
-            await self._connection.call(self._connection.keys.CreateKey, request, idempotent=False)
-        )
+        key = await self._connection.call(self._connection.keys.CreateKey, request, idempotent=False)
+        asked = has(change="key", principal=principal, roles=sorted({*roles}), groups=sorted({*groups}))
+        made = decode.key(key)
+        return replace(made, change=await self._proposed(key.change, asked)) if made.change else made
 
     async def rotate_key(self, *, grace: timedelta = timedelta()) -> Key:
         """Give this client's key a new token, with the same scope and end. The old one lasts for `grace`."""
@@ -126,3 +134,30 @@ class Administration(Calls):
 
     async def whoami(self) -> Key:
         return decode.key(await self._connection.call(self._connection.keys.WhoAmI, common_pb2.Empty()))
+
+
+def _is_publication_of(definition: "Definition", proposal: Any) -> bool:
+    """The host pins the versions of its children, and adds the fields that they mask."""
+
+    def own(data: dict[str, Any]) -> Any:
+        nodes = [it | {"version": None} if it["kind"] == "run" else it for it in data["nodes"]]
+        return payloads.load(payloads.dump(data | {"nodes": nodes, "sensitive": None}, "definition"))
+
+    if proposal["change"] != "workflow":
+        return False
+    shown = type(definition).from_data(proposal["definition"])
+    return own(shown.brief()) == own(definition.brief()) and {*shown.sensitive} >= {*definition.sensitive}
+
+
+def _sets(body: bytes, proposal: Any) -> bool:
+    """Where signatures become a rule, the sections that must be signed with it stay as they are."""
+    from foureyes.workflow.rules import Rules
+
+    rules = Rules.from_data(payloads.load(body))
+    asked = rules.model_dump(mode="json", include=rules.model_fields_set)
+    return proposal["change"] == "rules" and all(
+        it == asked[name]
+        if name in asked
+        else name in ("limits", "planning") and it == proposal["replaces"][name]
+        for name, it in proposal["rules"].items()
+    )

@@ -6,10 +6,13 @@ import functools
 import os
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from foureyes.client.client import Client, Topic
 from foureyes.client.values import Request
+
+if TYPE_CHECKING:
+    from foureyes.signing.private_keys import SigningKey
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -66,8 +69,17 @@ class BlockingClient:
         patience: float = 60,
         renew: Callable[[], str | None] | None = None,
         unmask: bool = False,
+        signing_key: "SigningKey | str | os.PathLike[str] | None" = None,
     ) -> None:
-        self._client = Client(address, token, tenant=tenant, patience=patience, renew=renew, unmask=unmask)
+        self._client = Client(
+            address,
+            token,
+            tenant=tenant,
+            patience=patience,
+            renew=renew,
+            unmask=unmask,
+            signing_key=signing_key,
+        )
         with _starting:
             self._loop = _loop(os.getpid())
 
@@ -139,6 +151,12 @@ class BlockingClient:
     list_gates = _blocking(Client.list_gates)
     inbox = _blocking(Client.inbox)
     vote = _blocking(Client.vote)
+    statement = _blocking(Client.statement)
+    enrol = _blocking(Client.enrol)
+    key_statement = _blocking(Client.key_statement)
+    add_signing_key = _blocking(Client.add_signing_key)
+    revoke_signing_key = _blocking(Client.revoke_signing_key)
+    list_signers = _blocking(Client.list_signers)
     list_dead_letters = _blocking(Client.list_dead_letters)
     redrive = _blocking(Client.redrive)
     list_subscriptions = _blocking(Client.list_subscriptions)

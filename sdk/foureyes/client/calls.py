@@ -1,7 +1,8 @@
 """What the parts of the client share."""
 
+import copy
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from foureyes.client.connection import Connection
 from foureyes.client.waiter import Waiter
@@ -14,6 +15,12 @@ class Calls:
     _tenant: str
     _connection: Connection
     _waiter: Waiter
+
+    def for_tenant(self, tenant: str) -> Self:
+        """The same connection, for another of the key's tenants."""
+        client = copy.copy(self)
+        client._tenant = tenant
+        return client
 
     def _message(self, kind: Callable[..., _Message], **fields: Any) -> _Message:
         return build(kind, tenant=self._tenant, **fields)

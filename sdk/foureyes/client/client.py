@@ -1,7 +1,6 @@
 """The async client."""
 
 import asyncio
-import copy
 import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
@@ -10,7 +9,7 @@ from datetime import datetime
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from foureyes import limits
 from foureyes.client import decode, transfer
@@ -19,18 +18,20 @@ from foureyes.client.connection import Connection
 from foureyes.client.operations import Operations
 from foureyes.client.schedules import Schedules
 from foureyes.client.search import Search
+from foureyes.client.signers import Signers
 from foureyes.client.submitter import Submitter
-from foureyes.client.values import Change, Gate, Request, Run
+from foureyes.client.values import Request, Run
 from foureyes.client.waiter import Waiter
 from foureyes.client.waits import Waits
 from foureyes.codec import payloads
-from foureyes.errors import Conflict, InvalidInput
+from foureyes.errors import InvalidInput
 from foureyes.files import File
 from foureyes.ids import new_id
 from foureyes.net import wire
 from foureyes_protos import runs_pb2
 
-Choice = Literal["approve", "reject", "request_changes"]
+if TYPE_CHECKING:
+    from foureyes.signing.private_keys import SigningKey
 
 
 class Topic(Protocol):
@@ -58,13 +59,15 @@ class RunHandle:
         return await self.client.wait(self.run_id)
 
 
-class Client(Search, Operations, Administration, Schedules, Waits):
+class Client(Search, Operations, Administration, Schedules, Waits, Signers):
     """Talks to a host as the holder of a key.
 
     `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN (or FOUREYES_TOKEN_FILE), and
     `tenant` to the key's only one. Once the host has answered, outages of up to `patience` seconds are
     ridden out. When the host refuses the token, `renew` is asked for another, in a thread. Personal data
     is masked unless `unmask` is set, which needs the role of that name and puts each such read on record.
+    With a `signing_key`, or its file, it signs votes and proposals. Where the token comes from the
+    environment, that defaults to FOUREYES_SIGNING_KEY.
     """
 
     def __init__(
@@ -76,26 +79,29 @@ class Client(Search, Operations, Administration, Schedules, Waits):
         patience: float = 60,
         renew: Callable[[], str | None] | None = None,
         unmask: bool = False,
+        signing_key: "SigningKey | str | PathLike[str] | None" = None,
     ) -> None:
+        if signing_key is None and token is None:
+            signing_key = os.environ.get("FOUREYES_SIGNING_KEY") or None
         address, token = wire.resolve_address(address), wire.resolve_token(token)
         self._attach(Connection(address, token, patience, renew=renew, unmask=unmask), tenant)
+        if isinstance(signing_key, str | PathLike):
+            from foureyes.signing.private_keys import SigningKey
+
+            signing_key = SigningKey.load(signing_key)
+        self._signing_key = signing_key
 
     def _attach(self, connection: Connection, tenant: str) -> None:
         self._tenant = tenant
         self._connection = connection
         self._submitter = Submitter(connection)
         self._waiter = Waiter(connection)
+        self._signing_key, self._listed = None, {}
 
     @classmethod
     def _on(cls, connection: Connection) -> Self:
         client = cls.__new__(cls)
         client._attach(connection, "")
-        return client
-
-    def for_tenant(self, tenant: str) -> Self:
-        """The same connection, for another of the key's tenants."""
-        client = copy.copy(self)
-        client._tenant = tenant
         return client
 
     async def __aenter__(self) -> Self:
@@ -242,45 +248,3 @@ class Client(Search, Operations, Administration, Schedules, Waits):
         exporter = Exporter(self, run_id, since, until, payloads)
         await exporter.wait_until_sealed(patience)
         return await exporter.write(Path(path), extending)
-
-    async def second(self, change: Change, *, reason: str) -> Run:
-        """Agree to a change that someone else has proposed. Raises `Conflict` if it could not be applied."""
-        client = self.for_tenant(change.tenant)
-        run = await client.vote(change.gate_id, "approve", digest=change.digest, reason=reason)
-        if run.stop_reason != "approved":
-            output = (await client.get_run(run.run_id)).output
-            cause = output.get("message") if isinstance(output, dict) else None  # it may have been erased
-            raise Conflict(f"The change was not applied. {cause or run.detail}")
-        return run
-
-    async def list_gates(
-        self, run_id: str = "", *, limit: int | None = None, after: str = "", brief: bool = False
-    ) -> list[Gate]:
-        """The open gates, of one run or of all, by id, from the one that follows `after`.
-
-        With `brief`, which suits a list, a `request` or `subject` of over 64 KiB is `None`, and no gate has
-        its conversation.
-        """
-        request = self._message(
-            runs_pb2.ListGatesRequest, run_id=run_id, after=after, page_size=limit, brief=brief
-        )
-        gates = await self._list(self._connection.gates.ListGates, request, "gates", limit)
-        return [decode.gate(gate) for gate in gates]
-
-    async def inbox(self, *, limit: int = 50, brief: bool = False) -> list[Gate]:
-        """The open gates at which the caller may vote: the soonest to escalate or expire, then the oldest."""
-        request = self._message(runs_pb2.ListInboxRequest, page_size=limit, brief=brief)
-        gates = await self._list(self._connection.gates.ListInbox, request, "gates", limit)
-        return [decode.gate(gate) for gate in gates]
-
-    async def vote(self, gate_id: str, choice: Choice, *, digest: str, reason: str, amend: Any = None) -> Run:
-        """Decide on the plan that has this digest, as the key's principal. Returns the run as it then is.
-
-        An approval may `amend` the plan, with fields to replace. That approves the new plan only if it just
-        lowers amounts that the gate names. Otherwise it is reviewed again, and someone else must approve.
-        """
-        request = self._message(
-            runs_pb2.VoteRequest, gate_id=gate_id, choice=choice, digest=digest, reason=reason
-        )
-        request.amend = b"" if amend is None else payloads.dump(amend, "amendment")
-        return decode.run(await self._connection.call(self._connection.gates.Vote, request))

@@ -20,6 +20,7 @@ from foureyes_protos import (
     records_pb2_grpc,
     runs_pb2_grpc,
     schedules_pb2_grpc,
+    signers_pb2_grpc,
     steps_pb2_grpc,
 )
 
@@ -63,6 +64,10 @@ class Connection:
     @cached_property
     def steps(self) -> "steps_pb2_grpc.StepsAsyncStub":
         return steps_pb2_grpc.StepsStub(self.channel)
+
+    @cached_property
+    def signers(self) -> "signers_pb2_grpc.SignersAsyncStub":
+        return signers_pb2_grpc.SignersStub(self.channel)
 
     @cached_property
     def overview(self) -> "overview_pb2_grpc.OverviewAsyncStub":

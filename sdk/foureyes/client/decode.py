@@ -101,11 +101,15 @@ def gate(it: runs_pb2.Gate) -> values.Gate:
         amended_by=it.amended_by or None,
         original=payload(it.original),
         may_amend=it.may_amend,
+        needs_signature=it.needs_signature,
+        signing_keys=tuple(it.signing_keys),
+        may_propose=it.may_propose,
+        terms=payload(it.terms),
     )
 
 
 def change(it: common_pb2.Change) -> values.Change:
-    return values.Change(it.run_id, it.gate_id, it.digest, it.tenant)
+    return values.Change(it.run_id, it.gate_id, it.digest, it.tenant, it.needs_signature)
 
 
 def hold(it: admin_pb2.Hold) -> values.Hold:

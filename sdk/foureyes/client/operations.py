@@ -3,7 +3,7 @@
 from typing import Any
 
 from foureyes.client import decode
-from foureyes.client.calls import Calls
+from foureyes.client.decisions import Decisions, has
 from foureyes.client.values import (
     Activity,
     Backlog,
@@ -20,7 +20,7 @@ from foureyes.codec import payloads
 from foureyes_protos import admin_pb2, overview_pb2, runs_pb2, steps_pb2
 
 
-class Operations(Calls):
+class Operations(Decisions):
     async def cancel(self, run_id: str, *, reason: str) -> Receipt:
         """Stop a run. An effect that has started goes on, and the receipt says what became of it.
 
@@ -73,7 +73,8 @@ class Operations(Calls):
         body = payloads.dump(output, "output")
         request = self._message(runs_pb2.OverrideStepRequest, step_id=step_id, output=body, reason=reason)
         method = self._connection.dead_letters.OverrideStep
-        return decode.change(await self._connection.call(method, request, idempotent=False))
+        change = await self._connection.call(method, request, idempotent=False)
+        return await self._proposed(change, has(change="override", step=step_id))
 
     async def settle(self, step_id: str, *, applied: bool, output: Any = None, reason: str) -> Change:
         """Propose what an effect of unknown outcome did. A second operator must agree.
@@ -83,7 +84,11 @@ class Operations(Calls):
         facts = {"applied": applied, "output": payloads.dump(output, "output")}
         request = self._message(steps_pb2.SettleEffectRequest, step_id=step_id, reason=reason, **facts)
         method = self._connection.steps.SettleEffect
-        return decode.change(await self._connection.call(method, request, idempotent=False))
+        change = await self._connection.call(method, request, idempotent=False)
+        return await self._proposed(
+            change,
+            lambda it: has(change="override", step=step_id)(it) and (it["applied"] is not False) == applied,
+        )
 
     async def list_dead_letters(self, *, limit: int | None = None, after: str = "") -> list[DeadLetter]:
         """In the order of their ids, from the one that follows `after`."""

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from foureyes.client import decode
-from foureyes.client.calls import Calls
+from foureyes.client.decisions import Decisions, has
 from foureyes.client.values import Change, Pause
 from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
@@ -61,7 +60,7 @@ class Schedule:
     """Why a pause or a resume changed nothing."""
 
 
-class Schedules(Calls):
+class Schedules(Decisions):
     async def set_schedule(
         self,
         name: str,
@@ -88,12 +87,14 @@ class Schedules(Calls):
             backfill_from=_text(backfill_from, "backfill_from"),
         )
         change = await self._connection.call(self._connection.schedules.SetSchedule, request)
-        return decode.change(change) if change.run_id else None
+        asked = has(change="schedule", name=name, workflow=workflow, owner=owner)
+        return await self._proposed(change, asked) if change.run_id else None
 
     async def remove_schedule(self, name: str, *, reason: str) -> Change:
         """Propose to remove a schedule. Its open runs go on."""
         request = self._message(schedules_pb2.ScheduleAction, name=name, reason=reason)
-        return decode.change(await self._connection.call(self._connection.schedules.RemoveSchedule, request))
+        change = await self._connection.call(self._connection.schedules.RemoveSchedule, request)
+        return await self._proposed(change, has(change="unschedule", name=name))
 
     async def list_schedules(self) -> list[Schedule]:
         request = self._message(schedules_pb2.ListSchedulesRequest)

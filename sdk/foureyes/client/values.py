@@ -211,6 +211,14 @@ class Gate:
     """The plan before any approver changed it."""
     may_amend: bool = False
     """Whether the caller may change the plan, as one whose limit is too low for it still may."""
+    needs_signature: bool = False
+    """Whether a vote here is refused without the voter's signature."""
+    signing_keys: tuple[str, ...] = ()
+    """The caller's public keys that may sign here."""
+    may_propose: bool = False
+    """Whether it is the caller's own proposal, which they have yet to sign."""
+    terms: Any = None
+    """For a change that can be signed, what its signatures say that it does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,6 +229,8 @@ class Change:
     gate_id: str
     digest: str
     tenant: str
+    needs_signature: bool = False
+    """Whether its proposer has a signing key, and has yet to sign it."""
 
 
 @dataclass(frozen=True, slots=True)

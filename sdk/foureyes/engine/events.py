@@ -158,6 +158,10 @@ class Voted(NamedTuple):
     reason: str
     amended: str | None = None
     """The digest of the plan as the voter would have it."""
+    signature: Mapping[str, str] | None = None
+    """As it goes on record. It has been checked."""
+    flaw: str = ""
+    """Why it cannot count for want of a good signature."""
 
 
 class Expired(NamedTuple):

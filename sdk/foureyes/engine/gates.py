@@ -95,6 +95,8 @@ def close_gate(walk: Walk, step: StepState, outcome: GateOutcome, *own_reasons: 
     if outcome == "approved" and node.expires:
         gate = gate._replace(expires_at=(lapses_at := walk.now + node.expires))
         data["expires_at"] = lapses_at.isoformat()
+    if outcome == "approved" and gate.votes and gate.is_signed:
+        walk.progress.signed_gates = [*walk.progress.signed_gates, step.key]
     is_seen = node.name in walk.graph.seen_gates and outcome in node.outcomes
     result = walk.result(step, lambda: _result(walk, gate, own_reasons)) if is_seen else None
     walk.entries.append(Entry(EventType.GATE_CLOSED, data, payload=result))

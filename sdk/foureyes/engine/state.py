@@ -44,6 +44,7 @@ class Vote(NamedTuple):
     """The digest of the voter's reason."""
     seats: Sequence[str] = ()
     """The groups in which an approval may count. It counts in one."""
+    is_signed: bool = False
 
 
 class GateState(NamedTuple):
@@ -67,6 +68,11 @@ class GateState(NamedTuple):
     @property
     def approvers(self) -> list[str]:
         return [vote.principal for vote in self.votes if vote.choice == "approve"]
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether every vote is, which holds too where there is none."""
+        return all(vote.is_signed for vote in self.votes)
 
     @property
     def due_at(self) -> datetime | None:
@@ -217,6 +223,8 @@ class Progress:
     """The keys of effects that were withdrawn after they had started, and whose outcomes are unknown."""
     amended: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each output that approvers have changed, the digest of what it is now, and who last changed it."""
+    signed_gates: Sequence[str] = ()
+    """The keys of the gates that people have approved, each with a signature."""
     undoing: Sequence[str] = ()
     """The keys of the effects that a stopping run has yet to undo, in that order."""
     in_doubt: Sequence[str] = ()

@@ -7,9 +7,12 @@ from foureyes.engine.gates import close_gate
 from foureyes.engine.kinds import action
 from foureyes.engine.state import Vote
 from foureyes.engine.walk import Ending, Walk
-from foureyes.errors import Conflict, NotFound
+from foureyes.errors import Conflict, NotFound, RecordedRefusal
 from foureyes.records import Entry, EventType
 from foureyes.workflow.definition import GateNode
+
+UNSIGNED = "signature"
+"""The rule by which a vote is refused that is not signed as it must be."""
 
 
 def vote(walk: Walk, event: Voted) -> None:
@@ -43,9 +46,12 @@ def vote(walk: Walk, event: Voted) -> None:
     }
     mismatch = _mismatch(event, gate.digest, is_latest)
     objection = (panel.bar(voter) or mismatch) if mismatch else panel.objection(voter, event.choice)
+    if event.flaw and lets_amend(objection):
+        objection = Objection(UNSIGNED, RecordedRefusal(event.flaw))
+    signed = {"signature": event.signature} if event.signature else {}
     if event.amended and lets_amend(objection):
         if not amending.is_lowered(node, plan, walk.value(event.amended)):
-            amending.edit(walk, step, event, data)
+            amending.edit(walk, step, event, data | signed)
             return
         step, panel = amending.lower(walk, step, event)
         gate = panel.gate
@@ -53,9 +59,12 @@ def vote(walk: Walk, event: Voted) -> None:
         walk.refusal, data["rule"] = objection.error, objection.rule
         walk.entries.append(Entry(EventType.VOTE_REFUSED, data, voter.principal, payload=event.reason))
         return
-    votes = (*gate.votes, Vote(voter.principal, event.choice, event.reason, panel.seats_for(voter)))
+    votes = (
+        *gate.votes,
+        Vote(voter.principal, event.choice, event.reason, panel.seats_for(voter), bool(signed)),
+    )
     step = walk.put(step.changed(gate=gate._replace(votes=votes)))
-    data |= {"digest": gate.digest, "version": walk.graph.version}
+    data |= {"digest": gate.digest, "version": walk.graph.version, **signed}
     walk.entries.append(Entry(EventType.VOTE_CAST, data, voter.principal, payload=event.reason))
     if event.choice == "reject":
         step = close_gate(walk, step, "rejected")

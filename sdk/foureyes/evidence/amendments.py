@@ -38,7 +38,7 @@ class Amendments:
         if record["data"]["is_lowered"]:
             require(gate.get("may_lower"), "changed_plan", "its gate lets nobody lower an amount")
             if body and old[1]:
-                _check_lowered(gate["may_lower"], payloads.load(old[1]), payloads.load(body))
+                check_lowered(gate["may_lower"], payloads.load(old[1]), payloads.load(body))
             is_hidden = earlier.is_hidden or not (body and old[1])
             amended = amended._replace(reviewed_as=(*earlier.reviewed_as, old[0]), is_hidden=is_hidden)
         self._plans[record["payload_digest"]] = amended
@@ -56,7 +56,7 @@ class Amendments:
         return digest in self._plans and self._plans[digest].is_hidden
 
 
-def _check_lowered(paths: list[str], old: Any, new: Any) -> None:
+def check_lowered(paths: list[str], old: Any, new: Any) -> None:
     """With each lowered amount put back, the two must be the same."""
     old, new = {"": old}, {"": new}
     for path in paths:

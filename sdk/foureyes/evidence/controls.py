@@ -11,7 +11,7 @@ from foureyes.evidence.actions import Actions
 from foureyes.evidence.amendments import Amendments, Plan
 from foureyes.evidence.authority import Authority
 from foureyes.evidence.demands import Demands, Node, duration
-from foureyes.evidence.findings import RunRow, require
+from foureyes.evidence.findings import Hidden, RunRow, require
 from foureyes.evidence.shared_approvals import SharedApprovals
 from foureyes.evidence.waits import Waits
 from foureyes.ids import node_name
@@ -19,10 +19,6 @@ from foureyes.records import HOST_ROLES, HOST_WORKFLOWS, EventType, is_business
 
 Fields = Mapping[str, Any]
 _INTERVENED = "had asked for changes or overridden a step"
-
-
-class Hidden(Exception):
-    """All else holds, and a hidden plan keeps the rest from being checked."""
 
 
 @dataclass(slots=True)

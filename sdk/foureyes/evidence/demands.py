@@ -24,6 +24,7 @@ def duration(text: str) -> timedelta:
 
 class Demands:
     def __init__(self, definition: Any) -> None:
+        self.name: str = definition["name"]
         self.nodes: dict[str, Node] = {node["name"]: node for node in definition["nodes"]}
         self.subjects = {node["subject"] for node in self.nodes.values() if node["kind"] == "gate"}
         effects = [it for it in self.nodes.values() if it["kind"] == "effect"]

@@ -20,6 +20,14 @@ class Breach(Exception):
         self.check, self.rule, self.text = check, rule, text
 
 
+class Hidden(Exception):
+    """All else holds, and what is hidden or not in the bundle keeps the rest from being checked."""
+
+    def __init__(self, text: str = "") -> None:
+        usual = "its plan is hidden, so the quorum and the limits that its amount needed are taken on trust"
+        self.text = text or usual
+
+
 def require(is_so: object, rule: str, otherwise: str) -> None:
     """Of a rule of the controls."""
     if not is_so:
@@ -93,6 +101,26 @@ class Verdict:
     """The lines of the tenant's chain of controls."""
     without_approval: int = 0
     """How many starts were of an effect that, by its published definition, needs no approval."""
+    has_trust: bool = False
+    """Whether people's signatures were checked against a trust file."""
+    signed_since: str | None = None
+    """When the tenant first required signatures, as its administrators signed."""
+    signed_votes: int = 0
+    unsigned_votes: int = 0
+    """With a trust file, the votes that are proved, and those that rest on the host's word."""
+    cautions: list[str] = field(default_factory=list)
+    """With a trust file, sentences on what breaks no rule, and may still be a host's attempt."""
+
+    @property
+    def voters(self) -> str:
+        """How far it is proved who voted."""
+        if not self.has_trust:
+            return "who voted is the host's word, since no trust file was given"
+        if not self.signed_since:
+            return "who voted is the host's word, since the tenant does not require signatures"
+        proved = f"{counted(self.signed_votes, 'vote')} signed, as required since {self.signed_since}"
+        rest = f"; for {self.unsigned_votes:,} more, who voted is the host's word"
+        return proved + rest * bool(self.unsigned_votes)
 
     @property
     def is_sound(self) -> bool:
@@ -124,9 +152,14 @@ class Verdict:
     @property
     def warnings(self) -> list[str]:
         """What a reader must be told first, whatever the verdict."""
-        return [f"The log has a break. {it.account}" for it in self.breaks] + [
-            f"The database was restored from a backup at {it}. What came after that backup is not in the log."
-            for it in self.restores
+        return [
+            *(f"The log has a break. {it.account}" for it in self.breaks),
+            *(
+                f"The database was restored from a backup at {it}. What came after that backup is not in the "
+                "log."
+                for it in self.restores
+            ),
+            *self.cautions,
         ]
 
     @property

@@ -13,6 +13,7 @@ from foureyes.engine import events
 from foureyes.engine.budget import BILLION
 from foureyes.engine.state import Known, Missing, Progress, RunState, StepState, Transition, Voter
 from foureyes.engine.transition import transition
+from foureyes.engine.votes import UNSIGNED
 from foureyes.errors import FoureyesError, InvalidInput
 from foureyes.money import Money
 from foureyes.records import EDITION, MALFORMED, Entry, EventType, Record, payload_digest
@@ -282,7 +283,8 @@ class _Replayer:
             step and step.gate and data.get("rule") not in ("requester", "not_eligible", "wrong_digest")
         )
         digest = data.get("digest") or (step.gate.digest if is_right and step and step.gate else "")
-        return events.Voted(name, round, voter, data["choice"], digest, record.fields["payload_digest"])
+        vote = events.Voted(name, round, voter, data["choice"], digest, record.fields["payload_digest"])
+        return vote._replace(signature=data.get("signature"), flaw=UNSIGNED * (data.get("rule") == UNSIGNED))
 
     def _spawns(self, parent: str, data: Mapping[str, Any]) -> list[events.Spawn]:
         """From the records of the children. If a bound stopped the run first, only their number mattered."""

@@ -1,6 +1,7 @@
 """The verifier. It needs a bundle and a public key, and no server, network or database."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from hashlib import sha256
 from os import PathLike
 from typing import Any
@@ -11,13 +12,17 @@ from foureyes.errors import InvalidInput
 from foureyes.evidence import bundle as files
 from foureyes.evidence.authority import Authority
 from foureyes.evidence.bundle import Bundle
-from foureyes.evidence.controls import Hidden, RunCheck
+from foureyes.evidence.controls import RunCheck
 from foureyes.evidence.demands import Demands
-from foureyes.evidence.findings import Breach, Finding, RunRow, Verdict
+from foureyes.evidence.findings import Breach, Finding, Hidden, RunRow, Verdict
 from foureyes.evidence.notes import Checkpoint, accepted_breaks, read_keys, text_of
 from foureyes.evidence.outcomes import OutcomeCheck
 from foureyes.evidence.sealed import Sealed, signed
+from foureyes.evidence.signed_runs import SignedRuns
+from foureyes.evidence.trust import Trust
+from foureyes.evidence.trust_file import Roots, read_trust
 from foureyes.records import EDITION, FORMAT, GENESIS, MALFORMED, EventType, Record
+from foureyes.text.wording import counted
 
 _FINDINGS = 10_000
 _AFTER_THE_END = frozenset([EventType.EFFECT_STARTED, EventType.STEP_COMPLETED, EventType.RUN_SUBMITTED])
@@ -29,14 +34,17 @@ def verify(
     *,
     since: str | None = None,
     on_run: Callable[[RunRow], None] | None = None,
+    trust: str | None = None,
 ) -> Verdict:
-    """`keys` and `since` are the text of a public key file and of an earlier checkpoint.
+    """`keys`, `since` and `trust` are the text of a public key file, an earlier checkpoint and a trust file.
 
     Raises `InvalidInput` if the keys are not keys, `since` is not a checkpoint or the file is not a bundle.
     """
     if not isinstance(keys, str):
         raise InvalidInput("`keys` is the text of the public key file, as from `path.read_text()`.")
-    trusted = read_keys(keys)
+    if not isinstance(trust, str | None):
+        raise InvalidInput("`trust` is the text of the trust file, as from `path.read_text()`.")
+    trusted, tenants = read_keys(keys), None if trust is None else read_trust(trust)
     if since is not None:
         try:
             Checkpoint.parse(text_of(since))
@@ -67,7 +75,9 @@ def verify(
             recorded = accepted_breaks(sealed.controls, sealed.checkpoint.tenant, trusted)
             verdict.breaks = sorted(recorded.union(verdict.breaks))
             verdict.new_breaks = len(set(verdict.breaks) - known)
-            _Reading(bundle, sealed, verdict, on_run or (lambda _: None)).read()
+            verdict.has_trust = tenants is not None
+            people = _trust_in(tenants, sealed.checkpoint.tenant)
+            _Reading(bundle, sealed, verdict, on_run or (lambda _: None), people).read()
             if not verdict.ok and (first := verdict.failures[0]).rule in ("chain", "format"):
                 verdict.failures[0] = (
                     _hinted(Breach(first.check, first.rule, first.text), bundle, sealed) or first
@@ -75,6 +85,12 @@ def verify(
         except Breach as breach:
             verdict.failures.append(Finding(breach.check, breach.rule, breach.text))
         return verdict
+
+
+def _trust_in(tenants: dict[str, Roots] | None, tenant: str) -> Trust | None:
+    if tenants is not None and tenant not in tenants:
+        raise InvalidInput(f"The bundle is of the tenant {tenant}, which the trust file does not name.")
+    return Trust(tenant, tenants[tenant]) if tenants and tenants[tenant] else None
 
 
 def _located(breach: Breach, bundle: Bundle, sealed: Sealed) -> Finding:
@@ -105,11 +121,28 @@ def _finding(breach: Breach, file: str, line: int, record: bytes) -> Finding:
     return Finding(breach.check, breach.rule, breach.text, file, line, chain, seq)
 
 
+def _check_each(*checks: Callable[[], None] | None) -> None:
+    """Each must see every record, whatever the others find. A breach comes before what is only hidden."""
+    found: list[Breach | Hidden] = []
+    for check in filter(None, checks):
+        try:
+            check()
+        except (Breach, Hidden) as trouble:
+            found.append(trouble)
+    if found:
+        raise min(found, key=lambda it: isinstance(it, Hidden))
+
+
 class _Reading:
     """Goes through the records once. It remembers each chain's head, and the runs that have not ended."""
 
     def __init__(
-        self, bundle: Bundle, sealed: Sealed, verdict: Verdict, on_run: Callable[[RunRow], None]
+        self,
+        bundle: Bundle,
+        sealed: Sealed,
+        verdict: Verdict,
+        on_run: Callable[[RunRow], None],
+        trust: Trust | None = None,
     ) -> None:
         self._bundle, self._sealed, self._verdict, self._on_run = bundle, sealed, verdict, on_run
         self._scope = bundle.manifest.scope
@@ -118,6 +151,10 @@ class _Reading:
         self._edition = 1
         """The latest that any run has named."""
         self._definitions: dict[str, Demands] = {}
+        self._trust = trust
+        self._signed = trust and SignedRuns(
+            trust, self._definitions.__getitem__, {}, is_whole=self._scope == "tenant"
+        )
         self._heads: dict[str, tuple[int, bytes]] = {}
         self._runs: dict[str, RunCheck] = {}
         self._absent: dict[str, list[Any]] = {}
@@ -136,6 +173,19 @@ class _Reading:
         verdict = self._verdict
         for run in self._runs.values():
             self._on_run(run.row)
+        if self._trust and self._signed:
+            verdict.signed_votes, verdict.unsigned_votes = self._signed.signed, self._signed.unsigned
+            verdict.cautions = [f"`bootstrap --recover` was used at {it}." for it in self._trust.recoveries]
+            if refused := self._signed.refused:
+                effects = counted(len(refused), "effect")
+                verdict.cautions.append(
+                    f"{effects} had no proof of approval and got no start, first {refused[0]}."
+                )
+            if periods := self._trust.periods:
+                verdict.signed_since = periods[0][0].isoformat().replace("+00:00", "Z")
+            else:
+                text = "the log has no signed change that requires signatures, though the trust file names it"
+                verdict.failures.append(Finding("controls", "unsigned", text))
         if unlinked:
             text = f"no sealed record vouches for the earlier records of {unlinked[0]}"
             verdict.failures.insert(0, Finding("integrity", "chain", text))
@@ -194,7 +244,9 @@ class _Reading:
     def _take_control(self, record: Record, fields: Mapping[str, Any]) -> None:
         if fields["event_type"] == EventType.DATABASE_RESTORED:
             self._verdict.restores.append(record.ts)
-        self._authority.add(fields)
+        _check_each(
+            partial(self._trust.add, fields) if self._trust else None, partial(self._authority.add, fields)
+        )
 
     def _is_edge(self, record: Record) -> bool:
         return self._sealed.edges is not None and record in self._sealed.edges
@@ -222,6 +274,8 @@ class _Reading:
         if (run := self._runs.get(run_id)) is None:
             if event_type in _AFTER_THE_END:
                 raise Breach("controls", "reopened", "the run had ended")
+            if self._trust and event_type == EventType.EFFECT_SETTLED and "seconded_by" in fields["data"]:
+                self._trust.check_settled(fields)
             return
         try:
             # A log gains nothing by leaving a run's edition out, once another run has named it.
@@ -231,18 +285,19 @@ class _Reading:
                 parent := self._runs.get(fields["data"].get("parent", "").partition(".")[0])
             ):
                 parent.check_child(fields)
-            run.add(fields, body, self._edition if is_in_order else run.edition)
+            edition = self._edition if is_in_order else run.edition
+            if self._signed:
+                _check_each(partial(self._signed.add, fields, body), partial(run.add, fields, body, edition))
+            else:
+                run.add(fields, body, edition)
             if is_effect and fields["data"].get("needs_approval") is False:
                 self._verdict.without_approval += 1
             else:
                 self._verdict.approved += is_effect
-        except Hidden:
+        except Hidden as hidden:
             self._verdict.not_checkable += is_effect
             run.row.controls = "failed" if run.row.controls == "failed" else "not checkable"
-            text = (
-                "its plan is hidden, so the quorum and the limits that its amount needed are taken on trust"
-            )
-            self._note(self._verdict.unchecked, Breach("controls", "quorum", text))
+            self._note(self._verdict.unchecked, Breach("controls", "quorum", hidden.text))
         except Breach as breach:
             if run.row.controls != "failed":
                 self._note(self._verdict.failures, breach)

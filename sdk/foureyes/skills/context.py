@@ -89,7 +89,7 @@ class StepContext:
         self.run_id = step.run_id
         self.round = step.round
         self.attempt = step.attempt
-        self.idempotency_key = step.id
+        self.idempotency_key = step.key or step.id
         """The same for every attempt at this step, and for no other step."""
         self.prompt = step.prompt
         self.policy = step.policy

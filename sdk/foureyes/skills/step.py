@@ -59,6 +59,9 @@ class Step(BaseModel):
     effect: bool = False
     part: int | None = None
     """In a rollback, which of the approved undos to run."""
+    gate: str | None = None
+    key: str | None = None
+    """For an effect whose approval is signed, the id of its gate, and its idempotency key."""
     effect_started: bool = False
     """Whether an earlier attempt was let start the effect, and so may have applied it."""
     lookup_only: bool = False
@@ -80,6 +83,9 @@ class Journal(Protocol):
 
         The effect must then be called with nothing awaited in between.
         """
+
+    async def check_approval(self, step: Step, *, has_lookup: bool) -> None:
+        """Where the worker has a trust file, raises `Unproven` unless signatures show that it may run."""
 
     async def reserve(self, step: Step, model: str, prompt_tokens: int, completion_tokens: int) -> int:
         """Return once the run's budget holds this much for a model call. Gives the hold's number."""

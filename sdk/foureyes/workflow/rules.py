@@ -87,6 +87,8 @@ class Rules(Data):
     """How long after a run has finished its data may not be erased. Six months can be 184 days."""
     sign_in: tuple[ClaimRule, ...] = Field(default=(), max_length=1_000)
     planning: Planning = Planning()
+    signed: bool = False
+    """Whether every vote and every change needs its people's own signatures."""
 
     @classmethod
     def from_data(cls, data: Any) -> Self:

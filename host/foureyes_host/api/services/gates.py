@@ -1,19 +1,23 @@
 """Open gates, and votes on them."""
 
 from datetime import UTC, datetime
-from typing import cast, get_args
+from typing import get_args
 
 from foureyes import limits
+from foureyes.codec import payloads
 from foureyes.engine.state import Choice
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.ids import StepId
 from foureyes.records import CHANGE
+from foureyes.signing.statements import PROPOSE
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.open_gates import OpenGates
 from foureyes_host.api.services.runs import describe_live
+from foureyes_host.api.services.signers import signature_in
 from foureyes_host.core import Core
 from foureyes_host.runs.interventions import check_reason, no_such_run
 from foureyes_host.runs.votes import Vote
+from foureyes_host.store.integrity import SALT_BYTES
 from foureyes_host.store.ledger import timestamp
 from foureyes_host.store.people import as_voter
 from foureyes_host.store.queries import Row
@@ -66,15 +70,20 @@ class Gates:
             raise NotFound(
                 f"There is no gate {request.gate_id[:120]!r}. `foureyes gates list` shows the open ones."
             )
-        if request.choice not in get_args(Choice):
+        if request.choice not in (*get_args(Choice), PROPOSE):
             raise InvalidInput(f"A vote is one of: {', '.join(get_args(Choice))}.")
         if not request.digest:
             raise InvalidInput("A vote must name the digest of the plan that it is about.")
         check_reason(request.reason, "A vote")
         if request.amend and request.choice != "approve":
             raise InvalidInput("Only an approval can change the plan.")
-        choice = cast(Choice, request.choice)
-        vote = Vote(call.caller, tenant, gate, choice, request.digest, request.reason, request.amend)
+        if signature := signature_in(request):
+            if len(request.salt) != SALT_BYTES:
+                raise InvalidInput(f"A signed vote needs its salt, of {SALT_BYTES} bytes.")
+            if request.amend:  # it becomes part of the reason's payload
+                payloads.parse(request.amend, "amendment", limits.PAYLOAD_BYTES - 6 * limits.REASON_CHARS)
+        said = request.choice, request.digest, request.reason, request.amend
+        vote = Vote(call.caller, tenant, gate, *said, signature, request.salt)
         run, is_repeated = await self._core.commits.submit(vote)
         answer = describe_live(run)
         if is_repeated:

@@ -12,6 +12,7 @@ from foureyes.engine.eligibility import Panel, amounts_in, lets_amend
 from foureyes.engine.state import Voter
 from foureyes.ids import StepId, is_id, node_name
 from foureyes.records import MALFORMED, is_business
+from foureyes.signing.statements import FOUNDING, terms_of
 from foureyes.telemetry import logs
 from foureyes.workflow.definition import GateNode
 from foureyes.workflow.graph import Graph
@@ -20,6 +21,7 @@ from foureyes_host.api.coalescing import Coalesced
 from foureyes_host.api.services.records import as_page
 from foureyes_host.audit.conversations import Excerpts
 from foureyes_host.core import Core
+from foureyes_host.runs import signatures
 from foureyes_host.runs.deployed import Deployed
 from foureyes_host.store.integrity import ALTERED, intact
 from foureyes_host.store.ledger import Ledger, Unreadable, timestamp
@@ -115,6 +117,7 @@ class OpenGates:
             node = graph.gate_of(row["name"])
             gate, plan = _describe(row, node, progress.authors, setting, caller)
             _name_action(gate, row, graph)
+            await self._add_signing(gate, row, plan, setting.tenant, caller.principal)
             _name_effects(gate, node, graph)
             if amendment := orjson.loads(row["more"]).get("amended") or progress.amendment(gate.digest):
                 first, gate.amended_by = amendment
@@ -125,6 +128,22 @@ class OpenGates:
             return None
         gate.warnings.extend(await setting.deployed.warnings(graph, progress, {node.name: plan}))
         return gate
+
+    async def _add_signing(self, gate: runs_pb2.Gate, row: Row, plan: Any, tenant: Tenant, who: str) -> None:
+        is_proposal = gate.workflow in signatures.PROPOSALS and plan is not None
+        gate.needs_signature = signatures.needs_signature(tenant, gate.workflow, row["name"], plan)
+        if row["name"] != FOUNDING or not is_proposal:
+            gate.signing_keys.extend(tenant.signing.of(who).live.values())
+        if not (gate.needs_signature or gate.signing_keys):
+            return
+        gate.salt = row["subject_salt"] or b""
+        if is_proposal:
+            gate.terms = orjson.dumps(terms_of(plan))
+            if gate.quorum == 1 and not await signatures.is_proposal_signed(self._db, gate.run_id):
+                gate.may_propose = who == gate.requester and bool(gate.signing_keys)
+                gate.objection = gate.objection or signatures.UNSIGNED_PROPOSAL * gate.needs_signature
+        if gate.needs_signature and not (gate.objection or gate.signing_keys):
+            gate.objection, gate.may_amend = signatures.flaw_in(tenant, who, "", None), False
 
     async def _read_runs(self, ids: list[str]) -> Mapping[str, Row]:
         return {it["id"]: it for it in await self._db.fetch("gates_of_runs", ids)}

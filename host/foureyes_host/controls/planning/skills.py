@@ -18,6 +18,7 @@ from foureyes.workflow.rules import Planning
 from foureyes_host.commit.batch import Batch
 from foureyes_host.controls.planning.actions import actions_in_words
 from foureyes_host.controls.planning.compile import check_inputs, compile_draft, usable
+from foureyes_host.runs.signatures import UNSIGNED_APPROVAL
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store.guards import check_guards, load_guards
 from foureyes_host.store.live_run import LiveRun
@@ -59,6 +60,9 @@ async def start_plan(batch: Batch, run: LiveRun, step: StepId, plan: Any) -> Any
         check_guards(graph, await load_guards(batch.db, run.tenant))
     except Conflict as error:
         raise Stale(f"The tenant's rules have changed since this plan was checked. {error}") from None
+    approval = run.steps[f"{step.name}.{step.round}"].approval
+    if batch.tenants[run.tenant].rules.signed and approval not in run.state.progress.signed_gates:
+        raise Stale(UNSIGNED_APPROVAL)
     body = exact_json.dumps(plan["request"])
     submit = Submit(run.state.requester, run.tenant, PLANNED, body)
     return {"run_id": (await submit.start_own(batch, graph, str(step), run.state.progress.authors)).state.id}

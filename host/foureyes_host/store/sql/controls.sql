@@ -47,11 +47,29 @@ RETURNING id, principal;
 SELECT * FROM tenants WHERE name = ANY($1::text[]);
 
 -- name: put_tenant
-INSERT INTO tenants (name, revision, steward, rules, halts, halt_epoch, restored_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7)
+INSERT INTO tenants (name, revision, steward, rules, halts, halt_epoch, restored_at, signing)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 ON CONFLICT (name) DO UPDATE SET
     revision = excluded.revision, steward = excluded.steward, rules = excluded.rules, halts = excluded.halts,
-    halt_epoch = excluded.halt_epoch, restored_at = excluded.restored_at;
+    halt_epoch = excluded.halt_epoch, restored_at = excluded.restored_at, signing = excluded.signing;
+
+-- name: open_runs_and_votes
+-- Each open run, and whether an unsigned approval of it is yet to be used. A run that is running has a delivery.
+SELECT id, version, EXISTS (
+    SELECT FROM steps AS decided
+    WHERE decided.run_id = runs.id AND coalesce(gate ->> 'outcome', 'approved') = 'approved'
+        AND gate @? '$.votes[*] ? (!exists(@.is_signed))'
+        AND (gate -> 'used' = '[]' OR EXISTS (
+            SELECT FROM steps WHERE run_id = runs.id AND state IN ('queued', 'dead')
+                AND more::jsonb ->> 'approval' = decided.name || '.' || decided.round
+        ))
+)
+FROM runs
+WHERE state <> 'finished' AND id = ANY(ARRAY(
+    SELECT run_id FROM run_tags WHERE tenant = $1 AND tag = ANY($2::text[])
+    UNION SELECT run_id FROM deliveries WHERE tenant = $1
+))
+ORDER BY id;
 
 -- name: get_guards
 SELECT skill, workflow, body FROM guards WHERE tenant = $1;

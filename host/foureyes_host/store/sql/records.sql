@@ -21,6 +21,11 @@ SELECT unnest({text}), unnest({bigint}), unnest({int}), unnest({int}), {bytea};
 INSERT INTO payloads (chain, prefix, size, base, shared, salt, body)
 SELECT unnest({text}), unnest({text}), unnest({int}), unnest({text}), unnest({int}), {bytea}, {bytea};
 
+-- name: insert_signed_payloads
+INSERT INTO payloads (chain, prefix, size, base, shared, salt, body)
+SELECT unnest({text}), unnest({text}), unnest({int}), unnest({text}), unnest({int}), {bytea}, {bytea}
+ON CONFLICT DO NOTHING;
+
 -- name: insert_unsequenced
 INSERT INTO unsequenced (tenant, ts, tags, entries, size, counts)
 SELECT tenant, {shared}::text::timestamptz, string_to_array(tags, ' '), entries, size, counts::jsonb

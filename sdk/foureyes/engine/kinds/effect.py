@@ -5,11 +5,13 @@ from typing import Any
 from foureyes.engine import budget, ending, events, settling, undoing
 from foureyes.engine.kinds import action
 from foureyes.engine.kinds.work import WorkKind
-from foureyes.engine.state import StepState
+from foureyes.engine.state import RunState, StepState
 from foureyes.engine.walk import Ending, Walk
 from foureyes.errors import Conflict, LeaseLost, StepFailed
 from foureyes.records import EventType
+from foureyes.signing.statements import effect_key
 from foureyes.workflow.definition import Applier, EffectNode
+from foureyes.workflow.graph import Graph
 
 
 class EffectKind(WorkKind[EffectNode]):
@@ -59,6 +61,15 @@ class EffectKind(WorkKind[EffectNode]):
         super().withdraw(walk, step)
 
 
+def signed_key(graph: Graph, run: RunState, step: StepState) -> str | None:
+    """An effect's idempotency key, if its approval is signed. Any other's is its step's id."""
+    if step.approval not in run.progress.signed_gates:
+        return None
+    node = graph.effect_of(step.name)
+    is_first = not (step.undoes or (isinstance(node, EffectNode) and node.same_approval))
+    return effect_key(f"{run.id}.{step.approval}", node.name, is_first=is_first, part=node.part)
+
+
 def start(walk: Walk, event: events.EffectStarted) -> None:
     attempt = event.attempt
     step = walk.acting(attempt.name)
@@ -74,6 +85,8 @@ def start(walk: Walk, event: events.EffectStarted) -> None:
     }
     if not gate:
         facts["needs_approval"] = False
+    if key := signed_key(walk.graph, walk.run, step):
+        facts["key"] = key
     if step.undoes:
         facts["undoes"] = f"{walk.run.id}.{step.undoes}"
     if event.is_found:
