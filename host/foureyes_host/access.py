@@ -87,6 +87,7 @@ RULES: dict[str, frozenset[str]] = {
     "ReadStretch": frozenset([AUDIT_AGENT]),
     "Summarize": frozenset([AUDIT_AGENT]),
     "PublishWorkflow": frozenset(["admin"]),
+    "RetireWorkflow": frozenset(["admin"]),
     "GetWorkflow": _READ | {"admin"},
     "ListWorkflows": _READ | {"admin"},
     "ListVersions": _READ | {"admin"},

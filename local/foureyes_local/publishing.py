@@ -10,6 +10,14 @@ from foureyes.workflow.definition import Definition
 REASON = "Set up by a program that holds both administrators' keys."
 
 
+async def left_out(admin: Client, definitions: Sequence[Definition]) -> list[str]:
+    """If these are a gateway's workflows, the published tools that are not among them."""
+    if not any(it.forwards for it in definitions):
+        return []
+    others = {it.name for it in await admin.list_workflows()} - {it.name for it in definitions}
+    return [it for it in sorted(others) if (await admin.get_workflow(it)).definition.get("forwards")]
+
+
 async def publish_all(admin: Client, second: Client, definitions: Sequence[Definition]) -> None:
     """The first administrator takes any office that the workflows name and nobody holds.
 
@@ -29,6 +37,8 @@ async def publish_all(admin: Client, second: Client, definitions: Sequence[Defin
     submitting = {each.owner for it in definitions for each in it.schedules} - people
     owners |= {it: maker for it in sorted(submitting) if owners.get(it, me) == me}
     await agree(await admin.set_rules({"owners": owners}))
+    for tool in await left_out(admin, definitions):
+        await admin.retire_workflow(tool)
     refused = []
     for definition in definitions:
         try:

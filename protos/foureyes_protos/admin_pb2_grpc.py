@@ -40,6 +40,11 @@ class WorkflowsStub(object):
                 request_serializer=foureyes__protos_dot_admin__pb2.PublishWorkflowRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_common__pb2.Change.FromString,
                 _registered_method=True)
+        self.RetireWorkflow = channel.unary_unary(
+                '/foureyes.v1.Workflows/RetireWorkflow',
+                request_serializer=foureyes__protos_dot_admin__pb2.GetWorkflowRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_common__pb2.Empty.FromString,
+                _registered_method=True)
         self.GetWorkflow = channel.unary_unary(
                 '/foureyes.v1.Workflows/GetWorkflow',
                 request_serializer=foureyes__protos_dot_admin__pb2.GetWorkflowRequest.SerializeToString,
@@ -77,6 +82,13 @@ class WorkflowsServicer(object):
 
     def PublishWorkflow(self, request, context):
         """Proposes this as the version that new runs start with. A second administrator must agree.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RetireWorkflow(self, request, context):
+        """No new run of it starts until it is published again. It only takes away, so one administrator may.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -129,6 +141,11 @@ def add_WorkflowsServicer_to_server(servicer, server):
                     servicer.PublishWorkflow,
                     request_deserializer=foureyes__protos_dot_admin__pb2.PublishWorkflowRequest.FromString,
                     response_serializer=foureyes__protos_dot_common__pb2.Change.SerializeToString,
+            ),
+            'RetireWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.RetireWorkflow,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.GetWorkflowRequest.FromString,
+                    response_serializer=foureyes__protos_dot_common__pb2.Empty.SerializeToString,
             ),
             'GetWorkflow': grpc.unary_unary_rpc_method_handler(
                     servicer.GetWorkflow,
@@ -188,6 +205,33 @@ class Workflows(object):
             '/foureyes.v1.Workflows/PublishWorkflow',
             foureyes__protos_dot_admin__pb2.PublishWorkflowRequest.SerializeToString,
             foureyes__protos_dot_common__pb2.Change.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RetireWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Workflows/RetireWorkflow',
+            foureyes__protos_dot_admin__pb2.GetWorkflowRequest.SerializeToString,
+            foureyes__protos_dot_common__pb2.Empty.FromString,
             options,
             channel_credentials,
             insecure,

@@ -42,6 +42,22 @@ _WorkflowsPublishWorkflowType = typing_extensions.TypeVar(
     ],
 )
 
+_WorkflowsRetireWorkflowType = typing_extensions.TypeVar(
+    '_WorkflowsRetireWorkflowType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.GetWorkflowRequest,
+        foureyes_protos.common_pb2.Empty,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.GetWorkflowRequest,
+        foureyes_protos.common_pb2.Empty,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.GetWorkflowRequest,
+        foureyes_protos.common_pb2.Empty,
+    ],
+)
+
 _WorkflowsGetWorkflowType = typing_extensions.TypeVar(
     '_WorkflowsGetWorkflowType',
     grpc.UnaryUnaryMultiCallable[
@@ -138,12 +154,16 @@ _WorkflowsGetRulesType = typing_extensions.TypeVar(
     ],
 )
 
-class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetWorkflowType, _WorkflowsListWorkflowsType, _WorkflowsListVersionsType, _WorkflowsListSkillsType, _WorkflowsSetRulesType, _WorkflowsGetRulesType]):
+class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsRetireWorkflowType, _WorkflowsGetWorkflowType, _WorkflowsListWorkflowsType, _WorkflowsListVersionsType, _WorkflowsListSkillsType, _WorkflowsSetRulesType, _WorkflowsGetRulesType]):
     @typing.overload
     def __init__(self: WorkflowsStub[
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.PublishWorkflowRequest,
             foureyes_protos.common_pb2.Change,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.GetWorkflowRequest,
+            foureyes_protos.common_pb2.Empty,
         ],
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.GetWorkflowRequest,
@@ -179,6 +199,10 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
         ],
         grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.GetWorkflowRequest,
+            foureyes_protos.common_pb2.Empty,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.GetWorkflowRequest,
             foureyes_protos.admin_pb2.Workflow,
         ],
         grpc.aio.UnaryUnaryMultiCallable[
@@ -206,6 +230,9 @@ class WorkflowsStub(typing.Generic[_WorkflowsPublishWorkflowType, _WorkflowsGetW
     PublishWorkflow: _WorkflowsPublishWorkflowType
     """Proposes this as the version that new runs start with. A second administrator must agree."""
 
+    RetireWorkflow: _WorkflowsRetireWorkflowType
+    """No new run of it starts until it is published again. It only takes away, so one administrator may."""
+
     GetWorkflow: _WorkflowsGetWorkflowType
 
     ListWorkflows: _WorkflowsListWorkflowsType
@@ -226,6 +253,10 @@ WorkflowsAsyncStub: typing_extensions.TypeAlias = WorkflowsStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.PublishWorkflowRequest,
         foureyes_protos.common_pb2.Change,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.GetWorkflowRequest,
+        foureyes_protos.common_pb2.Empty,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.GetWorkflowRequest,
@@ -261,6 +292,14 @@ class WorkflowsServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.common_pb2.Change, collections.abc.Awaitable[foureyes_protos.common_pb2.Change]]:
         """Proposes this as the version that new runs start with. A second administrator must agree."""
+
+    @abc.abstractmethod
+    def RetireWorkflow(
+        self,
+        request: foureyes_protos.admin_pb2.GetWorkflowRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.common_pb2.Empty, collections.abc.Awaitable[foureyes_protos.common_pb2.Empty]]:
+        """No new run of it starts until it is published again. It only takes away, so one administrator may."""
 
     @abc.abstractmethod
     def GetWorkflow(

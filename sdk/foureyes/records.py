@@ -125,6 +125,7 @@ class EventType(StrEnum):
     SUBSCRIPTION_ADDED = "subscription.added"
     SUBSCRIPTION_REMOVED = "subscription.removed"
     WORKFLOW_PUBLISHED = "workflow.published"
+    WORKFLOW_RETIRED = "workflow.retired"
     RULES_SET = "rules.set"
     TENANT_BOOTSTRAPPED = "tenant.bootstrapped"
     HALT_SET = "halt.set"

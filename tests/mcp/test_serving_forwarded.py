@@ -38,6 +38,7 @@ async def test_a_free_call_is_the_upstreams_own_and_is_never_a_repeat(served, re
         for upstream in (READ, WRITE):
             tool = tools[upstream["name"]]
             assert (tool.description, tool.title) == (upstream["description"], upstream.get("title"))
+            assert bool(tool.input_schema["properties"].pop("run_key", None)) == (upstream is WRITE)
             assert (tool.input_schema, tool.annotations) == (upstream["inputSchema"], None)
         for text in ("one", "two"):
             served.files["a"] = text

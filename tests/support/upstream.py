@@ -104,6 +104,9 @@ class Upstream:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 upstream.log("headers", dict(self.headers))
+                if self.headers["Authorization"] == "wrong":
+                    self.send_error(401)
+                    return
                 try:
                     body = upstream.reply(self.rfile.read(int(self.headers["Content-Length"]))) or ""
                 except ConnectionError:

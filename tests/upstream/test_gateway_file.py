@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from foureyes import InvalidInput, Refused, load_gateway
+from foureyes import Conflict, InvalidInput, NotFound, Refused, load_gateway
+from foureyes_local.publishing import publish_all
 
 FILE = """\
 owner: ledger-owner
@@ -102,6 +103,7 @@ async def test_a_persons_limit_holds_for_a_plain_number(people):
         ("balance: free", "balance: {group: risk, quorum: 0}", r"yaml:6: .*from 1 to 100 people"),
         ("balance: free", "balance: {group: risk, expires: 30}", r"yaml:6: .*a unit"),
         ("balance: free", "balance: {group: risk, may_lower: amount}", r"yaml:6: `may_lower`"),
+        ("group: risk", "gruop: risk", r"yaml:8: .*gruop` is not a known key"),
         ("balance: free", "Pay: free", r"yaml:7: The name 'pay' is taken"),
         ("balance: free", "get_run: free", r"yaml:6: The name 'get_run' is taken"),
         ("command: COMMAND", "command: python server.py", r"yaml:4: .*must be a list"),
@@ -144,3 +146,53 @@ async def test_a_server_that_tells_of_changes_is_asked_again_only_then_or_before
     for state in ("finished", "blocked"):
         assert (await people.start("pay", pay(1))).state == state
         upstream.change("pay", description="Changed, and not told.")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ("field: amount", "field: amout", "names `amout`, and the tool has only: account, amount, currency"),
+        ("currency: currency", "currency: curency", "names `curency`"),
+        ("        currency: currency\n", "", "needs a `currency`"),
+        (
+            "group: risk",
+            "group: risk\n        also: [{group: legal, when: subject.amout > 9}]",
+            "names `amout`",
+        ),
+        ("servers:", "sensitive: [acount]\nservers:", "`acount`, which no tool takes"),
+        ("servers:", "sensitive: [payee.account]\nservers:", "Write `account` alone"),
+    ],
+)
+def test_a_field_that_no_tool_has_is_refused_before_any_call(load, old, new, told):
+    with pytest.raises(InvalidInput, match=told):
+        load(FILE.replace(old, new)).definitions()
+
+
+def test_fields_that_the_tools_have_are_taken(load):
+    also = "also: [{group: legal, when: \"subject.account.startsWith('subject.x') || subject.amount > 9\"}]"
+    text = FILE.replace("group: risk", f"group: risk\n        {also}").replace(
+        "servers:", "sensitive: [account]\nservers:"
+    )
+    assert len(load(text).definitions()) == 2
+
+
+async def test_a_tool_that_leaves_the_file_is_retired_and_can_come_back(load, people):
+    admin, second = (people.local.client(f"acme/{it}") for it in ("admin", "admin2"))
+    await people.start("balance", {"account": "7"})
+    await publish_all(admin, second, load(FILE.replace("      balance: free\n", "")).definitions())
+    assert [it.name for it in await people.maker.list_workflows()] == ["pay"]
+    with pytest.raises(NotFound):
+        await people.start("balance", {"account": "7"})
+    await publish_all(admin, second, load().definitions())
+    await people.start("balance", {"account": "7"})
+    await people.ending()
+    assert len(await admin.list_versions("balance")) == 2
+
+    await people.local.set_schedule("daily", "balance", {"account": "7"}, cron="0 0 * * *")
+    with pytest.raises(Conflict, match="Remove the schedule first"):
+        await admin.retire_workflow("balance")
+
+
+async def test_a_repeat_is_known_however_its_numbers_are_spelt(upstream, people):
+    runs = [await people.maker._submit_once("pay", pay(it), "") for it in (21, 21.0, 2.1e1, 21.01)]
+    assert [it.run_id == runs[0].run_id for it in runs] == [True, True, True, False]

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
@@ -69,7 +70,10 @@ def text(result):
 @both
 async def test_a_read_passes_and_a_write_waits_and_happens_once(ledger, upstream, people):
     async def code(ctx):
-        return [text(await ctx.call(ledger.balance, account="7")), text(await ctx.act(ledger.pay, PAY))]
+        return [
+            text(await ctx.call(ledger.balance, account="7")),
+            text(await ctx.act(ledger.pay, PAY | {"amount": Decimal("12.50")})),
+        ]
 
     ledger.code = code
     people.local.interrupt_steps()
@@ -234,6 +238,8 @@ def test_a_careless_declaration_is_refused_with_its_cause(ledger, upstream):
     for address, told in [
         ({"command": upstream.command}, "'pya' of the MCP server 'ledger' does not exist.* pay"),
         ({"command": "python server.py"}, "Give a list"),
+        ({"url": "http://localhost/mcp", "headers": {"Key": "$LEDGER_KEY"}}, "bare `\\$`"),
+        ({"url": "http://localhost/mcp", "headers": {"Key": "a\xa0b"}}, "no header can hold"),
         ({}, "either a `command` or a `url`"),
         ({"url": "http://ledger.example/mcp"}, "must be an https URL"),
         ({"command": upstream.command, "env": {"KEY": "${UNSET}"}}, "needs the variable UNSET"),
@@ -245,5 +251,7 @@ def test_a_careless_declaration_is_refused_with_its_cause(ledger, upstream):
         published(command=[str(upstream.folder / "absent")])
     with pytest.raises(Unavailable, match="'ledger' did not answer"):
         published(command=[upstream.command[0], "-c", "pass"])
+    with upstream.over_http() as url, pytest.raises(Unavailable, match="answered 401"):
+        published(url=url, headers={"Authorization": "wrong"})
     with pytest.raises(InvalidInput, match="either free or an effect"):
         ledger.server.tool("pay")

@@ -76,6 +76,7 @@ class Tool:
                 _key_name(schema) if is_gated else None,
                 _with_note(upstream.get("outputSchema")),
             )
+            schema = schemas.with_field(schema, key_name, _KEY_FIELD) if key_name else schema
             return cls(name, wanted, about, schema, output, False, key_name, forwards, skills)
         about = {"description": definition.get("description") or f"Starts a run of the workflow {name}."}
         own = schemas.as_object(definition["input_schema"])

@@ -66,6 +66,14 @@ async def publish(cli: Invocation, files: Files = None, app: AppModule = None, n
             proposals.append(proposal)
             if not cli.json:
                 _print_proposal(cli, proposal, definitions)
+        if app and not name:
+            from foureyes_local.publishing import left_out
+
+            for tool in await left_out(client, [*definitions.values()]):
+                terminal.note(
+                    f"Warning: the tool {tool} is published, and is not in {app}. Unless another gateway "
+                    f"has it, run `foureyes workflows retire {tool}`."
+                )
     if cli.json:
         print_json(proposals)
     if held := dict.fromkeys(it.name for it in proposals if it.waits_for):
@@ -87,6 +95,17 @@ def _print_proposal(cli: Invocation, proposal: publishing.Proposal, given: Colle
         terminal.line(f"{proposal.name} runs {child}, and must wait to pin the new version of that.")
         if change and child not in given:
             print_pending(cli, f"Publishing {child}", change)
+
+
+@group.command()
+@client_command
+async def retire(cli: Invocation, name: Annotated[str, typer.Argument(metavar="NAME")]) -> None:
+    """Let no new run of a workflow start, until it is published again. Its open runs go on."""
+    await cli.client.retire_workflow(name)
+    if cli.json:
+        print_json({"retired": name})
+    else:
+        terminal.line(f"{name} is retired. Its open runs go on, unless an operator cancels them.")
 
 
 @group.command("list")

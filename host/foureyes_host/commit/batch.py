@@ -157,6 +157,8 @@ class Batch:
         if wants.workflows:
             for tenant, name, version in await self.db.fetch("current_versions", *columns(wants.workflows)):
                 self.workflows[tenant, name] = await self.catalog.graph(self.db, version)
+            for retired in wants.workflows - self.workflows.keys():
+                self._cache.workflows.pop(retired, None)
         if wants.keys:
             self.keyed |= (repeated := await self.runs.by_key(wants.keys))
             self._cache.bypass({tenant for tenant, _ in repeated})

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from foureyes.errors import Conflict, InvalidInput
+from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes.ids import UNDO
-from foureyes.records import CHANGE, HOST_ROLES, HOST_WORKFLOWS, PLAN, EventType
+from foureyes.records import CHANGE, HOST_ROLES, HOST_WORKFLOWS, PLAN, Entry, EventType
 from foureyes.workflow.definition import Definition
 from foureyes.workflow.graph import Graph
-from foureyes_host.commit.batch import Batch
+from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
 from foureyes_host.controls.pinning import pinned
@@ -132,3 +132,26 @@ class NewWorkflow(Change):
         batch.ledger.record("controls", self.tenant, consent.entry(EventType.WORKFLOW_PUBLISHED, data))
         for change in schedules:
             await change.apply(batch, consent)
+
+
+@dataclass(slots=True)
+class Retire(Command[None]):
+    """Its open runs go on, as do the children that other workflows have pinned, and its guards stay."""
+
+    principal: str
+    tenant: str
+    name: str
+
+    def want(self, wants: Wants) -> None:
+        wants.chain("controls", self.tenant)
+
+    async def apply(self, batch: Batch) -> None:
+        for it in await batch.db.fetch("list_schedules", self.tenant, "", "~"):
+            if it["workflow"] == self.name:
+                raise Conflict(
+                    f"The schedule '{it['name']}' starts that workflow. Remove the schedule first."
+                )
+        if not (version := await batch.db.value("retire_workflow", self.tenant, self.name)):
+            raise NotFound(f"There is no workflow {self.name[:70]!r}. `foureyes workflows list` shows them.")
+        entry = Entry(EventType.WORKFLOW_RETIRED, {"workflow": self.name, "version": version}, self.principal)
+        batch.ledger.record("controls", self.tenant, entry)

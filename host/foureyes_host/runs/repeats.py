@@ -1,6 +1,9 @@
 """Requests that are known again by what they say, for callers that cannot keep an idempotency key."""
 
 from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
 
 from foureyes import limits
 from foureyes.codec import exact_json
@@ -16,6 +19,17 @@ from foureyes_host.store.ledger import Payload
 from foureyes_host.store.live_run import LiveRun
 
 _WINDOW = timedelta(minutes=limits.REPEAT_MINUTES)
+
+
+def _respelt(value: Any) -> Any:
+    """With one spelling for each number, since a model that sends 21 again may write 21.0."""
+    if isinstance(value, dict):
+        return {key: _respelt(it) for key, it in value.items()}
+    if isinstance(value, list):
+        return list(map(_respelt, value))
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+        return value
+    return {"\0number": str(Fraction(str(value)))}
 
 
 class SubmitOnce(Submit):
@@ -35,7 +49,9 @@ class SubmitOnce(Submit):
     ) -> None:
         super().__init__(principal, tenant, workflow, body, key, sponsor=sponsor)
         check_short(label, "key")
-        self.tag = tags.request(exact_json.dumps([principal, workflow, label, self.value], sort_keys=True))
+        self.tag = tags.request(
+            exact_json.dumps([principal, workflow, label, _respelt(self.value)], sort_keys=True)
+        )
         self.references.append(self.tag)
 
     def want(self, wants: Wants) -> None:

@@ -30,6 +30,11 @@ class Administration(Decisions):
         change = await self._connection.call(self._connection.workflows.PublishWorkflow, request)
         return await self._proposed(change, partial(_is_publication_of, data)) if change.run_id else None
 
+    async def retire_workflow(self, name: str) -> None:
+        """No new run of it starts until it is published again. Its open runs go on."""
+        request = self._message(admin_pb2.GetWorkflowRequest, name=name)
+        await self._connection.call(self._connection.workflows.RetireWorkflow, request, idempotent=False)
+
     async def get_workflow(self, name: str) -> PublishedWorkflow:
         request = self._message(admin_pb2.GetWorkflowRequest, name=name)
         return decode.workflow(await self._connection.call(self._connection.workflows.GetWorkflow, request))

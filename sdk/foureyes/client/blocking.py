@@ -168,6 +168,7 @@ class BlockingClient:
     records = _iterating(Client.records)
     tail = _iterating(Client.tail)
     publish_workflow = _blocking(Client.publish_workflow)
+    retire_workflow = _blocking(Client.retire_workflow)
     get_workflow = _blocking(Client.get_workflow)
     list_workflows = _blocking(Client.list_workflows)
     list_versions = _blocking(Client.list_versions)

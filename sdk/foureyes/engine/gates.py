@@ -58,7 +58,7 @@ def _seats(walk: Walk, node: GateNode, digest: str) -> tuple[dict[str, int], dic
             seats[quota.group] = max(seats.get(quota.group, 0), quota.quorum)
             grounds.setdefault("thresholds", []).append(quota.when or "true")
     if node.amount and (amounts := amounts_in(walk.value(digest), node)) is None:
-        raise walk.ending("failed", f"`{node.amount}` is not an amount")
+        raise walk.ending("failed", f"`{node.amount}` is not an amount{_form(node)}")
     if amounts and (over := _over_their_limits(walk, node, amounts)):
         seats[node.group] += 1  # a person stands in for the agent
         grounds["over_limit"] = over
@@ -69,10 +69,19 @@ def _tier(walk: Walk, node: GateNode, table: TierTable, subject: str) -> tuple[M
     plan = walk.value(subject)
     amount, top = amount_of(field_of(plan, table.field), plan, node), table.tiers[-1].up_to
     if amount is None or amount.currency != top.currency or amount.amount < 0:
-        raise walk.ending("failed", f"`{table.field}` is not an amount of zero or more {top.currency}")
+        raise walk.ending(
+            "failed", f"`{table.field}` is not an amount of zero or more {top.currency}{_form(node)}"
+        )
     if amount.amount > top.amount:
         raise walk.ending(table.above, f"`{table.field}` is above {top}, the top tier of '{node.name}'")
     return amount, next(tier for tier in table.tiers if amount.amount <= tier.up_to.amount)
+
+
+def _form(node: GateNode) -> str:
+    if not node.currency:
+        return ""
+    code = f", and `{node.currency}` must give its code" * ("." in node.currency)
+    return f". It must be given, with no more decimal places than its currency has{code}"
 
 
 def _over_their_limits(walk: Walk, node: GateNode, amounts: list[Money]) -> list[str]:

@@ -22,7 +22,7 @@ from foureyes.skills.history import Answer
 from foureyes.skills.recorder import Recorder
 from foureyes.skills.step import Facts, Journal, Step
 from foureyes.skills.threads import Bridge
-from foureyes.skills.upstream import TOOL_ERROR, error_in
+from foureyes.skills.upstream import TOOL_ERROR, error_in, with_numbers
 from foureyes.skills.waits import Wait
 
 if TYPE_CHECKING:
@@ -212,7 +212,7 @@ class StepContext:
         if (tool := self._tools.get(tool, tool)) not in self.tools:
             await self.note(EventType.TOOL_REFUSED, {"tool": tool.name, "reason": "not_listed"}, arguments)
             raise StepFailed(f"The skill '{self._step.skill}' does not list the tool '{tool.name}'.")
-        checked = tool.takes.validate(arguments)
+        checked = tool.takes.validate(with_numbers(arguments) if tool._upstream else arguments)
         run = partial(tool.function, self, **dict(checked))
         return await self._recorder.run_tool({"tool": tool.name}, checked, run, tool.gives.read)
 
@@ -225,6 +225,7 @@ class StepContext:
             name = getattr(effect, "name", None)
             await self.note(EventType.TOOL_REFUSED, {"tool": name, "reason": "not_listed"}, {})
             raise StepFailed(f"The skill '{self._step.skill}' does not list an action for '{name}'.")
+        plan = with_numbers(plan) if effect._upstream else plan
         return effect.gives.read((await self._act(effect, plan)).body)
 
     async def wait(self, wait: Wait[_Result], value: Any = None, /) -> _Result:

@@ -1,9 +1,11 @@
 """What a step needs of a tool that an MCP server runs. The step's definition pins how it is defined."""
 
+from decimal import Decimal
 from typing import Any, ClassVar, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
+from foureyes.codec.exact_json import fraction
 from foureyes.errors import StepFailed
 from foureyes.skills.step import Step
 
@@ -56,3 +58,16 @@ def error_in(result: dict[str, Any]) -> str | None:
     if not result["isError"]:
         return None
     return "\n".join(it["text"] for it in result["content"] if "text" in it) or "It gave no reason."
+
+
+def with_numbers(value: Any) -> Any:
+    """A `Decimal` is sent as a number. Elsewhere, with no type to say so, it would be written as text."""
+    if isinstance(value, dict):
+        return {key: with_numbers(it) for key, it in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(with_numbers, value))
+    if isinstance(value, Decimal) and value.is_finite():
+        return (
+            int(value) if value == value.to_integral_value() and abs(value) < 2**63 else fraction(str(value))
+        )
+    return value

@@ -47,6 +47,8 @@ def read_yaml(path: str | os.PathLike[str]) -> Any:
 def load_workflow(path: str | os.PathLike[str]) -> Definition:
     """Read a workflow from a YAML or JSON file, and check it as the host will."""
     document = read_document(path)
+    if isinstance(document.data, dict) and "servers" in document.data:
+        raise InvalidInput(f"{document.file} is a gateway's file, and no workflow's. Name it with --app.")
     payloads.check_values(document.data, f"definition in {document.file}")
     faults: list[_Fault] = []
     data = _prepared(document.data, faults)
@@ -70,7 +72,8 @@ def read_model(kind: type[_Model], document: Document, place: Place = (), data: 
     try:
         read = kind.model_validate(data)
     except ValidationError as error:
-        faults = list(_faults(data, error.errors(include_url=False)))
+        errors = sorted(error.errors(include_url=False), key=lambda it: it["type"] != "extra_forbidden")
+        faults = list(_faults(data, errors))  # a misspelt key comes before the one that it leaves missing
     else:
         faults = list(_guesses(data, read, ()))
     for at, sentence in faults:

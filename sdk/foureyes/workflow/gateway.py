@@ -9,10 +9,11 @@ from foureyes.errors import InvalidInput
 from foureyes.skills.upstream import TOOL_ERROR
 from foureyes.workflow.actions import is_code
 from foureyes.workflow.app import App
-from foureyes.workflow.definition import Approval, TierTable
+from foureyes.workflow.definition import Approval, Definition, GateNode, TierTable
 from foureyes.workflow.document import Document, Place, read_document
 from foureyes.workflow.files import read_model
 from foureyes.workflow.mcp.address import Address
+from foureyes.workflow.mcp.fields import check_rule, check_sensitive
 from foureyes.workflow.mcp.server import McpServer
 from foureyes.workflow.parts import REQUEST, SUBJECT, Data, Duration, FieldPath, Person, Retry, SkillName
 
@@ -36,6 +37,8 @@ class Gated(Approval):
 def _rule(given: Any) -> Any:
     if not isinstance(given, dict) and not (isinstance(given, str) and given.lower() == "free"):
         raise ValueError("a tool's rule is `free`, or a gate such as {group: risk}")
+    if isinstance(given, dict) and given.get("quorum") == 0:
+        raise ValueError("a gate needs from 1 to 100 people. For none, write `free`, or use tiers")
     return given if isinstance(given, dict) else {"free": True}
 
 
@@ -54,13 +57,27 @@ class Gateway(Data):
     servers: dict[str, Server] = Field(min_length=1)
 
 
+class _GatewayApp(App):
+    def definitions(self) -> list[Definition]:
+        """Its file's names of fields are held to the tools' schemas too."""
+        definitions = super().definitions()
+        for definition in definitions:
+            if isinstance(gate := definition.nodes[0], GateNode):
+                check_rule(definition.name, gate, definition.input_schema)
+        tools = [
+            it for each in definitions for node in each.nodes for it in getattr(node, "mcp", {}).values()
+        ]
+        check_sensitive(definitions[0].sensitive, tools)
+        return definitions
+
+
 def load_gateway(path: str | Path) -> App:
     """The app that a gateway's file stands for. No server is reached until it is published or run."""
     try:
         document = read_document(path)
     except OSError as error:
         raise InvalidInput(f"The gateway's file {path} cannot be read: {error.strerror}.") from None
-    gateway, app, folder = read_model(Gateway, document), App(), Path(path).absolute().parent
+    gateway, app, folder = read_model(Gateway, document), _GatewayApp(), Path(path).absolute().parent
     for name, it in gateway.servers.items():
         place: tuple[str, ...] = ("servers", name)
         rules = {tool: _read(document, (*place, "tools", tool), rule) for tool, rule in it.tools.items()}

@@ -10,8 +10,9 @@ from foureyes_host.api.call import Call
 from foureyes_host.api.services.changes import describe_change
 from foureyes_host.controls.change import Propose
 from foureyes_host.controls.rules import NewRules
-from foureyes_host.controls.workflows import NewWorkflow
+from foureyes_host.controls.workflows import NewWorkflow, Retire
 from foureyes_host.core import Core
+from foureyes_host.runs.submit import check_short
 from foureyes_host.store.catalog import read_definition
 from foureyes_host.store.ledger import timestamp
 from foureyes_host.store.queries import Queries, Row
@@ -35,6 +36,13 @@ class Workflows:
         graph = Graph(Definition.from_data(payloads.parse_floats(request.definition, "definition")))
         proposal = Propose(call.caller.principal, tenant, NewWorkflow(tenant, graph))
         return describe_change(await self._core.commits.submit(proposal))
+
+    async def RetireWorkflow(self, request: admin_pb2.GetWorkflowRequest, call: Call) -> common_pb2.Empty:
+        check_short(request.name, "workflow's name")
+        await self._core.commits.submit(
+            Retire(call.caller.principal, call.tenant(request.tenant), request.name)
+        )
+        return common_pb2.Empty()
 
     async def GetWorkflow(self, request: admin_pb2.GetWorkflowRequest, call: Call) -> admin_pb2.Workflow:
         tenant, _ = await self._core.tenant(self._db, call.tenant(request.tenant))

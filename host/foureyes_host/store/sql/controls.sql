@@ -95,13 +95,16 @@ WITH stored AS (
     INSERT INTO stages (tenant, name) SELECT $1, unnest($7::text[]) ON CONFLICT DO NOTHING
 ), current AS (
     INSERT INTO workflows (tenant, name, version, published_by, published_at, seconded_by, number)
-    VALUES ($1, $2, $3, $4, $5, $8, 1)
+    VALUES ($1, $2, $3, $4, $5, $8, 1 + (SELECT count(*) FROM publications WHERE tenant = $1 AND name = $2))
     ON CONFLICT (tenant, name) DO UPDATE SET
         version = excluded.version, published_by = excluded.published_by, published_at = excluded.published_at,
         seconded_by = excluded.seconded_by, number = workflows.number + 1
     RETURNING *
 )
 INSERT INTO publications SELECT * FROM current;
+
+-- name: retire_workflow
+DELETE FROM workflows WHERE tenant = $1 AND name = $2 RETURNING version;
 
 -- name: list_publications
 SELECT * FROM publications WHERE tenant = $1 AND name = $2 AND number < $3::bigint ORDER BY number DESC LIMIT 100;

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from foureyes import limits
-from foureyes.errors import InvalidInput
+from foureyes.errors import InvalidInput, Unavailable
 from foureyes.net.outbound import receiver_url
 
 if TYPE_CHECKING:
+    import httpx2
     from mcp import Client
     from mcp.client.session import MessageHandlerFnT
 
@@ -56,6 +57,17 @@ class Address:
             if any(it.startswith("FOUREYES_") for it in _VARIABLE.findall(text)):
                 self._refuse("may not be given a FOUREYES_ variable, since those hold keys of foureyes")
 
+        for name, text in self.headers.items():
+            if not (f"{name}{text}".isascii() and f"{name}{text}".isprintable()):
+                self._refuse(f"has a character that no header can hold in {name!r}")
+            if re.search(r"\$[A-Z_]{2}", text):
+                self._refuse(f"has a bare `$` in the header {name}. Write a variable as ${{NAME}}")
+
+    async def _check_admitted(self, response: "httpx2.Response") -> None:
+        if response.status_code in (401, 403):
+            status = f"{response.status_code} {response.reason_phrase}"
+            raise Unavailable(f"The MCP server '{self.name}' answered {status}. Check its `headers`.")
+
     def _refuse(self, why: str) -> None:
         raise InvalidInput(f"The MCP server '{self.name}' {why}.")
 
@@ -83,6 +95,7 @@ class Address:
                 url = receiver_url(self._filled(self.url), f"The `url` of the MCP server '{self.name}'")
                 headers = {name: self._filled(it).strip() for name, it in self.headers.items()}
                 http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
+                http.event_hooks["response"].append(self._check_admitted)
                 transport = streamable_http_client(
                     str(url),
                     http_client=await held.enter_async_context(http),

@@ -103,7 +103,8 @@ class UpstreamTool:
             change = f"has another {' and '.join(keys)} than" if now else "is not listed as it was"
             raise StepFailed(
                 f"{self._what} was not called, because it {change} when '{step.workflow}' was published. "
-                "Two administrators must publish the workflow again, and a new run can then call it."
+                "Two administrators must publish the workflow again. This run never calls it, so if it is "
+                "open, an operator must cancel it."
             )
 
     async def call(self, ctx: StepContext, arguments: Json) -> Json:
