@@ -2,8 +2,8 @@
 
     python benchmarks/table.py [--rounds 3] [PART ...]
 
-The parts are dbos, hosts, tenants, prose, peers, fairness, memory, idle, turns, waiting, cases, gateway
-and endurance. Each has a process of its own. All take about 90 minutes, of which `endurance` is most.
+The parts are dbos, hosts, tenants, prose, peers, fairness, memory, idle, turns, waiting, cases, gateway,
+signed and endurance. Each has its own process. All take about 90 minutes, of which `endurance` is most.
 """
 
 import argparse
@@ -24,6 +24,7 @@ _SCRIPTS = {
     **{it: f"long_agents.py {it}" for it in ("turns", "waiting")},
     "cases": "long_cases.py",
     "gateway": "gateway.py",
+    "signed": "signed.py --rounds {rounds}",
     "endurance": "endurance.py",
 }
 _WORKS = {"steps": "four steps", "agent": "the agent's run"}
@@ -99,6 +100,12 @@ def _rows(part: str, it: Any) -> Iterator[_Row]:
             yield _at_most(
                 f"firing {it['timers']:,} timers of one instant", it["fired_seconds"], 30, "{:.1f} s"
             )
+        case "signed":
+            yield _at_least(
+                "runs/s of the agent's run when it is signed", ratio("signed", "unsigned"), 0.8, "{:.0%}"
+            )
+            share = ratio("signed", "unsigned", "verified_per_s")
+            yield _at_least("the speed of `verify` with a trust file", share, 0.5, "{:.0%}")
         case "gateway":
             yield _under("what the gateway adds to a free call's p50", it["added_p50_ms"], 25, "{:.1f} ms")
         case "idle":

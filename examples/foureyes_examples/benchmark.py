@@ -55,7 +55,10 @@ def _agent(results: Iterator[str]) -> App:
             await ctx.call(look, number=number)
         return payload
 
-    @app.effect()
+    async def find(ctx: StepContext, plan: dict[str, Any]) -> str | None:
+        return None
+
+    @app.effect(lookup=find)
     async def pay(ctx: StepContext, plan: dict[str, Any]) -> str:
         return "paid"
 
