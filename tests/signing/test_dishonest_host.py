@@ -124,6 +124,18 @@ async def swaps_the_plan_on_its_way(liar, branch):
     return gate, "not the one that was voted on", set()
 
 
+async def shows_one_workflow_and_runs_another(liar, branch):
+    honest = OpenGates._add_signing
+
+    async def renaming(gates, gate, *rest):
+        await honest(gates, gate, *rest)
+        gate.workflow = "shred"
+
+    liar.patch.setattr(OpenGates, "_add_signing", renaming)
+    await branch.vote(gate := await branch.ask(500))
+    return gate, "did not sign this", {"signature"}
+
+
 async def lowers_a_tier_by_a_definition(liar, branch):
     loose = Bank({usd(50_000): 0}).app.definitions()[0]
     await liar.impose(NewWorkflow("acme", Graph(loose)))
@@ -205,6 +217,7 @@ LIES = [
     recovers_administrators_who_enrol_an_approver,
     swaps_the_plan_on_record,
     swaps_the_plan_on_its_way,
+    shows_one_workflow_and_runs_another,
     lowers_a_tier_by_a_definition,
     lowers_a_tier_at_the_gate,
     lifts_a_limit,
@@ -287,6 +300,19 @@ def _flip(signature):
     signature["value"] = base64.b64encode(value).decode()
 
 
+def _revoke_a_signer_first(records):
+    """The change is dated before the revocation, and comes after it."""
+    change = _change(records)
+    data = {"fingerprint": change["data"]["signatures"][0]["signature"]["key"]}
+    revoked = {
+        **change,
+        "event_type": "signer.key_revoked",
+        "data": data,
+        "ts": "2099-01-01T00:00:00.000000Z",
+    }
+    records.insert(records.index(change), revoked)
+
+
 REWRITES = {
     "another's name": (lambda it: _vote(it).update(principal="acme/checker3"), "signer"),
     "stripped": (lambda it: _vote(it)["data"].pop("signature"), "unsigned"),
@@ -303,6 +329,7 @@ REWRITES = {
     "other terms": (lambda it: _change(it)["data"]["terms"]["rules"].update(concurrency=1), "signature"),
     "no switch": (lambda it: it.remove(_change(it)), "unsigned"),
     "a change twice": (lambda it: it.append(copy.deepcopy(_change(it))), "reused"),
+    "after a revocation": (_revoke_a_signer_first, "signer"),
     "a late switch": (lambda it: _change(it).update(ts="2099-01-01T00:00:00.000000Z"), "expired"),
 }
 

@@ -86,7 +86,7 @@ def test_two_ballots_never_share_a_statement():
     chance, words = random.Random(20), ["", "a", "a b", "gate a", "b\ngate a", "terms a"]
     seen = {}
     for _ in range(5_000):
-        ballot = Ballot(*chance.choices(words, k=7))
+        ballot = Ballot(*chance.choices(words, k=8))
         try:
             assert seen.setdefault(ballot.statement, ballot) == ballot
         except ValueError:

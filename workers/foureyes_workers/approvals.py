@@ -70,16 +70,9 @@ class Approvals:
         _check_is_as_defined(step, effect)
         is_safe = has_lookup or effect["gate"] is None
         require(is_safe, "reused", "it has no lookup, so a host could have one approval applied twice")
-        plan, votes = (
-            step.inputs[0].json.encode(),
-            [it for it in records if it["event_type"] == EventType.VOTE_CAST],
-        )
-        digest = votes[-1]["data"]["digest"] if step.gate and votes else ""
-        require(
-            not digest or bodies.get(digest) == plan,
-            "changed_plan",
-            "its plan is not the one that was voted on",
-        )
+        voted = [it["data"]["digest"] for it in records if it["event_type"] == EventType.VOTE_CAST]
+        digest, plan = "".join(voted[-1:]), step.inputs[0].json.encode()
+        require(plan, "changed_plan", "it has no plan")
         if runs.check_effect(step.run_id, step.id, step.gate, digest, plan):
             is_first = not (effect.get("same_approval") or "undoes" in effect)
             key = effect_key(step.gate or "", effect["name"], is_first=is_first, part=effect["part"])

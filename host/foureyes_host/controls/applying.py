@@ -78,7 +78,7 @@ async def _record_signatures(batch: Batch, run: LiveRun, gate: str, role: str, s
     }
 
     def is_good(tenant: Tenant, it: Mapping[str, Any]) -> bool:
-        about = run.tenant, gate_id, run.state.request, run.graph.version
+        about = run.tenant, gate_id, run.state.request, run.graph.name, run.graph.version
         statement = Ballot(*about, it["choice"], it["reason"], hash_of(terms)).statement
         flaw = flaw_in(tenant, it["principal"], statement, Signature.from_json(it["signature"]))
         return not flaw and tenant.signing.signs_as(it["principal"], role)

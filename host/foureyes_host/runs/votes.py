@@ -92,7 +92,7 @@ class Vote(Command[tuple[LiveRun, bool]]):
     def _check(self, batch: Batch, run: LiveRun, proposal: Any, reason: str) -> tuple[str, dict[str, str]]:
         """What is wrong with its signature, and that signature as it would go on record."""
         terms = hash_of(terms_of(proposal)) if proposal else ""
-        about = self.tenant, str(self.gate), self.digest, run.graph.version
+        about = self.tenant, str(self.gate), self.digest, run.graph.name, run.graph.version
         ballot = Ballot(*about, AMEND if self.amend else self.choice, reason, terms)
         flaw = signatures.flaw_in(
             batch.tenants[self.tenant], self.caller.principal, ballot.statement, self.signature

@@ -37,6 +37,7 @@ class _Listed(NamedTuple):
     """What a statement needs of a gate."""
 
     tenant: str
+    workflow: str
     version: str
     terms: str
     is_altered: bool
@@ -187,7 +188,12 @@ def _fields(subject: Any) -> dict[str, Any]:
 def _listed(gate: Gate) -> _Listed:
     keys = None if gate.needs_signature else gate.signing_keys
     return _Listed(
-        gate.tenant, gate.version, hash_of(gate.terms) if gate.terms else "", gate.is_altered, keys
+        gate.tenant,
+        gate.workflow,
+        gate.version,
+        hash_of(gate.terms) if gate.terms else "",
+        gate.is_altered,
+        keys,
     )
 
 
@@ -200,6 +206,8 @@ def _statement(gate: _Listed, vote: runs_pb2.VoteRequest) -> Statement:
     reason = payload_digest(salt, reason_body(vote.reason, vote.amend))
     choice = AMEND if vote.amend else vote.choice
     return Statement(
-        Ballot(gate.tenant, vote.gate_id, vote.digest, gate.version, choice, reason, gate.terms).statement,
+        Ballot(
+            gate.tenant, vote.gate_id, vote.digest, gate.workflow, gate.version, choice, reason, gate.terms
+        ).statement,
         salt,
     )

@@ -140,7 +140,7 @@ class SignedRuns:
         digest, choice = (
             (signature["replaces"], AMEND) if "replaces" in signature else (data["digest"], data["choice"])
         )
-        about = self._trust.tenant, data["gate"], digest, run.first["data"]["version"]
+        about = self._trust.tenant, data["gate"], digest, run.demands.name, run.first["data"]["version"]
         ballot = Ballot(*about, choice, record["payload_digest"], signature.get("terms", ""))
         self._trust.check_signature(who, ballot.statement, signature, _time(record))
         run.votes[data["gate"]].append(record)
@@ -179,7 +179,7 @@ class SignedRuns:
             self._plans[data["step"]] = payloads.load(body)["version"] if body else None
 
     def check_effect(self, run_id: str, step: str, gate: str | None, digest: str, body: bytes) -> bool:
-        """Gives whether anyone signed. `body` has that digest, or is empty where it is hidden."""
+        """Gives whether anyone signed. `body` is the plan that would run, and is empty where it is hidden."""
         run = self._runs[run_id]
         effect, first = run.demands.node_of(step), run.first["data"]
         require(effect["kind"] == "effect", "no_approval", "its step is not an effect")
@@ -187,6 +187,8 @@ class SignedRuns:
         require(is_own, "no_approval", "the approval is of another gate")
         node = run.demands.nodes.get(effect["gate"], {})
         votes = self._approvals(run, gate, digest, node) if gate else []
+        is_voted_on = not votes or body == run.bodies.get(digest, b"")
+        require(is_voted_on, "changed_plan", "its plan is not the one that was voted on")
         needs = [self._need(run, node, gate, body)]
         if run.demands.name == ROLLBACK:
             require(votes, "quorum", "nobody signed an approval of the rollback")

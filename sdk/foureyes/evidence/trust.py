@@ -9,7 +9,7 @@ from foureyes.errors import InvalidInput
 from foureyes.evidence.findings import Breach, require
 from foureyes.evidence.trust_file import Roots
 from foureyes.ids import time_of
-from foureyes.records import HOST, EventType
+from foureyes.records import CHANGE, HOST, OVERRIDE, EventType
 from foureyes.signing.keys import PublicKey, Signature, public_key
 from foureyes.signing.statements import PROPOSE, Ballot, hash_of, key_statement
 
@@ -65,9 +65,9 @@ class Trust:
         match record["event_type"]:
             case EventType.CHANGE_SIGNED:
                 self._take_change(data, at)
-            case EventType.SIGNER_KEY_ADDED:
+            case EventType.SIGNER_KEY_ADDED if data["fingerprint"] not in self._keys:
                 statement = key_statement(self.tenant, data["holder"], data["key"])
-                self.check_signature(data["holder"], statement, data["signature"], at)
+                self.check_signature(data["holder"], statement, data["signature"])
                 self._add_key(data["holder"], data["key"])
             case EventType.SIGNER_KEY_REVOKED if key := self._keys.get(data["fingerprint"]):
                 key.end = min(key.end, at)  # it only takes away, so it needs no proof
@@ -116,11 +116,12 @@ class Trust:
         require(run_id not in self._changes, "reused", "a signed change was made twice")
         is_fresh = -_LAG <= at - time_of(run_id) <= _PROPOSAL_LIFE + _LAG
         require(is_fresh, "expired", "a signed change was made long after it was proposed")
-        role, people = "operator" if terms["change"] == "override" else "admin", set[str]()
+        workflow, role = (OVERRIDE, "operator") if terms["change"] == "override" else (CHANGE, "admin")
+        people = set[str]()
         for it in data["signatures"]:
-            about = terms["tenants"][0], data["gate"], data["digest"], data["version"]
+            about = terms["tenants"][0], data["gate"], data["digest"], workflow, data["version"]
             ballot, who = Ballot(*about, it["choice"], it["reason"], hash_of(terms)), it["principal"]
-            self.check_signature(who, ballot.statement, it["signature"], at)
+            self.check_signature(who, ballot.statement, it["signature"])
             if it["choice"] in (PROPOSE, "approve") and f"role-{role}" in self._groups[who][-1][1]:
                 people.add(who)
         require(
@@ -166,7 +167,8 @@ class Trust:
         """Whether signatures were required then, of a run that began at that other time."""
         return any((start <= began or start + _LAG <= at) and at < end for start, end in self.periods)
 
-    def check_signature(self, who: str, statement: str, signed: Fields, at: datetime) -> None:
+    def check_signature(self, who: str, statement: str, signed: Fields, at: datetime = _NEVER) -> None:
+        """With no time, the key must be live at this place in the chain, so that no date can revive it."""
         signature = Signature.from_json(signed)
         key = self._keys.get(signature.key)
         unknown = f"the key that signed for {who} does not lead back to the trust file as theirs"

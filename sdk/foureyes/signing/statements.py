@@ -28,6 +28,7 @@ class Ballot(NamedTuple):
     tenant: str
     gate: str
     digest: str
+    workflow: str
     version: str
     choice: str
     reason: str
