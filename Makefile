@@ -58,7 +58,7 @@ protos: setup
 lock:
 	@command -v $(UV) >/dev/null || { echo 'make lock needs uv: install it, or pass UV=/path/to/uv.' >&2; exit 1; }
 	$(COMPILE) $(UPGRADE) pyproject.toml requirements/build.in --group dev -o requirements/dev.lock
-	$(COMPILE) $(UPGRADE) pyproject.toml --extra azure --extra mcp -c requirements/dev.lock -o requirements/runtime.lock
+	$(COMPILE) $(UPGRADE) pyproject.toml --extra azure --extra mcp --extra s3 --extra stamps -c requirements/dev.lock -o requirements/runtime.lock
 	$(UV) run --quiet --no-project --python '>=3.11' python -c '$(EMBEDDED)' \
 		| $(COMPILE) $(UPGRADE) - -c requirements/dev.lock -o requirements/embedded.lock
 	echo 'schemathesis>=4.32' | $(COMPILE) $(UPGRADE) - -o requirements/schemathesis.lock

@@ -260,7 +260,7 @@ services:
       FOUREYES_TOKEN_FILE: /keys/audit/token
       OTEL_EXPORTER_OTLP_ENDPOINT:
       OTEL_EXPORTER_OTLP_PROTOCOL:
-      FOUREYES_WITNESS_DIR: /witness
+      FOUREYES_WITNESS_DIR: /witness # docs/copies.md adds copies of its checkpoints, and time stamps
     networks: [workers]
     volumes:
       - ca:/keys/ca:ro

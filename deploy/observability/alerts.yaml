@@ -59,6 +59,20 @@ groups:
         annotations:
           summary: "The audit agent refuses to seal the log of {{ $labels.tenant }}."
 
+      - alert: FoureyesCopyFault
+        expr: max by (tenant) (foureyes_copy_fault) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Checkpoints of {{ $labels.tenant }} are not reaching a locked copy."
+
+      - alert: FoureyesStampFault
+        expr: max by (tenant) (foureyes_stamp_fault) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Checkpoints of {{ $labels.tenant }} are not being stamped."
+
       - alert: FoureyesPushingBack
         expr: sum by (tenant, limit) (rate(foureyes_pushbacks_total[5m])) > 0
         for: 10m

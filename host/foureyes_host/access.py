@@ -85,6 +85,7 @@ RULES: dict[str, frozenset[str]] = {
     "PlaceHold": frozenset(["admin", "auditor"]),
     "ListHolds": frozenset(["admin", "auditor"]),
     "ReadStretch": frozenset([AUDIT_AGENT]),
+    "ReportCopies": frozenset([AUDIT_AGENT]),
     "Summarize": frozenset([AUDIT_AGENT]),
     "PublishWorkflow": frozenset(["admin"]),
     "RetireWorkflow": frozenset(["admin"]),

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from foureyes_protos import common_pb2 as foureyes__protos_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66oureyes_protos/records.proto\x12\x0b\x66oureyes.v1\x1a\x1c\x66oureyes_protos/common.proto\"Y\n\x06Record\x12\x0c\n\x04line\x18\x01 \x01(\x0c\x12\x0c\n\x04salt\x18\x02 \x01(\x0c\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x12\x11\n\tis_masked\x18\x04 \x01(\x08\x12\x12\n\nis_altered\x18\x05 \x01(\x08\"s\n\nRecordPage\x12$\n\x07records\x18\x01 \x03(\x0b\x32\x13.foureyes.v1.Record\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x10\n\x08log_size\x18\x03 \x01(\x04\x12\x10\n\x08last_seq\x18\x04 \x01(\x04\x12\r\n\x05lines\x18\x05 \x03(\x0c\"i\n\x0fReadRunsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07run_ids\x18\x02 \x03(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\x12\x10\n\x08payloads\x18\x04 \x01(\x08\x12\x10\n\x08\x63ontrols\x18\x05 \x01(\x08\"^\n\x10ReadStoryRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\x12\x17\n\x0fwithout_spawned\x18\x04 \x01(\x08\"P\n\x0eReadLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\r\n\x05limit\x18\x03 \x01(\r\x12\x10\n\x08payloads\x18\x04 \x01(\x08\"T\n\x07Summary\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06length\x18\x02 \x01(\x04\x12\x0c\n\x04head\x18\x03 \x01(\t\x12\r\n\x05\x66\x61ult\x18\x04 \x01(\t\x12\x0c\n\x04\x62ody\x18\x05 \x01(\x0c\"[\n\x10SummarizeRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\'\n\tsummaries\x18\x03 \x03(\x0b\x32\x14.foureyes.v1.Summary\"7\n\x15ReadDefinitionRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"\x1a\n\nDefinition\x12\x0c\n\x04\x62ody\x18\x01 \x01(\x0c\"\x1f\n\rGetLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"Y\n\x03Log\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12\x0e\n\x06sealed\x18\x02 \x01(\x04\x12\x11\n\tsealed_at\x18\x03 \x01(\t\x12\x12\n\ncheckpoint\x18\x04 \x01(\t\x12\r\n\x05\x61larm\x18\x05 \x01(\t\"y\n\x10HashSpansRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x31\n\x05spans\x18\x02 \x03(\x0b\x32\".foureyes.v1.HashSpansRequest.Span\x1a\"\n\x04Span\x12\r\n\x05start\x18\x01 \x01(\x04\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x04\"\x18\n\x06Hashes\x12\x0e\n\x06hashes\x18\x01 \x03(\x0c\"@\n\x12ReadStretchRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x04\"N\n\x07Stretch\x12\r\n\x05lines\x18\x01 \x03(\x0c\x12\x0e\n\x06hashes\x18\x02 \x03(\x0c\x12$\n\x07\x65ndings\x18\x03 \x03(\x0b\x32\x13.foureyes.v1.Record\"R\n\x12\x42\x65ginExportRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\r\n\x05since\x18\x03 \x01(\t\x12\r\n\x05until\x18\x04 \x01(\t\"\\\n\x06\x45xport\x12\x12\n\ncheckpoint\x18\x01 \x01(\t\x12\x11\n\tstatement\x18\x02 \x01(\t\x12\r\n\x05start\x18\x03 \x01(\x04\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x04\x12\x0f\n\x07\x65\x61rlier\x18\x05 \x03(\x04\"@\n\x10ResumeLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04note\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"v\n\x10SearchLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x11\n\tprincipal\x18\x03 \x01(\t\x12\x12\n\nevent_type\x18\x04 \x01(\t\x12\r\n\x05since\x18\x05 \x01(\t\x12\r\n\x05until\x18\x06 \x01(\t\"\x8d\x01\n\x11SearchLogResponse\x12\x33\n\x05\x66ound\x18\x01 \x03(\x0b\x32$.foureyes.v1.SearchLogResponse.Found\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x0c\n\x04next\x18\x03 \x01(\x04\x1a\'\n\x05\x46ound\x12\x0c\n\x04line\x18\x01 \x01(\x0c\x12\x10\n\x08position\x18\x02 \x01(\x04\x32\xad\x03\n\x07Records\x12\x41\n\x08ReadRuns\x12\x1c.foureyes.v1.ReadRunsRequest\x1a\x17.foureyes.v1.RecordPage\x12\x43\n\tReadStory\x12\x1d.foureyes.v1.ReadStoryRequest\x1a\x17.foureyes.v1.RecordPage\x12?\n\x07ReadLog\x12\x1b.foureyes.v1.ReadLogRequest\x1a\x17.foureyes.v1.RecordPage\x12>\n\tSummarize\x12\x1d.foureyes.v1.SummarizeRequest\x1a\x12.foureyes.v1.Empty\x12J\n\tSearchLog\x12\x1d.foureyes.v1.SearchLogRequest\x1a\x1e.foureyes.v1.SearchLogResponse\x12M\n\x0eReadDefinition\x12\".foureyes.v1.ReadDefinitionRequest\x1a\x17.foureyes.v1.Definition2\xcb\x02\n\x05Seals\x12\x36\n\x06GetLog\x12\x1a.foureyes.v1.GetLogRequest\x1a\x10.foureyes.v1.Log\x12?\n\tHashSpans\x12\x1d.foureyes.v1.HashSpansRequest\x1a\x13.foureyes.v1.Hashes\x12\x44\n\x0bReadStretch\x12\x1f.foureyes.v1.ReadStretchRequest\x1a\x14.foureyes.v1.Stretch\x12\x43\n\x0b\x42\x65ginExport\x12\x1f.foureyes.v1.BeginExportRequest\x1a\x13.foureyes.v1.Export\x12>\n\tResumeLog\x12\x1d.foureyes.v1.ResumeLogRequest\x1a\x12.foureyes.v1.Emptyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66oureyes_protos/records.proto\x12\x0b\x66oureyes.v1\x1a\x1c\x66oureyes_protos/common.proto\"Y\n\x06Record\x12\x0c\n\x04line\x18\x01 \x01(\x0c\x12\x0c\n\x04salt\x18\x02 \x01(\x0c\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x12\x11\n\tis_masked\x18\x04 \x01(\x08\x12\x12\n\nis_altered\x18\x05 \x01(\x08\"s\n\nRecordPage\x12$\n\x07records\x18\x01 \x03(\x0b\x32\x13.foureyes.v1.Record\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x10\n\x08log_size\x18\x03 \x01(\x04\x12\x10\n\x08last_seq\x18\x04 \x01(\x04\x12\r\n\x05lines\x18\x05 \x03(\x0c\"i\n\x0fReadRunsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07run_ids\x18\x02 \x03(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\x12\x10\n\x08payloads\x18\x04 \x01(\x08\x12\x10\n\x08\x63ontrols\x18\x05 \x01(\x08\"^\n\x10ReadStoryRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x11\n\tafter_seq\x18\x03 \x01(\x04\x12\x17\n\x0fwithout_spawned\x18\x04 \x01(\x08\"P\n\x0eReadLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\r\n\x05limit\x18\x03 \x01(\r\x12\x10\n\x08payloads\x18\x04 \x01(\x08\"T\n\x07Summary\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06length\x18\x02 \x01(\x04\x12\x0c\n\x04head\x18\x03 \x01(\t\x12\r\n\x05\x66\x61ult\x18\x04 \x01(\t\x12\x0c\n\x04\x62ody\x18\x05 \x01(\x0c\"[\n\x10SummarizeRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\'\n\tsummaries\x18\x03 \x03(\x0b\x32\x14.foureyes.v1.Summary\"7\n\x15ReadDefinitionRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"\x1a\n\nDefinition\x12\x0c\n\x04\x62ody\x18\x01 \x01(\x0c\"\x1f\n\rGetLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"~\n\x03Log\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12\x0e\n\x06sealed\x18\x02 \x01(\x04\x12\x11\n\tsealed_at\x18\x03 \x01(\t\x12\x12\n\ncheckpoint\x18\x04 \x01(\t\x12\r\n\x05\x61larm\x18\x05 \x01(\t\x12#\n\x06\x63opies\x18\x06 \x01(\x0b\x32\x13.foureyes.v1.Copies\"s\n\x06\x43opies\x12\x13\n\x06\x63opied\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12\x14\n\x07stamped\x18\x02 \x01(\x04H\x01\x88\x01\x01\x12\x12\n\ncopy_fault\x18\x03 \x01(\t\x12\x13\n\x0bstamp_fault\x18\x04 \x01(\tB\t\n\x07_copiedB\n\n\x08_stamped\"J\n\x13ReportCopiesRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12#\n\x06\x63opies\x18\x02 \x01(\x0b\x32\x13.foureyes.v1.Copies\"y\n\x10HashSpansRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x31\n\x05spans\x18\x02 \x03(\x0b\x32\".foureyes.v1.HashSpansRequest.Span\x1a\"\n\x04Span\x12\r\n\x05start\x18\x01 \x01(\x04\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x04\"\x18\n\x06Hashes\x12\x0e\n\x06hashes\x18\x01 \x03(\x0c\"@\n\x12ReadStretchRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x04\"N\n\x07Stretch\x12\r\n\x05lines\x18\x01 \x03(\x0c\x12\x0e\n\x06hashes\x18\x02 \x03(\x0c\x12$\n\x07\x65ndings\x18\x03 \x03(\x0b\x32\x13.foureyes.v1.Record\"R\n\x12\x42\x65ginExportRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\r\n\x05since\x18\x03 \x01(\t\x12\r\n\x05until\x18\x04 \x01(\t\"\\\n\x06\x45xport\x12\x12\n\ncheckpoint\x18\x01 \x01(\t\x12\x11\n\tstatement\x18\x02 \x01(\t\x12\r\n\x05start\x18\x03 \x01(\x04\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x04\x12\x0f\n\x07\x65\x61rlier\x18\x05 \x03(\x04\"@\n\x10ResumeLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04note\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"v\n\x10SearchLogRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x11\n\tprincipal\x18\x03 \x01(\t\x12\x12\n\nevent_type\x18\x04 \x01(\t\x12\r\n\x05since\x18\x05 \x01(\t\x12\r\n\x05until\x18\x06 \x01(\t\"\x8d\x01\n\x11SearchLogResponse\x12\x33\n\x05\x66ound\x18\x01 \x03(\x0b\x32$.foureyes.v1.SearchLogResponse.Found\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x0c\n\x04next\x18\x03 \x01(\x04\x1a\'\n\x05\x46ound\x12\x0c\n\x04line\x18\x01 \x01(\x0c\x12\x10\n\x08position\x18\x02 \x01(\x04\x32\xad\x03\n\x07Records\x12\x41\n\x08ReadRuns\x12\x1c.foureyes.v1.ReadRunsRequest\x1a\x17.foureyes.v1.RecordPage\x12\x43\n\tReadStory\x12\x1d.foureyes.v1.ReadStoryRequest\x1a\x17.foureyes.v1.RecordPage\x12?\n\x07ReadLog\x12\x1b.foureyes.v1.ReadLogRequest\x1a\x17.foureyes.v1.RecordPage\x12>\n\tSummarize\x12\x1d.foureyes.v1.SummarizeRequest\x1a\x12.foureyes.v1.Empty\x12J\n\tSearchLog\x12\x1d.foureyes.v1.SearchLogRequest\x1a\x1e.foureyes.v1.SearchLogResponse\x12M\n\x0eReadDefinition\x12\".foureyes.v1.ReadDefinitionRequest\x1a\x17.foureyes.v1.Definition2\x91\x03\n\x05Seals\x12\x36\n\x06GetLog\x12\x1a.foureyes.v1.GetLogRequest\x1a\x10.foureyes.v1.Log\x12?\n\tHashSpans\x12\x1d.foureyes.v1.HashSpansRequest\x1a\x13.foureyes.v1.Hashes\x12\x44\n\x0bReadStretch\x12\x1f.foureyes.v1.ReadStretchRequest\x1a\x14.foureyes.v1.Stretch\x12\x43\n\x0b\x42\x65ginExport\x12\x1f.foureyes.v1.BeginExportRequest\x1a\x13.foureyes.v1.Export\x12>\n\tResumeLog\x12\x1d.foureyes.v1.ResumeLogRequest\x1a\x12.foureyes.v1.Empty\x12\x44\n\x0cReportCopies\x12 .foureyes.v1.ReportCopiesRequest\x1a\x12.foureyes.v1.Emptyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -53,31 +53,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETLOGREQUEST']._serialized_start=833
   _globals['_GETLOGREQUEST']._serialized_end=864
   _globals['_LOG']._serialized_start=866
-  _globals['_LOG']._serialized_end=955
-  _globals['_HASHSPANSREQUEST']._serialized_start=957
-  _globals['_HASHSPANSREQUEST']._serialized_end=1078
-  _globals['_HASHSPANSREQUEST_SPAN']._serialized_start=1044
-  _globals['_HASHSPANSREQUEST_SPAN']._serialized_end=1078
-  _globals['_HASHES']._serialized_start=1080
-  _globals['_HASHES']._serialized_end=1104
-  _globals['_READSTRETCHREQUEST']._serialized_start=1106
-  _globals['_READSTRETCHREQUEST']._serialized_end=1170
-  _globals['_STRETCH']._serialized_start=1172
-  _globals['_STRETCH']._serialized_end=1250
-  _globals['_BEGINEXPORTREQUEST']._serialized_start=1252
-  _globals['_BEGINEXPORTREQUEST']._serialized_end=1334
-  _globals['_EXPORT']._serialized_start=1336
-  _globals['_EXPORT']._serialized_end=1428
-  _globals['_RESUMELOGREQUEST']._serialized_start=1430
-  _globals['_RESUMELOGREQUEST']._serialized_end=1494
-  _globals['_SEARCHLOGREQUEST']._serialized_start=1496
-  _globals['_SEARCHLOGREQUEST']._serialized_end=1614
-  _globals['_SEARCHLOGRESPONSE']._serialized_start=1617
-  _globals['_SEARCHLOGRESPONSE']._serialized_end=1758
-  _globals['_SEARCHLOGRESPONSE_FOUND']._serialized_start=1719
-  _globals['_SEARCHLOGRESPONSE_FOUND']._serialized_end=1758
-  _globals['_RECORDS']._serialized_start=1761
-  _globals['_RECORDS']._serialized_end=2190
-  _globals['_SEALS']._serialized_start=2193
-  _globals['_SEALS']._serialized_end=2524
+  _globals['_LOG']._serialized_end=992
+  _globals['_COPIES']._serialized_start=994
+  _globals['_COPIES']._serialized_end=1109
+  _globals['_REPORTCOPIESREQUEST']._serialized_start=1111
+  _globals['_REPORTCOPIESREQUEST']._serialized_end=1185
+  _globals['_HASHSPANSREQUEST']._serialized_start=1187
+  _globals['_HASHSPANSREQUEST']._serialized_end=1308
+  _globals['_HASHSPANSREQUEST_SPAN']._serialized_start=1274
+  _globals['_HASHSPANSREQUEST_SPAN']._serialized_end=1308
+  _globals['_HASHES']._serialized_start=1310
+  _globals['_HASHES']._serialized_end=1334
+  _globals['_READSTRETCHREQUEST']._serialized_start=1336
+  _globals['_READSTRETCHREQUEST']._serialized_end=1400
+  _globals['_STRETCH']._serialized_start=1402
+  _globals['_STRETCH']._serialized_end=1480
+  _globals['_BEGINEXPORTREQUEST']._serialized_start=1482
+  _globals['_BEGINEXPORTREQUEST']._serialized_end=1564
+  _globals['_EXPORT']._serialized_start=1566
+  _globals['_EXPORT']._serialized_end=1658
+  _globals['_RESUMELOGREQUEST']._serialized_start=1660
+  _globals['_RESUMELOGREQUEST']._serialized_end=1724
+  _globals['_SEARCHLOGREQUEST']._serialized_start=1726
+  _globals['_SEARCHLOGREQUEST']._serialized_end=1844
+  _globals['_SEARCHLOGRESPONSE']._serialized_start=1847
+  _globals['_SEARCHLOGRESPONSE']._serialized_end=1988
+  _globals['_SEARCHLOGRESPONSE_FOUND']._serialized_start=1949
+  _globals['_SEARCHLOGRESPONSE_FOUND']._serialized_end=1988
+  _globals['_RECORDS']._serialized_start=1991
+  _globals['_RECORDS']._serialized_end=2420
+  _globals['_SEALS']._serialized_start=2423
+  _globals['_SEALS']._serialized_end=2824
 # @@protoc_insertion_point(module_scope)

@@ -274,6 +274,7 @@ class Log(google.protobuf.message.Message):
     SEALED_AT_FIELD_NUMBER: builtins.int
     CHECKPOINT_FIELD_NUMBER: builtins.int
     ALARM_FIELD_NUMBER: builtins.int
+    COPIES_FIELD_NUMBER: builtins.int
     size: builtins.int
     sealed: builtins.int
     """How many records the latest checkpoint seals."""
@@ -281,6 +282,8 @@ class Log(google.protobuf.message.Message):
     checkpoint: builtins.str
     alarm: builtins.str
     """Why the audit agent refuses to sign. Empty unless it does."""
+    @property
+    def copies(self) -> Global___Copies: ...
     def __init__(
         self,
         *,
@@ -289,10 +292,63 @@ class Log(google.protobuf.message.Message):
         sealed_at: builtins.str = ...,
         checkpoint: builtins.str = ...,
         alarm: builtins.str = ...,
+        copies: Global___Copies | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["alarm", b"alarm", "checkpoint", b"checkpoint", "sealed", b"sealed", "sealed_at", b"sealed_at", "size", b"size"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["copies", b"copies"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["alarm", b"alarm", "checkpoint", b"checkpoint", "copies", b"copies", "sealed", b"sealed", "sealed_at", b"sealed_at", "size", b"size"]) -> None: ...
 
 Global___Log: typing_extensions.TypeAlias = Log
+
+@typing.final
+class Copies(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COPIED_FIELD_NUMBER: builtins.int
+    STAMPED_FIELD_NUMBER: builtins.int
+    COPY_FAULT_FIELD_NUMBER: builtins.int
+    STAMP_FAULT_FIELD_NUMBER: builtins.int
+    copied: builtins.int
+    """How many records the latest such checkpoint seals. Each is absent where that is turned off."""
+    stamped: builtins.int
+    copy_fault: builtins.str
+    """Empty unless the last attempt failed."""
+    stamp_fault: builtins.str
+    def __init__(
+        self,
+        *,
+        copied: builtins.int | None = ...,
+        stamped: builtins.int | None = ...,
+        copy_fault: builtins.str = ...,
+        stamp_fault: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_copied", b"_copied", "_stamped", b"_stamped", "copied", b"copied", "stamped", b"stamped"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_copied", b"_copied", "_stamped", b"_stamped", "copied", b"copied", "copy_fault", b"copy_fault", "stamp_fault", b"stamp_fault", "stamped", b"stamped"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_copied", b"_copied"]) -> typing.Literal["copied"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stamped", b"_stamped"]) -> typing.Literal["stamped"] | None: ...
+
+Global___Copies: typing_extensions.TypeAlias = Copies
+
+@typing.final
+class ReportCopiesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    COPIES_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    @property
+    def copies(self) -> Global___Copies: ...
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        copies: Global___Copies | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["copies", b"copies"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["copies", b"copies", "tenant", b"tenant"]) -> None: ...
+
+Global___ReportCopiesRequest: typing_extensions.TypeAlias = ReportCopiesRequest
 
 @typing.final
 class HashSpansRequest(google.protobuf.message.Message):

@@ -356,6 +356,11 @@ class SealsStub(object):
                 request_serializer=foureyes__protos_dot_records__pb2.ResumeLogRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_common__pb2.Empty.FromString,
                 _registered_method=True)
+        self.ReportCopies = channel.unary_unary(
+                '/foureyes.v1.Seals/ReportCopies',
+                request_serializer=foureyes__protos_dot_records__pb2.ReportCopiesRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_common__pb2.Empty.FromString,
+                _registered_method=True)
 
 
 class SealsServicer(object):
@@ -397,6 +402,13 @@ class SealsServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReportCopies(self, request, context):
+        """The audit agent says how far its checkpoints are copied and stamped.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SealsServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -423,6 +435,11 @@ def add_SealsServicer_to_server(servicer, server):
             'ResumeLog': grpc.unary_unary_rpc_method_handler(
                     servicer.ResumeLog,
                     request_deserializer=foureyes__protos_dot_records__pb2.ResumeLogRequest.FromString,
+                    response_serializer=foureyes__protos_dot_common__pb2.Empty.SerializeToString,
+            ),
+            'ReportCopies': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportCopies,
+                    request_deserializer=foureyes__protos_dot_records__pb2.ReportCopiesRequest.FromString,
                     response_serializer=foureyes__protos_dot_common__pb2.Empty.SerializeToString,
             ),
     }
@@ -561,6 +578,33 @@ class Seals(object):
             target,
             '/foureyes.v1.Seals/ResumeLog',
             foureyes__protos_dot_records__pb2.ResumeLogRequest.SerializeToString,
+            foureyes__protos_dot_common__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportCopies(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Seals/ReportCopies',
+            foureyes__protos_dot_records__pb2.ReportCopiesRequest.SerializeToString,
             foureyes__protos_dot_common__pb2.Empty.FromString,
             options,
             channel_credentials,

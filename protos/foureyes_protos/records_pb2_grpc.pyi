@@ -363,7 +363,23 @@ _SealsResumeLogType = typing_extensions.TypeVar(
     ],
 )
 
-class SealsStub(typing.Generic[_SealsGetLogType, _SealsHashSpansType, _SealsReadStretchType, _SealsBeginExportType, _SealsResumeLogType]):
+_SealsReportCopiesType = typing_extensions.TypeVar(
+    '_SealsReportCopiesType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReportCopiesRequest,
+        foureyes_protos.common_pb2.Empty,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReportCopiesRequest,
+        foureyes_protos.common_pb2.Empty,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReportCopiesRequest,
+        foureyes_protos.common_pb2.Empty,
+    ],
+)
+
+class SealsStub(typing.Generic[_SealsGetLogType, _SealsHashSpansType, _SealsReadStretchType, _SealsBeginExportType, _SealsResumeLogType, _SealsReportCopiesType]):
     """A tenant's log as an RFC 6962 tree, which the audit agent seals."""
 
     @typing.overload
@@ -386,6 +402,10 @@ class SealsStub(typing.Generic[_SealsGetLogType, _SealsHashSpansType, _SealsRead
         ],
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.records_pb2.ResumeLogRequest,
+            foureyes_protos.common_pb2.Empty,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.ReportCopiesRequest,
             foureyes_protos.common_pb2.Empty,
         ],
     ], channel: grpc.Channel) -> None: ...
@@ -412,6 +432,10 @@ class SealsStub(typing.Generic[_SealsGetLogType, _SealsHashSpansType, _SealsRead
             foureyes_protos.records_pb2.ResumeLogRequest,
             foureyes_protos.common_pb2.Empty,
         ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.records_pb2.ReportCopiesRequest,
+            foureyes_protos.common_pb2.Empty,
+        ],
     ], channel: grpc.aio.Channel) -> None: ...
 
     GetLog: _SealsGetLogType
@@ -428,6 +452,9 @@ class SealsStub(typing.Generic[_SealsGetLogType, _SealsHashSpansType, _SealsRead
 
     ResumeLog: _SealsResumeLogType
     """Records an operator's wish that sealing go on past a break. The audit agent decides."""
+
+    ReportCopies: _SealsReportCopiesType
+    """The audit agent says how far its checkpoints are copied and stamped."""
 
 SealsAsyncStub: typing_extensions.TypeAlias = SealsStub[
     grpc.aio.UnaryUnaryMultiCallable[
@@ -448,6 +475,10 @@ SealsAsyncStub: typing_extensions.TypeAlias = SealsStub[
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.records_pb2.ResumeLogRequest,
+        foureyes_protos.common_pb2.Empty,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.records_pb2.ReportCopiesRequest,
         foureyes_protos.common_pb2.Empty,
     ],
 ]
@@ -494,5 +525,13 @@ class SealsServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.common_pb2.Empty, collections.abc.Awaitable[foureyes_protos.common_pb2.Empty]]:
         """Records an operator's wish that sealing go on past a break. The audit agent decides."""
+
+    @abc.abstractmethod
+    def ReportCopies(
+        self,
+        request: foureyes_protos.records_pb2.ReportCopiesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.common_pb2.Empty, collections.abc.Awaitable[foureyes_protos.common_pb2.Empty]]:
+        """The audit agent says how far its checkpoints are copied and stamped."""
 
 def add_SealsServicer_to_server(servicer: SealsServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -292,14 +292,17 @@ def document_of(record: Record) -> dict[str, Any]:
     return document
 
 
+def has_field(line: bytes, name: str, word: str) -> bool:
+    """However the line spells it. Few other lines are parsed, and one that cannot be has no fields."""
+    if word.encode() in line or b"\\u" in line or b"\\/" in line:
+        with suppress(*MALFORMED):
+            return bool(orjson.loads(line)[name] == word)
+    return False
+
+
 def records_of(event_type: EventType, lines: Iterable[bytes]) -> list[Record]:
     """Those of one type. Few other lines are parsed, and one that cannot be is left out."""
-    mark, found = f'"event_type":"{event_type}"'.encode(), []
-    for record in (Record(line) for line in lines if mark in line):
-        with suppress(*MALFORMED):
-            if record.event_type == event_type:
-                found.append(record)
-    return found
+    return [Record(line) for line in lines if has_field(line, "event_type", event_type)]
 
 
 class ChainCheck:

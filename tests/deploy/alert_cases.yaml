@@ -93,6 +93,25 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'foureyes_copy_fault{instance="host1",tenant="acme"}', values: 0 1+0x7}
+      - {series: 'foureyes_copy_fault{instance="host1",tenant="globex"}', values: 0 1 1 0+0x5}
+      - {series: 'foureyes_stamp_fault{instance="host1",tenant="globex"}', values: 0 1+0x7}
+    alert_rule_test:
+      - {alertname: FoureyesCopyFault, eval_time: 4m}
+      - {alertname: FoureyesStampFault, eval_time: 4m}
+      - alertname: FoureyesCopyFault
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, tenant: acme}
+            exp_annotations: {summary: "Checkpoints of acme are not reaching a locked copy."}
+      - alertname: FoureyesStampFault
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, tenant: globex}
+            exp_annotations: {summary: "Checkpoints of globex are not being stamped."}
+
+  - interval: 1m
+    input_series:
       - {series: 'foureyes_pushbacks_total{instance="host1",tenant="acme",limit="rate"}', values: 0+5x15}
       - {series: 'foureyes_pushbacks_total{instance="host2",tenant="acme",limit="rate"}', values: 0+5x15}
       - {series: 'foureyes_pushbacks_total{instance="host1",tenant="globex",limit="rate"}', values: 0 9+0x14}

@@ -160,7 +160,15 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
         "acme/runtime": {*read, *stock, *submit, "Connect", "RenewLeases"},
         "acme/notifier": {"ReadLog"},
         "worker/apply": work,
-        "worker/audit": {*work, "ReadRuns", "ReadLog", "HashSpans", "ReadStretch", "Summarize"},
+        "worker/audit": {
+            *work,
+            "ReadRuns",
+            "ReadLog",
+            "HashSpans",
+            "ReadStretch",
+            "Summarize",
+            "ReportCopies",
+        },
     }
     expected = []
     for who, calls in allowed.items():

@@ -26,6 +26,7 @@ from foureyes.workflow.actions import Action
 from foureyes.workflow.app import App
 from foureyes_agents import planner
 from foureyes_agents.auditing.agent import register_audit
+from foureyes_agents.auditing.copier import copying
 from foureyes_agents.auditing.witness import Witness
 from foureyes_agents.models import model_for
 from foureyes_agents.roles import applies, close_upstreams, register_role
@@ -165,6 +166,8 @@ async def serving(
         if model is not None:
             resources.push_async_callback(model.close)
         witness = resources.enter_context(closing(Witness(witness_folder))) if witness_folder else None
+        if witness and witness_folder:
+            await resources.enter_async_context(copying(client, witness, witness_folder))
         resources.push_async_callback(close_upstreams, skills)
         resources.push_async_callback(runtime.close, drain_seconds)
         if trust_file is not None and skills and applies(skills):

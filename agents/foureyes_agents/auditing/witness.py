@@ -53,6 +53,10 @@ def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
+def _hashes(frontier: bytes) -> list[bytes]:
+    return [frontier[at : at + 32] for at in range(0, len(frontier), 32)]
+
+
 class Witness:
     """No method waits, so handlers that share one never see another's work half done."""
 
@@ -74,7 +78,7 @@ class Witness:
         size, frontier, alarm = row or (0, b"", None)
         if alarm:
             raise Rewritten(alarm)
-        return merkle.Frontier(size, [frontier[at : at + 32] for at in range(0, len(frontier), 32)])
+        return merkle.Frontier(size, _hashes(frontier))
 
     def alarm(self, tenant: str) -> str | None:
         row = self._db.execute("SELECT alarm FROM logs WHERE tenant = ?", [tenant]).fetchone()
@@ -149,6 +153,16 @@ class Witness:
     def _checkpoint(self, tenant: str) -> Checkpoint:
         tree = self.tree(tenant)
         return Checkpoint(tenant, tree.size, tree.root, self._breaks(tenant))
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """The latest of each tenant. That of a log with an alarm is the last from before it."""
+        rows = self._db.execute(
+            "SELECT tenant, size, frontier FROM logs WHERE size AND NOT instr(tenant, '/')"
+        )
+        return [
+            Checkpoint(tenant, size, merkle.fold(_hashes(frontier)), self._breaks(tenant))
+            for tenant, size, frontier in rows.fetchall()
+        ]
 
     def signed_after(self, tenant: str, size: int) -> Signed | None:
         query = "SELECT size, root, at FROM signed WHERE tenant = ? AND size > ? ORDER BY size LIMIT 1"

@@ -24,12 +24,24 @@ async def export(
     since: Annotated[
         Path | None, typer.Option(metavar="CHECKPOINT", help="Include a proof from this earlier checkpoint.")
     ] = None,
+    copies: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PLACE", help="Include proofs from the checkpoints in this folder or s3:// URL."
+        ),
+    ] = None,
     payloads: Annotated[bool, typer.Option(help="Include the business data that you may see.")] = True,
 ) -> None:
     """Write a bundle of the tenant's log, a period or a run, once its records are sealed."""
     period = moment(start, "--from"), moment(end, "--to")
     count = await cli.client.export(
-        output, run_id=run, since=period[0], until=period[1], payloads=payloads, extending=read_note(since)
+        output,
+        run_id=run,
+        since=period[0],
+        until=period[1],
+        payloads=payloads,
+        extending=read_note(since),
+        copies=copies,
     )
     if cli.json:
         print_json({"path": str(output), "records": count})
@@ -39,15 +51,20 @@ async def export(
 
 @client_command
 async def status(cli: Invocation) -> None:
-    """Show how far the log is sealed. It exits 1 if the audit agent refuses to sign."""
+    """Show how far the log is sealed. It exits 1 on an alarm, or if copying or stamping fails."""
     log = await cli.client.get_log()
     if cli.json:
         print_json({**members(log), "lag": log.size - log.sealed})
     else:
         when = f", as of {terminal.when(log.sealed_at)}" if log.sealed_at else ""
         terminal.line(f"{log.sealed:,} of {log.size:,} records are sealed{when}.")
+        for count, how in ((log.copied, "copied"), (log.stamped, "stamped")):
+            if count is not None:
+                terminal.line(f"{count:,} are under a {how} checkpoint.")
     if log.alarm:
         raise FoureyesError(
             f"The audit agent refuses to seal this log: {log.alarm}. If the database was restored, "
             "the way on is `foureyes audit accept-break`."
         )
+    if faults := [it for it in (log.copy_fault, log.stamp_fault) if it]:
+        raise FoureyesError(" ".join([*faults, "Sealing goes on, and the audit agent keeps trying."]))

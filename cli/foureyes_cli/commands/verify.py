@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from foureyes.errors import FoureyesError, InvalidInput
+from foureyes.errors import FoureyesError, InvalidInput, Unavailable
 from foureyes.text.wording import counted
 from foureyes_cli.client_command import Json
 from foureyes_cli.inputs.note_files import read_note
@@ -30,6 +30,16 @@ def verify(
         Path | None,
         typer.Option(metavar="CHECKPOINT_FILE", help="An earlier checkpoint that the log must extend."),
     ] = None,
+    copies: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PLACE", help="The folder or s3:// URL of copied checkpoints that it must extend."
+        ),
+    ] = None,
+    stamp_cert: Annotated[
+        Path | None,
+        typer.Option(metavar="PEM_FILE", help="Check the copies' time stamps against this authority."),
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a report, whatever the verdict.")
     ] = None,
@@ -39,15 +49,24 @@ def verify(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if anything is not checkable.")] = False,
     json: Json = False,
 ) -> None:
-    """Check a bundle's integrity, completeness and controls. It needs no host and no network."""
+    """Check a bundle's integrity, completeness and controls. It needs no host."""
     inputs, outputs = (
-        [it.resolve() for it in paths if it] for paths in ([bundle, key, since], [report, run_list])
+        [it.resolve() for it in paths if it]
+        for paths in ([bundle, key, since, stamp_cert], [report, run_list])
     )
     if len(set(outputs) - set(inputs)) < len(outputs):
         raise WrongUsage(
             "--report and --runs each need a file of their own, which is none of those to check."
         )
-    verdict = _verify(bundle, read_note(key) or "", read_note(since), report, run_list)
+    verdict = _verify(
+        bundle,
+        read_note(key) or "",
+        read_note(since),
+        report,
+        run_list,
+        copies=copies,
+        stamp_cert=read_note(stamp_cert),
+    )
     if json:
         checkpoint, facts = (
             verdict.checkpoint,
@@ -72,7 +91,9 @@ def verify(
         raise FoureyesError("Nothing fails, but not everything is checkable, which --strict demands.")
 
 
-def _verify(bundle: Path, keys: str, since: str | None, html: Path | None, csv: Path | None) -> "Verdict":
+def _verify(
+    bundle: Path, keys: str, since: str | None, html: Path | None, csv: Path | None, **given: str | None
+) -> "Verdict":
     """A file that is no bundle gets its report too, or an older one would be left in its place."""
     from foureyes.evidence.report import Report
     from foureyes.evidence.verify import verify
@@ -82,8 +103,8 @@ def _verify(bundle: Path, keys: str, since: str | None, html: Path | None, csv: 
         wanted = ((html, report.write_html), (csv, report.write_runs))
         outputs = [(files.enter_context(replacing(path)), write) for path, write in wanted if path]
         try:
-            outcome = verify(bundle, keys, since=since, on_run=report.add if outputs else None)
-        except InvalidInput as error:
+            outcome = verify(bundle, keys, since=since, on_run=report.add if outputs else None, **given)
+        except (InvalidInput, Unavailable) as error:
             outcome = str(error)
         for file, write in outputs:
             write(file, outcome)
@@ -112,6 +133,10 @@ def print_verdict(verdict: "Verdict") -> None:
     but = " but what a break cut off" if verdict.breaks else ""
     terminal.line(f"  completeness: {read}, with none missing{but}{limit}.")
     terminal.line(f"  controls:     {verdict.approvals}.")
+    terminal.line(f"  copies:       {verdict.forks}.")
+    terminal.line(f"  times:        {verdict.times}.")
+    for gap in verdict.copies.gaps if verdict.copies else ():
+        terminal.line(("  Not passed: ", "yellow"), gap)
     for how, count in verdict.hidden.items():
         if count:
             terminal.line(

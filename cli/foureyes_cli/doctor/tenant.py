@@ -35,6 +35,7 @@ class Tenant:
                 self._run("workers", "ListWorkers", partial(workers.examine, self._client)),
                 self._run("dead-letters", "ListBacklogs", self._dead_letters),
                 self._run("sealing", "GetLog", self._sealing),
+                self._run("copies", "GetLog", self._copies),
             ]
         )
 
@@ -83,6 +84,17 @@ class Tenant:
             )
         if not dead:
             yield check.ok("There is none.")
+
+    async def _copies(self, check: Check) -> AsyncIterator[Finding]:
+        log = await self._client.get_log()
+        if log.copy_fault:
+            yield check.broken(log.copy_fault, "Mend the place in FOUREYES_COPIES. The agent keeps trying.")
+        if log.stamp_fault:
+            remedy = "Check FOUREYES_STAMP_URL and FOUREYES_STAMP_CERT. The agent keeps trying."
+            yield check.broken(log.stamp_fault, remedy)
+        if log.copied is not None and not (log.copy_fault or log.stamp_fault):
+            stamped = "" if log.stamped is None else f", and {log.stamped:,} under a stamped one"
+            yield check.ok(f"{log.copied:,} of {log.size:,} records are under a copied checkpoint{stamped}.")
 
     async def _sealing(self, check: Check) -> AsyncIterator[Finding]:
         first = log = await self._client.get_log()

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from foureyes.errors import FoureyesError
 from foureyes.evidence import notes
+from foureyes.places import open_place
 from foureyes_agents.auditing import signing
+from foureyes_agents.auditing.destinations import CopySettings
 from foureyes_cli.doctor.findings import Check, Finding
 
 _WITNESS = Check("witness")
@@ -22,6 +24,18 @@ def check() -> Iterator[Finding]:
             yield _WITNESS.broken(cause, "Restore the volume, and give it to the audit agent's user.")
         except FoureyesError as error:
             yield _WITNESS.failed(error, "Restore the volume, or run `foureyes rotate-witness-key`.")
+        yield from _copy_settings()
+
+
+def _copy_settings() -> Iterator[Finding]:
+    """The place is not tried, since a probe would stay in it for good. The agent reports on it."""
+    try:
+        settings = CopySettings.load()
+        settings.stamper()
+        if settings.copies:
+            open_place(settings.copies)
+    except FoureyesError as error:
+        yield Check("copies").failed(error, "Correct that setting.")
 
 
 def _examine(folder: Path) -> Finding:

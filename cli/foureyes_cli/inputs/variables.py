@@ -23,6 +23,7 @@ _OF_A_MODEL = (
 _KNOWN = {
     *(name.upper() for kind in (HostSettings, ConsoleSettings, ApiSettings) for name in kind.model_fields),
     *_OF_A_MODEL,
+    *("COPIES", "COPY_SECONDS", "STAMP_URL", "STAMP_CERT"),
     *("TOKEN", "TOKEN_FILE", "PLAINTEXT", "TLS_CA", "TLS_CLIENT_CERT", "TLS_CLIENT_KEY", "OIDC_CLIENT_ID"),
     *("HOST_ROLE", "WITNESS_DIR", "NOTIFIER_CONFIG", "NOTIFIER_DIR", "DEV_DIR", "DEBUG", "CONCURRENCY"),
     *("SIGNING_KEY", "TRUST_FILE"),

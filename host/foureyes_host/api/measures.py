@@ -24,6 +24,8 @@ _OF_TENANTS = {
     "unsealed_records": "Records that are committed, and not yet under a signed checkpoint.",
     "sealing_lag_seconds": "The age of the oldest unsealed record.",
     "audit_alarm": "1 if the audit agent refuses to seal the tenant's log.",
+    "copy_fault": "1 if the audit agent cannot copy the tenant's checkpoint, or its bucket has no lock.",
+    "stamp_fault": "1 if the audit agent cannot have the tenant's checkpoint stamped.",
 }
 
 

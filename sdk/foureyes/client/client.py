@@ -237,14 +237,16 @@ class Client(Search, Operations, Administration, Schedules, Waits, Signers):
         until: datetime | None = None,
         payloads: bool = True,
         extending: str | None = None,
+        copies: str | PathLike[str] | None = None,
         patience: float = 60,
     ) -> int:
         """Write a bundle of a run, a period or the whole log, once sealed. Gives its number of records.
 
         `extending` is the text of an earlier checkpoint, from which the bundle must hold a proof.
+        `copies` is the folder or the s3:// URL of the audit agent's copies, from which it gets proofs too.
         """
         from foureyes.client.export import Exporter  # it loads pydantic, which most clients never need
 
         exporter = Exporter(self, run_id, since, until, payloads)
         await exporter.wait_until_sealed(patience)
-        return await exporter.write(Path(path), extending)
+        return await exporter.write(Path(path), extending, copies)

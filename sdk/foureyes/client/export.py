@@ -7,15 +7,17 @@ import time
 import zipfile
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from foureyes.client.records import Records
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.evidence import bundle, merkle, notes
+from foureyes.evidence.copies import Copy, list_copies, worth_proving
 from foureyes.evidence.notes import Checkpoint, Statement
 from foureyes.evidence.period import Edges, Period
+from foureyes.places import open_place
 from foureyes.records import MALFORMED, EventType, Record
 from foureyes_protos import records_pb2
 
@@ -37,6 +39,8 @@ class Exporter:
         self._runs_by_version: dict[str, str] = {}
         self._first_seqs: dict[str, int] = {}
         """For a period, where each run's chain enters it."""
+        self._began_at = datetime.now(UTC)
+        self._copies: list[Copy] = []
 
     async def wait_until_sealed(self, patience: float) -> None:
         """The cut-off is fixed first, so a busy log does not keep it waiting."""
@@ -52,16 +56,19 @@ class Exporter:
             sealed, log = log.sealed, await self._client.get_log()
             moved_at = time.monotonic() if log.sealed > sealed else moved_at
 
-    async def write(self, path: Path, extending: str | None) -> int:
+    async def write(self, path: Path, extending: str | None, copies: str | os.PathLike[str] | None) -> int:
         if path.is_dir() or not path.parent.is_dir():
             raise InvalidInput(f"{path} cannot be written. Name a file, in a folder that exists.")
         try:
             earlier = [] if extending is None else [Checkpoint.parse(notes.text_of(extending)).size]
         except InvalidInput as error:
             raise InvalidInput(f"The earlier checkpoint {error}.") from None
-        client = self._client
+        client, place = self._client, None if copies is None else open_place(copies)
         request = client._message(records_pb2.BeginExportRequest, run_id=self._run_id, **self._period)
         export = await client._connection.call(client._connection.seals.BeginExport, request)
+        if place and export.statement:  # a whole log needs no proofs
+            tenant = Checkpoint.parse(notes.text_of(export.checkpoint)).tenant
+            self._copies = await asyncio.to_thread(list_copies, place, tenant)
         with tempfile.TemporaryDirectory(dir=path.parent) as name:
             self._folder = Path(name)
             count, manifest = await self._gather(export, [*earlier, *export.earlier])
@@ -86,7 +93,11 @@ class Exporter:
             "scope": self._scope,
             "run_id": self._run_id,
             "has_payloads": self._payloads,
+            "exported_at": self._began_at,
         }
+        start, end = export.start, export.end
+        if self._scope == "period":
+            start, end = await self._narrow(start, end)
         lengths: dict[str, int] = {}
         if export.statement:
             heads = Statement.parse(notes.text_of(export.statement)).heads
@@ -96,14 +107,12 @@ class Exporter:
                 chain: await self._hashes(merkle.inclusion_spans(it.position, size))
                 for chain, it in heads.items()
             }
+            last = heads[self._run_id].position + 1 if self._run_id in heads else end
             claims["consistency"] = {
                 old: await self._hashes(merkle.consistency_spans(old, size))
-                for old in earlier
+                for old in sorted({*earlier, *worth_proving(self._copies, size, last)})
                 if 0 < old < size
             }
-        start, end = export.start, export.end
-        if self._scope == "period":
-            start, end = await self._narrow(start, end)
         if self._run_id:
             records = _up_to(client.records(self._run_id, payloads=self._payloads), lengths)
         else:

@@ -140,7 +140,18 @@ class Records(Calls):
         """How long the tenant's log is, with all that is committed by now, and how much of it is sealed."""
         request = self._message(records_pb2.GetLogRequest)
         it = await self._connection.call(self._connection.seals.GetLog, request)
-        return Log(it.size, it.sealed, it.sealed_at or None, it.checkpoint or None, it.alarm or None)
+        copies = it.copies
+        return Log(
+            it.size,
+            it.sealed,
+            it.sealed_at or None,
+            it.checkpoint or None,
+            it.alarm or None,
+            copies.copied if copies.HasField("copied") else None,
+            copies.stamped if copies.HasField("stamped") else None,
+            copies.copy_fault or None,
+            copies.stamp_fault or None,
+        )
 
     async def _hash_spans(self, spans: Sequence[tuple[int, int]]) -> list[bytes]:
         asked = [{"start": start, "end": end} for start, end in spans]

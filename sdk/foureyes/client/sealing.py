@@ -25,6 +25,20 @@ class Stretch(NamedTuple):
     """The chain of each run that ends in it."""
 
 
+class CopyReport(NamedTuple):
+    """A size is `None` where that is turned off."""
+
+    copied: int | None = None
+    stamped: int | None = None
+    copy_fault: str = ""
+    stamp_fault: str = ""
+
+
+async def report_copies(client: Records, report: CopyReport) -> None:
+    request = client._message(records_pb2.ReportCopiesRequest, copies=report._asdict())
+    await client._connection.call(client._connection.seals.ReportCopies, request)
+
+
 async def read_stretch(client: Records, start: int, end: int) -> Stretch:
     request = client._message(records_pb2.ReadStretchRequest, start=start, end=end)
     it = await client._connection.call(client._connection.seals.ReadStretch, request)

@@ -348,6 +348,11 @@ class Log:
     checkpoint: str | None
     alarm: str | None
     """Why the audit agent refuses to sign."""
+    copied: int | None = None
+    """How many records the latest copied checkpoint seals. `None` if the agent makes no copies."""
+    stamped: int | None = None
+    copy_fault: str | None = None
+    stamp_fault: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,13 +10,13 @@ from os import PathLike
 from typing import Any, Literal, Self
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from foureyes import limits
 from foureyes.codec import payloads
 from foureyes.errors import InvalidInput, NotFound
 from foureyes.evidence.period import Period
-from foureyes.records import MALFORMED, Record
+from foureyes.records import MALFORMED, Record, has_field
 from foureyes.workflow.definition import version_of
 from foureyes.workflow.problems import explain
 
@@ -50,6 +50,8 @@ class Manifest(BaseModel):
     """The audit path of the last record of each chain in the statement."""
     consistency: dict[int, list[str]] = {}
     """From earlier checkpoints, by their size."""
+    exported_at: AwareDatetime | None = None
+    """The checkpoint seals all that had been committed by then."""
 
     @property
     def period(self) -> Period:
@@ -72,7 +74,15 @@ def definition_name(version: str) -> str:
 
 
 def names_payload(line: bytes) -> bool:
-    return not line.endswith(b'"payload_digest":null}')
+    """A host writes the digest last, which spares most lines a parse."""
+    if line.endswith(b',"payload_digest":null}'):
+        return False
+    if line[-85:-66] == b',"payload_digest":"' and line[-66:-2].isalnum():
+        return True
+    try:
+        return orjson.loads(line)["payload_digest"] is not None
+    except MALFORMED:
+        return True
 
 
 def payload_line(record: Record) -> bytes:
@@ -170,13 +180,12 @@ class Bundle:
 
     def run(self, run_id: str) -> tuple[Any, list[Record]]:
         """Its definition and its records."""
-        mark = b'"chain":' + orjson.dumps(run_id)
         records = [
             it
             for name in (EARLIER, RECORDS)
             if self.has(name)
             for it in self.records(name)
-            if mark in it.line
+            if has_field(it.line, "chain", run_id)
         ]
         if not records or (
             self.manifest.scope == "period" and not any(map(self.manifest.period.includes, records))

@@ -68,6 +68,38 @@ class RunRow:
     controls: Literal["passed", "not checkable", "failed"] = "passed"
 
 
+@dataclass(frozen=True)
+class Dates:
+    """What the stamps show of the times in a bundle's records."""
+
+    stamps: int
+    stamped: int
+    """How many records one of those stamps covers."""
+    unstamped: int
+    backdated: int
+    """How many are dated well before a stamp that does not cover them."""
+    late: int
+    """How many others had no stamp until well after their dates."""
+
+
+@dataclass
+class Copies:
+    """What the copies of the tenant's checkpoints show. Each is in one of the four counts after `found`."""
+
+    place: str
+    found: int
+    extended: int = 0
+    unproved: int = 0
+    later: int = 0
+    cut_by_breaks: int = 0
+    exported_at: str | None = None
+    """By the bundle's own, unsigned, account."""
+    dates: Dates | None = None
+    """`None` unless stamps were checked."""
+    gaps: list[str] = field(default_factory=list)
+    """Sentences on what could not be checked, or is in doubt. It has not passed."""
+
+
 @dataclass
 class Verdict:
     manifest: Manifest
@@ -110,6 +142,8 @@ class Verdict:
     """With a trust file, the votes that are proved, and those that rest on the host's word."""
     cautions: list[str] = field(default_factory=list)
     """With a trust file, sentences on what breaks no rule, and may still be a host's attempt."""
+    copies: Copies | None = None
+    """`None` unless the log was held against copies of its checkpoints, and none showed a fault."""
 
     @property
     def voters(self) -> str:
@@ -163,6 +197,24 @@ class Verdict:
         ]
 
     @property
+    def forks(self) -> str:
+        """What the copies of checkpoints showed."""
+        if not (it := self.copies):
+            return "the log was not shown to extend any copies of its checkpoints"
+        later = f"made after the export, which the bundle dates {it.exported_at or 'nowhere'}"
+        rest = {later: it.later, "cut off by a break": it.cut_by_breaks, "with no proof": it.unproved}
+        extended = f"the log extends {it.extended:,} of {counted(it.found, 'checkpoint')} in {it.place}"
+        return "; ".join([extended, *(f"{count:,} {how}" for how, count in rest.items() if count)])
+
+    @property
+    def times(self) -> str:
+        """What the time stamps showed."""
+        if not (it := self.copies and self.copies.dates):
+            return "no stamp vouches for the times, which are the host's word"
+        stamped = f"{counted(it.stamped, 'record')} stamped, under {counted(it.stamps, 'valid stamp')}"
+        return stamped + f"; {it.unstamped:,} under none" * bool(it.unstamped)
+
+    @property
     def failed(self) -> int:
         """How many starts of an effect broke a rule."""
         return self.effects - self.approved - self.not_checkable - self.without_approval
@@ -177,6 +229,8 @@ class Verdict:
     @property
     def is_fully_checked(self) -> bool:
         """Whether no payload, control or part of the period was beyond checking, and no break is new."""
+        if self.copies and self.copies.gaps:
+            return False
         return not (self.unchecked or self.hidden.total() or self.covered_until or self.new_breaks)
 
     @property

@@ -17,7 +17,7 @@ import orjson
 from foureyes.codec import payloads
 from foureyes.evidence.findings import Check, Finding, RunRow, Verdict
 from foureyes.evidence.notes import as_base64
-from foureyes.records import EventType, Record
+from foureyes.records import EventType, Record, has_field
 from foureyes.text.escaping import escape_strictly
 from foureyes.text.wording import counted
 
@@ -119,6 +119,7 @@ class Report:
         if verdict.is_sound:
             yield "<h2>Not checkable, and so not passed</h2>"
             yield from (_text(f"{it} They were not checked against their records.") for it in hidden)
+            yield from map(_text, verdict.copies.gaps if verdict.copies else ())
             if verdict.breaks:
                 yield _text("Whatever a break cut off.")
             if verdict.covered_until:
@@ -154,6 +155,8 @@ def _coverage(verdict: Verdict) -> dict[str, object]:
         "Earlier checkpoint": "the log was not shown to extend one"
         if verdict.extends is None
         else f"the log extends that of {verdict.extends:,} records",
+        "Copies": verdict.forks,
+        "Time stamps": verdict.times,
         "Read": f"{counted(verdict.records, 'record')}, of {counted(verdict.runs, 'run')}",
     }
 
@@ -200,8 +203,7 @@ def _changes(changes: Sequence[bytes]) -> Iterator[str]:
         )
         return [record.ts, record.event_type, record.fields.get("principal"), seconds, "; ".join(facts)]
 
-    mark = f'"event_type":"{EventType.PERSON_SIGNED_IN}"'.encode()
-    lines = [it for it in reversed(changes) if mark not in it]
+    lines = [it for it in reversed(changes) if not has_field(it, "event_type", EventType.PERSON_SIGNED_IN)]
     headings = ["When", "Change", "By", "Seconded by", "Details"]
     return _table(headings, (row(Record(it)) for it in lines), len(lines), "The bundle holds them all.")
 

@@ -10,7 +10,7 @@ from foureyes.evidence.bundle import Bundle
 from foureyes.evidence.findings import Breach, Check
 from foureyes.evidence.notes import Checkpoint, Statement, VerifierKey, from_base64
 from foureyes.evidence.period import Edges
-from foureyes.records import MALFORMED, Record, line_hash
+from foureyes.records import MALFORMED, Record, has_field, line_hash
 
 _Note = TypeVar("_Note")
 
@@ -66,7 +66,7 @@ class Sealed:
         _require(
             len(tree.hashes) == start.bit_count(), "integrity", "proof", "the proof has the wrong length"
         )
-        mark, first, line = f'"chain":"{self.control_chain}"'.encode(), None, None
+        first, line = None, None
         for line in self._bundle.lines(files.RECORDS):
             tree.add(merkle.leaf_hash(line))
             first = first or line
@@ -74,7 +74,7 @@ class Sealed:
                 self.edges.add(Record(line))
             if tree.size == earlier_size:
                 self._roots[tree.size] = tree.root
-            if mark in line and not is_period and _field(line, "chain") == self.control_chain:
+            if not is_period and has_field(line, "chain", self.control_chain):
                 self.controls.append(line)
         end = tree.size
         spans = list(merkle.subtrees(end, size)) if is_period else []

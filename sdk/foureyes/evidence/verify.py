@@ -15,6 +15,7 @@ from foureyes.evidence.bundle import Bundle
 from foureyes.evidence.controls import RunCheck
 from foureyes.evidence.demands import Demands
 from foureyes.evidence.findings import Breach, Finding, Hidden, RunRow, Verdict
+from foureyes.evidence.forks import CopyCheck
 from foureyes.evidence.notes import Checkpoint, accepted_breaks, read_keys, text_of
 from foureyes.evidence.outcomes import OutcomeCheck
 from foureyes.evidence.sealed import Sealed, signed
@@ -35,8 +36,14 @@ def verify(
     since: str | None = None,
     on_run: Callable[[RunRow], None] | None = None,
     trust: str | None = None,
+    copies: str | PathLike[str] | None = None,
+    stamp_cert: str | None = None,
 ) -> Verdict:
     """`keys`, `since` and `trust` are the text of a public key file, an earlier checkpoint and a trust file.
+
+    `copies` is the folder or the s3:// URL to which the audit agent copies its checkpoints, and `stamp_cert`
+    is the text of the certificates of the authority that stamps them. Raises `Unavailable` if the copies
+    cannot be read.
 
     Raises `InvalidInput` if the keys are not keys, `since` is not a checkpoint or the file is not a bundle.
     """
@@ -53,6 +60,7 @@ def verify(
                 "What was given as the earlier checkpoint is not a checkpoint. Take one from an earlier "
                 "bundle, with `unzip -p FILE.zip checkpoint`."
             ) from None
+    copy_check = CopyCheck.of(copies, stamp_cert, trusted)
     with Bundle(path) as bundle:
         verdict = Verdict(bundle.manifest)
         try:
@@ -82,8 +90,10 @@ def verify(
                 verdict.failures[0] = (
                     _hinted(Breach(first.check, first.rule, first.text), bundle, sealed) or first
                 )
+            if copy_check and verdict.is_sound:
+                verdict.copies = copy_check.check(bundle, sealed.checkpoint)
         except Breach as breach:
-            verdict.failures.append(Finding(breach.check, breach.rule, breach.text))
+            verdict.failures.insert(0, Finding(breach.check, breach.rule, breach.text))
         return verdict
 
 

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from foureyes import limits
+from foureyes.codec.payloads import printable
 from foureyes.errors import Conflict, InvalidInput, NotFound, Refused
 from foureyes.evidence.notes import NOTE_BYTES, Acceptance, text_of
 from foureyes_host.api.call import Call
@@ -34,8 +35,19 @@ class Seals:
         await until_sequenced(self._db, tenant := call.tenant(request.tenant))
         for it in await self._fetch("get_log", tenant):
             facts = {name: it[name] for name in ("size", "sealed", "checkpoint", "alarm")}
-            return records_pb2.Log(**facts, sealed_at=timestamp(it["sealed_at"]))
+            names = "copied", "stamped", "copy_fault", "stamp_fault"
+            copies = records_pb2.Copies(**{name: it[name] for name in names})
+            return records_pb2.Log(**facts, sealed_at=timestamp(it["sealed_at"]), copies=copies)
         return records_pb2.Log()
+
+    async def ReportCopies(self, request: records_pb2.ReportCopiesRequest, call: Call) -> common_pb2.Empty:
+        tenant, it = call.tenant(request.tenant), request.copies
+        if max(it.copied, it.stamped) >= 2**62:
+            raise InvalidInput("No log has that many records.")
+        sizes = it.copied if it.HasField("copied") else None, it.stamped if it.HasField("stamped") else None
+        faults = (printable(text[: limits.ERROR_CHARS]) or None for text in (it.copy_fault, it.stamp_fault))
+        await self._db.execute("put_copies", tenant, *sizes, *faults)
+        return common_pb2.Empty()
 
     async def HashSpans(self, request: records_pb2.HashSpansRequest, call: Call) -> records_pb2.Hashes:
         tenant, spans = call.tenant(request.tenant), [(it.start, it.end) for it in request.spans]

@@ -20,7 +20,9 @@ SELECT name AS tenant,
         SELECT ts FROM log_segments WHERE tenant = tenants.name AND start <= signed AND signed < logs.size
         ORDER BY start DESC LIMIT 1
     ))), 0) AS sealing_lag_seconds,
-    (alarm IS NOT NULL)::int AS audit_alarm
+    (alarm IS NOT NULL)::int AS audit_alarm,
+    (copy_fault IS NOT NULL)::int AS copy_fault,
+    (stamp_fault IS NOT NULL)::int AS stamp_fault
 FROM tenants
 LEFT JOIN logs ON logs.tenant = ANY(ARRAY[name])
 LEFT JOIN seals ON seals.tenant = ANY(ARRAY[name])

@@ -1,5 +1,5 @@
 -- name: get_log
-SELECT size, coalesce(sealed, 0) AS sealed, sealed_at, checkpoint, alarm
+SELECT size, coalesce(sealed, 0) AS sealed, sealed_at, checkpoint, alarm, copied, stamped, copy_fault, stamp_fault
 FROM logs LEFT JOIN seals ON seals.tenant = $1 WHERE logs.tenant = $1;
 
 -- name: every_tenant
@@ -15,6 +15,10 @@ WITH kept AS (
 )
 INSERT INTO seals (tenant, sealed, checkpoint, sealed_at) VALUES ($1, $2, $3, $4)
 ON CONFLICT (tenant) DO UPDATE SET sealed = $2, checkpoint = $3, sealed_at = $4, alarm = NULL WHERE seals.sealed <= $2;
+
+-- name: put_copies
+INSERT INTO seals (tenant, copied, stamped, copy_fault, stamp_fault) VALUES ($1, $2, $3, $4, $5)
+ON CONFLICT (tenant) DO UPDATE SET copied = $2, stamped = $3, copy_fault = $4, stamp_fault = $5;
 
 -- name: raise_alarm
 INSERT INTO seals (tenant, alarm) VALUES ($1, $2)

@@ -1,0 +1,179 @@
+"""A folder or an S3 bucket, where files are created and read, and never replaced. Every call blocks."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from foureyes.errors import InvalidInput, Unavailable
+
+_PATIENCE = timedelta(seconds=10)
+
+
+class Stored(NamedTuple):
+    name: str
+    at: datetime
+    """When it was written, by the place's own account."""
+
+
+class Place(Protocol):
+    """Names have `/` between their parts. A place that fails raises `Unavailable`."""
+
+    def create(self, name: str, data: bytes) -> bool:
+        """Whole and durably, or not at all. False if the name is taken, and then nothing has changed."""
+
+    def read(self, name: str, most: int) -> bytes:
+        """Raises `InvalidInput` for a file of more than `most` bytes."""
+
+    def files(self, folder: str) -> Iterator[Stored]:
+        """In no order."""
+
+    def is_locked(self, name: str) -> bool | None:
+        """Whether object lock keeps this file. `None` where there is no telling."""
+
+
+def open_place(location: str | os.PathLike[str]) -> Place:
+    """Of a folder's path, or of `s3://BUCKET/PREFIX`. It touches neither yet."""
+    text = os.fspath(location)
+    if match := re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]+)((?:/[\w=-][\w.=-]*)*)/?", text):
+        return _Bucket(match[1], match[2].lstrip("/"))
+    if not text or "://" in text:
+        raise InvalidInput("A place is the path of a folder, or s3://BUCKET/PREFIX.")
+    return _Folder(Path(text).absolute())
+
+
+class _Folder:
+    """It must exist, or a volume that was not mounted would go unnoticed."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __str__(self) -> str:
+        return str(self._path)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            if not self._path.is_dir():
+                raise Unavailable(f"{self} is not a folder.")
+            yield
+        except OSError as error:
+            raise Unavailable(f"The folder {self} cannot be used: {error.strerror}.") from None
+
+    def create(self, name: str, data: bytes) -> bool:
+        path = self._path / name
+        with self._reaching():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".") as draft:
+                draft.write(data)
+                draft.flush()
+                os.fchmod(draft.fileno(), 0o444)
+                os.fsync(draft.fileno())
+                try:
+                    os.link(draft.name, path)  # a rename would replace what is there
+                except FileExistsError:
+                    return False
+            for folder in Path(name).parents:
+                descriptor = os.open(self._path / folder, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+        return True
+
+    def read(self, name: str, most: int) -> bytes:
+        with self._reaching(), open(self._path / name, "rb") as file:
+            _check_size(name, os.fstat(file.fileno()).st_size, most)
+            return file.read(most)
+
+    def files(self, folder: str) -> Iterator[Stored]:
+        with self._reaching():
+            if (self._path / folder).exists():
+                with os.scandir(self._path / folder) as entries:
+                    for it in entries:
+                        if not it.name.startswith(".") and it.is_file():
+                            yield Stored(
+                                f"{folder}/{it.name}", datetime.fromtimestamp(it.stat().st_mtime, UTC)
+                            )
+
+    def is_locked(self, name: str) -> None:
+        return None
+
+
+class _Bucket:
+    """Its credentials, region and endpoint come from the usual AWS_* variables."""
+
+    def __init__(self, bucket: str, prefix: str) -> None:
+        from foureyes.net.outbound import receiver_url
+
+        try:
+            from obstore.store import S3Store
+        except ImportError:
+            raise InvalidInput("A bucket needs the extra `s3`: pip install 'foureyes[s3]'.") from None
+        self._name = f"s3://{bucket}/{prefix}".rstrip("/")
+        endpoint = os.environ.get("AWS_ENDPOINT_URL")
+        is_plain = bool(endpoint and receiver_url(endpoint, "AWS_ENDPOINT_URL").scheme == "http")
+        with self._reaching():
+            self._store = S3Store(
+                bucket,
+                prefix=prefix or None,
+                checksum_algorithm="SHA256",  # S3 refuses a write with no checksum where there is a lock
+                client_options={"allow_http": is_plain, "timeout": _PATIENCE},
+                retry_config={"max_retries": 2, "retry_timeout": _PATIENCE},
+            )
+
+    def __str__(self) -> str:
+        return self._name
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        import httpx
+        from obstore.exceptions import BaseError
+
+        try:
+            yield
+        except (BaseError, OSError, httpx.TransportError) as error:
+            cause = " ".join(str(error).partition("\n\n")[0].split())[:400]
+            raise Unavailable(f"The bucket {self} cannot be used: {cause}.") from None
+
+    def create(self, name: str, data: bytes) -> bool:
+        from obstore.exceptions import AlreadyExistsError
+
+        with self._reaching():
+            try:
+                self._store.put(name, data, mode="create")
+            except AlreadyExistsError:
+                return False
+        return True
+
+    def read(self, name: str, most: int) -> bytes:
+        with self._reaching():
+            answer = self._store.get(name)
+            _check_size(name, answer.meta["size"], most)
+            return bytes(answer.bytes())
+
+    def files(self, folder: str) -> Iterator[Stored]:
+        with self._reaching():
+            for page in self._store.list(folder, chunk_size=1_000):
+                yield from (Stored(it["path"], it["last_modified"]) for it in page)
+
+    def is_locked(self, name: str) -> bool:
+        """obstore does not give the headers that say so. S3 sends them only with s3:GetObjectRetention."""
+        import httpx
+        import obstore
+
+        with self._reaching():
+            url = obstore.sign(self._store, "HEAD", name, timedelta(minutes=5))
+            answer = httpx.head(url, timeout=_PATIENCE.total_seconds())
+        if not answer.is_success:
+            raise Unavailable(f"The bucket {self} answered {answer.status_code} when asked about its lock.")
+        return "x-amz-object-lock-mode" in answer.headers
+
+
+def _check_size(name: str, size: int, most: int) -> None:
+    if size > most:
+        raise InvalidInput(f"{name} is over {most:,} bytes.")
