@@ -50,12 +50,24 @@ class CommonOptions:
             "--unmask", help="Show personal data. It needs a role, and is recorded.", rich_help_panel=_PANEL
         ),
     ] = False
+    signing_key: Annotated[
+        Path | None,
+        _option("--signing-key", "FILE", "Signs votes and proposals. Default: FOUREYES_SIGNING_KEY."),
+    ] = None
+
+    def _stack(self) -> DevFile:
+        return DevFile.read(self.folder or Path(os.environ.get("FOUREYES_DEV_DIR") or nearest_folder()))
+
+    def key_file(self) -> Path | str | None:
+        """The one that is given, or else a sample identity's own, or else the environment's."""
+        of_sample = self.identity and self._stack().signing_keys.get(self.identity)
+        return self.signing_key or of_sample or os.environ.get("FOUREYES_SIGNING_KEY") or None
 
     def credentials(self) -> tuple[str | None, str | None]:
         """The address and the token. `None` leaves it to the environment."""
         if self.identity is None:
             return self._address(), self.signed_in_token()
-        stack = DevFile.read(self.folder or Path(os.environ.get("FOUREYES_DEV_DIR") or nearest_folder()))
+        stack = self._stack()
         if self.identity not in stack.tokens:
             raise NotFound(
                 f"The dev stack has no identity '{self.identity}'. It has {', '.join(stack.tokens)}."
@@ -77,6 +89,7 @@ class CommonOptions:
         """The options that take another command to the same host and tenant, as the same principal."""
         given = [("--as", identity and self.identity), ("--dir", self.folder), ("--address", self.address)]
         given += [("--tenant", tenant) for tenant in self.tenants or () if tenants]
+        given += [("--signing-key", self.signing_key if identity else None)]
         return [str(word) for option in given if option[1] for word in option]
 
 
@@ -132,7 +145,11 @@ def _adapt(function: _Command, *, several_tenants: bool) -> Callable[..., None]:
         if others and not several_tenants:
             raise WrongUsage("This command works in one tenant. Pass --tenant once.")
         async with Client(
-            *options.credentials(), tenant=tenant, renew=options.signed_in_token, unmask=options.unmask
+            *options.credentials(),
+            tenant=tenant,
+            renew=options.signed_in_token,
+            unmask=options.unmask,
+            signing_key=options.key_file(),
         ) as client:
             await function(Invocation(client, options), **arguments)
 

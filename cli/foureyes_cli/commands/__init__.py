@@ -32,6 +32,7 @@ from foureyes_cli.commands import (
     search,
     send,
     services,
+    signers,
     submit,
     subscriptions,
     verify,
@@ -51,6 +52,7 @@ _GROUPS = {
     "skills": planning.skills_group,
     "rules": planning.rules_group,
     "keys": keys.group,
+    "signers": signers.group,
     "holds": erasure.group,
     "audit": audit.group,
 }

@@ -40,6 +40,10 @@ def dev(
     database_url: Annotated[
         str | None, typer.Option(metavar="URL", help="Use this database, not a private Postgres.")
     ] = None,
+    signed: Annotated[
+        bool,
+        typer.Option("--signed", help="Require signed decisions, which --as makes. The folder stays so."),
+    ] = False,
 ) -> None:
     """Run the whole stack as separate processes, with sample identities, until Ctrl-C."""
     with suppress(KeyboardInterrupt):
@@ -50,7 +54,9 @@ def dev(
         for name, meant in variables.unknown(os.environ):
             terminal.note(f"Warning: {name} is set. {variables.advice(meant)}")
         terminal.line(("Starting Postgres, the host and the workers...", "dim"))
-        with DevStack(folder, app, port, database_url, console=True, api=True, report=_report) as stack:
+        with DevStack(
+            folder, app, port, database_url, console=True, api=True, signed=signed, report=_report
+        ) as stack:
             _welcome(stack, [] if folder == dev_file.DEFAULT_FOLDER else ["--dir", str(folder)])
             warned: dict[str, str] = {}
             for tick in itertools.count():
@@ -113,6 +119,7 @@ def _welcome(stack: "DevStack", where: list[str]) -> None:
         "workers": ", ".join(stack.worker_tokens),
         "model": _models(stack.worker_tokens),
         "keys": str(stack.folder / dev_file.NAME),
+        "trust file": stack.trust_file and f"{stack.trust_file}. Decisions must be signed, and --as signs",
         "logs": str(stack.folder / "logs"),
     }
     terminal.outline({name: value for name, value in facts.items() if value}, indent=2)

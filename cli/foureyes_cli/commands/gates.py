@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -49,13 +49,17 @@ async def list_gates(
         terminal.line("No gate is open.")
     for gate in gates:
         print_gate(gate)
+        if gate.may_propose and gate.signing_keys:
+            sign = ["foureyes", "gates", "sign", gate.gate_id, "--digest", gate.digest, *cli.options.words()]
+            terminal.line(("  You have yet to sign this proposal of yours:", "dim"))
+            terminal.line(f"    {shlex.join(sign)}{_key_blank(cli)}")
         if gate.objection:
             terminal.line((f"  {gate.objection}", "dim"))
             terminal.line()
             continue
         vote = ["foureyes", "gates", "approve", gate.gate_id, "--digest", gate.digest, *cli.options.words()]
         terminal.line(("  To vote (or `reject`, or `request-changes`), with your reason:", "dim"))
-        terminal.line(f"    {shlex.join(vote)} --reason ''")
+        terminal.line(f"    {shlex.join(vote)}{_key_blank(cli) * gate.needs_signature} --reason ''")
         if gate.may_lower:
             terminal.line(
                 ("  To approve a lower amount, add --amend with the fields to replace, as JSON.", "dim")
@@ -67,8 +71,31 @@ async def list_gates(
         terminal.line()
 
 
+def _key_blank(cli: Invocation) -> str:
+    return "" if cli.options.key_file() else " --signing-key FILE"
+
+
+def _print_first(gate: Gate) -> Any:
+    """What an administrator must not miss in a proposal. Gives the rest of it."""
+    if gate.workflow != CHANGE or not isinstance(gate.subject, dict):
+        return gate.subject
+    rest = dict(gate.subject)
+    if rest.get("change") == "signer" and rest.get("fingerprint"):
+        terminal.line("  fingerprint: ", (str(rest.pop("fingerprint")), "bold"))
+        terminal.line(
+            (
+                f"  Compare it with {rest.get('principal')}, by phone or face to face, before you agree.",
+                "yellow",
+            )
+        )
+    if remarks := rest.pop("remarks", None):
+        terminal.outline({"remarks": remarks}, indent=2)
+    return rest
+
+
 def print_gate(gate: Gate) -> None:
     terminal.line((f"Gate {gate.gate_id}", "bold yellow"))
+    subject = _print_first(gate)
     seats = " and ".join(f"{count} of the group {group}" for group, count in gate.seats.items())
     votes = f"{len(gate.approvers)} of {gate.quorum}" + (
         f": {', '.join(gate.approvers)}" if gate.approvers else ""
@@ -79,7 +106,7 @@ def print_gate(gate: Gate) -> None:
         "request": None if gate.request == gate.subject else runs.briefly(gate.workflow, gate.request),
         "conversation": [as_outline(it, gate.gate_id) for it in gate.conversation] or None,
         "action": gate.action and f"{gate.action}, which the step {gate.asked_by} asks for",
-        "arguments" if gate.action else "plan": gate.subject,
+        "arguments" if gate.action else "plan": subject,
         "amended by": gate.amended_by,
         "before any amendment": gate.original,
         "applied before": as_outline(gate.repeated) if gate.repeated else None,
@@ -91,6 +118,7 @@ def print_gate(gate: Gate) -> None:
         "may be lowered": ", ".join(it or "the whole plan" for it in gate.may_lower) or None,
         "needs": seats + (f", or members of {gate.escalated_to}" if gate.escalated_to else ""),
         "approvals": votes,
+        "votes": "must be signed" if gate.needs_signature else None,
         "escalates": None if gate.escalated_to else terminal.when(gate.escalates_at) or None,
         "expires": terminal.when(gate.expires_at) or "never",
     }
@@ -152,6 +180,16 @@ async def approve(
     waits = " The gate still waits for others." * (not it.is_closed)
     said = _AMENDMENTS[it.outcome] + (" The gate has passed." if it.is_approved else waits)
     return await runs.report_act(cli, run, said, amendment=amendment)
+
+
+@group.command()
+@client_command
+async def sign(cli: Invocation, gate_id: GateId, digest: Digest) -> None:
+    """Sign a proposal of your own that was made without a key. Read it first, with `gates list`."""
+    if cli.options.key_file() is None:
+        raise WrongUsage("Pass your key as --signing-key, or set FOUREYES_SIGNING_KEY.")
+    run = await cli.client.vote(gate_id, "propose", digest=digest, reason="Proposed.")
+    await runs.report_act(cli, run, "Your proposal is signed.")
 
 
 group.command(

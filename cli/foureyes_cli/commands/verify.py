@@ -40,6 +40,10 @@ def verify(
         Path | None,
         typer.Option(metavar="PEM_FILE", help="Check the copies' time stamps against this authority."),
     ] = None,
+    trust: Annotated[
+        Path | None,
+        typer.Option(metavar="TRUST_FILE", help="Also check each decision's signature, back to this file."),
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a report, whatever the verdict.")
     ] = None,
@@ -52,7 +56,7 @@ def verify(
     """Check a bundle's integrity, completeness and controls. It needs no host."""
     inputs, outputs = (
         [it.resolve() for it in paths if it]
-        for paths in ([bundle, key, since, stamp_cert], [report, run_list])
+        for paths in ([bundle, key, since, stamp_cert, trust], [report, run_list])
     )
     if len(set(outputs) - set(inputs)) < len(outputs):
         raise WrongUsage(
@@ -64,6 +68,7 @@ def verify(
         read_note(since),
         report,
         run_list,
+        trust=read_note(trust),
         copies=copies,
         stamp_cert=read_note(stamp_cert),
     )
@@ -74,7 +79,16 @@ def verify(
         )
         covers = verdict.manifest.model_dump(include={"scope", "run_id", "since", "until"})
         sealed = {"tenant": checkpoint and checkpoint.tenant, "tree_size": checkpoint and checkpoint.size}
-        print_json({"ok": verdict.ok, **sealed, **covers, **facts, "failed": verdict.failed})
+        print_json(
+            {
+                "ok": verdict.ok,
+                **sealed,
+                **covers,
+                **facts,
+                "failed": verdict.failed,
+                "voters": verdict.voters,
+            }
+        )
     elif verdict.ok:
         print_verdict(verdict)
     else:
@@ -83,6 +97,7 @@ def verify(
             terminal.line(("Also: ", "red"), str(finding))
         if verdict.is_sound:
             terminal.line(f"Controls: {verdict.approvals}.")
+        terminal.line(f"Voters: {verdict.voters}.")
     if not verdict.ok:
         raise FoureyesError(f"The bundle does not verify. {verdict.failures[0]}")
     if strict and verdict.new_breaks:
@@ -119,6 +134,8 @@ def _print_warnings(verdict: "Verdict") -> None:
 
 
 def print_verdict(verdict: "Verdict") -> None:
+    from foureyes.evidence.findings import FOR_A_FULL_CHECK
+
     checkpoint = verdict.checkpoint
     assert checkpoint is not None
     word = ("Verified, with a break. ", "bold yellow") if verdict.breaks else ("Verified. ", "bold green")
@@ -133,6 +150,7 @@ def print_verdict(verdict: "Verdict") -> None:
     but = " but what a break cut off" if verdict.breaks else ""
     terminal.line(f"  completeness: {read}, with none missing{but}{limit}.")
     terminal.line(f"  controls:     {verdict.approvals}.")
+    terminal.line(f"  voters:       {verdict.voters}.")
     terminal.line(f"  copies:       {verdict.forks}.")
     terminal.line(f"  times:        {verdict.times}.")
     for gap in verdict.copies.gaps if verdict.copies else ():
@@ -143,6 +161,8 @@ def print_verdict(verdict: "Verdict") -> None:
                 ("  Not checkable: ", "yellow"),
                 f"{counted(count, 'payload')} {'is' if count == 1 else 'are'} {how}.",
             )
+    if verdict.hidden["masked"]:
+        terminal.line(f"  {FOR_A_FULL_CHECK}")
     for finding in verdict.unchecked[:_SHOWN]:
         terminal.line(
             ("  Not checkable: ", "yellow"), f"record {finding.seq} of {finding.chain}: {finding.text}."

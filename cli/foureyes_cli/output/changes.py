@@ -7,7 +7,9 @@ from foureyes_cli.client_command import Invocation
 from foureyes_cli.output import terminal
 
 
-def print_pending(cli: Invocation, what: str, change: Change, role: str = "administrator") -> None:
+def print_pending(
+    cli: Invocation, what: str, change: Change, role: str = "administrator", *, needs: str = ""
+) -> None:
     """The command that it prints shows the whole change, and how to agree to it."""
     words = [
         "--run",
@@ -16,5 +18,10 @@ def print_pending(cli: Invocation, what: str, change: Change, role: str = "admin
         change.tenant,
         *cli.options.words(identity=False, tenants=False),
     ]
-    terminal.line(f"{what} waits for a second {role}, who can read it and agree with:")
+    if change.needs_signature:
+        sign = ["foureyes", "gates", "sign", change.gate_id, "--digest", change.digest]
+        sign += ["--tenant", change.tenant, *cli.options.words(tenants=False)]
+        terminal.line(("You have not signed it. ", "yellow"), "Where signatures are required, first run:")
+        terminal.line(f"  {shlex.join(sign)} --signing-key FILE")
+    terminal.line(f"{what} waits for {needs or f'a second {role}'}, who can read it and agree with:")
     terminal.line(f"  {shlex.join(['foureyes', 'gates', 'list', *words])}")

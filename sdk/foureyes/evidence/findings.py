@@ -12,6 +12,11 @@ from foureyes.text.wording import counted
 
 Check = Literal["integrity", "completeness", "controls"]
 
+FOR_A_FULL_CHECK = (
+    "For a full check, have an auditor who has the role `unmask` export it with "
+    "`foureyes audit export --unmask`."
+)
+
 
 class Breach(Exception):
     """A rule that does not hold. Whoever catches it knows at which record."""
@@ -148,6 +153,8 @@ class Verdict:
     @property
     def voters(self) -> str:
         """How far it is proved who voted."""
+        if not self.is_sound:
+            return "who voted is not established, since the records are not as they were sealed"
         if not self.has_trust:
             return "who voted is the host's word, since no trust file was given"
         if not self.signed_since:

@@ -66,6 +66,7 @@ _PLAIN: Mapping[str, str] = {
     EventType.LOOKUP_REDRIVEN: "{who} had the lookup of {name} asked again.",
     EventType.GATE_ESCALATED: "The gate {name} was escalated to the group {to}.",
     EventType.VOTE_REFUSED: "The vote of {who} at {name} was refused, under the rule '{rule}'.",
+    EventType.PROPOSAL_SIGNED: "{who} signed their proposal {digest:.8}, with the key {signature[key]}.",
     EventType.PAYLOADS_ERASED: "{who} erased the run's business data.",
 }
 _AWAITED = {
@@ -234,6 +235,8 @@ class Narrator:
                     f"{who} {_CHOICES[data['choice']]} the plan {data['digest']:.8} at {name}, where "
                     f"{responsible} was responsible: {self._payload(record)}"
                 )
+                if "signature" in data:
+                    yield f"The vote carries a signature, in the name of the key {data['signature']['key']}."
             case EventType.GATE_CLOSED:
                 self._was_refused_or_edited |= "-" not in name and data["outcome"] in (
                     "edited",
@@ -278,6 +281,8 @@ class Narrator:
                 yield _PLAIN[kind].format_map(facts)
             case _ if kind not in _ROUTINE:
                 yield f"{who} caused the record {kind}."
+        if kind == EventType.EFFECT_STARTED and data.get("key"):
+            yield f"Its approval was signed, so its idempotency key was {data['key']}."
 
     def _is_action(self, step: str) -> bool:
         return bool(self._nodes.get(node_name(step), {}).get("kind") == "action")

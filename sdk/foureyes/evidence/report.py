@@ -15,7 +15,7 @@ from typing import Self, TextIO
 import orjson
 
 from foureyes.codec import payloads
-from foureyes.evidence.findings import Check, Finding, RunRow, Verdict
+from foureyes.evidence.findings import FOR_A_FULL_CHECK, Check, Finding, RunRow, Verdict
 from foureyes.evidence.notes import as_base64
 from foureyes.records import EventType, Record, has_field
 from foureyes.text.escaping import escape_strictly
@@ -114,11 +114,14 @@ class Report:
         yield "<h2>Checks</h2>"
         results = ([check, meaning, _result(verdict, check)] for check, meaning in _CHECKS.items())
         yield from _table(["Check", "What it shows", "Result"], results, len(_CHECKS))
+        yield _text(f"Voters: {verdict.voters}.")
         yield "<h2>Failures</h2>"
         yield from _findings(verdict.failures)
         if verdict.is_sound:
             yield "<h2>Not checkable, and so not passed</h2>"
             yield from (_text(f"{it} They were not checked against their records.") for it in hidden)
+            if verdict.hidden["masked"]:
+                yield _text(FOR_A_FULL_CHECK)
             yield from map(_text, verdict.copies.gaps if verdict.copies else ())
             if verdict.breaks:
                 yield _text("Whatever a break cut off.")
@@ -135,9 +138,12 @@ class Report:
             headings = [it.replace("_", " ").capitalize() for it in columns]
             yield from _table(headings, rows, self._results.total(), "`verify --runs` lists them all.")
         yield "<h2>What this cannot show</h2>" + _text(
-            "That the host told the truth when it first wrote a record, that a key was used by its own "
-            "holder, or that nothing was changed outside foureyes. It holds only if the key above came from "
-            "the audit agent. This report is not signed: to rely on it, run the check yourself."
+            "That the host told the truth when it first wrote a record"
+            + ", beyond what people signed" * bool(verdict.signed_since)
+            + ", that a key was used by its own holder, or that nothing was changed outside foureyes. "
+            "It holds only if the key above came from the audit agent"
+            + ", and the trust file from the administrators whom it names" * verdict.has_trust
+            + ". This report is not signed: to rely on it, run the check yourself."
         )
 
 
