@@ -33,7 +33,7 @@ class Clients:
     @asynccontextmanager
     async def of(self, token: str, *, unmask: bool, size: int, is_urgent: bool) -> AsyncIterator[Client]:
         """For one request, which will hold `size` bytes. The host has accepted the token by then."""
-        if not token:  # a client would look for a key in this process's environment
+        if not token:  # a client would look for a token, and a signing key, in this process's environment
             raise Unauthenticated("There is no token.")
         if (key := (token, unmask)) not in self._shared:
             client = Client(self._address, token, patience=_PATIENCE_SECONDS, unmask=unmask)

@@ -249,8 +249,8 @@ class DevStack:
             arguments += ["--app", self._app]
             if self.bank_url:
                 settings["SAMPLE_BANK_URL"] = self.bank_url
-            if self.trust_file:
-                settings["FOUREYES_TRUST_FILE"] = str(self.trust_file)
+            if trust_file := self.trust_file or self._environment.get("FOUREYES_TRUST_FILE"):
+                settings["FOUREYES_TRUST_FILE"] = str(Path(trust_file).absolute())
             if role == "apply":
                 settings |= self._bank_token
             elif not any(isinstance(skill, Effect) for skill in app.skills if skill.role == role):

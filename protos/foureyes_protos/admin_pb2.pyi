@@ -49,6 +49,7 @@ class Workflow(google.protobuf.message.Message):
     DEFINITION_FIELD_NUMBER: builtins.int
     RESPONSIBLE_FIELD_NUMBER: builtins.int
     SECONDED_BY_FIELD_NUMBER: builtins.int
+    IS_SIGNED_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     name: builtins.str
     version: builtins.str
@@ -58,6 +59,8 @@ class Workflow(google.protobuf.message.Message):
     published_by: builtins.str
     published_at: builtins.str
     definition: builtins.bytes
+    is_signed: builtins.bool
+    """Whether two administrators have signed a publication of this version."""
     @property
     def responsible(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """The person responsible for each class of decision."""
@@ -77,8 +80,9 @@ class Workflow(google.protobuf.message.Message):
         definition: builtins.bytes = ...,
         responsible: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         seconded_by: collections.abc.Iterable[builtins.str] | None = ...,
+        is_signed: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["definition", b"definition", "name", b"name", "owner", b"owner", "published_at", b"published_at", "published_by", b"published_by", "responsible", b"responsible", "seconded_by", b"seconded_by", "tenant", b"tenant", "topic", b"topic", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["definition", b"definition", "is_signed", b"is_signed", "name", b"name", "owner", b"owner", "published_at", b"published_at", "published_by", b"published_by", "responsible", b"responsible", "seconded_by", b"seconded_by", "tenant", b"tenant", "topic", b"topic", "version", b"version"]) -> None: ...
 
 Global___Workflow: typing_extensions.TypeAlias = Workflow
 

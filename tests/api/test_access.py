@@ -2,12 +2,16 @@
 
 import pytest
 
+from foureyes import SigningKey
+from foureyes.signing.statements import key_statement
 from foureyes_api.routes import OPERATIONS
+from tests.deploy.files import output_of
 
 SUBMIT = {"maker", "checker", "runtime"}
 READ = SUBMIT | {"operator", "auditor"}
 FOLLOW = READ | {"admin"}
 EVERYONE = FOLLOW | {"notifier", "worker/execute"}
+PEOPLE = FOLLOW - {"runtime"}
 OPERATOR, AUDITOR = {"operator"}, {"auditor"}
 WHY = {"reason": "Because."}
 PAPER = {"input": {"text": "Seen."}}
@@ -39,6 +43,7 @@ MATRIX = {
     "start_run": (SUBMIT, {"workflow": "echo", "input": 1}),
     "plan_run": (SUBMIT, {"goal": "Refund Ann."}),
     "upload_file": (SUBMIT | OPERATOR, b"A file."),
+    "get_statement": (READ, WHY | {"choice": "approve", "digest": "{digest}"}),
     "vote": ({"checker"}, WHY | {"choice": "approve", "digest": "{digest}"}),
     "send_event": (SUBMIT, PAPER | {"event": "paper", "reference": "case=18"}),
     "fill_form": ({"checker"}, PAPER),
@@ -55,6 +60,11 @@ MATRIX = {
     "halt": (OPERATOR, WHY),
     "list_halts": (FOLLOW,),
     "unhalt": (OPERATOR, WHY),
+    "list_signers": (PEOPLE,),
+    "enrol_signer": (PEOPLE, {"key": "{key}"}),
+    "get_key_statement": (PEOPLE, {"key": "{key}"}),
+    "add_signing_key": (PEOPLE, {"key": "{key}", "signature": "{signature}"}),
+    "revoke_signing_key": (PEOPLE,),
 }
 
 
@@ -70,18 +80,32 @@ async def call(caller, operation, names, body=None, renamed=(), **query):
     return await caller.request(operation.method, path, json=filled, params=query)
 
 
+def second_device(who, key, folder):
+    """A new key of that person, with what ssh-keygen prints when the one that they have signs for it."""
+    new = SigningKey.generate()
+    key.save(folder / who)
+    statement = key_statement("acme", f"acme/{who}", new.public)
+    signature = output_of("ssh-keygen", "-Y", "sign", "-n", "foureyes", "-f", folder / who, input=statement)
+    return {"key": new.public, "fingerprint": new.fingerprint, "signature": signature}
+
+
 @pytest.mark.slow
-async def test_each_call_is_open_to_its_roles_in_their_own_tenant_and_to_nobody_else(http, world):
+@pytest.mark.timeout(300)
+async def test_each_call_is_open_to_its_roles_in_their_own_tenant_and_to_nobody_else(http, world, tmp_path):
     names = await world.one_of_each()
     names["now"] = (await world.maker.list_schedules())[0].backfill_from
     await world.system.raw_worker("plan", "draft")
+    keys = await world.system.enrol("admin", "admin2", *PEOPLE - {"admin"})
+    devices = {who: second_device(who, key, tmp_path) for who, key in keys.items()}
     callers = {it: await http(it) for it in EVERYONE}
     strangers = {it: await http(f"globex/{it}") for it in FOLLOW}
     nobodies = [await http(), await http(token="fe_unknown")]
     operations, wrong = {it.handler.__name__: it for it in OPERATIONS}, []
 
     async def expect(statuses, who, caller, **query):
-        reply = await call(caller, operation, names, *MATRIX[name][1:], **query)
+        reply = await call(
+            caller, operation, names | devices.get(who, devices["maker"]), *MATRIX[name][1:], **query
+        )
         if reply.status_code not in statuses:
             wrong.append((name, who, reply.status_code, reply.text[:200]))
 

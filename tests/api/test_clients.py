@@ -55,7 +55,7 @@ def test_the_manuals_session_works_as_written(stack, tmp_path):
     for needed in ("curl", "jq"):
         program(needed)
     (tmp_path / ".foureyes").symlink_to(stack.folder)
-    session = "".join(re.findall(r"^```sh\n(.*?)^```", PAGE, re.M | re.S))
+    session = "".join(re.findall(r"^```sh\n(.*?)^```", PAGE.partition("## Signing")[0], re.M | re.S))
     checked, checks = re.subn(
         r"   # prints: (.+)", r" | tail -n 1 | tee /dev/stderr | grep -Fx '\1'", session
     )

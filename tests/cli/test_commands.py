@@ -192,6 +192,13 @@ def test_the_demo_tells_the_whole_story_and_leaves_nothing_behind(tmp_path):
     for part in ("Rule-based", "vote.refused", "acme/checker2 approves", "exactly once", "run.summarized"):
         assert part in shown
     assert shown.index("run.summarized") < shown.index("Verified.") < shown.index("The copy does not verify.")
+    forgery = shown.partition("approvals that no checker made")[2]
+    for part in (
+        "was not started, because acme/checker1 did not sign",
+        "still 50000.00",
+        "rule 'signature' fails",
+    ):
+        assert part in forgery
     assert [path.name for path in tmp_path.rglob("*")] == ["tmp"]
     pids = re.findall(r"\d+", re.search("Processes: .*", shown)[0])
     assert len(set(pids)) == 7

@@ -1,12 +1,14 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 
 import pytest
 
+from foureyes import SigningKey
 from foureyes.errors import InvalidInput, Unauthenticated
 from foureyes.net import discovery
 from foureyes_cli import device_flow, sign_ins
-from foureyes_cli.client_command import CommonOptions
+from foureyes_cli.client_command import CommonOptions, client_command
 from foureyes_cli.commands.login import login
 
 ADDRESS = "127.0.0.1:1"
@@ -68,6 +70,20 @@ def test_tokens_are_private_go_only_to_their_host_and_yield_to_a_key(issuer, pau
     assert CommonOptions(address="127.0.0.1:2").credentials() == ("127.0.0.1:2", None)
     monkeypatch.setenv("FOUREYES_TOKEN", "a key")
     assert CommonOptions(address=ADDRESS).credentials() == (ADDRESS, None)
+
+
+def test_someone_who_has_signed_in_signs_with_their_own_key(issuer, pauses, tmp_path, monkeypatch):
+    sign_ins.keep(sign_in(issuer, {"access_token": issuer.token()}))
+    (key := SigningKey.generate()).save(tmp_path / "key")
+    monkeypatch.setenv("FOUREYES_SIGNING_KEY", str(tmp_path / "key"))
+    held = []
+
+    @client_command
+    async def command(cli):
+        held.append(cli.client._signing_key.public)
+
+    command(**asdict(CommonOptions(address=ADDRESS)))
+    assert held == [key.public]
 
 
 def test_commands_at_the_same_time_spend_a_refresh_token_once(issuer, pauses):

@@ -48,6 +48,15 @@ def test_docker_compose_accepts_the_file():
     assert set(listed.split()) == SERVICES.keys()
 
 
+@pytest.mark.slow
+def test_the_signed_file_gives_only_the_apply_worker_a_trust_file(tmp_path):
+    (base := tmp_path / "compose.yaml").write_text(COMPOSE.read_text().replace("\nname: foureyes\n", "\n"))
+    options = ["--file", base, "--file", "compose.signed.yaml", "config"]
+    services = yaml.safe_load(output_of("docker-compose", *options, cwd=DEPLOY))["services"]
+    assert [name for name, it in services.items() if "trust.txt" in str(it)] == ["apply"]
+    assert {"FOUREYES_TRUST_FILE", "FOUREYES_TOKEN_FILE"} < services["apply"]["environment"].keys()
+
+
 def test_every_setting_is_one_that_its_program_reads():
     """A misspelt setting that has a default would stop nothing."""
     packages = ("agents", "cli", "examples", "sdk", "workers")

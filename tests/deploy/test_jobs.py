@@ -8,6 +8,7 @@ import pytest
 from foureyes_examples.samples import app
 from foureyes_host.store.database import connect
 from foureyes_local.deployment.__main__ import main
+from tests.cli.doctoring import doctor_of
 
 SECRETS = ("--tls", "host,host.internal", "--tls", "bank", "--token", "bank")
 
@@ -106,6 +107,27 @@ async def test_set_up_can_be_repeated_and_stands_back_once_its_keys_are_handed_o
 
     await system.host.stop()
     assert "No foureyes host answers" in await job("check-host", system.host.address)
+
+
+@pytest.mark.slow
+async def test_set_up_leaves_a_signed_tenant_to_its_administrators(system, keys, monkeypatch, capsys):
+    monkeypatch.setenv("FOUREYES_ADDRESS", system.host.address)
+    monkeypatch.setenv("FOUREYES_DATABASE_URL", system.host.core.settings.database_url)
+    tenants = ("--tenant=acme", "--tenant=globex")
+    assert await job("set-up", keys, "foureyes_examples.limit_change", *tenants) is None
+    signing = await system.enrol("admin", "admin2")
+    one, other = [await system.client(f"acme/{name}", signing_key=key) for name, key in signing.items()]
+    await other.second(await one.set_rules({"signed": True}), reason="Agreed.")
+
+    assert await job("set-up", keys, "foureyes_examples.samples", *tenants) is None
+    assert "acme requires signatures" in capsys.readouterr().out
+    assert len(await system.sql("SELECT FROM workflows")) == 1 + len(app.definitions())
+    assert "cannot make a key" in await job(
+        "set-up", keys, "foureyes_examples.samples", *tenants, "--notifier"
+    )
+    assert await one.list_gates() == []
+    told = await doctor_of(system, "acme/auditor")
+    told.assert_only("warning", "not published under signatures.*limit-change", "signatures")
 
 
 async def test_the_hosts_role_is_made_with_a_password_and_cannot_alter_records(

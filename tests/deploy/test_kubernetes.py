@@ -28,7 +28,29 @@ def test_kustomize_builds_every_manifest_with_our_image_in_our_namespace():
 
 def test_no_file_is_left_out_of_the_kustomization():
     listed = yaml.safe_load((KUBERNETES / "kustomization.yaml").read_text())["resources"]
-    assert {file.name for file in KUBERNETES.iterdir()} == {*listed, "kustomization.yaml", "notifier"}
+    assert {file.name for file in KUBERNETES.iterdir()} == {
+        *listed,
+        "kustomization.yaml",
+        "notifier",
+        "signed",
+    }
+
+
+@pytest.mark.slow
+def test_only_the_apply_workers_get_the_trust_file(tmp_path):
+    folder = shutil.copytree(KUBERNETES, tmp_path / "kubernetes")
+    (folder / "signed/trust.txt").write_text("acme unsigned\n")
+    with (folder / "kustomization.yaml").open("a") as file:
+        print("components: [signed]", file=file)
+    built = list(yaml.safe_load_all(output_of("kubectl", "kustomize", folder)))
+    [trust] = [it["metadata"]["name"] for it in built if it.get("data") == {"trust.txt": "acme unsigned\n"}]
+    [apply] = [it for it in built if "FOUREYES_TRUST_FILE" in str(it)]
+    pod = apply["spec"]["template"]["spec"]
+    assert (
+        apply["metadata"]["name"] == "apply"
+        and {"name": "trust", "configMap": {"name": trust}} in pod["volumes"]
+    )
+    assert {"/trust", "/keys/apply"} < {it["mountPath"] for it in pod["containers"][0]["volumeMounts"]}
 
 
 @pytest.mark.slow

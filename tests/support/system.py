@@ -14,6 +14,7 @@ from autogen_ext.runtimes.grpc import GrpcWorkerAgentRuntime
 
 from foureyes import Client
 from foureyes.records import HOST
+from foureyes.signing.private_keys import SigningKey
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.rules import Rules
 from foureyes_host.api.server import listening
@@ -125,6 +126,15 @@ class System:
                 groups = ["risk"] if role == "checker" else []
                 self._tokens[name] = await self.new_key(name, [role], [tenant], groups, role == "runtime")
         return self._tokens[name]
+
+    async def enrol(self, *names):
+        """Gives a new signing key of each of these people of acme. The first two are its administrators."""
+        keys = {it: SigningKey.generate() for it in names}
+        one, other = [await self.client(f"acme/{it}", signing_key=keys[it]) for it in names[:2]]
+        for name, key in keys.items():
+            await self.token(f"acme/{name}")
+            await other.second(await one.enrol(key.public, principal=f"acme/{name}"), reason="Compared.")
+        return keys
 
     def forget(self, name):
         """Its next use makes a new key."""

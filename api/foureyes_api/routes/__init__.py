@@ -1,11 +1,21 @@
 """Every operation, by subject."""
 
 from foureyes_api.operation import Operation
-from foureyes_api.routes import files, gates, interventions, progress, records, runs, schedules, waits
+from foureyes_api.routes import (
+    files,
+    gates,
+    interventions,
+    progress,
+    records,
+    runs,
+    schedules,
+    signers,
+    waits,
+)
 
 OPERATIONS = [
     it
-    for module in (runs, progress, gates, waits, files, interventions, schedules, records)
+    for module in (runs, progress, gates, signers, waits, files, interventions, schedules, records)
     for it in vars(module).values()
     if isinstance(it, Operation)
 ]

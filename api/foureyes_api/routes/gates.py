@@ -1,5 +1,6 @@
 """Open gates, and votes."""
 
+from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -9,14 +10,16 @@ from foureyes import Client
 from foureyes.client.amendments import Amendment, last_amendment
 from foureyes.client.decisions import Choice
 from foureyes.client.values import Gate
+from foureyes.errors import InvalidInput
 from foureyes_api.operation import Name, Reason, operation
 from foureyes_api.replies import USUAL_LIMIT, Cursor, Limit, Page, page_of
 from foureyes_api.routes.runs import ChangedRun, afterwards, changed
+from foureyes_api.routes.signers import Base64, Signed, signature_of
 
 _Brief = Annotated[bool, Field(description="Leave out conversations, and any request or plan over 64 KiB.")]
 
 
-class Vote(Reason):
+class Ballot(Reason):
     choice: Choice
     digest: str
     """Of the plan that the voter read."""
@@ -29,6 +32,21 @@ class Vote(Reason):
         if fields is None:  # which a client takes for no amendment
             raise ValueError("give the fields to replace, or leave it out to approve the plan as it stands")
         return fields
+
+
+class Vote(Ballot):
+    signature: Signed = ""
+    """Of its statement: what `ssh-keygen -Y sign -n foureyes` prints, or a passkey's parts."""
+    salt: Base64 = ""
+    """That came with the statement."""
+
+
+@dataclass(frozen=True)
+class VoteStatement:
+    """What to sign, byte for byte, and the salt to send with the vote."""
+
+    text: str
+    salt: str
 
 
 @dataclass(frozen=True)
@@ -54,9 +72,29 @@ async def list_inbox(client: Client, brief: _Brief = False, limit: Limit = USUAL
     return Page(await client.inbox(limit=limit, brief=brief))
 
 
+@operation("POST", "/gates/{gate_id}/statements")
+async def get_statement(client: Client, gate_id: str, body: Ballot) -> VoteStatement:
+    """What the voter signs for this vote. It changes nothing."""
+    it = await client.statement(
+        gate_id, body.choice, digest=body.digest, reason=body.reason, amend=body.amend
+    )
+    return VoteStatement(it.text, b64encode(it.salt).decode())
+
+
 @operation("POST", "/gates/{gate_id}/votes")
 async def vote(client: Client, gate_id: str, body: Vote) -> VotedRun:
-    """Decide on the plan that has this digest."""
-    run = await client.vote(gate_id, body.choice, digest=body.digest, reason=body.reason, amend=body.amend)
+    """Decide on the plan that has this digest. With `propose`, a proposer signs their own proposal."""
+    if bool(body.signature) != bool(body.salt):
+        raise InvalidInput("Send a `signature` together with the `salt` of its statement.")
+    signature = signature_of(body.signature) if body.signature else None
+    run = await client.vote(
+        gate_id,
+        body.choice,
+        digest=body.digest,
+        reason=body.reason,
+        amend=body.amend,
+        signature=signature,
+        salt=b64decode(body.salt),
+    )
     amendment = None if body.amend is None else await afterwards(last_amendment(client, gate_id, body.digest))
     return VotedRun(**await changed(client, run), amendment=amendment)

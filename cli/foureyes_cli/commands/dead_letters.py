@@ -56,6 +56,9 @@ async def settle(
 ) -> None:
     """Say whether an effect of unknown outcome was applied. A second operator must agree.
 
+    Look in the outside system for its idempotency key. That is the step's id or, where its approval was
+    signed, the `key` of its `effect.started` record, which starts with its gate's id.
+
     If its gate undoes on failure and its run is blocked on it, --not-applied starts the undoing of the
     effects before it.
     """

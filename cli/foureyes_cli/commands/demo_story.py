@@ -1,5 +1,6 @@
 """The demo's story. Each thing that it says has been read back and checked first."""
 
+import asyncio
 import json
 import time
 import urllib.request
@@ -13,11 +14,13 @@ from foureyes.evidence.verify import verify
 from foureyes.records import ChainCheck, EventType, Record
 from foureyes.text.wording import counted
 from foureyes_cli.commands import audit, gates
+from foureyes_cli.commands.demo_forgery import invent_approvals
 from foureyes_cli.commands.verify import print_verdict
 from foureyes_cli.output import terminal
 from foureyes_local.dev_stack import DevStack
 
 REQUEST = "Increase daily transfer limit for account 12345 to $50,000."
+SECOND_REQUEST = "Increase daily transfer limit for account 12345 to $90,000."
 
 _PATIENCE_SECONDS = 300  # A small local model can take minutes over three steps.
 
@@ -32,10 +35,17 @@ def tell(stack: DevStack) -> None:
         _check_bank(stack, _settled(auditor, gate.run_id))
         _show_trail(auditor, gate.run_id)
         _check_evidence(stack, auditor)
+        _check_forgery(stack, auditor, _forge(stack, auditor))
 
 
 def _sign_in(stack: DevStack, name: str) -> BlockingClient:
-    return BlockingClient(stack.address, stack.tokens[f"acme/{name}"])
+    who = f"acme/{name}"
+    return BlockingClient(stack.address, stack.tokens[who], signing_key=stack.signing_keys.get(who))
+
+
+def _trust(stack: DevStack) -> str:
+    assert stack.trust_file is not None
+    return stack.trust_file.read_text()
 
 
 def _ask(maker: BlockingClient) -> Gate:
@@ -71,7 +81,7 @@ def _vote_as_requester(maker: BlockingClient, gate: Gate) -> None:
 
 
 def _approve(stack: DevStack, gate: Gate) -> None:
-    _heading("4. Two checkers approve that exact plan")
+    _heading("4. Two checkers approve that exact plan, and each signs with a key of their own")
     for number in (1, 2):
         account = _account(stack)
         _expect(not account["changes"], "the bank was changed before the last approval")
@@ -82,7 +92,7 @@ def _approve(stack: DevStack, gate: Gate) -> None:
 
 
 def _check_bank(stack: DevStack, run: Run) -> None:
-    _heading("5. The apply worker changes the bank")
+    _heading("5. The apply worker checks both signatures for itself, and changes the bank")
     _expect(run.stop_reason == "approved", f"the run is `{run.stop_reason or run.state}` after two approvals")
     account = _account(stack)
     limit, changes = account["daily_limit"], len(account["changes"])
@@ -118,15 +128,16 @@ def _show_trail(auditor: BlockingClient, run_id: str) -> None:
 
 
 def _check_evidence(stack: DevStack, auditor: BlockingClient) -> None:
-    _heading("8. The auditor exports the log, and checks it with only the audit agent's public key")
+    _heading("8. The auditor exports the log, and checks it offline, with public keys alone")
     bundle, copy, key = (
         stack.folder / "bundle.zip",
         stack.folder / "tampered.zip",
         stack.witness_key.read_text(),
     )
     auditor.export(bundle)
-    verdict = verify(bundle, key)
+    verdict = verify(bundle, key, trust=_trust(stack))
     _expect(verdict.ok, f"the bundle does not verify: {' '.join(map(str, verdict.failures))}")
+    _expect(bool(verdict.signed_since and verdict.signed_votes), "no vote is proved by its signature")
     print_verdict(verdict)
 
     _heading("9. Someone puts another name on one vote, in a copy")
@@ -139,6 +150,47 @@ def _check_evidence(stack: DevStack, auditor: BlockingClient) -> None:
     failures = verify(copy, key).failures
     _expect(bool(failures), "the tampered copy verifies")
     terminal.line(("  The copy does not verify. ", "red"), str(failures[0]))
+
+
+def _forge(stack: DevStack, auditor: BlockingClient) -> str:
+    _heading("10. Someone with the database's password writes approvals that no checker made")
+    terminal.line(f"  {SECOND_REQUEST}")
+    with _sign_in(stack, "maker") as maker:
+        run = _settled(maker, maker.submit("limit-change", SECOND_REQUEST))
+    _expect(run.state == "waiting", f"the second run is `{run.stop_reason or run.state}` before any vote")
+    [gate] = auditor.list_gates(run.run_id)
+    checkers = [it for it in auditor.list_signers() if gate.group in it.groups][: gate.quorum]
+    asyncio.run(invent_approvals(stack.database_url, gate, checkers))
+    votes = [it.principal for it in auditor.records(run.run_id) if it.event_type == EventType.VOTE_CAST]
+    _expect(len(votes) == gate.quorum, "the invented votes are not on record")
+    terminal.line(
+        "  They run the host's own code against the database, with its check of signatures left out."
+    )
+    terminal.line(
+        f"  The records now say that {' and '.join(votes)} approved, and the real host believes it."
+    )
+    return run.run_id
+
+
+def _check_forgery(stack: DevStack, auditor: BlockingClient, run_id: str) -> None:
+    _heading("11. The apply worker does not take the host's word")
+    run = _settled(auditor, run_id)
+    letters = [it for it in auditor.list_dead_letters() if (it.run_id, it.cause) == (run_id, "unproven")]
+    _expect(len(letters) == 1, f"the forged run is `{run.stop_reason or run.state}`, and was not refused")
+    terminal.line(("  Refused: ", "red"), letters[0].error)
+    account = _account(stack)
+    _expect(len(account["changes"]) == 1, "the invented approvals changed the bank")
+    terminal.line(f"  The bank did not change: the limit is still {account['daily_limit']}.")
+
+    _heading("12. The forgery is sealed like any record, and `verify --trust` names it")
+    auditor.export(bundle := stack.folder / "forged.zip")
+    key = stack.witness_key.read_text()
+    believed, checked = verify(bundle, key), verify(bundle, key, trust=_trust(stack))
+    _expect(believed.ok, "the forged log is not consistent")
+    terminal.line(f"  Without --trust the log verifies, and {believed.voters}.")
+    found = [it for it in checked.failures if it.rule == "signature" and run_id in (it.chain or "")]
+    _expect(bool(found), "the verifier does not name the invented vote")
+    terminal.line(("  With --trust it does not verify. ", "red"), str(found[0]))
 
 
 def _settled(client: BlockingClient, run_id: str) -> Run:

@@ -97,7 +97,7 @@ def verify(
             terminal.line(("Also: ", "red"), str(finding))
         if verdict.is_sound:
             terminal.line(f"Controls: {verdict.approvals}.")
-        terminal.line(f"Voters: {verdict.voters}.")
+            terminal.line(f"Voters: {verdict.voters}.")
     if not verdict.ok:
         raise FoureyesError(f"The bundle does not verify. {verdict.failures[0]}")
     if strict and verdict.new_breaks:

@@ -27,17 +27,22 @@ def doctor(
     tenants: Annotated[
         list[str] | None, typer.Option("--tenant", metavar="TENANT", help="Default: all of the key's.")
     ] = None,
+    app: Annotated[
+        str | None, typer.Option(metavar="MODULE", help="Check that its effects can run under signatures.")
+    ] = None,
     timeout: Annotated[int, typer.Option(min=1, max=600, metavar="S", help="For each check.")] = 10,
     json: Json = False,
 ) -> None:
     """Explain what is wrong with a deployment, from the settings that are present. It changes nothing."""
+    from foureyes.workflow.loading import load_app
     from foureyes_cli.doctor.examination import examine
 
     options = CommonOptions(identity=identity, folder=folder, address=address, tenants=tenants)
     findings: list[Finding] = []
+    loaded = load_app(app) if app else None
 
     async def gather() -> None:
-        async for finding in examine(options, timeout):
+        async for finding in examine(options, timeout, loaded):
             findings.append(finding)
             if not json:
                 _show(finding)

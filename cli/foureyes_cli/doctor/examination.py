@@ -7,9 +7,11 @@ from datetime import UTC, datetime, timedelta
 from foureyes.client.client import Client
 from foureyes.client.values import Key
 from foureyes.errors import FoureyesError, Unauthenticated
+from foureyes.evidence.trust_file import Roots
 from foureyes.net import wire
+from foureyes.workflow.app import App
 from foureyes_cli.client_command import CommonOptions
-from foureyes_cli.doctor import certificates, database, hosts, models, settings, sign_in, witness
+from foureyes_cli.doctor import certificates, database, hosts, models, settings, sign_in, signatures, witness
 from foureyes_cli.doctor.findings import Check, Finding, together
 from foureyes_cli.doctor.tenant import Tenant
 
@@ -17,16 +19,24 @@ _KEY_NOTICE = timedelta(days=14)
 _UNSEEN = "Halts, workflows, workers, dead letters and sealing were not checked."
 
 
-async def examine(options: CommonOptions, seconds: float) -> AsyncIterator[Finding]:
-    for finding in (*settings.check(), *certificates.check_files(), *witness.check()):
+async def examine(options: CommonOptions, seconds: float, app: App | None = None) -> AsyncIterator[Finding]:
+    trust: dict[str, Roots] = {}
+    for finding in (
+        *settings.check(),
+        *certificates.check_files(),
+        *witness.check(),
+        *signatures.check_file(trust),
+    ):
         yield finding
     for finding in await together([database.check(seconds), models.check(seconds), sign_in.check(seconds)]):
         yield finding
-    async for finding in _as_a_client(options, seconds):
+    async for finding in _as_a_client(options, seconds, trust, app):
         yield finding
 
 
-async def _as_a_client(options: CommonOptions, seconds: float) -> AsyncIterator[Finding]:
+async def _as_a_client(
+    options: CommonOptions, seconds: float, trust: dict[str, Roots], app: App | None
+) -> AsyncIterator[Finding]:
     try:
         address, token = options.credentials()
     except FoureyesError as error:
@@ -62,7 +72,7 @@ async def _as_a_client(options: CommonOptions, seconds: float) -> AsyncIterator[
     host, key = min(keys.items())
     async with Client(host, token, patience=0) as client:
         names = dict.fromkeys(options.tenants or key.tenants)
-        for finding in await together(Tenant(client, name, key, seconds).check() for name in names):
+        for finding in await together(Tenant(client, name, key, seconds).check(trust, app) for name in names):
             yield finding
 
 

@@ -8,9 +8,11 @@ from functools import partial
 
 from foureyes.client.client import Client
 from foureyes.client.values import Key
+from foureyes.evidence.trust_file import Roots
 from foureyes.records import AUDIT, HOST
 from foureyes.text.wording import counted
-from foureyes_cli.doctor import workers
+from foureyes.workflow.app import App
+from foureyes_cli.doctor import signatures, workers
 from foureyes_cli.doctor.findings import Check, Finding, together
 from foureyes_host.access import RULES
 
@@ -24,7 +26,7 @@ class Tenant:
         self._key = key
         self._seconds = seconds
 
-    async def check(self) -> list[Finding]:
+    async def check(self, trust: dict[str, Roots], app: App | None) -> list[Finding]:
         if self._name not in self._key.tenants:
             remedy = f"Name one of its tenants: {', '.join(self._key.tenants)}."
             return [Check("tenants", self._name).broken("The key does not have this tenant.", remedy)]
@@ -32,6 +34,9 @@ class Tenant:
             [
                 self._run("halts", "ListHalts", self._halts),
                 self._run("workflows", "ListWorkflows", self._workflows),
+                self._run(
+                    "signatures", "GetRules", partial(signatures.examine, self._client, self._key, trust, app)
+                ),
                 self._run("workers", "ListWorkers", partial(workers.examine, self._client)),
                 self._run("dead-letters", "ListBacklogs", self._dead_letters),
                 self._run("sealing", "GetLog", self._sealing),

@@ -1,7 +1,8 @@
 """The first administrators, a key for each of an app's roles, and its workflows. It can be repeated.
 
 It holds both administrators' keys, so there are no four eyes until each has been handed to its own person
-and rotated. Once the file KEYS/admin/handed-over says so, it does nothing.
+and rotated. Once the file KEYS/admin/handed-over says so, it does nothing. It has no signing key, so it
+leaves a tenant that requires signatures to that tenant's administrators.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from foureyes.client.client import Client
-from foureyes.errors import InvalidInput, Unauthenticated
+from foureyes.errors import Conflict, InvalidInput, Unauthenticated
 from foureyes.workflow.loading import load_app
 from foureyes_host.bootstrap import bootstrap
 from foureyes_host.settings import HostSettings
@@ -35,14 +36,23 @@ async def set_up(keys: Path, reference: str, tenants: Sequence[str], *, notifier
     one, other = await _administrators(keys / "admin", tenants)
     try:
         async with Client(token=one) as admin, Client(token=other) as second:
+            signed = [it for it in tenants if (await admin.for_tenant(it).get_rules()).get("signed")]
             for role, grant in grants.items():
                 if not (path := keys / role / "token").exists():
+                    if signed:
+                        raise Conflict(
+                            f"{signed[0]} requires signatures, so this job cannot make a key for the role "
+                            f"'{role}'. Have two administrators make it, and put its token in {path}."
+                        )
                     with _token_file(path) as file:
                         key = await admin.create_key(f"worker/{role}", [grant], tenants=tenants)
                         if key.change:
                             await second.second(key.change, reason=REASON)
                         print(key.token, file=file)
             for tenant in tenants:
+                if tenant in signed:
+                    print(f"{tenant} requires signatures, so its administrators publish its workflows.")
+                    continue
                 await publish_all(admin.for_tenant(tenant), second.for_tenant(tenant), app.definitions())
     except Unauthenticated as error:
         raise Unauthenticated(

@@ -153,6 +153,7 @@ def workflow(it: admin_pb2.Workflow) -> values.PublishedWorkflow:
         dict(sorted(it.responsible.items())),
         payload(it.definition),
         tuple(it.seconded_by),
+        it.is_signed,
     )
 
 

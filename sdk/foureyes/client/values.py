@@ -310,6 +310,8 @@ class PublishedWorkflow:
     definition: Any
     """`None` from `list_workflows`."""
     seconded_by: tuple[str, ...]
+    is_signed: bool = False
+    """Whether two administrators have signed a publication of this version, by the host's account."""
 
 
 @dataclass(frozen=True, slots=True)

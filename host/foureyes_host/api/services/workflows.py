@@ -102,5 +102,6 @@ class Workflows:
             published_by=row["published_by"],
             published_at=timestamp(row["published_at"]),
             seconded_by=row["seconded_by"],
+            is_signed=row["version"] in tenant.signing.versions,
             responsible={duty: tenant.person(owner) for duty, owner in graph.duties.items()},
         )
