@@ -20,6 +20,7 @@ from foureyes.workflow.rules import Rules
 from foureyes_host.api.services.open_gates import OpenGates
 from foureyes_host.controls.change import Impose
 from foureyes_host.controls.keys import Bootstrap, NewKey, Scope
+from foureyes_host.controls.override import Override
 from foureyes_host.controls.rules import NewRules
 from foureyes_host.controls.signers import Enrolment
 from foureyes_host.controls.workflows import NewWorkflow
@@ -284,6 +285,22 @@ async def test_a_proposer_signs_nothing_but_what_they_asked_for(branch, monkeypa
     monkeypatch.setattr("foureyes_host.api.services.signers.public_key", lambda _: own)
     with pytest.raises(Conflict, match="not what was asked for"):
         await branch.admin.enrol(SigningKey.generate().public, principal="acme/checker1")
+
+
+async def test_an_operator_signs_no_other_result_than_they_gave(branch, monkeypatch):
+    await branch.ask(1, "stuck")
+    [letter] = await branch.operator.list_dead_letters()
+    honest, payee = Override._subject, "mole"
+
+    async def subject(*given):
+        return await honest(*given) | {"output": wire(1, payee).model_dump(mode="json")}
+
+    monkeypatch.setattr(Override, "_subject", subject)
+    with pytest.raises(Conflict, match="not what was asked for"):
+        await branch.operator.override(letter.id, wire(1), reason="By hand.")
+    payee = "mole@example.com"  # which is masked
+    change = await branch.operator.override(letter.id, wire(1), reason="By hand.")
+    assert change.needs_signature and await branch.records(change.run_id, "proposal.signed") == []
 
 
 def _vote(records):

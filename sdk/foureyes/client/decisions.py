@@ -151,6 +151,8 @@ class Decisions(Calls):
             gate.may_propose and (gate.needs_signature or self._signing_key.public in gate.signing_keys)
         ):
             return change
+        if checked_gates.MASKED in gate.warnings:  # it could be anything, so its proposer must choose to sign
+            return change
         try:
             is_true = not gate.is_altered and is_as_asked({**_fields(gate.subject), **gate.terms})
         except (LookupError, TypeError):

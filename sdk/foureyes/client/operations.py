@@ -74,7 +74,7 @@ class Operations(Decisions):
         request = self._message(runs_pb2.OverrideStepRequest, step_id=step_id, output=body, reason=reason)
         method = self._connection.dead_letters.OverrideStep
         change = await self._connection.call(method, request, idempotent=False)
-        return await self._proposed(change, has(change="override", step=step_id))
+        return await self._proposed(change, has(change="override", step=step_id, output=payloads.load(body)))
 
     async def settle(self, step_id: str, *, applied: bool, output: Any = None, reason: str) -> Change:
         """Propose what an effect of unknown outcome did. A second operator must agree.
@@ -85,9 +85,9 @@ class Operations(Decisions):
         request = self._message(steps_pb2.SettleEffectRequest, step_id=step_id, reason=reason, **facts)
         method = self._connection.steps.SettleEffect
         change = await self._connection.call(method, request, idempotent=False)
+        is_same = has(change="override", step=step_id, output=payloads.load(request.output))
         return await self._proposed(
-            change,
-            lambda it: has(change="override", step=step_id)(it) and (it["applied"] is not False) == applied,
+            change, lambda it: is_same(it) and (it["applied"] is not False) == applied
         )
 
     async def list_dead_letters(self, *, limit: int | None = None, after: str = "") -> list[DeadLetter]:
