@@ -34,7 +34,12 @@ class Seal:
 
 
 class SealedCookie:
-    def __init__(self, name: str, secret: bytes, seconds: int, *, is_secure: bool) -> None:
+    """One that `lasts` stays when the browser is closed."""
+
+    def __init__(
+        self, name: str, secret: bytes, seconds: int, *, is_secure: bool, lasts: bool = False
+    ) -> None:
+        self._max_age = seconds if lasts else None
         self._name = f"{'__Host-' * is_secure}foureyes-{name}"
         self._seal = Seal(name, secret, seconds)
         self._is_secure = is_secure
@@ -45,7 +50,8 @@ class SealedCookie:
     def write(self, request: Request, response: Response, value: Any) -> None:
         """`None` deletes it."""
         if value is not None:
-            response.set_cookie(self._name, self._seal.seal(value), secure=self._is_secure, httponly=True)
+            sealed = self._seal.seal(value)
+            response.set_cookie(self._name, sealed, self._max_age, secure=self._is_secure, httponly=True)
         elif self._name in request.cookies:
             response.delete_cookie(self._name, secure=self._is_secure, httponly=True)
 

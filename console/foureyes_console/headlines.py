@@ -16,6 +16,10 @@ def headline(gate: Gate) -> str:
     match gate.request if gate.workflow in HOST_WORKFLOWS else None:
         case {"change": "key", "principal": principal, "roles": list(roles)}:
             return f"Give {principal} a key, as {', '.join(roles)}"
+        case {"change": "signer", "principal": principal, "key": key}:
+            return f"Enrol a signing key of {principal}" if key else f"Enrol {principal} again"
+        case {"change": "rules", "rules": {"signed": True}, "remarks": _}:
+            return "Change the rules, to require signed decisions"
         case {"change": "rules", "rules": dict(sections)}:
             return f"Change the rules on {', '.join(sections)}"
         case {"change": "workflow", "workflow": name, "replaces": old}:

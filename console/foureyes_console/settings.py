@@ -1,7 +1,7 @@
 """The console's settings, from the environment."""
 
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
@@ -12,6 +12,12 @@ from foureyes.net.discovery import checked_url
 from foureyes.net.environment import Settings
 
 _SECRET_CHARS = 32
+
+
+class Sample(NamedTuple):
+    token: str
+    signing_key: Path | None = None
+    """It only ever signs for a new passkey of this identity's."""
 
 
 class ConsoleSettings(Settings):
@@ -45,13 +51,15 @@ class ConsoleSettings(Settings):
     def is_secure(self) -> bool:
         return self.origin.startswith("https:")
 
-    def samples(self) -> dict[str, str]:
-        """The key of each sample identity, by its name."""
+    def samples(self) -> dict[str, Sample]:
+        """By name. The file has each one's key, or a pair of that and its signing key's file."""
         file, setting = self.console_samples_file, "FOUREYES_CONSOLE_SAMPLES_FILE"
+        form = TypeAdapter(dict[str, str | tuple[str, Path]])
         try:
-            return TypeAdapter(dict[str, str]).validate_json(read_secret(file, setting)) if file else {}
+            given = form.validate_json(read_secret(file, setting)) if file else {}
         except ValidationError:
             raise InvalidInput(f"{setting} must hold a JSON object of names and their keys.") from None
+        return {name: Sample(it) if isinstance(it, str) else Sample(*it) for name, it in given.items()}
 
     def secret(self) -> bytes:
         secret = read_secret(self.console_secret_file, "FOUREYES_CONSOLE_SECRET_FILE")

@@ -19,6 +19,7 @@ from foureyes_console.templating import templates
 
 FORM_BYTES = 16 * limits.MIB
 _PATIENCE_SECONDS = 3
+_ENROLMENT_SECONDS = 7 * 86_400
 
 
 class Site:
@@ -31,6 +32,8 @@ class Site:
         self.attempt = SealedCookie("sign-in", secret, 600, is_secure=secure)
         self.notice = SealedCookie("notice", secret, 60, is_secure=secure)
         self.receipts = Seal("receipt", secret, SESSION_SECONDS)
+        self.tickets = Seal("ticket", secret, 600)
+        self.new_key = SealedCookie("new-key", secret, _ENROLMENT_SECONDS, is_secure=secure, lasts=True)
         self._templates = templates()
 
     def client(self, token: str, tenant: str = "", *, unmask: bool = False) -> Client:

@@ -39,6 +39,7 @@ _TONES = {
         "different",
         "refused",
         "not_allowed",
+        "unproven",
     ),
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 
 from starlette.datastructures import FormData
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from foureyes import Client
@@ -23,6 +23,13 @@ from foureyes_console.site import FORM_BYTES, Site, read_form
 # Both travel in a reply's headers, of which a proxy reads only so much.
 _RETURN_CHARS = 2_000
 _NOTICE_BYTES = 800
+
+
+@dataclass
+class Prompt(Exception):
+    """Ends a request with what its page's script must ask of a passkey. If it is empty, nothing."""
+
+    content: dict[str, Any]
 
 
 @dataclass
@@ -165,6 +172,8 @@ async def _answer(
         if named != tenant:
             raise NotFound("There is no such page.")
         return await handler(visit)
+    except Prompt as prompt:
+        return JSONResponse(prompt.content)
     except FoureyesError as error:
         return visit.show("problem", error)
     finally:

@@ -130,7 +130,10 @@ class DevStack:
         if not self.witness_key.is_symlink():
             self.witness_key.symlink_to(Path("witness", self.witness_key.name))
         console_port, bank_port, api_port, *host_ports = self._choose_ports()
-        self.console_url = f"http://{ports.LOOPBACK}:{console_port}" if self._console else None
+        trust_file = self.folder / "trust.txt"
+        self.trust_file = trust_file if self._signed or trust_file.exists() else None
+        console_host = "localhost" if self.trust_file else ports.LOOPBACK  # a passkey needs a name
+        self.console_url = f"http://{console_host}:{console_port}" if self._console else None
         self.api_url = f"http://{ports.LOOPBACK}:{api_port}" if self._api else None
         self.mcp_url = f"{self.api_url}{mount.PATH}" if self._api and mount.is_installed() else None
         self.address = ",".join(f"{ports.LOOPBACK}:{port}" for port in host_ports)
@@ -157,8 +160,6 @@ class DevStack:
         children.wait_until_ready(servers)
 
         keys.issue(self.address, roles)
-        trust_file = self.folder / "trust.txt"
-        self.trust_file = trust_file if self._signed or trust_file.exists() else None
         if self.trust_file:
             keys.make_signing_keys(self.trust_file)
         self.signing_keys = {name: it for name, it in keys.signing_keys.items() if self.trust_file}
@@ -224,8 +225,13 @@ class DevStack:
         return self._spawn(name, ["foureyes_cli", "host"], settings, partial(ports.grpc_is_serving, port))
 
     def _start_console(self, port: int) -> Child:
-        people = {name: token for name, token in self.tokens.items() if not name.endswith("/runtime")}
+        people = {
+            name: (token, str(self.signing_keys[name])) if name in self.signing_keys else token
+            for name, token in self.tokens.items()
+            if not name.endswith("/runtime")
+        }
         settings = {"FOUREYES_ADDRESS": self.address, "FOUREYES_CONSOLE_LISTEN": f"{ports.LOOPBACK}:{port}"}
+        settings["FOUREYES_CONSOLE_URL"] = self.console_url or ""
         for name, content in (("samples", json.dumps(people)), ("secret", secrets.token_urlsafe(32))):
             with replacing(path := self.folder / f"console.{name}") as file:
                 file.write(content)

@@ -24,12 +24,14 @@ expect.set_options(timeout=30_000)
 
 
 @asynccontextmanager
-async def serving(address, folder, **settings):
-    """Gives its URL. Those that are given one folder are replicas."""
+async def serving(address, folder, name=None, **settings):
+    """Gives its URL. Those that are given one folder are replicas. Passkeys need a `name`, localhost."""
     if not (secret := folder / "secret").exists():
         secret.write_text(secrets.token_urlsafe())
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listen = f"127.0.0.1:{listener.getsockname()[1]}"
+        url = f"http://{listen.replace('127.0.0.1', name) if name else listen}"
+        settings = {"console_url": url} | settings if name else settings
         web = server(
             ConsoleSettings.load(
                 address=address, console_listen=listen, console_secret_file=secret, **settings
@@ -37,7 +39,7 @@ async def serving(address, folder, **settings):
         )
         task = asyncio.create_task(web._serve([listener]))  # `serve` would take over the test run's signals
         try:
-            yield f"http://{listen}"
+            yield url
         finally:
             web.should_exit = web.force_exit = True
             await task

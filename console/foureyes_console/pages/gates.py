@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, cast
 
 from starlette.responses import Response
 
+from foureyes.client.checked_gates import MASKED
 from foureyes.client.decisions import Choice
 from foureyes.client.values import Gate
 from foureyes.errors import Conflict, FoureyesError, InvalidInput, NotFound
@@ -18,6 +19,7 @@ from foureyes_console.differences import Line, brief, differences
 from foureyes_console.form_fields import field_of
 from foureyes_console.plan_forms import PROPOSALS, Edit, amounts_of, as_amendment, lowered, may_amend
 from foureyes_console.visit import Visit, action, page
+from foureyes_console.voting import send_vote, signing_at
 
 _RESULTS = (EventType.STEP_COMPLETED, EventType.STEP_OVERRIDDEN)
 _OUTDATED = "The plan was changed after your page loaded, so this was not used. Read it as it is now."
@@ -47,18 +49,18 @@ async def gate(visit: Visit) -> Response:
 async def vote(visit: Visit) -> Response:
     choice = cast(Choice, visit.text("choice"))  # the host checks it
     try:
+        found = await _find(visit)
         if visit.text("choice") == "lower":
-            found = await _find(visit)
             return await _amend(visit, found, lowered(visit, found)) if found else _go_unused(visit)
         if any(visit.text(it) for it in visit.form if it.startswith("lower")):
             raise InvalidInput(
                 "You typed a lower amount. Press 'Lower and approve' to use it, or else empty it."
             )
-        run = await visit.client.vote(
-            visit.part("gate"), choice, digest=visit.text("digest"), reason=visit.text("reason")
-        )
+        run = await send_vote(visit, found, choice)
     except FoureyesError as error:
         return await _show(visit, error)
+    if choice == "propose":
+        return visit.go(visit.url("gates", visit.part("gate")), "Proposed and signed. Others must now agree.")
     back = visit.url("runs", run.run_id)
     if run.unchanged:
         return visit.go_unchanged(back, run.unchanged)
@@ -71,7 +73,7 @@ async def vote(visit: Visit) -> Response:
 async def editor(visit: Visit) -> Response:
     if (found := await _find(visit)) is None or not may_amend(found):
         return visit.go(visit.url("gates", visit.part("gate")))
-    return visit.show("edit", gate=found, edit=await _edit_of(visit, found))
+    return visit.show("edit", gate=found, edit=await _edit_of(visit, found), signing=signing_at(visit, found))
 
 
 @action("/gates/{gate}/amend")
@@ -84,7 +86,7 @@ async def amend(visit: Visit) -> Response:
     try:
         return await _amend(visit, found, edit.changes())
     except FoureyesError as error:
-        return visit.show("edit", error, gate=found, edit=edit)
+        return visit.show("edit", error, gate=found, edit=edit, signing=signing_at(visit, found))
 
 
 async def _edit_of(visit: Visit, gate: Gate) -> Edit:
@@ -101,9 +103,8 @@ async def _edit_of(visit: Visit, gate: Gate) -> Edit:
 
 async def _amend(visit: Visit, gate: Gate, changes: Sequence[Change]) -> Response:
     """The confirmation is of what the host recorded."""
-    client, reason = visit.client, visit.text("reason")
-    await client.vote(gate.gate_id, "approve", digest=gate.digest, reason=reason, amend=as_amendment(changes))
-    records, back = (await client.get_step(gate.gate_id)).records, visit.url("runs", gate.run_id)
+    await send_vote(visit, gate, "approve", as_amendment(changes))
+    records, back = (await visit.client.get_step(gate.gate_id)).records, visit.url("runs", gate.run_id)
     amended = (it.data for it in records if it.event_type == EventType.GATE_AMENDED)
     if (made := next((it for it in amended if it["replaces"] == gate.digest), None)) is None:
         return visit.go(back, f"The plan is as it was. {_RECEIPTS['approve']}")
@@ -151,6 +152,10 @@ async def _show(visit: Visit, problem: FoureyesError | None = None) -> Response:
         "gate",
         problem,
         gate=found,
+        signing=signing_at(visit, found),
+        warnings=[it for it in found.warnings if it != MASKED],
+        is_unchecked=MASKED in found.warnings,
+        change=found.subject if found.workflow == CHANGE and isinstance(found.subject, dict) else {},
         is_own=found.workflow in HOST_WORKFLOWS,
         is_proposal=found.workflow in PROPOSALS,
         is_rollback=found.workflow == ROLLBACK and found.subject is not None,

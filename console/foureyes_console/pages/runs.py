@@ -88,6 +88,7 @@ async def show(visit: Visit) -> Response:
         kinds={it.name: it.kind for it in definition.nodes},
         drawing=draw(definition, run.steps, outcomes, run.stop_reason),
         timeline=explain(data, records),
+        signed={it.seq: it for it in records if "signature" in it.data},
         has_actions=has_actions,
         turns=turns,
         is_masked=run.is_masked or any(it.is_masked for it in turns),

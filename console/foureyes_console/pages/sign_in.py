@@ -34,7 +34,8 @@ async def choices(site: Site, request: Request) -> Response:
 @open_page("/sign-in", "POST")
 async def with_key(site: Site, request: Request) -> Response:
     form = await read_form(request, _SIGN_IN_BYTES)
-    token = site.samples.get(str(form.get("sample"))) or str(form.get("key", "")).strip()
+    sample = site.samples.get(str(form.get("sample")))
+    token = sample.token if sample else str(form.get("key", "")).strip()
     try:
         return await _enter(site, request, Tokens(token), form.get("next"))
     except FoureyesError as error:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
+from foureyes.client.values import Change
 from foureyes.codec import payloads
 from foureyes.errors import FoureyesError, InvalidInput, NotFound
 from foureyes.ids import StepId, node_name
@@ -15,6 +16,7 @@ from foureyes.workflow.traits import Traits
 from foureyes_console.amendments import amendments_in
 from foureyes_console.outcomes import outcomes_of, undos_of
 from foureyes_console.visit import Visit, action, page
+from foureyes_console.voting import go_to_proposal
 
 _RESULTS = (
     EventType.STEP_COMPLETED,
@@ -42,7 +44,7 @@ async def override(visit: Visit) -> Response:
         change = await visit.client.override(visit.part("step"), output, reason=visit.text("reason"))
     except FoureyesError as error:
         return await _show(visit, error)
-    return visit.go(visit.url("gates", change.gate_id), "Proposed. A second operator must agree.")
+    return await _go_proposed(visit, change, output, applied=True)
 
 
 @action("/steps/{step}/settle")
@@ -57,7 +59,15 @@ async def settle(visit: Visit) -> Response:
         )
     except FoureyesError as error:
         return await _show(visit, error)
-    return visit.go(visit.url("gates", change.gate_id), "Proposed. A second operator must agree.")
+    return await _go_proposed(visit, change, output, applied=applied)
+
+
+async def _go_proposed(visit: Visit, change: Change, output: Any, *, applied: bool) -> Response:
+    def is_as_asked(it: dict[str, Any]) -> bool:
+        said = it.get("change"), it.get("step"), it.get("output"), it.get("applied") is not False
+        return said == ("override", visit.part("step"), output, applied)
+
+    return await go_to_proposal(visit, change, "A second operator must agree.", is_as_asked)
 
 
 async def _show(visit: Visit, problem: FoureyesError | None = None) -> Response:
