@@ -139,6 +139,7 @@ def _check_evidence(stack: DevStack, auditor: BlockingClient) -> None:
     _expect(verdict.ok, f"the bundle does not verify: {' '.join(map(str, verdict.failures))}")
     _expect(bool(verdict.signed_since and verdict.signed_votes), "no vote is proved by its signature")
     print_verdict(verdict)
+    terminal.line(("  The unsigned votes set this stack up, before it required signatures.", "dim"))
 
     _heading("9. Someone puts another name on one vote, in a copy")
     with ZipFile(bundle) as source, ZipFile(copy, "w") as target:
