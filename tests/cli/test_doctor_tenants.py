@@ -62,7 +62,10 @@ async def test_the_command_exits_1_only_while_something_is_broken(system):
     [
         ("acme/operator", []),
         ("acme/maker", ["workers", "dead-letters", "sealing", "copies"]),
-        ("worker/triage", ["halts", "workflows", "workers", "dead-letters", "sealing", "copies"]),
+        (
+            "worker/triage",
+            ["halts", "workflows", "signatures", "workers", "dead-letters", "sealing", "copies"],
+        ),
     ],
 )
 async def test_it_says_what_a_key_may_not_see_and_leaves_no_record(system, who, unseen):
