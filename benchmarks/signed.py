@@ -8,6 +8,7 @@ worker has the trust file. Each exports its whole log, with payloads, which is t
 
 import argparse
 import asyncio
+import gc
 import itertools
 import json
 import sys
@@ -60,6 +61,7 @@ def main(rounds: int, runs: int) -> None:
     rows: dict[str, list[dict[str, float]]] = {"unsigned": [], "signed": []}
     for _, (name, each) in itertools.product(range(rounds), rows.items()):
         with DevStack(None, _WORK.app, env=worker_settings(IN_FLIGHT), signed=name == "signed") as stack:
+            gc.collect()  # the set-up's clients have an event loop of their own, which would race this one
             each.append({key: round(it, 2) for key, it in asyncio.run(measure(stack, runs)).items()})
         print(f"{name}: {json.dumps(each[-1])}", file=sys.stderr, flush=True)
     medians = {name: {key: median(it[key] for it in each) for key in each[0]} for name, each in rows.items()}

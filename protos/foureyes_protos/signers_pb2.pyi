@@ -174,7 +174,7 @@ class ReadProofRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     TENANT_FIELD_NUMBER: builtins.int
-    LEASE_FIELD_NUMBER: builtins.int
+    LEASES_FIELD_NUMBER: builtins.int
     CONTROLS_AFTER_FIELD_NUMBER: builtins.int
     WITH_DEFINITIONS_FIELD_NUMBER: builtins.int
     tenant: builtins.str
@@ -182,22 +182,23 @@ class ReadProofRequest(google.protobuf.message.Message):
     """How much of the chain of controls the worker has read."""
     with_definitions: builtins.bool
     @property
-    def lease(self) -> foureyes_protos.workers_pb2.Lease: ...
+    def leases(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[foureyes_protos.workers_pb2.Lease]:
+        """Up to 500."""
+
     def __init__(
         self,
         *,
         tenant: builtins.str = ...,
-        lease: foureyes_protos.workers_pb2.Lease | None = ...,
+        leases: collections.abc.Iterable[foureyes_protos.workers_pb2.Lease] | None = ...,
         controls_after: builtins.int = ...,
         with_definitions: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lease", b"lease"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["controls_after", b"controls_after", "lease", b"lease", "tenant", b"tenant", "with_definitions", b"with_definitions"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["controls_after", b"controls_after", "leases", b"leases", "tenant", b"tenant", "with_definitions", b"with_definitions"]) -> None: ...
 
 Global___ReadProofRequest: typing_extensions.TypeAlias = ReadProofRequest
 
 @typing.final
-class Proof(google.protobuf.message.Message):
+class ReadProofResponse(google.protobuf.message.Message):
     """Nothing in it is to be believed, but for what hashes and signatures show."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -205,15 +206,39 @@ class Proof(google.protobuf.message.Message):
     CONTROLS_FIELD_NUMBER: builtins.int
     CONTROLS_READ_FIELD_NUMBER: builtins.int
     MORE_FIELD_NUMBER: builtins.int
-    LINES_FIELD_NUMBER: builtins.int
-    PAYLOADS_FIELD_NUMBER: builtins.int
-    DEFINITIONS_FIELD_NUMBER: builtins.int
+    PROOFS_FIELD_NUMBER: builtins.int
     controls_read: builtins.int
     more: builtins.bool
     @property
     def controls(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]:
         """The records of the controls that give authority, how far the chain was read, and whether it goes on."""
 
+    @property
+    def proofs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Proof]:
+        """Unless it goes on, one for each of the first leases, up to about a frame."""
+
+    def __init__(
+        self,
+        *,
+        controls: collections.abc.Iterable[builtins.bytes] | None = ...,
+        controls_read: builtins.int = ...,
+        more: builtins.bool = ...,
+        proofs: collections.abc.Iterable[Global___Proof] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["controls", b"controls", "controls_read", b"controls_read", "more", b"more", "proofs", b"proofs"]) -> None: ...
+
+Global___ReadProofResponse: typing_extensions.TypeAlias = ReadProofResponse
+
+@typing.final
+class Proof(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    IS_LOST_FIELD_NUMBER: builtins.int
+    LINES_FIELD_NUMBER: builtins.int
+    PAYLOADS_FIELD_NUMBER: builtins.int
+    DEFINITIONS_FIELD_NUMBER: builtins.int
+    is_lost: builtins.bool
+    """Whether the caller does not hold that attempt."""
     @property
     def lines(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]:
         """Of the effect's run, and before those, of any run that it was planned in or that it rolls back."""
@@ -227,13 +252,11 @@ class Proof(google.protobuf.message.Message):
     def __init__(
         self,
         *,
-        controls: collections.abc.Iterable[builtins.bytes] | None = ...,
-        controls_read: builtins.int = ...,
-        more: builtins.bool = ...,
+        is_lost: builtins.bool = ...,
         lines: collections.abc.Iterable[builtins.bytes] | None = ...,
         payloads: collections.abc.Iterable[foureyes_protos.records_pb2.Record] | None = ...,
         definitions: collections.abc.Iterable[builtins.bytes] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["controls", b"controls", "controls_read", b"controls_read", "definitions", b"definitions", "lines", b"lines", "more", b"more", "payloads", b"payloads"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["definitions", b"definitions", "is_lost", b"is_lost", "lines", b"lines", "payloads", b"payloads"]) -> None: ...
 
 Global___Proof: typing_extensions.TypeAlias = Proof

@@ -58,7 +58,7 @@ class SignersStub(object):
         self.ReadProof = channel.unary_unary(
                 '/foureyes.v1.Signers/ReadProof',
                 request_serializer=foureyes__protos_dot_signers__pb2.ReadProofRequest.SerializeToString,
-                response_deserializer=foureyes__protos_dot_signers__pb2.Proof.FromString,
+                response_deserializer=foureyes__protos_dot_signers__pb2.ReadProofResponse.FromString,
                 _registered_method=True)
 
 
@@ -95,7 +95,7 @@ class SignersServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ReadProof(self, request, context):
-        """For the worker that holds an effect: what it needs to check the approval for itself.
+        """For the worker that holds some effects: what it needs to check their approvals for itself.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -127,7 +127,7 @@ def add_SignersServicer_to_server(servicer, server):
             'ReadProof': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadProof,
                     request_deserializer=foureyes__protos_dot_signers__pb2.ReadProofRequest.FromString,
-                    response_serializer=foureyes__protos_dot_signers__pb2.Proof.SerializeToString,
+                    response_serializer=foureyes__protos_dot_signers__pb2.ReadProofResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -264,7 +264,7 @@ class Signers(object):
             target,
             '/foureyes.v1.Signers/ReadProof',
             foureyes__protos_dot_signers__pb2.ReadProofRequest.SerializeToString,
-            foureyes__protos_dot_signers__pb2.Proof.FromString,
+            foureyes__protos_dot_signers__pb2.ReadProofResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -94,15 +94,15 @@ _SignersReadProofType = typing_extensions.TypeVar(
     '_SignersReadProofType',
     grpc.UnaryUnaryMultiCallable[
         foureyes_protos.signers_pb2.ReadProofRequest,
-        foureyes_protos.signers_pb2.Proof,
+        foureyes_protos.signers_pb2.ReadProofResponse,
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.signers_pb2.ReadProofRequest,
-        foureyes_protos.signers_pb2.Proof,
+        foureyes_protos.signers_pb2.ReadProofResponse,
     ],
     default=grpc.UnaryUnaryMultiCallable[
         foureyes_protos.signers_pb2.ReadProofRequest,
-        foureyes_protos.signers_pb2.Proof,
+        foureyes_protos.signers_pb2.ReadProofResponse,
     ],
 )
 
@@ -127,7 +127,7 @@ class SignersStub(typing.Generic[_SignersEnrolSignerType, _SignersAddSigningKeyT
         ],
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.signers_pb2.ReadProofRequest,
-            foureyes_protos.signers_pb2.Proof,
+            foureyes_protos.signers_pb2.ReadProofResponse,
         ],
     ], channel: grpc.Channel) -> None: ...
 
@@ -151,7 +151,7 @@ class SignersStub(typing.Generic[_SignersEnrolSignerType, _SignersAddSigningKeyT
         ],
         grpc.aio.UnaryUnaryMultiCallable[
             foureyes_protos.signers_pb2.ReadProofRequest,
-            foureyes_protos.signers_pb2.Proof,
+            foureyes_protos.signers_pb2.ReadProofResponse,
         ],
     ], channel: grpc.aio.Channel) -> None: ...
 
@@ -170,7 +170,7 @@ class SignersStub(typing.Generic[_SignersEnrolSignerType, _SignersAddSigningKeyT
     """An administrator or an auditor is given all, and anyone else themselves."""
 
     ReadProof: _SignersReadProofType
-    """For the worker that holds an effect: what it needs to check the approval for itself."""
+    """For the worker that holds some effects: what it needs to check their approvals for itself."""
 
 SignersAsyncStub: typing_extensions.TypeAlias = SignersStub[
     grpc.aio.UnaryUnaryMultiCallable[
@@ -191,7 +191,7 @@ SignersAsyncStub: typing_extensions.TypeAlias = SignersStub[
     ],
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.signers_pb2.ReadProofRequest,
-        foureyes_protos.signers_pb2.Proof,
+        foureyes_protos.signers_pb2.ReadProofResponse,
     ],
 ]
 
@@ -235,7 +235,7 @@ class SignersServicer(metaclass=abc.ABCMeta):
         self,
         request: foureyes_protos.signers_pb2.ReadProofRequest,
         context: _ServicerContext,
-    ) -> typing.Union[foureyes_protos.signers_pb2.Proof, collections.abc.Awaitable[foureyes_protos.signers_pb2.Proof]]:
-        """For the worker that holds an effect: what it needs to check the approval for itself."""
+    ) -> typing.Union[foureyes_protos.signers_pb2.ReadProofResponse, collections.abc.Awaitable[foureyes_protos.signers_pb2.ReadProofResponse]]:
+        """For the worker that holds some effects: what it needs to check their approvals for itself."""
 
 def add_SignersServicer_to_server(servicer: SignersServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

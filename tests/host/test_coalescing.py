@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from foureyes_host.api.coalescing import Coalesced
+from foureyes.coalescing import Coalesced
 
 
 async def test_callers_share_a_read_but_never_one_that_began_before_they_asked():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from foureyes import InvalidInput, Signature, SigningKey, verify
+from foureyes import Client, InvalidInput, Signature, SigningKey, verify
 from foureyes.evidence.trust_file import read_trust
 from foureyes.signing.keys import public_key
 from foureyes.signing.statements import Ballot
@@ -128,3 +128,11 @@ def test_the_stored_signed_history_verifies():
     assert not verify(bundle, keys.read_text(), trust=TRUST).ok
     with pytest.raises(InvalidInput, match="does not name"):
         verify(bundle, keys.read_text(), trust="sandbox unsigned")
+
+
+async def test_a_key_that_cannot_be_read_stops_a_vote_and_no_halt(system, tmp_path):
+    token = await system.token("acme/operator")
+    async with Client(system.host.address, token, signing_key=tmp_path / "lost") as operator:
+        await operator.halt(reason="It must stop.")
+        with pytest.raises(InvalidInput, match="cannot be read"):
+            await operator.vote("a.b.1", "approve", digest="0", reason="Yes.")

@@ -1,12 +1,15 @@
 """An apply worker's own check of an approval. It believes only its trust file, hashes and signatures."""
 
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import orjson
 
+from foureyes import limits
 from foureyes.client.connection import Connection
-from foureyes.errors import InvalidInput, Unproven
+from foureyes.coalescing import Coalesced
+from foureyes.errors import InvalidInput, LeaseLost, Unproven
 from foureyes.evidence.demands import Demands
 from foureyes.evidence.findings import Breach, Hidden, require
 from foureyes.evidence.signed_runs import SignedRuns
@@ -17,7 +20,7 @@ from foureyes.signing.statements import effect_key
 from foureyes.skills.step import Step
 from foureyes.telemetry import logs
 from foureyes.workflow.definition import version_of
-from foureyes_protos import signers_pb2, workers_pb2
+from foureyes_protos import signers_pb2
 
 _UNREADABLE = (*MALFORMED, ArithmeticError, RecursionError, InvalidInput)
 _SALT_BYTES, _DEFINITIONS = 16, 1_000
@@ -35,8 +38,9 @@ class Approvals:
         self._read = defaultdict[str, int](int)
         """How much of each tenant's chain of controls."""
         self._definitions: dict[str, Demands] = {}
+        self._shared: dict[str, Coalesced[signers_pb2.Proof]] = {}
 
-    async def check(self, step: Step, lease: workers_pb2.Lease, *, has_lookup: bool) -> None:
+    async def check(self, step: Step, *, has_lookup: bool) -> None:
         try:
             require(
                 step.tenant in self._trusts,
@@ -45,20 +49,23 @@ class Approvals:
             )
             if trust := self._trusts[step.tenant]:
                 try:
-                    await self._check(trust, step, lease, has_lookup, afresh=False)
+                    await self._check(trust, step, has_lookup, afresh=False)
                 except (Breach, _UnknownDefinition) as trouble:
                     # After a restore the chain is another one, and what was read of it may not be all.
                     self._read[step.tenant] *= isinstance(trouble, _UnknownDefinition)
-                    await self._check(trust, step, lease, has_lookup, afresh=True)
+                    await self._check(trust, step, has_lookup, afresh=True)
         except (Breach, Hidden, _UnknownDefinition, *_UNREADABLE) as error:
             why = error.text if isinstance(error, Breach | Hidden) else "the host's proof cannot be read"
             _log.error("effect.unproven", tenant=step.tenant, step=step.id, why=why)
             raise Unproven(f"'{step.skill}' was not started, because {why}.") from None
 
-    async def _check(
-        self, trust: Trust, step: Step, lease: workers_pb2.Lease, has_lookup: bool, *, afresh: bool
-    ) -> None:
-        proof = await self._fetch(trust, lease, afresh)
+    async def _check(self, trust: Trust, step: Step, has_lookup: bool, *, afresh: bool) -> None:
+        proof = await self._proof_of(trust, step, afresh=afresh)
+        if proof.is_lost:
+            raise LeaseLost(f"Attempt {step.attempt} at {step.id} is over.")
+        if proof.definitions and len(self._definitions) > _DEFINITIONS:
+            self._definitions.clear()
+        self._definitions.update((version_of(it), Demands(orjson.loads(it))) for it in proof.definitions)
         bodies = {
             payload_digest(it.salt, it.body): it.body for it in proof.payloads if len(it.salt) == _SALT_BYTES
         }
@@ -78,29 +85,35 @@ class Approvals:
             key = effect_key(step.gate or "", effect["name"], is_first=is_first, part=effect["part"])
             require(step.key == key, "reused", "its idempotency key is not that of its approval")
 
-    async def _fetch(
-        self, trust: Trust, lease: workers_pb2.Lease, with_definitions: bool
-    ) -> signers_pb2.Proof:
-        request = signers_pb2.ReadProofRequest(
-            tenant=trust.tenant, lease=lease, with_definitions=with_definitions
-        )
-        while True:
-            request.controls_after = self._read[trust.tenant]
-            proof: signers_pb2.Proof = await self._connection.call(
-                self._connection.signers.ReadProof, request
-            )
-            if request.controls_after == self._read[trust.tenant]:  # or another step has read them meanwhile
-                for line in proof.controls:
-                    _take(trust, line)
-                self._read[trust.tenant] = proof.controls_read
-            elif proof.controls_read > self._read[trust.tenant]:
-                continue
-            if not proof.more:
-                break
-        if len(self._definitions) > _DEFINITIONS:
-            self._definitions.clear()
-        self._definitions.update((version_of(it), Demands(orjson.loads(it))) for it in proof.definitions)
+    async def _proof_of(self, trust: Trust, step: Step, *, afresh: bool) -> signers_pb2.Proof:
+        """Effects that ask at once share a call, unless an answer could be large."""
+        key = f"{step.attempt} {step.id}"
+        if afresh or step.part is not None or sum(len(it.json) for it in step.inputs) > limits.BRIEF_BYTES:
+            return (await self._fetch(trust, [key], with_definitions=afresh))[key]
+        if trust.tenant not in self._shared:
+            self._shared[trust.tenant] = Coalesced(partial(self._fetch, trust))
+        proof = await self._shared[trust.tenant].get(key)
+        assert proof is not None
         return proof
+
+    async def _fetch(
+        self, trust: Trust, keys: list[str], *, with_definitions: bool = False
+    ) -> dict[str, signers_pb2.Proof]:
+        tenant, proofs = trust.tenant, list[signers_pb2.Proof]()
+        while len(proofs) < len(keys):
+            request = signers_pb2.ReadProofRequest(
+                tenant=tenant, controls_after=self._read[tenant], with_definitions=with_definitions
+            )
+            for attempt, id in (it.split(" ", 1) for it in keys[len(proofs) :]):
+                request.leases.add(tenant=tenant, delivery_id=id, attempt=int(attempt))
+            answer = await self._connection.call(self._connection.signers.ReadProof, request)
+            if request.controls_after == self._read[tenant]:  # or another call has read them meanwhile
+                for line in answer.controls:
+                    _take(trust, line)
+                self._read[tenant] = answer.controls_read
+            if answer.controls_read <= self._read[tenant]:
+                proofs += answer.proofs
+        return dict(zip(keys, proofs, strict=True))
 
     def _definition(self, version: str) -> Demands:
         if version not in self._definitions:

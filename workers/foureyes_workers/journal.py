@@ -55,7 +55,7 @@ class HostJournal:
 
     async def check_approval(self, step: Step, *, has_lookup: bool) -> None:
         if self.approvals:
-            await self.approvals.check(step, _lease(step), has_lookup=has_lookup)
+            await self.approvals.check(step, has_lookup=has_lookup)
             if step.key:
                 await self._wait_for_turn(step.key)
 

@@ -177,8 +177,11 @@ class StartEffect(Report):
             attempt_of(delivery), batch.tenants[delivery.tenant].halt_epoch, self.is_found
         )
         if batch.tenants[run.tenant].rules.signed:
-            await decide(batch, run, event)  # which loads its gate
-            check_signed(batch.tenants[run.tenant], run, delivery.id.partition(".")[2])
+            if (
+                step := run.steps[delivery.id.partition(".")[2]]
+            ).approval not in run.state.progress.signed_gates:
+                await decide(batch, run, event)  # which loads its gate
+            check_signed(batch.tenants[run.tenant], run, step)
         if refusal := (await (decide if is_renewal else advance)(batch, run, event)).refusal:
             raise refusal
         if not is_renewal:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from foureyes.engine.state import StepState
 from foureyes.errors import FoureyesError, Unproven
 from foureyes.records import CHANGE, HOST_WORKFLOWS, OVERRIDE, EventType, Record
 from foureyes.signing.keys import Signature, public_key
@@ -74,8 +75,9 @@ def check_vouched_for(tenant: Tenant, graph: Graph, began: datetime, error: type
         )
 
 
-def check_signed(tenant: Tenant, run: LiveRun, key: str) -> None:
+def check_signed(tenant: Tenant, run: LiveRun, step: StepState) -> None:
     """Before an effect starts in a tenant that requires signatures."""
     check_vouched_for(tenant, run.graph, run.created_at, Unproven)
-    if (approval := run.steps[key].approval) and not ((gate := run.steps[approval].gate) and gate.is_signed):
+    is_in_question = step.approval and step.approval not in run.state.progress.signed_gates
+    if is_in_question and ((gate := run.steps[step.approval or ""].gate) is None or gate.votes):
         raise Unproven(UNSIGNED_APPROVAL)

@@ -85,11 +85,7 @@ class Client(Search, Operations, Administration, Schedules, Waits, Signers):
             signing_key = os.environ.get("FOUREYES_SIGNING_KEY") or None
         address, token = wire.resolve_address(address), wire.resolve_token(token)
         self._attach(Connection(address, token, patience, renew=renew, unmask=unmask), tenant)
-        if isinstance(signing_key, str | PathLike):
-            from foureyes.signing.private_keys import SigningKey
-
-            signing_key = SigningKey.load(signing_key)
-        self._signing_key = signing_key
+        self._key = signing_key
 
     def _attach(self, connection: Connection, tenant: str) -> None:
         self._tenant = tenant

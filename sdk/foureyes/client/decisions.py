@@ -46,9 +46,22 @@ class _Listed(NamedTuple):
 
 
 class Decisions(Calls):
-    _signing_key: "SigningKey | None"
+    _key: "SigningKey | str | os.PathLike[str] | None"
     _listed: dict[tuple[str, str], _Listed]
     """By gate and digest, so that a vote on a gate that was just listed takes one call."""
+
+    @property
+    def _signing_key(self) -> "SigningKey | None":
+        """Its file is read only when it is needed, so that a lost one stops no halt."""
+        if isinstance(self._key, str | os.PathLike):
+            from foureyes.signing.private_keys import SigningKey
+
+            self._key = SigningKey.load(self._key)
+        return self._key
+
+    @_signing_key.setter
+    def _signing_key(self, key: "SigningKey | None") -> None:
+        self._key = key
 
     async def list_gates(
         self, run_id: str = "", *, limit: int | None = None, after: str = "", brief: bool = False
@@ -76,7 +89,7 @@ class Decisions(Calls):
         if it.needs_signature or it.signing_keys:
             checked_gates.check(it)
         gate = decode.gate(it)
-        if self._signing_key:
+        if self._key:
             if len(self._listed) >= _REMEMBERED:
                 del self._listed[next(iter(self._listed))]
             self._listed[gate.gate_id, gate.digest] = _listed(gate)

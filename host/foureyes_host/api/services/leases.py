@@ -3,12 +3,15 @@
 from foureyes.errors import LeaseLost
 from foureyes_host.api.call import Call
 from foureyes_host.store.deliveries import Delivery
-from foureyes_host.store.queries import Queries
+from foureyes_host.store.queries import Queries, Row
 from foureyes_protos import workers_pb2
 
 
 async def held_step(db: Queries, call: Call, tenant: str, lease: workers_pb2.Lease) -> Delivery:
-    row = await db.row("get_delivery", lease.delivery_id)
+    return held(await db.row("get_deliveries", [lease.delivery_id]), call, tenant, lease)
+
+
+def held(row: Row | None, call: Call, tenant: str, lease: workers_pb2.Lease) -> Delivery:
     step = row and Delivery.from_row(row)
     holder = "leased", lease.attempt, tenant, call.caller.principal
     if not (step and step.run_id) or (step.state, step.attempt, step.tenant, step.principal) != holder:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from foureyes import limits
+from foureyes.coalescing import Coalesced
 from foureyes.codec import payloads
 from foureyes.engine.eligibility import Panel, amounts_in, lets_amend
 from foureyes.engine.state import Voter
@@ -17,7 +18,6 @@ from foureyes.telemetry import logs
 from foureyes.workflow.definition import GateNode
 from foureyes.workflow.graph import Graph
 from foureyes_host.access import Caller
-from foureyes_host.api.coalescing import Coalesced
 from foureyes_host.api.services.records import as_page
 from foureyes_host.audit.conversations import Excerpts
 from foureyes_host.core import Core

@@ -5,13 +5,10 @@ from foureyes.errors import InvalidInput, Refused
 from foureyes.signing.keys import Signature, public_key
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.changes import describe_change
-from foureyes_host.api.services.leases import held_step
-from foureyes_host.audit.proofs import Gatherer, read_authority
+from foureyes_host.api.services.proofs import Proofs
 from foureyes_host.controls.change import Propose
 from foureyes_host.controls.signers import AddKey, Enrolment, RevokeSigningKey
 from foureyes_host.core import Core
-from foureyes_host.store.blocks import LAST_SEQ
-from foureyes_host.store.catalog import read_definition
 from foureyes_host.store.signing import Signer
 from foureyes_protos import common_pb2, runs_pb2, signers_pb2
 
@@ -28,6 +25,7 @@ class Signers:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._db = core.database
+        self._proofs = Proofs(core.database)
 
     async def EnrolSigner(self, request: signers_pb2.EnrolSignerRequest, call: Call) -> common_pb2.Change:
         tenant, me = call.tenant(request.tenant), call.caller.principal
@@ -65,19 +63,10 @@ class Signers:
             signers=[_signer(tenant.name, it, tenant.signing.of(it)) for it in shown]
         )
 
-    async def ReadProof(self, request: signers_pb2.ReadProofRequest, call: Call) -> signers_pb2.Proof:
-        step = await held_step(self._db, call, tenant := call.tenant(request.tenant), request.lease)
-        lines, read, has_more = await read_authority(self._db, tenant, min(request.controls_after, LAST_SEQ))
-        proof = signers_pb2.Proof(controls=lines, controls_read=read, more=has_more)
-        if not has_more:
-            found = Gatherer(self._db)
-            await found.add_effect(step.id, step.envelope.get("gate"))
-            proof.lines.extend(found.lines)
-            for salt, body in found.payloads.values():
-                proof.payloads.add(salt=salt, body=body)
-            for version in found.versions if request.with_definitions else ():
-                proof.definitions.append(await read_definition(self._db, version))
-        return proof
+    async def ReadProof(
+        self, request: signers_pb2.ReadProofRequest, call: Call
+    ) -> signers_pb2.ReadProofResponse:
+        return await self._proofs.of(request, call)
 
 
 def _signer(tenant: str, principal: str, it: Signer) -> signers_pb2.Signer:

@@ -44,5 +44,5 @@ SELECT data, part + 1 = parts AS is_last, unused_since IS NULL AS is_used
 FROM (SELECT * FROM files WHERE sha256 = $2 AND tenant = $1 LIMIT 1) AS file
 CROSS JOIN LATERAL (SELECT part, data FROM file_parts WHERE file_id = file.id AND part = $3 LIMIT 1) AS piece;
 
--- name: get_delivery
-SELECT * FROM deliveries WHERE id = $1;
+-- name: get_deliveries
+SELECT * FROM deliveries WHERE id = ANY($1::text[]);
