@@ -58,10 +58,15 @@ class DevKeys:
         key = self.signing_keys[principal]
         return BlockingClient(address, self._tokens[principal], signing_key=key if key.exists() else None)
 
-    def publish(self, address: str, definitions: Sequence[Definition], *, is_signed: bool) -> None:
+    def publish(self, address: str, definitions: Sequence[Definition], *, is_signed: bool) -> list[str]:
+        """Gives the tenants that it left alone, since people have made them require their own signatures."""
+        left = []
         for tenant in TENANTS:
             admin, second = (self.client(address, it) for it in signed.roots_of(tenant))
             with admin, second:
+                if not is_signed and admin.get_rules()["signed"]:
+                    left.append(tenant)
+                    continue
                 if not is_signed:
                     admin._run(publish_all(admin._client, second._client, definitions))
                     continue
@@ -70,6 +75,7 @@ class DevKeys:
                     it: SigningKey.load(self.signing_keys[it]) for it in (*signed.roots_of(tenant), *own)
                 }
                 admin._run(signed.require_signatures(admin._client, second._client, people, definitions))
+        return left
 
     def prepare_database(self, url: str, *, is_private: bool) -> str:
         """Migrate it, and make its first administrators unless an earlier start has. Gives the host's URL."""

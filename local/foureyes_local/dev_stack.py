@@ -170,7 +170,8 @@ class DevStack:
             workers.append(self._start_console(console_port))
         if self._api:
             workers.append(self._start_api(api_port))
-        keys.publish(self.address, definitions, is_signed=bool(self.trust_file))
+        for tenant in keys.publish(self.address, definitions, is_signed=bool(self.trust_file)):
+            self._report(f"{tenant} requires signatures, so publish its workflows yourself, with your keys.")
         children.wait_until_ready(workers)
 
         self._children = {child.name: child for child in (*servers, *workers)}

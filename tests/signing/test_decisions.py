@@ -120,6 +120,7 @@ async def test_a_planned_run_works(branch, bank):
 async def test_an_effect_with_no_lookup_is_refused(branch, bank):
     run = await branch.vote(await branch.ask(500, "shred"))
     assert "no lookup" in await branch.refusal(run.run_id) and bank.books == {}
+    assert (await branch.operator.list_dead_letters())[0].topic == "apply/acme"
     assert "1 effect had no proof" in (await branch.verdict()).warnings[0]
 
 
@@ -200,6 +201,10 @@ async def test_the_proposal_lists_what_it_would_block_and_the_host_then_blocks_i
         "workflows_to_publish_again": [],
         "people_with_no_signing_key": [],
     }
+    warned = {
+        it.run_id for it in await young.checker2.list_gates() if "unsigned vote" in "".join(it.warnings)
+    }
+    assert warned == {half.run_id}
     await young.vote(half, "checker2")
     assert "approved without" in await young.refusal(half.run_id)
     assert (await young.vote(untouched)).stop_reason == "completed" and bank.moved == [500]

@@ -126,6 +126,10 @@ def test_the_stored_signed_history_verifies():
     verdict = verify(bundle, keys.read_text(), trust=trust.read_text())
     assert (verdict.failures, verdict.is_fully_checked, verdict.approved) == ([], True, 22)
     assert not verify(bundle, keys.read_text(), trust=TRUST).ok
+    mistyped = verify(bundle, keys.read_text(), trust=trust.read_text().replace("acme/admin ", "admin "))
+    assert "of acme/admin was enrolled with no signatures, and the trust file" in mistyped.failures[0].text
+    stale = verify(bundle, keys.read_text(), trust="acme unsigned")
+    assert not stale.is_fully_checked and "marks the tenant as unsigned" in stale.unchecked[0].text
     with pytest.raises(InvalidInput, match="does not name"):
         verify(bundle, keys.read_text(), trust="sandbox unsigned")
 

@@ -156,7 +156,7 @@ def _queue(batch: Batch, run: LiveRun, it: Assignment) -> None:
         "unresolved": it.unresolved,
     }
     if run.state.progress.signed_gates and (step := run.steps[f"{it.id.name}.{it.id.round}"]).approval:
-        envelope["key"] = signed_key(run.graph, run.state, step)
+        envelope["effect_key"] = signed_key(run.graph, run.state, step)
         envelope["gate"] = f"{run.state.id}.{step.approval}"
     queue = step_queue(it.node.role, it.node.skill, it.node.version)
     delivery = Delivery(str(it.id), run.tenant, queue, it.id.run_id, envelope, "ready", batch.now)

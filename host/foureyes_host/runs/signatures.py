@@ -20,7 +20,10 @@ PROPOSALS = (CHANGE, OVERRIDE)
 UNSIGNED_PROPOSAL = (
     "Its proposer has yet to sign this proposal. They can do that where they would vote on it."
 )
-UNSIGNED_APPROVAL = "The tenant now requires signatures, and this was approved without. Ask for it again."
+DOOMED = "It has an unsigned vote, and so can no longer be applied. Reject it, and have it asked for again."
+UNSIGNED_APPROVAL = (
+    "The tenant now requires signatures, and this was approved without. Cancel it, and ask again."
+)
 
 
 def needs_signature(tenant: Tenant, workflow: str, gate: str, subject: Any) -> bool:

@@ -83,8 +83,8 @@ class Steps(Kind, prefix=""):
             step.update(
                 effect_started=delivery.effect_attempt > 0, restored=_is_in_doubt(batch, run, delivery)
             )
-            if envelope.get("key"):
-                step.update(key=envelope["key"], gate=envelope["gate"])
+            if envelope.get("effect_key"):
+                step.update(key=envelope["effect_key"], gate=envelope["gate"])
         elif delivery.history:
             step["resumes"] = True
         if run.is_looked_up(delivery.id):

@@ -158,7 +158,9 @@ class Verdict:
         if not self.has_trust:
             return "who voted is the host's word, since no trust file was given"
         if not self.signed_since:
-            return "who voted is the host's word, since the tenant does not require signatures"
+            return (
+                "who voted is the host's word, since the trust file does not show signatures to be required"
+            )
         proved = f"{counted(self.signed_votes, 'vote')} signed, as required since {self.signed_since}"
         rest = f"; for {self.unsigned_votes:,} more, who voted is the host's word"
         return proved + rest * bool(self.unsigned_votes)

@@ -268,7 +268,8 @@ class SignedRuns:
         for need in needs:
             people = {it["principal"]: self._places_of(it, run.gates.get(gate, it), need) for it in votes}
             lacks.append(demands.shortfall(need.places, people.values()))
-        require(not all(lacks), "quorum", f"too few people signed an approval of this plan: {lacks[0]}")
+        lack = lacks[0] if gate else "it came with no approval that is signed by all who gave it"
+        require(not all(lacks), "quorum", f"too few people signed an approval of this plan: {lack}")
 
     def _places_of(self, vote: Fields, opened: Fields, need: _Need) -> set[str]:
         who, at = vote["principal"], _time(vote)

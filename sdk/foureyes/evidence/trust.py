@@ -73,6 +73,13 @@ class Trust:
                 key.end = min(key.end, at)  # it only takes away, so it needs no proof
             case EventType.SIGNER_ENROLLED:
                 if (data["holder"], data["key"]) not in self._roots:
+                    is_first = data["roles"] == ["admin"] and data["change"] not in self._changes
+                    text = (
+                        f"the key {data['fingerprint']} of {data['holder']} was enrolled with no signatures"
+                    )
+                    require(
+                        not is_first, "unsigned", f"{text}, and the trust file does not have it as theirs"
+                    )
                     self.check_agreed(record)
             case EventType.TENANT_BOOTSTRAPPED if self._is_on:
                 strangers = set(data["administrators"]) - {holder for holder, _ in self._roots}

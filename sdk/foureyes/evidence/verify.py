@@ -254,6 +254,10 @@ class _Reading:
     def _take_control(self, record: Record, fields: Mapping[str, Any]) -> None:
         if fields["event_type"] == EventType.DATABASE_RESTORED:
             self._verdict.restores.append(record.ts)
+        is_rule = fields["event_type"] == EventType.RULES_SET and fields["data"]["rules"].get("signed")
+        if is_rule and self._verdict.has_trust and not self._trust:
+            text = "signatures are required from here on, and the trust file marks the tenant as unsigned"
+            self._note(self._verdict.unchecked, Breach("controls", "unsigned", text))
         _check_each(
             partial(self._trust.add, fields) if self._trust else None, partial(self._authority.add, fields)
         )

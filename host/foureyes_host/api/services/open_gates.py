@@ -136,6 +136,8 @@ class OpenGates:
             gate.signing_keys.extend(tenant.signing.of(who).live.values())
         if not (gate.needs_signature or gate.signing_keys):
             return
+        if tenant.rules.signed and not (is_proposal or gate_from_json(row["gate"]).is_signed):
+            gate.warnings.append(signatures.DOOMED)
         gate.salt = row["subject_salt"] or b""
         if is_proposal:
             gate.terms = orjson.dumps(terms_of(plan))
