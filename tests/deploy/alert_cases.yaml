@@ -54,6 +54,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'foureyes_unproven_effects_total{tenant="acme",topic="apply"}', values: _ _ 1+0x80 2}
+    alert_rule_test:
+      - {alertname: FoureyesUnprovenEffect, eval_time: 1m}
+      - alertname: FoureyesUnprovenEffect
+        eval_time: 2m
+        exp_alerts: &unproven
+          - exp_labels: {severity: critical, tenant: acme, topic: apply}
+            exp_annotations: {summary: "An effect in acme was refused, as signatures do not prove its approval."}
+      - {alertname: FoureyesUnprovenEffect, eval_time: 70m}
+      - {alertname: FoureyesUnprovenEffect, eval_time: 83m, exp_alerts: *unproven}
+
+  - interval: 1m
+    input_series:
       - {series: 'foureyes_open_gates{instance="host1",tenant="acme"}', values: 1+0x250}
       - {series: 'foureyes_open_gates{instance="host2",tenant="acme"}', values: 1+0x250}
       - {series: 'foureyes_open_gates{instance="host1",tenant="globex"}', values: 1+0x100 0 1+0x150}
