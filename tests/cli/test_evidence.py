@@ -14,6 +14,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
 )
 
 from tests.cli.shell import COMMAND, answer, assert_one_sentence, run, said, waiting_gate
+from tests.support.blocking import until
 from tests.support.bundles import altered, member
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("stack")]
@@ -114,7 +115,8 @@ def test_a_feed_that_is_killed_goes_on_from_its_cursor_with_no_gap(run_id, tmp_p
     saved = json.loads(cursor.read_text())["position"]
     assert saved <= seen[-1] + 1
     said("audit export -o", tmp_path / "one-more-record.zip", *AUDITOR.split())
-    assert positions(said(f"{line} {AUDITOR}"))[0] == saved
+    # The export's own record reaches the log only once it is sealed.
+    assert until(lambda: positions(said(f"{line} {AUDITOR}")))[0] == saved
 
     assert_one_sentence(run(f"{line} --as globex/auditor"), 1, "cursor of acme, not of globex")
     cursor.write_text(json.dumps(json.loads(cursor.read_text()) | {"position": 2}))

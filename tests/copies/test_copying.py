@@ -135,7 +135,7 @@ async def test_runs_and_seals_go_on_through_an_outage_that_operators_see(
     async def seen():
         metrics = {it.name: it.samples for it in await Measures(system.host.core).read()}
         faults = (metrics[f"foureyes_{name}_fault"] for name in ("copy", "stamp"))
-        findings = await Tenant(desk.auditor, "acme", await desk.auditor.whoami(), 30).check()
+        findings = await Tenant(desk.auditor, "acme", await desk.auditor.whoami(), 30).check({}, None)
         return (
             [it.value for samples in faults for it in samples if it.labels["tenant"] == "acme"],
             [it.status for it in findings if it.check == "copies"],
