@@ -100,15 +100,19 @@ async def _crash_postgres(number, cluster, _, dice):
     return await cluster.crash_postgres(number, dice.uniform(0.2, 1.5))
 
 
-def _in_use(cluster, kind, dice):
-    """One host's link, or both."""
+async def _in_use(cluster, kind, dice):
+    """One host's link, or both. Other faults can leave them with no connection for a while."""
     links = dice.sample(cluster.links[kind], len(HOSTS))
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_FOLLOW_UP_SECONDS):
+            while not any(link.connections for link in links):
+                await asyncio.sleep(0.02)
     return sorted(links, key=lambda link: not link.connections)[: dice.choice((1, 1, 2))]
 
 
 async def _cut(cluster, kind, dice):
     """Replies are lost first, so some of what the cut leaves unanswered has been done."""
-    links = _in_use(cluster, kind, dice)
+    links = await _in_use(cluster, kind, dice)
     for link in links:
         link.replies.clear()
     await asyncio.sleep(dice.uniform(0.1, 0.6))
@@ -120,14 +124,15 @@ async def _cut(cluster, kind, dice):
 
 
 async def _stall(cluster, kind, dice):
-    links = _in_use(cluster, kind, dice)
+    links = await _in_use(cluster, kind, dice)
     for link in links:
         link.calls.clear()
         link.replies.clear()
+    hit = sum(link.connections for link in links)
     await asyncio.sleep(dice.uniform(0.5, 2.5) * LEASE_SECONDS)
     for link in links:
         link.resume()
-    return sum(link.connections for link in links)
+    return max(hit, sum(link.connections for link in links))
 
 
 async def _spoil(points, how, cluster, _, dice):

@@ -45,7 +45,7 @@ class Schedule:
     def slowdown(self):
         """The load slows down while a fault has to wait or is redeploying, so as to outlast them all."""
         if not self._cluster.is_sound.is_set():
-            return 5
+            return 25
         if self._begun == len(self.faults) or self.faults[self._begun].mark >= self._load.started - 1:
             return 1
         return 5 if self._load.started < self.faults[-1].mark else 25

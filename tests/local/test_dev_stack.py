@@ -105,6 +105,8 @@ def test_dev_json_is_private_and_describes_the_stack(stack):
         "witness_key",
         "tokens",
         "pids",
+        "trust_file",
+        "signing_keys",
     }
     assert content["pids"].keys() == ROLES | {"host", "bank", "console", "api"}
     assert len(set(content["tokens"].values())) == 20
