@@ -17,9 +17,9 @@ async def _until(condition):
     return value
 
 
-async def _within_reason(condition):
+async def within_reason(condition, seconds=_OUTCOME_SECONDS):
     with suppress(TimeoutError):
-        async with asyncio.timeout(_OUTCOME_SECONDS):
+        async with asyncio.timeout(seconds):
             return bool(await _until(condition))
     return False
 
@@ -49,7 +49,7 @@ async def crash(cluster, role, dice):
     async with _order(cluster, role, "crash") as taken:
         step = taken.name.split()[1]
         (ledger := cluster.ledger).killers.add(step)
-        is_blamed = await _within_reason(lambda: step in ledger.dead_letters or step in ledger.given_up)
+        is_blamed = await within_reason(lambda: step in ledger.dead_letters or step in ledger.given_up)
     await asyncio.sleep(0.5)  # a redrive may have got in before the order was withdrawn
     await _until(lambda: all(map(cluster.is_ready, replicas(role))))
     return is_blamed
@@ -76,7 +76,7 @@ async def change_type(cluster, role, dice):
     try:
         (cluster.orders / CHANGED_TYPE).touch()
         await cluster.restart(name)
-        is_refused = await _within_reason(
+        is_refused = await within_reason(
             lambda: any("limit" in letters[it] for it in letters.keys() - before)
         )
         (cluster.orders / CHANGED_TYPE).unlink()

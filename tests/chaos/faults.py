@@ -103,10 +103,7 @@ async def _crash_postgres(number, cluster, _, dice):
 async def _in_use(cluster, kind, dice):
     """One host's link, or both. Other faults can leave them with no connection for a while."""
     links = dice.sample(cluster.links[kind], len(HOSTS))
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_FOLLOW_UP_SECONDS):
-            while not any(link.connections for link in links):
-                await asyncio.sleep(0.02)
+    await careless_faults.within_reason(lambda: any(link.connections for link in links), _FOLLOW_UP_SECONDS)
     return sorted(links, key=lambda link: not link.connections)[: dice.choice((1, 1, 2))]
 
 
