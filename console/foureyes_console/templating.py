@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from foureyes.codec import exact_json
+from foureyes.text import charts
 from foureyes.text.wording import counted
 from foureyes_console import headlines, problems, shapes
 
@@ -76,6 +77,10 @@ def templates() -> Environment:
         change=shapes.change_in,
         problem_text=problems.text_of,
         problem_title=problems.title_of,
+    )
+    environment.globals.update(
+        bar_chart=lambda title, rows: Markup(charts.bars(title, rows)),
+        column_chart=lambda title, rows: Markup(charts.columns(title, rows)),
     )
     return environment
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 from starlette.responses import Response
@@ -87,11 +88,14 @@ async def _confirmation(visit: Visit, problem: FoureyesError | None = None) -> R
 
 def _charts(hours: Sequence[Activity]) -> Iterator[Chart]:
     def chart(title: str, measure: Callable[[Activity], Decimal | int]) -> Chart:
-        return Chart(title, [(it.start, measure(it)) for it in hours])
+        return Chart(title, [(f"{it.start[11:16]} UTC", measure(it)) for it in hours])
 
     yield chart("Runs finished", lambda it: it.finished)
     yield chart("Steps completed", lambda it: it.steps)
     yield chart("Tokens", lambda it: it.tokens)
     for currency in sorted({currency for it in hours for currency in it.cost}):
-        spent = [(it.start, round(Decimal(it.cost.get(currency, 0)), 4)) for it in hours]
-        yield Chart(f"Spend in {currency}", list(spent))
+        yield chart(f"Spend in {currency}", partial(_spent, currency))
+
+
+def _spent(currency: str, hour: Activity) -> Decimal:
+    return round(Decimal(hour.cost.get(currency, 0)), 4)
