@@ -24,6 +24,7 @@ RUNNABLE = [
     "actions",
     "waiting",
     "approvals",
+    "spot-checks",
     "autogen",
     "agentchat",
     "testing",

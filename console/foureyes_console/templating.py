@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from foureyes.codec import exact_json
 from foureyes.text import charts
-from foureyes.text.wording import counted
+from foureyes.text.wording import counted, why_spot_checked
 from foureyes_console import headlines, problems, shapes
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
@@ -65,6 +65,7 @@ def templates() -> Environment:
         is_soon=lambda it: _seconds_to(it) < 3_600,
         number=lambda it: f"{it:,}",
         counted=counted,
+        why_spot_checked=why_spot_checked,
         label=shapes.label,
         step_name=_step_name,
         tone=lambda it: _TONE_OF.get(it, "calm"),

@@ -1,6 +1,7 @@
 """A running host, short of its gRPC server: the commit loop, the dispatcher and the background duties."""
 
 import asyncio
+import secrets
 from collections.abc import Callable, Collection, Coroutine, Mapping
 from datetime import datetime
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 import orjson
 
+from foureyes import limits
 from foureyes.errors import FoureyesError, RecordedRefusal, Refused
 from foureyes_host.access import Caller
 from foureyes_host.audit.access_log import RecordRefusal
@@ -48,9 +50,16 @@ _Result = TypeVar("_Result")
 _WHEN_DUE = {"lease": ExpireLease, "message": ExpireMessage, "timer": FireTimer, "schedule": FireSchedule}
 
 
+def random_draw() -> float:
+    """For a spot check, from the system's own source, which earlier draws tell nothing about."""
+    outcomes: int = 10**limits.SHARE_PLACES
+    return secrets.randbelow(outcomes) / outcomes
+
+
 class Core:
-    def __init__(self, settings: HostSettings) -> None:
+    def __init__(self, settings: HostSettings, draw: Callable[[], float] = random_draw) -> None:
         self.settings = settings
+        self._draw = draw
         self.database = Database(settings.database_url)
         self.catalog = Catalog()
         self.cache = Cache(self.catalog.tenants)
@@ -80,7 +89,7 @@ class Core:
 
     def _commit_loop(self, backlog: Backlog, waiting: Waiting) -> CommitLoop:
         context = Context(
-            self.database, self.catalog, self.cache, self.settings, follow_up, self._after_commit
+            self.database, self.catalog, self.cache, self.settings, follow_up, self._after_commit, self._draw
         )
         return CommitLoop(context, Queue(self.dispatcher, backlog), waiting, self.overload)
 

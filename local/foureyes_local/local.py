@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, closing
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from autogen_core import SingleThreadedAgentRuntime, TopicId
 from autogen_core.models import ChatCompletionClient, CreateResult, ModelFamily, ModelInfo
@@ -31,7 +31,7 @@ from foureyes_host.api.channel import connect_within
 from foureyes_host.api.routes import routes
 from foureyes_host.controls.change import Impose
 from foureyes_host.controls.keys import Bootstrap, NewKey, Scope
-from foureyes_host.core import Core
+from foureyes_host.core import Core, random_draw
 from foureyes_host.settings import HostSettings
 from foureyes_host.store.migrate import migrate
 from foureyes_local import signed
@@ -46,6 +46,7 @@ _ABLE = ModelInfo(
 )
 _SETTLE_SECONDS = 5
 _STOPS = 500
+_DRAWS: dict[str, Callable[[], float]] = {"none": lambda: 0.999999, "all": lambda: 0.0, "random": random_draw}
 
 
 class Local:
@@ -69,6 +70,7 @@ class Local:
         self._clients: dict[str, Client] = {}
         self._models: dict[str, ChatModel] = {}
         self._is_drill = False
+        self.spot_check("none")
         self._people: dict[str, Identity] = {}
         self._signing_keys: dict[str, SigningKey] = {}
         self._appliers: list[RuntimeWithin] = []
@@ -97,7 +99,7 @@ class Local:
         await migrate(url)
         # A long lease, so that a step survives a stop in the debugger.
         settings = HostSettings.load(database_url=url, lease_seconds=3600, poll_seconds=0.05)
-        self._core = await self._exits.enter_async_context(Core(settings))
+        self._core = await self._exits.enter_async_context(Core(settings, lambda: self._draw()))
         self._routes = list(routes(self._core))
         await asyncio.gather(*map(self._bootstrap, TENANTS))
         identities = [*samples(), *workers([*self._app.roles, AUDIT])]
@@ -272,6 +274,12 @@ class Local:
         Code that would not make the same calls again becomes a dead letter, which shows the first difference.
         """
         self._is_drill = True
+
+    def spot_check(self, plans: Literal["none", "all", "random"]) -> None:
+        """Which plans the gates with spot checks pick from now on. At first none, but for a share of 1."""
+        if plans not in _DRAWS:
+            raise InvalidInput(f"Spot checks pick 'none', 'all' or 'random', not {plans!r}.")
+        self._draw = _DRAWS[plans]
 
     async def advance(self, **duration: float) -> None:
         """Move the clock on, by what `timedelta` takes, and let all that is then due happen.

@@ -672,6 +672,7 @@ class Gate(google.protobuf.message.Message):
     SALT_FIELD_NUMBER: builtins.int
     TERMS_FIELD_NUMBER: builtins.int
     MAY_PROPOSE_FIELD_NUMBER: builtins.int
+    SPOT_CHECK_FIELD_NUMBER: builtins.int
     gate_id: builtins.str
     run_id: builtins.str
     tenant: builtins.str
@@ -723,6 +724,8 @@ class Gate(google.protobuf.message.Message):
     terms: builtins.bytes
     """And for a change, the JSON of its terms, and whether the caller is its proposer and has yet to sign it."""
     may_propose: builtins.bool
+    spot_check: builtins.float
+    """If the plan would have needed nobody, and was drawn for a spot check: the share of such plans that are."""
     @property
     def approvers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Who has approved so far."""
@@ -796,8 +799,9 @@ class Gate(google.protobuf.message.Message):
         salt: builtins.bytes = ...,
         terms: builtins.bytes = ...,
         may_propose: builtins.bool = ...,
+        spot_check: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "amended_by", b"amended_by", "approvers", b"approvers", "asked_by", b"asked_by", "conversation", b"conversation", "digest", b"digest", "effects", b"effects", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_conversation_cut", b"is_conversation_cut", "is_masked", b"is_masked", "may_amend", b"may_amend", "may_lower", b"may_lower", "may_propose", b"may_propose", "may_reject", b"may_reject", "needs_signature", b"needs_signature", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "original", b"original", "quorum", b"quorum", "repeated", b"repeated", "repeats", b"repeats", "request", b"request", "requester", b"requester", "run_id", b"run_id", "salt", b"salt", "seats", b"seats", "signing_keys", b"signing_keys", "subject", b"subject", "tenant", b"tenant", "terms", b"terms", "undo_on_failure", b"undo_on_failure", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "amended_by", b"amended_by", "approvers", b"approvers", "asked_by", b"asked_by", "conversation", b"conversation", "digest", b"digest", "effects", b"effects", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_conversation_cut", b"is_conversation_cut", "is_masked", b"is_masked", "may_amend", b"may_amend", "may_lower", b"may_lower", "may_propose", b"may_propose", "may_reject", b"may_reject", "needs_signature", b"needs_signature", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "original", b"original", "quorum", b"quorum", "repeated", b"repeated", "repeats", b"repeats", "request", b"request", "requester", b"requester", "run_id", b"run_id", "salt", b"salt", "seats", b"seats", "signing_keys", b"signing_keys", "spot_check", b"spot_check", "subject", b"subject", "tenant", b"tenant", "terms", b"terms", "undo_on_failure", b"undo_on_failure", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
 
 Global___Gate: typing_extensions.TypeAlias = Gate
 

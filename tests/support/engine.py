@@ -75,7 +75,8 @@ def voter(who, *groups, **limits):
 class Engine:
     """Like the host, it shows the function only what that asks for."""
 
-    def __init__(self, graph, request="text", edition=EDITION):
+    def __init__(self, graph, request="text", edition=EDITION, draw=None):
+        self.draw = draw
         self.graph, self.steps, self.values = graph, {}, {}
         self.entries, self.assigned, self.records, self._stored = [], {}, [], {}
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
@@ -89,7 +90,7 @@ class Engine:
         return digest
 
     def decide(self, event):
-        known = Known({}, {}, set(), results := {})
+        known = Known({}, {}, set(), results := {}, draws := [])
         self.results = results
         while True:
             try:
@@ -98,6 +99,7 @@ class Engine:
                 known.steps.update((key, self.steps[key]) for key in missing.steps)
                 known.values.update((digest, self.values[digest]) for digest in missing.values)
                 results.update((key, self.store(value)) for key, value in missing.results.items())
+                draws += [self.draw() for _ in range(missing.draws)]
                 if missing.family:
                     known.steps.update(
                         (it.key, it) for it in self.steps.values() if it.root == missing.family

@@ -196,3 +196,11 @@ async def test_a_tool_that_leaves_the_file_is_retired_and_can_come_back(load, pe
 async def test_a_repeat_is_known_however_its_numbers_are_spelt(upstream, people):
     runs = [await people.maker._submit_once("pay", pay(it), "") for it in (21, 21.0, 2.1e1, 21.01)]
     assert [it.run_id == runs[0].run_id for it in runs] == [True, True, True, False]
+
+
+async def test_a_rule_with_tiers_takes_spot_checks(load, local, people):
+    app = load(FILE.replace("currency: currency", "currency: currency\n        spot_check: 0.1"))
+    await publish_all(local.client("acme/admin"), local.client("acme/admin2"), app.definitions())
+    local.spot_check("all")
+    run = await people.maker.submit("pay", pay(5))
+    assert [it.spot_check for it in await people.maker.list_gates(run.run_id)] == [0.1]

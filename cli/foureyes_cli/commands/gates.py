@@ -9,6 +9,7 @@ import typer
 from foureyes.client.amendments import last_amendment
 from foureyes.client.values import Gate
 from foureyes.records import CHANGE
+from foureyes.text.wording import why_spot_checked
 from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.commands import runs
 from foureyes_cli.inputs.requests import read_json
@@ -117,6 +118,7 @@ def print_gate(gate: Gate) -> None:
         else None,
         "may be lowered": ", ".join(it or "the whole plan" for it in gate.may_lower) or None,
         "needs": seats + (f", or members of {gate.escalated_to}" if gate.escalated_to else ""),
+        "spot check": gate.spot_check and why_spot_checked(gate.spot_check),
         "approvals": votes,
         "votes": "must be signed" if gate.needs_signature else None,
         "escalates": None if gate.escalated_to else terminal.when(gate.escalates_at) or None,

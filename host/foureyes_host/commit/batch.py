@@ -8,6 +8,7 @@ that it assumed is still so.
 import time
 from abc import abstractmethod
 from collections import deque
+from collections.abc import Callable
 from datetime import datetime
 from enum import IntEnum
 from functools import partial
@@ -107,11 +108,19 @@ FollowUp = HostStep | FailedRun | Referred | KinNews
 class Batch:
     now: datetime
 
-    def __init__(self, db: Transaction, catalog: Catalog, cache: Cache, settings: HostSettings) -> None:
+    def __init__(
+        self,
+        db: Transaction,
+        catalog: Catalog,
+        cache: Cache,
+        settings: HostSettings,
+        draw: Callable[[], float],
+    ) -> None:
         self.began_ns = time.time_ns()
         self.db = db
         self.settings = settings
         self.catalog = catalog
+        self.draw = draw
         self._cache = cache
         self.conversations = cache.conversations
         self._clock_offset = db.database.clock_offset

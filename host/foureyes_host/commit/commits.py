@@ -41,6 +41,7 @@ class Context:
     settings: HostSettings
     follow_up: Callable[[Batch, FollowUp], Awaitable[None]]
     after_commit: Callable[[Batch], None]
+    draw: Callable[[], float]
 
 
 def wants_of(commands: Sequence[Command[Any]]) -> Wants:
@@ -94,7 +95,8 @@ class Commit:
             self.handout.refund()
 
     def _begin(self, db: Transaction) -> None:
-        self.batch = Batch(db, self.context.catalog, self.context.cache, self.context.settings)
+        context = self.context
+        self.batch = Batch(db, context.catalog, context.cache, context.settings, context.draw)
 
     async def _apply(self) -> None:
         batch = self.batch

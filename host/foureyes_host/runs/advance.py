@@ -47,6 +47,7 @@ async def decide(
             return transition(run.graph, run.state, known, event, batch.now)
         except Missing as missing:
             await batch.runs.load(run, missing)
+            run.draws.extend(batch.draw() for _ in range(missing.draws))
             for key, value in missing.results.items():
                 result = Payload.of(exact_json.dumps(value))
                 known, run.values[result.digest] = (
@@ -63,6 +64,7 @@ async def advance(batch: Batch, run: LiveRun, event: Event, *payloads: Payload |
         await upgrade(batch, run)
     unkept = {payload.digest: payload for payload in payloads if payload}
     made = await decide(batch, run, event, unkept)
+    run.draws.clear()
     was_paused, run.state = run.state.progress.is_paused, made.run
     if was_paused and not run.state.progress.is_paused:
         await batch.deliveries.unpark(run.tenant, run.state.id)
@@ -155,7 +157,8 @@ def _queue(batch: Batch, run: LiveRun, it: Assignment) -> None:
         "memory": it.memory,
         "unresolved": it.unresolved,
     }
-    if run.state.progress.signed_gates and (step := run.steps[f"{it.id.name}.{it.id.round}"]).approval:
+    is_provable = run.state.progress.signed_gates or run.graph.has_spot_checks
+    if is_provable and (step := run.steps[f"{it.id.name}.{it.id.round}"]).approval:
         envelope["effect_key"] = signed_key(run.graph, run.state, step)
         envelope["gate"] = f"{run.state.id}.{step.approval}"
     queue = step_queue(it.node.role, it.node.skill, it.node.version)

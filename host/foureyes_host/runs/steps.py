@@ -85,6 +85,8 @@ class Steps(Kind, prefix=""):
             )
             if envelope.get("effect_key"):
                 step.update(key=envelope["effect_key"], gate=envelope["gate"])
+            elif run.graph.has_spot_checks and "gate" in envelope:
+                step["gate"] = envelope["gate"]  # whose draw an apply worker may check
         elif delivery.history:
             step["resumes"] = True
         if run.is_looked_up(delivery.id):

@@ -25,6 +25,8 @@ class LiveRun:
     steps: dict[str, StepState] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     families: set[str] = field(default_factory=set)
+    draws: list[float] = field(default_factory=list)
+    """For the event at hand, so that deciding it twice gives the same. Nobody sees one before its commit."""
 
     def copy(self) -> "LiveRun":
         """For the next batch, since whoever was answered with this one must not see what is not committed."""
@@ -39,7 +41,7 @@ class LiveRun:
 
     @property
     def known(self) -> Known:
-        return Known(self.steps, self.values, self.families)
+        return Known(self.steps, self.values, self.families, draws=self.draws)
 
     @property
     def is_metered(self) -> bool:

@@ -94,6 +94,7 @@ def gate(it: runs_pb2.Gate) -> values.Gate:
         conversation=tuple(turns_of(map(record, it.conversation))),
         is_conversation_cut=it.is_conversation_cut,
         repeats=it.repeats or None,
+        spot_check=it.spot_check or None,
         repeated=next((each for each in turns_of(map(record, it.repeated)) if each.kind == "action"), None),
         effects=tuple(it.effects),
         undo_on_failure=it.undo_on_failure,

@@ -219,6 +219,8 @@ class Gate:
     """Whether it is the caller's own proposal, which they have yet to sign."""
     terms: Any = None
     """For a change that can be signed, what its signatures say that it does."""
+    spot_check: float | None = None
+    """If the plan would have needed nobody, and was picked at random: the share of such plans that are."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,10 @@ def gate_for(
     seats, grounds = _seats(walk, node, digest)
     if not seats and (needs_person or (walk.progress.needs_person and walk.progress.edition >= 2)):
         seats[node.group], grounds["needs_person"] = 1, True
+    if not seats and node.spot_check:
+        grounds["draw"] = draw = walk.draw()
+        if draw < node.spot_check:
+            seats[node.group], grounds["spot_check"] = 1, node.spot_check
     expires_at = walk.now + node.expires if node.expires and seats else None
     escalates_at = walk.now + node.escalate.after if node.escalate and seats else None
     return GateState(digest, seats, expires_at, escalates_at), grounds
@@ -40,6 +44,8 @@ def open_gate(walk: Walk, step: StepState, reason: str, grounds: dict[str, Any])
     walk.entries.append(Entry(EventType.GATE_OPENED, data))
     if refusal := grounds.get("refusal"):
         return close_gate(walk, step, "rejected", refusal)
+    if "spot_check" in grounds:
+        step = walk.put(step.changed(is_spot_check=True))
     return step if gate.seats else close_gate(walk, step, "approved")
 
 
@@ -106,6 +112,8 @@ def close_gate(walk: Walk, step: StepState, outcome: GateOutcome, *own_reasons: 
         data["expires_at"] = lapses_at.isoformat()
     if outcome == "approved" and gate.votes and gate.is_signed:
         walk.progress.signed_gates = [*walk.progress.signed_gates, step.key]
+    if outcome == "withdrawn" and step.is_spot_check:
+        walk.progress.needs_person = True  # or the next round would be a second throw
     is_seen = node.name in walk.graph.seen_gates and outcome in node.outcomes
     result = walk.result(step, lambda: _result(walk, gate, own_reasons)) if is_seen else None
     walk.entries.append(Entry(EventType.GATE_CLOSED, data, payload=result))

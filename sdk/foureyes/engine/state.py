@@ -138,6 +138,8 @@ class StepState(NamedTuple):
     """For such a gate, the key of the same effect, which an earlier round has applied."""
     amended: Sequence[str] = ()
     """For such a gate whose plan has been changed, the digest of the first, and who last changed it."""
+    is_spot_check: bool = False
+    """Whether it is a gate that needs a person only because its plan was drawn."""
 
     until: str | None = None
     """When a timer fires, or another wait expires."""
@@ -215,7 +217,7 @@ class Progress:
     needs_person: bool = False
     """Whether someone has asked for changes, overridden a step or refused an action, or one has expired.
 
-    No gate may then pass by itself.
+    A spot check that was withdrawn counts too. No gate may then pass by itself.
     """
     acted: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each skill that an action has applied, the keys of the first static step and effect to do so."""
@@ -288,6 +290,8 @@ class Known(NamedTuple):
     """The keys of the steps whose descendants are all among `steps`."""
     results: Mapping[str, str] = {}
     """The digests of the results of the gates that this event closes, by their keys."""
+    draws: Sequence[float] = ()
+    """Random numbers from 0 up to 1. Each gate that this event opens takes the next, if it needs one."""
 
 
 class Missing(Exception):
@@ -300,8 +304,13 @@ class Missing(Exception):
         values: Collection[str] = (),
         family: str = "",
         results: Mapping[str, Any] | None = None,
+        draws: int = 0,
     ) -> None:
-        """`results` are values to make payloads of, since a digest needs a random salt."""
+        """`results` are values to make payloads of, since a digest needs a random salt.
+
+        `draws` is how many more random numbers to add. Some may go unused.
+        """
+        self.draws = draws
         self.steps, self.values, self.family, self.results = steps, values, family, results or {}
 
 

@@ -71,6 +71,7 @@ class Walk:
         self._kinds = kinds
         self._known = known
         self._budget: Budget | None = None
+        self._drawn = 0
         self._changed: dict[str, StepState] = {}
 
     def transition(self) -> Transition:
@@ -244,6 +245,12 @@ class Walk:
         if step.key not in self._known.results:
             raise Missing(results={step.key: value()})
         return self._known.results[step.key]
+
+    def draw(self) -> float:
+        if self._drawn == len(self._known.draws):
+            raise Missing(draws=self._drawn or 1)  # twice as many each time, for a step with many actions
+        self._drawn += 1
+        return self._known.draws[self._drawn - 1]
 
     def make_room(self, steps: int) -> None:
         if self.progress.timer:

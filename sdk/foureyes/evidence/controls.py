@@ -132,7 +132,8 @@ class RunCheck:
                     self._authors.setdefault(record["principal"], record["seq"])
                     self._changed_by = f"{record['principal']} {_INTERVENED}"
             case EventType.GATE_CLOSED:
-                self._gate(data).closed = record
+                (gate := self._gate(data)).closed = record
+                self._check_draw(gate, data["outcome"])
                 if data["outcome"] in ("rejected", "expired"):
                     what = "an action" if "-" in data["gate"] else "an earlier plan"
                     self._changed_by = f"{what} had been {data['outcome']}"
@@ -155,6 +156,15 @@ class RunCheck:
                     self._changed_by = "people had refused or changed something in a child run"
                 if kind == EventType.WAIT_CLOSED:
                     self._keep(node_name(data["step"]), record, body)
+
+    def _check_draw(self, gate: _Gate, outcome: str) -> None:
+        """At its closing, and with no need of the plan, so that it holds after an erasure."""
+        opened = gate.opened["data"]
+        if demands.is_spot_checked(self._demands.nodes.get(node_name(opened["gate"]), {}), opened):
+            why = "the plan was drawn for a spot check" if "draw" in opened else "the gate made no draw"
+            require(gate.votes or outcome != "approved", "spot_check", f"{why}, and nobody approved")
+            if outcome == "withdrawn" and "draw" in opened:
+                self._changed_by = "a spot check had been withdrawn"
 
     def _amend(self, record: Fields, body: bytes) -> None:
         data, who = record["data"], record["principal"]
@@ -296,6 +306,8 @@ class RunCheck:
             needed[node["group"]] += 1
         if gate.changed_by and not any(needed.values()):
             require(gate.votes, "four_eyes", f"{gate.changed_by}, and nobody else approved")
+            needed[node["group"]] = 1
+        if demands.is_spot_checked(node, gate.opened["data"]) and not any(needed.values()):
             needed[node["group"]] = 1
         people = {
             vote["principal"]: self._places_of(vote, node, gate, needed, amounts) for vote in gate.votes

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from functools import cache
-from typing import Any
+from typing import Any, TypeGuard
 
 from pydantic import TypeAdapter
 
@@ -112,6 +112,16 @@ def places(gate: Node, plan: Any) -> dict[str, int]:
         if not quota["when"] or _condition(quota["when"]).evaluate({"subject": plan}) is not False:
             needed[quota["group"]] = max(needed.get(quota["group"], 0), quota["quorum"])
     return needed
+
+
+def is_draw(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1
+
+
+def is_spot_checked(gate: Node, opened: Mapping[str, Any]) -> bool:
+    """`opened` is the data of its `gate.opened`. Only a draw of at least the share lets a plan off."""
+    share, draw = gate.get("spot_check"), opened.get("draw")
+    return bool(share) and not (is_draw(draw) and draw >= float(str(share)))
 
 
 @cache

@@ -153,6 +153,8 @@ class Narrator:
         self._nodes = undos | self._nodes
         self._is_erased = any(it.event_type == EventType.PAYLOADS_ERASED for it in records)
         self._was_refused_or_edited = self._is_for_kin = False
+        self._spot_checks: set[str] = set()
+        """Those that are open, or were withdrawn."""
         self._scheduled: set[str] = set()
         self._prompted: set[str] = set()
 
@@ -190,6 +192,14 @@ class Narrator:
                 if "refusal" in data:
                     needed = f"Nobody could approve it, as {data['refusal']}."
                 yield f"The gate {name} opened on the plan {data['digest']:.8}{asker}. {needed}"
+                if "spot_check" in data:
+                    self._spot_checks.add(step)
+                    yield (
+                        f"It would have needed nobody, but was a spot check: the host drew {data['draw']:f}, "
+                        f"which is below the share of {data['spot_check']:f}."
+                    )
+                elif "draw" in data:
+                    yield f"It was not picked for a spot check: the host drew {data['draw']:f}."
                 if "repeats" in data:
                     yield f"An earlier round had applied the same effect, as {_name(data['repeats'])}."
             case EventType.ACTION_ANSWERED:
@@ -238,6 +248,8 @@ class Narrator:
                 if "signature" in data:
                     yield f"The vote carries a signature, in the name of the key {data['signature']['key']}."
             case EventType.GATE_CLOSED:
+                if data["outcome"] != "withdrawn":
+                    self._spot_checks.discard(step)
                 self._was_refused_or_edited |= "-" not in name and data["outcome"] in (
                     "edited",
                     "rejected",
@@ -290,6 +302,8 @@ class Narrator:
     def _why_a_person(self, opened: Mapping[str, Any]) -> str:
         if "repeats" in opened:
             return "it repeats an effect"
+        if self._spot_checks:
+            return "a spot check had been left undecided"
         has_actions = any(it.get("kind") == "action" for it in self._nodes.values())
         refused = ", or an action had been refused or had expired" * has_actions
         if self._is_for_kin:

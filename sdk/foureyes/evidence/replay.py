@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from itertools import islice, takewhile
 from typing import Any
 
 import orjson
@@ -15,6 +16,7 @@ from foureyes.engine.state import Known, Missing, Progress, RunState, StepState,
 from foureyes.engine.transition import transition
 from foureyes.engine.votes import UNSIGNED
 from foureyes.errors import FoureyesError, InvalidInput
+from foureyes.evidence.demands import is_draw
 from foureyes.money import Money
 from foureyes.records import EDITION, MALFORMED, Entry, EventType, Record, payload_digest
 from foureyes.workflow.definition import Definition
@@ -162,12 +164,13 @@ class _Replayer:
         return differences[0]
 
     def _decide(self, event: events.Event, now: datetime) -> Transition:
+        draws: list[float] = []
         while True:
             try:
                 return transition(
                     self._graph,
                     self._run,
-                    Known(self._steps, self._values, _Everything(), self._results),
+                    Known(self._steps, self._values, _Everything(), self._results, draws),
                     event,
                     now,
                 )
@@ -176,9 +179,18 @@ class _Replayer:
                     raise InvalidInput("It names a step that the run does not have.") from None
                 if missing.results:
                     raise InvalidInput("It closes a gate that the records leave open.") from None
+                if missing.draws:
+                    self._add_draws(draws, missing.draws)
                 if not self._bodies.keys() >= set(missing.values):
                     raise
                 self._values.update((digest, self._load(self._bodies[digest])) for digest in missing.values)
+
+    def _add_draws(self, draws: list[float], count: int) -> None:
+        later = (self._records[at].data for at in range(self._at, len(self._records)))
+        more = [*islice((it["draw"] for it in later if "draw" in it), len(draws), len(draws) + count)]
+        if not (more and is_draw(more[0])):
+            raise InvalidInput("It opens a gate with spot checks, and the records hold no draw for it.")
+        draws += takewhile(is_draw, more)
 
     def _compare(self, entries: Sequence[Entry]) -> str | None:
         recorded = self._records[self._at : self._at + max(len(entries), 1)]

@@ -210,11 +210,13 @@ class SignedRuns:
     def _need(self, run: _Run, node: Node | None, gate: str | None, body: bytes) -> _Need:
         if not node:
             return _Need({}, [])
+        opened = run.gates.get(gate or "")
         if not body and demands.reads_plan(node):
-            return _Need(run.seats.get(gate or "", {node["group"]: 1}), [], node["escalate"])
+            seats = run.seats.get(gate or "", {node["group"]: 1})
+            return _Need(_with_spot_check(seats, node, opened), [], node["escalate"])
         plan = payloads.load(body) if body else None
         amounts = demands.amounts_at(plan, demands.amount_field(node), node.get("currency"))
-        return _Need(demands.places(node, plan), amounts, node["escalate"])
+        return _Need(_with_spot_check(demands.places(node, plan), node, opened), amounts, node["escalate"])
 
     def _need_of_undo(self, effect: Node, body: bytes) -> _Need:
         """The people whom the effect needed, and at least one. The rollback's own gate is the host's word."""
@@ -297,6 +299,11 @@ class SignedRuns:
             require(is_as_said, "changed_plan", f"{vote['principal']} signed another change to the plan")
             check_lowered(node.get("may_lower", []), old, new)
         return True
+
+
+def _with_spot_check(places: Mapping[str, int], node: Node, opened: Fields | None) -> Mapping[str, int]:
+    is_drawn = not any(places.values()) and demands.is_spot_checked(node, opened["data"] if opened else {})
+    return {node["group"]: 1} if is_drawn else places
 
 
 def _is_amended(old: Any, fields: Any, new: Any) -> bool:

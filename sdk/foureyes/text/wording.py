@@ -4,3 +4,15 @@
 def counted(count: int, noun: str) -> str:
     """Such as `1 step` or `1,200 steps`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def why_spot_checked(share: float) -> str:
+    """For its approver."""
+    return (
+        f"This plan would have needed nobody, but {percent(share)} of such plans are picked at random for a "
+        "person to decide. Being picked says nothing about the plan."
+    )

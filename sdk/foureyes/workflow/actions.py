@@ -59,6 +59,7 @@ class Action(ListedEffect):
         concurrency: int | None = None,
         may_lower: Sequence[str] = (),
         currency: str | None = None,
+        spot_check: float = 0,
     ) -> None:
         super().__init__(effect)
         people = quorum_of(f"action '{self.name}'", quorum, tiers, _in_plan(tiers.field) if tiers else None)
@@ -67,6 +68,7 @@ class Action(ListedEffect):
             *map(_in_plan, [may_lower] if isinstance(may_lower, str) else may_lower)
         ] or None
         approval["currency"] = currency and (currency if is_code(currency) else _in_plan(currency))
+        approval["spot_check"] = spot_check or None
         self._options = given(
             {
                 "approval": given({**approval, "expires": expires, "escalate": escalate}),

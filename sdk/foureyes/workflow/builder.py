@@ -148,12 +148,14 @@ class Workflow:
         may_lower: Sequence[str] = (),
         undo_on_failure: bool = False,
         currency: str | None = None,
+        spot_check: float = 0,
     ) -> Ref:
         """Wait until enough people of `group` approve `subject`: one, `quorum`, or as `tiers` say.
 
         An approver may lower the amounts that `may_lower` names, such as "plan.amount". With
         `undo_on_failure`, its applied effects are undone when a later one fails for good.
         Amounts that are plain numbers need a `currency`: a code, or the field that has one.
+        `spot_check` is the share of the plans that would need nobody which go to a person anyway.
         """
         redo = redo or subject
         return self._add(
@@ -174,6 +176,7 @@ class Workflow:
             max_rounds=max_rounds,
             may_lower=may_lower,
             undo_on_failure=undo_on_failure,
+            spot_check=spot_check,
         )
 
     def wait(

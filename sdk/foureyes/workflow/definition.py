@@ -3,6 +3,7 @@
 import hashlib
 import operator
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -16,6 +17,7 @@ from foureyes.errors import InvalidInput
 from foureyes.ids import UNDO
 from foureyes.money import Money
 from foureyes.records import GATES
+from foureyes.text.wording import percent
 from foureyes.workflow.parts import (
     SUBJECT,
     BaseNode,
@@ -195,6 +197,19 @@ class Approval(Data):
         default=(), max_length=20, exclude_if=operator.not_
     )
     """The amounts that an approver may lower, and approve as lowered."""
+    spot_check: float = Field(default=0, ge=0, le=1, exclude_if=operator.not_)
+    """The share of the plans that would need nobody which go to one person of `group`, such as 0.05."""
+
+    @field_validator("spot_check", mode="before")
+    @classmethod
+    def _is_a_share(cls, share: object) -> object:
+        is_number = isinstance(share, int | float | Decimal) and not isinstance(share, bool)
+        if not (is_number and 0 <= (it := float(str(share))) <= 1 and it == round(it, limits.SHARE_PLACES)):
+            raise ValueError(
+                f"it is a share from 0 to 1, with at most {limits.SHARE_PLACES} decimal places. "
+                "For one plan in 20, write 0.05"
+            )
+        return share
 
     @field_validator("quorum", mode="before")
     @classmethod
@@ -249,7 +264,8 @@ class GateNode(StaticNode, Approval):
         if not isinstance(table := self.quorum, TierTable):
             return [f"gate for {self.quorum} of {self.group}"]
         tiers = (f"{tier.quorum} up to {tier.up_to}" for tier in table.tiers)
-        return [f"gate for {self.group}, by {table.field}", *tiers]
+        spot_check = [f"spot checks on {percent(self.spot_check)}"] * bool(self.spot_check)
+        return [f"gate for {self.group}, by {table.field}", *tiers, *spot_check]
 
     def check(self) -> None:
         example = f"what is approved, as in '{self.subject}.amount'"
@@ -257,6 +273,11 @@ class GateNode(StaticNode, Approval):
             require(table.field.split(".")[0] == self.subject, f"its tiers must read {example}")
             require(len({it.up_to.currency for it in table.tiers}) == 1, "its tiers must share one currency")
             require(all(a.up_to < b.up_to for a, b in pairwise(table.tiers)), "its tiers must ascend")
+        if self.spot_check:
+            require(
+                isinstance(table, TierTable) and not all(it.quorum for it in table.tiers),
+                "it has a `spot_check`, and no tier that needs nobody, so people see every plan already",
+            )
         if self.amount:
             require(self.amount.split(".")[0] == self.subject, f"its `amount` must be in {example}")
         if self.currency:

@@ -106,6 +106,7 @@ class Graph:
         self.currency = self._currency()
         """Of its bounds on cost, if it has any."""
         self.is_metered = bool(self.currency or self.bounds.tokens)
+        self.has_spot_checks = any(it.spot_check for it in self.gates.values())
         self.roles = sorted({it.role for it in self.work.values()})
         schemas = [*self._outputs.values(), *(it.input_schema for it in self.actions.values())]
         self.sensitive = frozenset([*definition.sensitive, *marked_names(schemas)])

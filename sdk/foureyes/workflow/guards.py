@@ -4,6 +4,7 @@ import hashlib
 from typing import Self
 
 from foureyes.money import Money
+from foureyes.text.wording import percent
 from foureyes.workflow.definition import Applier, Approval, GateNode, Quota, ReviewNode, TierTable
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.parts import SUBJECT, Data
@@ -54,6 +55,8 @@ class Guard(Data):
         if lowered := set(own.may_lower) - set(other.may_lower):
             return f"a new review and another approver when `{min(lowered)}` is lowered"
         has_person = _covers(own.quorum, 1) or any(it.when is None for it in own.also)
+        if own.spot_check < other.spot_check and not has_person:
+            return f"spot checks on {percent(other.spot_check)} of the plans that need nobody"
         if (missing := set(needed.reviews) - set(self.reviews)) and not has_person:
             skill = min(missing).partition(" ")[0]
             return f"the review '{skill}' with the same prompt and policy, or a person in every tier"

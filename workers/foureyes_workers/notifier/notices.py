@@ -114,6 +114,8 @@ def notice_of(type: NoticeType, record: Record, console_url: str) -> Notice:
     match type:
         case NoticeType.GATE_OPENED:
             data |= {"gate_id": facts["gate"], "groups": sorted(facts["seats"])}
+            if "spot_check" in facts:
+                data["spot_check"] = facts["spot_check"]
         case NoticeType.GATE_ESCALATED:
             data |= {"gate_id": facts["gate"], "groups": [facts["to"]]}
         case NoticeType.GATE_EXPIRED:

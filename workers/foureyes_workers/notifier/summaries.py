@@ -51,6 +51,7 @@ def summarize(notice: Mapping[str, Any], plan: Facts, *, show_names: bool) -> Su
         "Action" if "action" in it else "Step": it.get("action") or (step and node_name(step)),
         "Requester": show_names and it.get("requester"),
         "Needs": _needs(it, show_names),
+        "Why": "spot_check" in it and "A spot check, picked at random from plans that need nobody",
         "Event": it.get("event"),
         "Deadline": it.get("until") and f"{_in_utc(it['until']):%Y-%m-%d %H:%M} UTC",
         "Ended as": it.get("stop_reason"),

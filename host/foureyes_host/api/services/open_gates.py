@@ -119,7 +119,9 @@ class OpenGates:
             _name_action(gate, row, graph)
             await self._add_signing(gate, row, plan, setting.tenant, caller.principal)
             _name_effects(gate, node, graph)
-            if amendment := orjson.loads(row["more"]).get("amended") or progress.amendment(gate.digest):
+            step = orjson.loads(row["more"])
+            gate.spot_check = node.spot_check if step.get("is_spot_check") else 0
+            if amendment := step.get("amended") or progress.amendment(gate.digest):
                 first, gate.amended_by = amendment
                 await (ledger := Ledger(self._db)).load([(gate.run_id, first)])
                 gate.original = ledger.bodies.get(first, b"")
