@@ -14,12 +14,12 @@ from autogen_core import (
     message_handler,
 )
 
-from foureyes.errors import Exited, StepFailed
+from foureyes.errors import StepFailed
 from foureyes.skills.context import Model, StepContext
 from foureyes.skills.functions import AgentSkill, Effect, Skill
 from foureyes.skills.step import Journal, Step
 from foureyes_agents.applying import apply
-from foureyes_agents.step_values import inputs_of, parked_reply, reply_of
+from foureyes_agents.attempts import attempt, conclude, run_skill
 
 
 class RoleAgent(RoutedAgent):
@@ -39,42 +39,15 @@ class RoleAgent(RoutedAgent):
         context = StepContext(
             message, skill.tools, self._journal, self._model(), list(skill.inputs), skill.actions
         )
-        work = self._attempt(skill, message, context)
+        work = attempt(skill, message, context, self._run)
         # A runtime that hands a step over by a call stops it only through its token.
         result = await (
             ctx.cancellation_token.link_future(asyncio.ensure_future(work)) if ctx.is_rpc else work
         )
-        calls = context._recorder.calls
-        if error := context._refusal or calls.divergence:
-            raise error
-        if calls.is_parked:
-            return parked_reply(calls.asks)
-        await calls.check_ending()
-        return reply_of(skill, message, context, result)
-
-    async def _attempt(self, skill: Skill, step: Step, context: StepContext) -> Any:
-        """Once the step has parked, nothing counts that its code gives or raises on its way out."""
-        calls = context._recorder.calls
-        if step.resumes:
-            await calls.resume()
-        try:
-            with context._bridge, calls:
-                return await self._run(skill, step, context)
-        except SystemExit as error:
-            raise Exited.of(error) from error
-        except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
-            if calls.is_parked or calls.divergence:
-                return None
-            if context._cause and isinstance(error, Exception):
-                raise context._cause from None
-            raise
+        return await conclude(skill, message, context, result)
 
     async def _run(self, skill: Skill, step: Step, context: StepContext) -> Any:
-        if isinstance(skill, AgentSkill):
-            from foureyes_agents.agentchat.skill import run_agent
-
-            return await run_agent(skill, step, context)
-        return await skill.function(context, *inputs_of(skill, step))
+        return await run_skill(skill, step, context)
 
 
 class ApplierAgent(RoleAgent):

@@ -1,37 +1,18 @@
 """The host's settings, from FOUREYES_* variables."""
 
-import math
 from datetime import timedelta
-from decimal import Decimal
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-from pydantic_settings import SettingsError
+from pydantic import Field, model_validator
 
 from foureyes.errors import InvalidInput
 from foureyes.net.discovery import checked_url
-from foureyes.net.environment import Settings
 from foureyes.net.wire import DEFAULT_ADDRESS
+from foureyes.prices import PriceSettings
 
 
-class Price(BaseModel):
-    """Of a million tokens."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    input: Decimal = Field(ge=0, le=100_000)
-    output: Decimal = Field(ge=0, le=100_000)
-    cached_input: Decimal | None = Field(default=None, ge=0, le=100_000)
-    currency: str = Field(default="USD", pattern=r"^[A-Z]{3}$")
-
-    def of(self, prompt_tokens: int, completion_tokens: int, cached_tokens: int = 0) -> int:
-        """In billionths, rounded up. `cached_tokens` are among the prompt's."""
-        saved = 0 if self.cached_input is None else (self.input - self.cached_input) * cached_tokens
-        return math.ceil((self.input * prompt_tokens - saved + self.output * completion_tokens) * 1000)
-
-
-class HostSettings(Settings):
+class HostSettings(PriceSettings):
     database_url: str = Field(pattern=r"^postgres(ql)?://", repr=False)
     listen: str = Field(default=DEFAULT_ADDRESS, pattern=r"^.+:[0-9]{1,5}$")
     lease_seconds: float = Field(default=10, ge=0.3, le=3600)
@@ -48,9 +29,6 @@ class HostSettings(Settings):
     """With this many steps waiting for workers, a tenant can start no run."""
     key_streams: int = Field(default=1_000, ge=2)
     """The calls and streams that one key may have open on this host."""
-
-    prices: dict[str, Price] = Field(default_factory=dict)
-    """By the model's name, as JSON."""
 
     tls_cert: Path | None = None
     tls_key: Path | None = None
@@ -83,10 +61,3 @@ class HostSettings(Settings):
     @property
     def message_life(self) -> timedelta:
         return timedelta(days=self.message_days)
-
-    @classmethod
-    def load(cls, **overrides: Any) -> Self:
-        try:
-            return super().load(**overrides)
-        except SettingsError:
-            raise InvalidInput("FOUREYES_PRICES is not valid JSON.") from None

@@ -7,23 +7,18 @@ from pydantic_core import to_json
 from foureyes.errors import Conflict, InvalidInput
 from foureyes.privacy.masking import EVERYTHING
 from foureyes.workflow import fit
+from foureyes.workflow.children import children_to_pin, with_children
 from foureyes.workflow.graph import Graph
 from foureyes.workflow.wait_nodes import RunNode
 from foureyes_host.commit.batch import Batch
 
 
 async def pinned(batch: Batch, tenant: str, graph: Graph, current: Mapping[str, Graph]) -> Graph:
-    """It also masks what its children do, since it is given their outputs."""
-    nodes, sensitive = list(graph.definition.nodes), set[str]()
-    for at, node in enumerate(nodes):
-        if isinstance(node, RunNode) and (node.version or node.workflow != graph.name):
-            child = await _published(batch, tenant, node, current)
-            _check_fit(graph, node, child)
-            nodes[at] = node.model_copy(update={"version": child.version})
-            sensitive |= child.sensitive - graph.sensitive
-    update = {"nodes": tuple(nodes), "sensitive": (*graph.definition.sensitive, *sorted(sensitive))}
-    definition = graph.definition.model_copy(update=update)
-    return graph if definition == graph.definition else Graph(definition)
+    children = {}
+    for node in children_to_pin(graph):
+        children[node.name] = child = await _published(batch, tenant, node, current)
+        _check_fit(graph, node, child)
+    return with_children(graph, children)
 
 
 async def _published(batch: Batch, tenant: str, node: RunNode, current: Mapping[str, Graph]) -> Graph:

@@ -1,9 +1,7 @@
 """Deliveries that are steps of a run."""
 
-from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from functools import lru_cache
 
 import orjson
 
@@ -12,10 +10,9 @@ from foureyes.engine.events import Died, Lapsed, Redriven, WentStale
 from foureyes.errors import InvalidInput, Refused, SpawnRefused
 from foureyes.ids import StepId
 from foureyes.records import Entry, EventType
+from foureyes.workflow.briefing import described, input_json
 from foureyes.workflow.definition import Applier, WorkNode
-from foureyes.workflow.graph import Graph
 from foureyes.workflow.parts import Retry
-from foureyes.workflow.pinned_schemas import schemas_for
 from foureyes_host.access import Caller
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
@@ -74,10 +71,10 @@ class Steps(Kind, prefix=""):
             "round": envelope["round"],
             "attempt": delivery.attempt,
             "inputs": [
-                (source, _as_json(list(map(body, digests)), is_list), orders)
+                (source, input_json(list(map(body, digests)), is_list), orders)
                 for source, digests, orders, is_list in envelope["inputs"]
             ],
-            **_described(run.graph, node.name),
+            **described(run.graph, node.name),
         }
         if "effect" in step:
             step.update(
@@ -194,40 +191,12 @@ def _rewind(batch: Batch, delivery: Delivery, fault: Fault) -> None:
         delivery.remember(run.chain.seq, run.chain.seq)
 
 
-@lru_cache(maxsize=1024)
-def _described(graph: Graph, name: str) -> dict[str, object]:
-    """What the definition says of a node's steps. A worker takes what is left out to be empty."""
-    node = graph.work[name]
-    optional = {
-        "prompt": node.prompt,
-        "policy": node.policy,
-        "tools": node.tools,
-        "mcp": dict(ChainMap(node.mcp, *(graph.actions[it].mcp for it in graph.traits[name].actions))),
-        "actions": {graph.actions[it].skill: it for it in graph.traits[name].actions},
-        "waits": graph.traits[name].waits,
-        "metered": graph.is_metered,
-        "decides": node.is_decision,
-        "schemas": isinstance(node, Applier) and schemas_for(graph, node),
-    }
-    return {
-        "workflow": graph.name,
-        "skill": node.skill,
-        "version": node.version,
-        **{name: it for name, it in optional.items() if it},
-        **({"effect": True, "part": node.part} if isinstance(node, Applier) else {}),
-    }
-
-
 def _is_in_doubt(batch: Batch, run: LiveRun, delivery: Delivery) -> bool:
     """Whether a restore may have lost an attempt at this step, and no operator has since said to run it."""
     restored_at = batch.tenants[run.tenant].restored_at
     if restored_at is None or run.created_at > restored_at:
         return False
     return not (delivery.cause == "unknown_outcome" and delivery.due_at >= restored_at)
-
-
-def _as_json(bodies: list[bytes], is_list: bool) -> str:
-    return (b"[%b]" % b",".join(bodies) if is_list else bodies[0] if bodies else b"null").decode()
 
 
 def _message(batch: Batch, error: str | None) -> str:
