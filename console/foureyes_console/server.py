@@ -17,6 +17,7 @@ from foureyes.telemetry import logs
 from foureyes_console.guard import HEALTH, Guard
 from foureyes_console.pages import (
     audit,
+    bulk,
     gates,
     inbox,
     inputs,
@@ -42,6 +43,7 @@ _PAGES = (
     keys,
     start,
     runs,
+    bulk,
     steps,
     operations,
     receipts,

@@ -39,6 +39,7 @@ _TONES = {
         "unknown",
         "different",
         "refused",
+        "interrupted",
         "not_allowed",
         "unproven",
     ),

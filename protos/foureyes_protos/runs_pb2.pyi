@@ -258,17 +258,21 @@ class RunAction(google.protobuf.message.Message):
     TENANT_FIELD_NUMBER: builtins.int
     RUN_ID_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
+    SPARES_UNDO_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     run_id: builtins.str
     reason: builtins.str
+    spares_undo: builtins.bool
+    """For a cancel: refuse it where it would give up an undo that has failed."""
     def __init__(
         self,
         *,
         tenant: builtins.str = ...,
         run_id: builtins.str = ...,
         reason: builtins.str = ...,
+        spares_undo: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["reason", b"reason", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["reason", b"reason", "run_id", b"run_id", "spares_undo", b"spares_undo", "tenant", b"tenant"]) -> None: ...
 
 Global___RunAction: typing_extensions.TypeAlias = RunAction
 
@@ -1200,15 +1204,26 @@ class RedriveRequest(google.protobuf.message.Message):
 
     TENANT_FIELD_NUMBER: builtins.int
     ID_FIELD_NUMBER: builtins.int
+    ATTEMPTS_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     id: builtins.str
+    attempts: builtins.int
+    """With these, it is one of many that a preview listed: it must have had this many attempts and no more,
+    and its outcome must be known. So the call is safe to repeat.
+    """
+    reason: builtins.str
     def __init__(
         self,
         *,
         tenant: builtins.str = ...,
         id: builtins.str = ...,
+        attempts: builtins.int | None = ...,
+        reason: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "tenant", b"tenant"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_attempts", b"_attempts", "attempts", b"attempts"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_attempts", b"_attempts", "attempts", b"attempts", "id", b"id", "reason", b"reason", "tenant", b"tenant"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_attempts", b"_attempts"]) -> typing.Literal["attempts"] | None: ...
 
 Global___RedriveRequest: typing_extensions.TypeAlias = RedriveRequest
 

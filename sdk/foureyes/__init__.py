@@ -4,9 +4,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from foureyes.client.blocking import BlockingClient as BlockingClient
+    from foureyes.client.bulk import BulkResult as BulkResult
     from foureyes.client.client import Client as Client
     from foureyes.client.client import RunHandle as RunHandle
     from foureyes.client.decisions import Statement as Statement
+    from foureyes.client.previews import BulkPreview as BulkPreview
+    from foureyes.client.previews import BulkRun as BulkRun
     from foureyes.client.schedules import Schedule as Schedule
     from foureyes.client.schedules import SkippedTimes as SkippedTimes
     from foureyes.client.signers import EnrolledKey as EnrolledKey
@@ -97,6 +100,8 @@ else:
         {
             "workflow.app": ["App"],
             "client.blocking": ["BlockingClient"],
+            "client.bulk": ["BulkResult"],
+            "client.previews": ["BulkPreview", "BulkRun"],
             "client.client": ["Client", "RunHandle"],
             "client.schedules": ["Schedule", "SkippedTimes"],
             "client.waits": ["EventReceipt", "OpenForm"],

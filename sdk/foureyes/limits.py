@@ -145,6 +145,9 @@ WORKFLOW_CONDITION_CHARS = 50_000
 DEFINITION_VALUES = 100_000
 SCHEMA_PARTS = 10_000
 PATTERN_BACKTRACKS = 1_000
+BULK_RUNS = 20_000
+BULK_DEAD_LETTERS = 100_000
+"""In one preview of an act on many runs."""
 SHARE_PLACES = 6
 """Decimal places in the share of a spot check, and in the number that is drawn for one."""
 TIERS = 100

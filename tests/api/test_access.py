@@ -51,6 +51,8 @@ MATRIX = {
     "resume_run": (OPERATOR, WHY),
     "cancel_run": (OPERATOR, WHY),
     "roll_back_run": (OPERATOR, WHY, {"run_id": "paid_run_id"}),
+    "preview_bulk": (OPERATOR | AUDITOR, None, {}, {"act": "redrive", "state": "blocked"}),
+    "apply_bulk": (OPERATOR, WHY | {"preview": {"act": "cancel", "runs": []}}),
     "redrive": (OPERATOR,),
     "override_step": (OPERATOR, WHY | {"output": "Done by hand."}),
     "settle_effect": (OPERATOR, WHY | {"applied": False}, {"step_id": "effect_id"}),
@@ -72,7 +74,8 @@ def test_every_route_has_a_row():
     assert sorted(MATRIX) == sorted(it.handler.__name__ for it in OPERATIONS)
 
 
-async def call(caller, operation, names, body=None, renamed=(), **query):
+async def call(caller, operation, names, body=None, renamed=(), asked=(), **query):
+    query.update(asked)
     path = operation.path.format(**names | {it: names[renamed[it]] for it in renamed})
     if isinstance(body, bytes):
         return await caller.post(path, content=body, params={"name": "a.txt", **query})

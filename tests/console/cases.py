@@ -83,7 +83,12 @@ def flows(skills):
 
     counting = workflow("counting")
     counting.wait(Event("counts", list[int]))
-    return [asking, refund, waiting, agent, secret, counting]
+
+    sampled = workflow("sampled")
+    sampled.gate(
+        "check", subject=sampled.request, group="risk", tiers=Tiers("request.amount", TIERS), spot_check=1
+    )
+    return [asking, refund, waiting, agent, secret, counting, sampled]
 
 
 class Cases:

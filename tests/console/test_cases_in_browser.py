@@ -102,6 +102,16 @@ async def test_a_plan_is_edited_and_lowered_and_its_undo_fails(system, cases, pe
     await review(operator, "case-undo")
 
 
+async def test_a_spot_check_tells_its_approver_why_it_is_there(system, cases, person):
+    await cases.deploy("sampled")
+    await cases.start("sampled", payee="Ann Lee", amount=usd(20))
+    checker = await person("checker")
+    await expect(checker.locator("#gates")).to_contain_text("Spot check")
+    await checker.goto(await cases.gate_page())
+    await expect(checker.locator("#spot-check")).to_contain_text("100% of such plans are picked at random")
+    await review(checker, "case-spot-check")
+
+
 async def test_an_agents_amended_action_and_its_form_are_shown(cases, person):
     async def code(ctx):
         await ctx.act(cases.skills.pay, Claim(payee=HOSTILE))

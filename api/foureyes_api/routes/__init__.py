@@ -2,6 +2,7 @@
 
 from foureyes_api.operation import Operation
 from foureyes_api.routes import (
+    bulk,
     files,
     gates,
     interventions,
@@ -15,7 +16,7 @@ from foureyes_api.routes import (
 
 OPERATIONS = [
     it
-    for module in (runs, progress, gates, signers, waits, files, interventions, schedules, records)
+    for module in (runs, progress, gates, signers, waits, files, interventions, bulk, schedules, records)
     for it in vars(module).values()
     if isinstance(it, Operation)
 ]

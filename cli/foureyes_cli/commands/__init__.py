@@ -10,6 +10,7 @@ from foureyes_cli import usage
 from foureyes_cli.commands import (
     audit,
     bench,
+    bulk,
     dead_letters,
     demo,
     dev,
@@ -46,6 +47,7 @@ _GROUPS = {
     "forms": forms.group,
     "files": files.group,
     "dead-letters": dead_letters.group,
+    "bulk": bulk.group,
     "subscriptions": subscriptions.group,
     "workflows": workflows.group,
     "schedules": schedules.group,

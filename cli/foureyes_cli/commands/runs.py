@@ -44,9 +44,7 @@ async def list_runs(
     workflow: filters.Workflow = "",
     state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
     stop_reason: filters.StopReason = "",
-    principal: Annotated[
-        str, typer.Option(metavar="NAME", help="Only those that they requested or voted in.")
-    ] = "",
+    principal: filters.Principal = "",
     reference: filters.Reference = "",
     start: filters.Start = None,
     end: filters.End = None,

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from starlette.responses import Response
 
@@ -30,20 +31,26 @@ _TOLD_IN_FULL = 1_000
 async def search(visit: Visit) -> Response:
     workflows = await visit.client.list_workflows()
     try:
-        runs = await visit.client.list_runs(
-            workflow=visit.text("workflow"),
-            state=visit.text("state"),
-            stop_reason=visit.text("stop_reason").lower().replace(" ", "_"),
-            principal=visit.text("principal").lower(),
-            reference=visit.text("reference"),
-            since=visit.moment("since"),
-            until=visit.moment("until"),
-            before=visit.text("before"),
-            limit=_PAGE + 1,
-        )
+        filters = filters_of(visit)
+        runs = await visit.client.list_runs(**filters, before=visit.text("before"), limit=_PAGE + 1)
     except InvalidInput as error:
-        return visit.show("runs", error, runs=[], has_more=False, workflows=workflows)
-    return visit.show("runs", runs=runs[:_PAGE], has_more=len(runs) > _PAGE, workflows=workflows)
+        return visit.show("runs", error, runs=[], has_more=False, workflows=workflows, filters={})
+    given = {name: visit.text(name) for name, it in filters.items() if it}
+    return visit.show(
+        "runs", runs=runs[:_PAGE], has_more=len(runs) > _PAGE, workflows=workflows, filters=given
+    )
+
+
+def filters_of(visit: Visit) -> dict[str, Any]:
+    return {
+        "workflow": visit.text("workflow"),
+        "state": visit.text("state"),
+        "stop_reason": visit.text("stop_reason").lower().replace(" ", "_"),
+        "principal": visit.text("principal").lower(),
+        "reference": visit.text("reference"),
+        "since": visit.moment("since"),
+        "until": visit.moment("until"),
+    }
 
 
 @page("/find")

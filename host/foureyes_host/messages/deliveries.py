@@ -109,9 +109,11 @@ class Messages(Kind, prefix=PREFIX):
     async def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
         give_up(batch, delivery, fault)
 
-    async def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:
+    async def redriven(
+        self, batch: Batch, delivery: Delivery, principal: str, reason: Payload | None
+    ) -> None:
         entry = Entry(EventType.MESSAGE_REDRIVEN, {"delivery": delivery.id}, principal)
-        batch.ledger.record("messages", delivery.tenant, entry)
+        batch.ledger.record("messages", delivery.tenant, entry, reason)
         delivery.expires_at = batch.now + batch.settings.message_life
         line_up(batch, delivery)
 

@@ -93,7 +93,9 @@ class Kind(ABC):
     async def give_up(self, batch: Batch, delivery: Delivery, fault: Fault) -> None:
         """No more attempts will be made. The delivery stays as a dead letter, unless this deletes it."""
 
-    async def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:  # noqa: B027
+    async def redriven(  # noqa: B027
+        self, batch: Batch, delivery: Delivery, principal: str, reason: Payload | None
+    ) -> None:
         """Record that a dead letter is queued again."""
 
     def refuse(self, batch: Batch, caller: Caller, lease: Lease, entry: Entry) -> None:  # noqa: B027

@@ -14,6 +14,7 @@ from foureyes_host.queue.kind import Fault, kind_of, want_delivery
 from foureyes_host.queue.leases import fail, lose
 from foureyes_host.queue.values import Lease, Result
 from foureyes_host.store.deliveries import Delivery
+from foureyes_host.store.ledger import Payload
 
 
 @dataclass(slots=True)
@@ -122,6 +123,9 @@ class Redrive(Command[None]):
     caller: Caller
     tenant: str
     delivery_id: str
+    reason: Payload | None = None
+    attempts: int | None = None
+    """How many it had when a preview listed it."""
 
     def want(self, wants: Wants) -> None:
         wants.directory(self.tenant)
@@ -139,12 +143,20 @@ class Redrive(Command[None]):
             and not owner.graph.undos.keys().isdisjoint(owner.state.progress.rounds)
         ):
             raise Conflict("Its run has begun to undo its effects, so nothing but an undo can be redriven.")
+        if self.attempts is not None and owner:
+            self._check_is_as_previewed(delivery)
         if delivery is None or delivery.state != "dead":
             raise NotFound(
                 f"There is no dead letter {self.delivery_id[:120]!r}. See `foureyes dead-letters list`."
             )
-        await kind_of(delivery.id).redriven(batch, delivery, self.caller.principal)
+        await kind_of(delivery.id).redriven(batch, delivery, self.caller.principal, self.reason)
         if delivery.state == "dead":  # a stateful agent's message has joined its line instead
             delivery.state = "ready"
         delivery.due_at, delivery.attempt_base = batch.now, delivery.attempt
         batch.deliveries.save(delivery)
+
+    def _check_is_as_previewed(self, delivery: Delivery | None) -> None:
+        if not (delivery and delivery.state == "dead" and delivery.attempt == self.attempts):
+            raise Conflict("It has been redriven, or has moved on, since the preview.")
+        if delivery.cause == "unknown_outcome":
+            raise Conflict("Its effect may have been applied, so a person must resolve it on its own.")

@@ -10,7 +10,7 @@ import orjson
 from foureyes import limits
 from foureyes.engine.events import Cancelled, Paused
 from foureyes.engine.state import StepState
-from foureyes.errors import InvalidInput, NotFound
+from foureyes.errors import Conflict, InvalidInput, NotFound
 from foureyes.ids import StepId
 from foureyes.records import CHANGE
 from foureyes_host.commit.batch import Batch, Command, Priority
@@ -107,6 +107,15 @@ class Cancel(RunAction[Stopped]):
         )
         await advance(batch, run, Cancelled(self.principal, reason.digest), reason)
         return Stopped(open, effects)
+
+
+class CancelAmongMany(Cancel):
+    """Giving up an undo takes a decision on that one run."""
+
+    async def act(self, batch: Batch, run: LiveRun, reason: Payload) -> Stopped:
+        if run.state.progress.is_undo_dead:
+            raise Conflict("An undo has failed. Cancelling gives that up, so decide on this run alone.")
+        return await super().act(batch, run, reason)
 
 
 class _Switch(RunAction[Switched]):

@@ -23,7 +23,7 @@ from foureyes_host.runs.advance import advance, keep_for_lookup
 from foureyes_host.runs.attempts import attempt_of, locate, record
 from foureyes_host.runs.outcomes import complete, found, park
 from foureyes_host.store.deliveries import Delivery
-from foureyes_host.store.ledger import Unreadable
+from foureyes_host.store.ledger import Payload, Unreadable
 from foureyes_host.store.live_run import LiveRun
 
 _EXTRAS = ("feedback", "previous", "memory")
@@ -158,12 +158,16 @@ class Steps(Kind, prefix=""):
             if run.is_looked_up(delivery.id) and not run.is_unsettled(delivery.id):
                 keep_for_lookup(batch, delivery)
 
-    async def redriven(self, batch: Batch, delivery: Delivery, principal: str) -> None:
+    async def redriven(
+        self, batch: Batch, delivery: Delivery, principal: str, reason: Payload | None
+    ) -> None:
         run, _ = locate(batch, delivery)
         if run.is_unsettled(delivery.id):
             lookups.redriven(batch, run, delivery, principal)
             return
-        await advance(batch, run, Redriven(delivery.envelope["name"], principal))
+        await advance(
+            batch, run, Redriven(delivery.envelope["name"], principal, reason and reason.digest), reason
+        )
         if delivery.cause == "unknown_outcome":
             delivery.effect_attempt = 0  # the operator has seen that warning, and says to run it
 

@@ -159,6 +159,8 @@ class BlockingClient:
     list_signers = _blocking(Client.list_signers)
     list_dead_letters = _blocking(Client.list_dead_letters)
     redrive = _blocking(Client.redrive)
+    preview_bulk = _blocking(Client.preview_bulk)
+    apply_bulk = _blocking(Client.apply_bulk)
     list_subscriptions = _blocking(Client.list_subscriptions)
     remove_subscription = _blocking(Client.remove_subscription)
     list_workers = _blocking(Client.list_workers)

@@ -14,10 +14,9 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 from foureyes import limits
 from foureyes.client import decode, transfer
 from foureyes.client.administration import Administration
+from foureyes.client.bulk import Bulk
 from foureyes.client.connection import Connection
-from foureyes.client.operations import Operations
 from foureyes.client.schedules import Schedules
-from foureyes.client.search import Search
 from foureyes.client.signers import Signers
 from foureyes.client.submitter import Submitter
 from foureyes.client.values import Request, Run
@@ -59,7 +58,7 @@ class RunHandle:
         return await self.client.wait(self.run_id)
 
 
-class Client(Search, Operations, Administration, Schedules, Waits, Signers):
+class Client(Bulk, Administration, Schedules, Waits, Signers):
     """Talks to a host as the holder of a key.
 
     `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN (or FOUREYES_TOKEN_FILE), and

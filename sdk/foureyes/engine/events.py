@@ -147,6 +147,7 @@ class TakenBack(NamedTuple):
 class Redriven(NamedTuple):
     name: str
     principal: str
+    reason: str | None = None
 
 
 class Voted(NamedTuple):

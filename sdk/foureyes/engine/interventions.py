@@ -47,10 +47,8 @@ def _dead(walk: Walk, name: str) -> StepState:
 
 def redrive(walk: Walk, event: events.Redriven) -> None:
     step = walk.put(_dead(walk, event.name).changed(state="queued"))
-    data = {"step": walk.id_of(step)}
-    walk.entries.append(
-        Entry(EventType.STEP_REDRIVEN, data, event.principal, walk.graph.work_of(step.name).role)
-    )
+    data, role = {"step": walk.id_of(step)}, walk.graph.work_of(step.name).role
+    walk.entries.append(Entry(EventType.STEP_REDRIVEN, data, event.principal, role, payload=event.reason))
 
 
 def check_overridable(node: WorkNode, step: StepState) -> None:

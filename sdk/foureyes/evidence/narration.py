@@ -283,6 +283,8 @@ class Narrator:
                     f"Attempt {data['attempt']} of {name} met its model's rate limit, and the next was put "
                     f"off until {data['due_at']}."
                 )
+            case EventType.STEP_REDRIVEN if record.fields["payload_digest"]:
+                yield f"{who} had {name} tried again: {self._payload(record)}"
             case EventType.STEP_CANCELLED if data["effect_started"]:
                 yield f"{name} was cancelled after it had started, so its outcome was unknown."
             case _ if kind in _PLAIN:

@@ -241,7 +241,7 @@ class _Replayer:
             case EventType.STEP_STALE:
                 yield events.WentStale(attempt, digest)
             case EventType.STEP_REDRIVEN:
-                yield events.Redriven(name, who)
+                yield events.Redriven(name, who, digest)
             case EventType.EFFECT_STARTED | EventType.EFFECT_REFUSED:
                 yield events.EffectStarted(attempt, data["halt_epoch"], data.get("found", False))
             case EventType.EFFECT_RETURNED:

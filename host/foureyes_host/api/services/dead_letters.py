@@ -11,7 +11,7 @@ from foureyes_host.controls.change import Propose
 from foureyes_host.controls.override import Override
 from foureyes_host.core import Core
 from foureyes_host.queue.reports import Redrive
-from foureyes_host.runs.interventions import check_reason
+from foureyes_host.runs.interventions import check_reason, reason_of
 from foureyes_host.store.integrity import ALTERED, intact
 from foureyes_host.store.ledger import chain_id, timestamp
 from foureyes_host.store.queries import Row
@@ -34,7 +34,11 @@ class DeadLetters:
         )
 
     async def Redrive(self, request: runs_pb2.RedriveRequest, call: Call) -> common_pb2.Empty:
-        await self._core.commits.submit(Redrive(call.caller, call.tenant(request.tenant), request.id))
+        command = Redrive(call.caller, call.tenant(request.tenant), request.id)
+        if request.HasField("attempts"):
+            check_reason(request.reason, "Redriving many runs")
+            command.reason, command.attempts = reason_of(request.reason), request.attempts
+        await self._core.commits.submit(command)
         return common_pb2.Empty()
 
     async def OverrideStep(self, request: runs_pb2.OverrideStepRequest, call: Call) -> common_pb2.Change:

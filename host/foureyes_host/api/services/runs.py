@@ -21,7 +21,15 @@ from foureyes_host.commit.watches import Watch
 from foureyes_host.controls.planning.start import StartPlanning
 from foureyes_host.core import Core
 from foureyes_host.runs.deployed import Deployed
-from foureyes_host.runs.interventions import Cancel, Pause, Resume, Switched, check_reason, no_such_run
+from foureyes_host.runs.interventions import (
+    Cancel,
+    CancelAmongMany,
+    Pause,
+    Resume,
+    Switched,
+    check_reason,
+    no_such_run,
+)
 from foureyes_host.runs.repeats import SubmitOnce, Withdraw
 from foureyes_host.runs.rollback import LOOKUP_WAIT_SECONDS, LookupPending, RollBack
 from foureyes_host.runs.submit import Submit
@@ -169,7 +177,8 @@ class Runs:
         return run
 
     async def CancelRun(self, request: runs_pb2.RunAction, call: Call) -> common_pb2.Receipt:
-        stopped = await self._core.commits.submit(Cancel(*_action(request, call, "Cancelling a run")))
+        kind = CancelAmongMany if request.spares_undo else Cancel
+        stopped = await self._core.commits.submit(kind(*_action(request, call, "Cancelling a run")))
         return await receipt_for(self._db, stopped)
 
     async def PauseRun(self, request: runs_pb2.RunAction, call: Call) -> runs_pb2.Run:

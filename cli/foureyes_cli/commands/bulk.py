@@ -1,0 +1,91 @@
+"""foureyes bulk."""
+
+import shlex
+from collections import Counter
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foureyes.codec import exact_json
+from foureyes.errors import Conflict, InvalidInput
+from foureyes.text.wording import counted
+from foureyes_cli.client_command import Invocation, client_command
+from foureyes_cli.commands.runs import State
+from foureyes_cli.inputs import filters
+from foureyes_cli.output import terminal
+from foureyes_cli.output.json_output import members, print_json
+
+group = typer.Typer(help="Redrive or cancel all the runs that a filter finds, after a preview.")
+
+
+class Act(StrEnum):
+    redrive = "redrive"
+    cancel = "cancel"
+
+
+@group.command()
+@client_command
+async def preview(
+    cli: Invocation,
+    act: Annotated[Act, typer.Argument(help="What to do to each run.")],
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep it here, for `bulk apply`.")] = None,
+    workflow: filters.Workflow = "",
+    state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
+    stop_reason: filters.StopReason = "",
+    principal: filters.Principal = "",
+    reference: filters.Reference = "",
+    start: filters.Start = None,
+    end: filters.End = None,
+) -> None:
+    """Show what would happen to each run that the filters find. It changes nothing."""
+    found = await cli.client.preview_bulk(
+        act.value,
+        workflow=workflow,
+        state=state or "",
+        stop_reason=stop_reason,
+        principal=principal,
+        reference=reference,
+        since=filters.moment(start, "--from"),
+        until=filters.moment(end, "--to"),
+    )
+    if save:
+        save.write_text(exact_json.formatted(found, members, indent=1) + "\n")
+    if cli.json:
+        print_json(found)
+        return
+    rows = ([it.run_id, it.workflow, terminal.state(it.state), it.detail] for it in found.runs)
+    terminal.table(["RUN", "WORKFLOW", "STATE", "WHAT WOULD HAPPEN"], rows, empty="No run matches.")
+    if count := len(found.included):
+        words = ["foureyes", "bulk", "apply", str(save), *cli.options.words()]
+        then = f"run `{shlex.join(words)} --reason WHY`" if save else "preview again with --save FILE"
+        terminal.line(f"Nothing has changed yet. To {act} {counted(count, 'run')}, {then}.")
+
+
+@group.command()
+@client_command
+async def apply(
+    cli: Invocation,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="What `bulk preview --save` wrote.")],
+    reason: Annotated[str, typer.Option(metavar="R", help="Why. It is recorded on each run.")],
+) -> None:
+    """Act on exactly the runs of a preview. If it is interrupted, run it again."""
+    from foureyes.client.previews import read_preview
+
+    try:
+        data = exact_json.loads(file.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except ValueError:
+        raise InvalidInput(f"{file} is not a preview. `foureyes bulk preview --save` writes one.") from None
+    results = await cli.client.apply_bulk(read_preview(data), reason=reason)
+    counts = Counter(it.outcome for it in results)
+    summary = ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(counts.items()))
+    if cli.json:
+        print_json(results)
+    else:
+        rows = ([it.run_id, terminal.state(it.outcome), it.detail] for it in results)
+        terminal.table(["RUN", "OUTCOME", "DETAIL"], rows, empty="The preview includes no run.")
+    if counts["refused"] or counts["interrupted"]:
+        raise Conflict(f"Not every run was acted on: {summary}. It is safe to apply the preview again.")
+    if results and not cli.json:
+        terminal.line(f"{counted(len(results), 'run')}: {summary}.")

@@ -1,0 +1,161 @@
+"""The client's part that acts on many runs. Each act is the host's usual call for one run."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any, Literal, get_args
+
+from foureyes import limits
+from foureyes.client import decode, previews
+from foureyes.client.operations import Operations
+from foureyes.client.previews import Act, BulkPreview, BulkRun, Letters
+from foureyes.client.search import Search
+from foureyes.client.values import DeadLetter, Run
+from foureyes.errors import Conflict, FoureyesError, InvalidInput, Refused, Unauthenticated, Unavailable
+from foureyes.text.wording import counted
+from foureyes_protos import common_pb2, runs_pb2
+
+Outcome = Literal["done", "unchanged", "refused", "interrupted"]
+_Result = tuple[Outcome, str]
+_OPEN = ("running", "waiting", "paused", "blocked")
+_AT_ONCE = 64
+_EFFECTS = {
+    "already_applied": " An effect had been applied, and only a rollback undoes it.",
+    "unknown": " An effect had started, and its outcome is unknown.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class BulkResult:
+    """What became of one run of a preview."""
+
+    run_id: str
+    outcome: Outcome
+    """`unchanged` if it had moved on, or was acted on already. If `interrupted`, apply the preview again."""
+    detail: str
+
+
+class _Turns:
+    """Makes calls a few at a time. Once the host or the key has gone, the rest are not tried."""
+
+    def __init__(self) -> None:
+        self._room = asyncio.Semaphore(_AT_ONCE)
+        self._trouble: FoureyesError | None = None
+
+    async def take(self, call: Callable[[], Awaitable[_Result]]) -> _Result:
+        async with self._room:
+            try:
+                if not self._trouble:
+                    return await call()
+            except (Unavailable, Unauthenticated) as error:
+                self._trouble = error
+            except FoureyesError as error:
+                return "refused", str(error)
+            return "interrupted", str(self._trouble)
+
+
+class Bulk(Search, Operations):
+    async def preview_bulk(
+        self,
+        act: Act,
+        *,
+        workflow: str = "",
+        state: str = "",
+        stop_reason: str = "",
+        principal: str = "",
+        reference: str = "",
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> BulkPreview:
+        """What the act would do to each run that these filters of `list_runs` find. It changes nothing.
+
+        It needs at least one filter. Without `state` or `stop_reason`, it finds the open runs, and for a
+        redrive only those with a dead letter.
+        """
+        if act not in get_args(Act):
+            raise InvalidInput(f"The act is one of: {', '.join(get_args(Act))}.")
+        filters: dict[str, Any] = {"workflow": workflow, "stop_reason": stop_reason, "principal": principal}
+        filters |= {"reference": reference, "since": since, "until": until}
+        if not (state or any(filters.values())):
+            raise InvalidInput("Give at least one filter, such as a workflow or a state.")
+        await self.list_dead_letters(limit=1)  # which refuses other roles, even if no run matches
+        is_exact = bool(state or stop_reason)
+        states = [it for it in _OPEN if (act, it) != ("redrive", "waiting")]
+        runs = await self._runs_in([state] if is_exact else states, filters)
+        letters = await self._letters_of([it.run_id for it in runs])
+        if act == "cancel":
+            return BulkPreview(act, tuple(previews.cancelling(runs, letters)))
+        runs = [it for it in runs if is_exact or it.run_id in letters]
+        return BulkPreview(act, tuple(previews.redriving(runs, letters)))
+
+    async def _runs_in(self, states: Sequence[str], filters: dict[str, Any]) -> list[Run]:
+        found: dict[str, Run] = {}
+        for state in states:
+            runs = await self.list_runs(state=state, limit=limits.BULK_RUNS + 1, **filters)
+            found.update((it.run_id, it) for it in runs)
+            previews.check_size(len(found))
+        return [found[id] for id in sorted(found)]
+
+    async def _letters_of(self, run_ids: Sequence[str]) -> Letters:
+        """A letter's id starts with its run's, so pages that hold only other runs' are skipped."""
+        found, wanted, after, count = defaultdict[str, list[DeadLetter]](list), set(run_ids), "", 0
+        for run_id in run_ids:
+            while after < f"{run_id}/":
+                if not (page := await self.list_dead_letters(after=max(after, run_id), limit=200)):
+                    return found
+                for it in page:
+                    if it.run_id in wanted:
+                        found[it.run_id].append(it)
+                        previews.check_size(0, count := count + 1)
+                after = page[-1].id
+        return found
+
+    async def apply_bulk(self, preview: BulkPreview, *, reason: str) -> list[BulkResult]:
+        """Act on the preview's included runs, and on no other. It is safe to apply one again.
+
+        The reason goes on each run's record. A run that is refused does not stop the rest.
+        """
+        previews.check_preview(preview)
+        if not reason.strip() or len(reason) > limits.REASON_CHARS:
+            raise InvalidInput(f"This needs a reason, of at most {limits.REASON_CHARS:,} characters.")
+        me = await self._connection.call(self._connection.keys.WhoAmI, common_pb2.Empty())
+        if "operator" not in me.roles:  # or the host would record a refusal for each run
+            raise Refused(f"{me.principal} is not an operator, and so may not {preview.act} runs.")
+        await self.list_halts()  # which refuses a tenant that is not the key's, once
+        turns, runs = _Turns(), preview.included
+
+        async def act_on(run: BulkRun) -> BulkResult:
+            if preview.act == "redrive":
+                return BulkResult(run.run_id, *await self._redrive_all(run, reason, turns))
+            return BulkResult(run.run_id, *await turns.take(partial(self._cancel_one, run.run_id, reason)))
+
+        return await asyncio.gather(*map(act_on, runs))
+
+    async def _cancel_one(self, run_id: str, reason: str) -> _Result:
+        request = self._message(runs_pb2.RunAction, run_id=run_id, reason=reason, spares_undo=True)
+        receipt = decode.receipt(await self._connection.call(self._connection.runs.CancelRun, request))
+        if receipt.unchanged:
+            return "unchanged", receipt.unchanged
+        return "done", f"It is cancelled.{_EFFECTS.get(receipt.outcome, '')}"
+
+    async def _redrive_all(self, run: BulkRun, reason: str, turns: _Turns) -> _Result:
+        async def redrive(id: str, attempts: int) -> _Result:
+            request = self._message(runs_pb2.RedriveRequest, id=id, reason=reason, attempts=attempts)
+            try:
+                await self._connection.call(self._connection.dead_letters.Redrive, request)
+            except Conflict as error:
+                return "unchanged", str(error)
+            return "done", ""
+
+        results = await asyncio.gather(
+            *(turns.take(partial(redrive, *it)) for it in run.dead_letters.items())
+        )
+        count = sum(outcome == "done" for outcome, _ in results)
+        queued = f"{counted(count, 'dead letter')} queued again." * bool(count)
+        for outcome in ("interrupted", "refused", "done", "unchanged"):
+            if found := next((it for it in results if it[0] == outcome), None):
+                return found[0], f"{queued} {found[1]}".strip()
+        return "unchanged", "The preview names no dead letter of it."
