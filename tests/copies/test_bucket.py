@@ -90,7 +90,7 @@ async def test_a_locked_bucket_keeps_its_copies_and_an_open_one_is_named(minio, 
     found = json.loads(done.stdout)["copies"]
     assert (done.returncode, found["extended"], found["dates"]["stamped"]) == (0, 1, checkpoint.size)
     other = forged(path, volume, lambda records: [*records[:-1], records[-1] | {"worker": "another"}])
-    assert [it.rule for it in desk.verify(other, copies=url).failures] == ["fork"]
+    assert [it.rule for it in desk.verify(other, copies=url).failures] == ["split"]
 
     bucket = open_place(url)
     name = min(it.name for it in bucket.files("checkpoints-1/acme"))

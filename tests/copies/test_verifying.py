@@ -75,10 +75,10 @@ async def test_a_rewrite_a_cut_and_a_hidden_break_verify_alone_and_are_named_aga
     verdict = keeper.verify(path)
     assert verdict.ok and verdict.is_fully_checked
     assert (verdict.copies.extended, verdict.copies.dates.stamped) == (2, verdict.records)
-    assert "not shown to extend" in desk.verify(path).forks and "host's word" in desk.verify(path).times
+    assert "not shown to extend" in desk.verify(path).on_copies and "host's word" in desk.verify(path).times
 
     rewritten = keeper.forged(path, last_dated(seconds=1))
-    assert desk.verify(rewritten).ok and keeper.failures(rewritten) == ["fork"]
+    assert desk.verify(rewritten).ok and keeper.failures(rewritten) == ["split"]
 
     short = keeper.forged(path, lambda records: records[:-1]).replace(path.with_name("short.zip"))
     assert keeper.verify(short).ok and keeper.verify(short).copies.later == 1
@@ -92,7 +92,7 @@ async def test_a_rewrite_a_cut_and_a_hidden_break_verify_alone_and_are_named_aga
         path, 5, breaks=(Break(at, 9, as_base64(merkle.EMPTY), at, 3, at, 0, "acme/operator", "Lost."),)
     )
     assert "A later copy has a break" in keeper.verify(path).copies.gaps[0]
-    assert keeper.failures(claiming(path, exported_at=afterwards))[0] == "fork"
+    assert keeper.failures(claiming(path, exported_at=afterwards))[0] == "split"
 
 
 async def test_copies_that_a_signed_break_cut_off_are_counted_and_those_that_it_kept_must_hold(desk, keeper):
@@ -106,7 +106,7 @@ async def test_copies_that_a_signed_break_cut_off_are_counted_and_those_that_it_
     verdict = keeper.verify(restored)
     assert verdict.ok and (verdict.copies.extended, verdict.copies.cut_by_breaks) == (1, 1)
     keeper.copy(path, 3, change=lambda lines: [*lines[:-1], b"other"])
-    assert keeper.failures(restored) == ["fork"]
+    assert keeper.failures(restored) == ["split"]
 
 
 async def test_a_date_that_the_stamps_contradict_or_do_not_support_is_named(desk, keeper, tmp_path):
@@ -143,9 +143,9 @@ async def test_a_run_and_a_period_get_proofs_at_export_and_say_when_they_lack_th
         proved = keeper.verify(await desk.export(**scope, copies=place))
         assert proved.ok and (proved.copies.extended, proved.copies.unproved) == (2, 0)
         assert proved.copies.dates.stamped
-    keeper.copy(path, 5, change=lambda lines: [*lines[:-1], b"the other side of a fork"])
+    keeper.copy(path, 5, change=lambda lines: [*lines[:-1], b"the other side of a split"])
     for scope in ({"run_id": run.run_id}, {"since": since}):
-        assert keeper.failures(await desk.export(**scope, copies=place)) == ["fork"]
+        assert keeper.failures(await desk.export(**scope, copies=place)) == ["split"]
 
 
 def test_of_many_copies_the_ends_and_the_stamps_around_the_records_get_proofs():

@@ -151,7 +151,7 @@ def print_verdict(verdict: "Verdict") -> None:
     terminal.line(f"  completeness: {read}, with none missing{but}{limit}.")
     terminal.line(f"  controls:     {verdict.approvals}.")
     terminal.line(f"  voters:       {verdict.voters}.")
-    terminal.line(f"  copies:       {verdict.forks}.")
+    terminal.line(f"  copies:       {verdict.on_copies}.")
     terminal.line(f"  times:        {verdict.times}.")
     for gap in verdict.copies.gaps if verdict.copies else ():
         terminal.line(("  Not passed: ", "yellow"), gap)

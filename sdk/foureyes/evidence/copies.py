@@ -22,7 +22,7 @@ class Copy(NamedTuple):
 
 
 def stem_of(tenant: str, size: int, note: bytes) -> str:
-    """Two notes never share one, so neither side of a fork can take the other's place."""
+    """Two notes never share one, so neither side of a split can take the other's place."""
     return f"{_FOLDER}/{tenant}/{size:018}-{sha256(note).hexdigest()[:32]}"
 
 

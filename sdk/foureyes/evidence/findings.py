@@ -206,7 +206,7 @@ class Verdict:
         ]
 
     @property
-    def forks(self) -> str:
+    def on_copies(self) -> str:
         """What the copies of checkpoints showed."""
         if not (it := self.copies):
             return "the log was not shown to extend any copies of its checkpoints"

@@ -161,7 +161,7 @@ def _coverage(verdict: Verdict) -> dict[str, object]:
         "Earlier checkpoint": "the log was not shown to extend one"
         if verdict.extends is None
         else f"the log extends that of {verdict.extends:,} records",
-        "Copies": verdict.forks,
+        "Copies": verdict.on_copies,
         "Time stamps": verdict.times,
         "Read": f"{counted(verdict.records, 'record')}, of {counted(verdict.runs, 'run')}",
     }

@@ -13,9 +13,9 @@ from foureyes.evidence import bundle as files
 from foureyes.evidence.authority import Authority
 from foureyes.evidence.bundle import Bundle
 from foureyes.evidence.controls import RunCheck
+from foureyes.evidence.copy_check import CopyCheck
 from foureyes.evidence.demands import Demands
 from foureyes.evidence.findings import Breach, Finding, Hidden, RunRow, Verdict
-from foureyes.evidence.forks import CopyCheck
 from foureyes.evidence.notes import Checkpoint, accepted_breaks, read_keys, text_of
 from foureyes.evidence.outcomes import OutcomeCheck
 from foureyes.evidence.sealed import Sealed, signed

@@ -67,8 +67,8 @@ class CopyCheck:
             elif (does_extend := _extends(bundle, checkpoint, old, roots)) is None:
                 found.unproved += 1
             elif not does_extend:
-                text = f"the log has been rewritten or forked: its first {old.size:,} records are not those"
-                raise Breach("integrity", "fork", f"{text} of the copy {it.copy.stem}")
+                text = f"the log has been rewritten or split: its first {old.size:,} records are not those"
+                raise Breach("integrity", "split", f"{text} of the copy {it.copy.stem}")
             else:
                 found.extended += 1
                 stamps += [Stamp(old.size, it.stamped_at)] if it.stamped_at else []
@@ -133,7 +133,7 @@ def _check_is_later(it: _Opened, bundle: Bundle, checkpoint: Checkpoint) -> None
     if exported_at and at + SKEW < exported_at:
         copy = f"the copy {it.copy.stem}, made at {at:%Y-%m-%dT%H:%M:%SZ} and so before the export,"
         if it.checkpoint.size <= checkpoint.size:
-            raise Breach("integrity", "fork", f"{copy} has a break that this log does not own to")
+            raise Breach("integrity", "split", f"{copy} has a break that this log does not own to")
         text = f"the log has been cut off: it has {checkpoint.size:,} records, and {copy} seals"
         raise Breach("completeness", "cut_off", f"{text} {it.checkpoint.size:,}")
 
