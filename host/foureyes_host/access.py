@@ -49,6 +49,8 @@ RULES: dict[str, frozenset[str]] = {
     "PauseRun": _OPERATOR,
     "ResumeRun": _OPERATOR,
     "RollBackRun": _OPERATOR,
+    "ForkRun": _OPERATOR,
+    "PreviewFork": _OPERATOR,
     "OverrideStep": _OPERATOR,
     "SettleEffect": _OPERATOR,
     "Halt": _OPERATOR,

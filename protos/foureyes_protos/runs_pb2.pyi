@@ -71,6 +71,8 @@ class Run(google.protobuf.message.Message):
     IS_ALTERED_FIELD_NUMBER: builtins.int
     WAITS_FIELD_NUMBER: builtins.int
     PARENT_FIELD_NUMBER: builtins.int
+    FORKED_FROM_FIELD_NUMBER: builtins.int
+    FORKS_FIELD_NUMBER: builtins.int
     run_id: builtins.str
     tenant: builtins.str
     workflow: builtins.str
@@ -100,6 +102,8 @@ class Run(google.protobuf.message.Message):
     """The input or the output is withheld, as it was altered or removed in the database. GetRun only."""
     parent: builtins.str
     """For a child run, the id of the step that started it. GetRun only."""
+    forked_from: builtins.str
+    """For a fork, the run that it is from. GetRun and ForkRun only."""
     @property
     def steps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Step]: ...
     @property
@@ -117,6 +121,10 @@ class Run(google.protobuf.message.Message):
     @property
     def waits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___RunWait]:
         """The first 100 things that it is waiting for. GetRun and ListRuns only."""
+
+    @property
+    def forks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The runs that were forked from it, oldest first. GetRun only."""
 
     def __init__(
         self,
@@ -146,8 +154,10 @@ class Run(google.protobuf.message.Message):
         is_altered: builtins.bool = ...,
         waits: collections.abc.Iterable[Global___RunWait] | None = ...,
         parent: builtins.str = ...,
+        forked_from: builtins.str = ...,
+        forks: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "detail", b"detail", "finished_at", b"finished_at", "input", b"input", "is_altered", b"is_altered", "is_erased", b"is_erased", "is_masked", b"is_masked", "key", b"key", "output", b"output", "output_omitted", b"output_omitted", "parent", b"parent", "pauses", b"pauses", "requester", b"requester", "responsible", b"responsible", "run_id", b"run_id", "seq", b"seq", "state", b"state", "steps", b"steps", "stop_reason", b"stop_reason", "tenant", b"tenant", "unchanged", b"unchanged", "version", b"version", "waits", b"waits", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "detail", b"detail", "finished_at", b"finished_at", "forked_from", b"forked_from", "forks", b"forks", "input", b"input", "is_altered", b"is_altered", "is_erased", b"is_erased", "is_masked", b"is_masked", "key", b"key", "output", b"output", "output_omitted", b"output_omitted", "parent", b"parent", "pauses", b"pauses", "requester", b"requester", "responsible", b"responsible", "run_id", b"run_id", "seq", b"seq", "state", b"state", "steps", b"steps", "stop_reason", b"stop_reason", "tenant", b"tenant", "unchanged", b"unchanged", "version", b"version", "waits", b"waits", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
 
 Global___Run: typing_extensions.TypeAlias = Run
 
@@ -221,6 +231,7 @@ class Step(google.protobuf.message.Message):
     PARENT_FIELD_NUMBER: builtins.int
     ASKED_BY_FIELD_NUMBER: builtins.int
     CHILD_RUN_ID_FIELD_NUMBER: builtins.int
+    KEPT_FROM_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     round: builtins.int
@@ -234,6 +245,8 @@ class Step(google.protobuf.message.Message):
     """For an action's gate or effect, or a wait, the id of the step that asked."""
     child_run_id: builtins.str
     """The run that it has started."""
+    kept_from: builtins.str
+    """In a fork, the id of the earlier run's step that it stands for."""
     def __init__(
         self,
         *,
@@ -246,8 +259,9 @@ class Step(google.protobuf.message.Message):
         parent: builtins.str = ...,
         asked_by: builtins.str = ...,
         child_run_id: builtins.str = ...,
+        kept_from: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["asked_by", b"asked_by", "attempts", b"attempts", "child_run_id", b"child_run_id", "id", b"id", "name", b"name", "parent", b"parent", "role", b"role", "round", b"round", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["asked_by", b"asked_by", "attempts", b"attempts", "child_run_id", b"child_run_id", "id", b"id", "kept_from", b"kept_from", "name", b"name", "parent", b"parent", "role", b"role", "round", b"round", "state", b"state"]) -> None: ...
 
 Global___Step: typing_extensions.TypeAlias = Step
 
@@ -275,6 +289,128 @@ class RunAction(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["reason", b"reason", "run_id", b"run_id", "spares_undo", b"spares_undo", "tenant", b"tenant"]) -> None: ...
 
 Global___RunAction: typing_extensions.TypeAlias = RunAction
+
+@typing.final
+class ForkRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    FROM_STEP_FIELD_NUMBER: builtins.int
+    CURRENT_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    run_id: builtins.str
+    reason: builtins.str
+    from_step: builtins.str
+    """A step's name. Empty means where the run stopped."""
+    current: builtins.bool
+    """Follow the workflow's current version, and not the run's own."""
+    key: builtins.str
+    """The same run and key give the same fork, with `unchanged`."""
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        run_id: builtins.str = ...,
+        reason: builtins.str = ...,
+        from_step: builtins.str = ...,
+        current: builtins.bool = ...,
+        key: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["current", b"current", "from_step", b"from_step", "key", b"key", "reason", b"reason", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+
+Global___ForkRequest: typing_extensions.TypeAlias = ForkRequest
+
+@typing.final
+class ForkPreview(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: builtins.int
+    REFUSAL_FIELD_NUMBER: builtins.int
+    FORK_ID_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    KEPT_FIELD_NUMBER: builtins.int
+    REDONE_FIELD_NUMBER: builtins.int
+    REPEATS_FIELD_NUMBER: builtins.int
+    NEEDS_PERSON_FIELD_NUMBER: builtins.int
+    CANCELS_FIELD_NUMBER: builtins.int
+    run_id: builtins.str
+    refusal: builtins.str
+    """Why it cannot be made, or the fork that the key has made. With either, the rest is empty."""
+    fork_id: builtins.str
+    version: builtins.str
+    needs_person: builtins.bool
+    """Each of its gates would need a person, whatever the tier."""
+    cancels: builtins.bool
+    """The run is open, and would be cancelled."""
+    @property
+    def kept(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The names of the steps that would not run again, and of those that may."""
+
+    @property
+    def redone(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def repeats(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The ids of applied effects that it could apply again, if a person approves that."""
+
+    def __init__(
+        self,
+        *,
+        run_id: builtins.str = ...,
+        refusal: builtins.str = ...,
+        fork_id: builtins.str = ...,
+        version: builtins.str = ...,
+        kept: collections.abc.Iterable[builtins.str] | None = ...,
+        redone: collections.abc.Iterable[builtins.str] | None = ...,
+        repeats: collections.abc.Iterable[builtins.str] | None = ...,
+        needs_person: builtins.bool = ...,
+        cancels: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cancels", b"cancels", "fork_id", b"fork_id", "kept", b"kept", "needs_person", b"needs_person", "redone", b"redone", "refusal", b"refusal", "repeats", b"repeats", "run_id", b"run_id", "version", b"version"]) -> None: ...
+
+Global___ForkPreview: typing_extensions.TypeAlias = ForkPreview
+
+@typing.final
+class EarlierEffect(google.protobuf.message.Message):
+    """An effect that an earlier run applied, and that a fork could apply again."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    RUN_ID_FIELD_NUMBER: builtins.int
+    STEP_ID_FIELD_NUMBER: builtins.int
+    SKILL_FIELD_NUMBER: builtins.int
+    PLAN_FIELD_NUMBER: builtins.int
+    RESULT_FIELD_NUMBER: builtins.int
+    APPROVERS_FIELD_NUMBER: builtins.int
+    IS_MASKED_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    run_id: builtins.str
+    step_id: builtins.str
+    skill: builtins.str
+    plan: builtins.bytes
+    """Each is empty in a brief list, and if it is too large or can no longer be read."""
+    result: builtins.bytes
+    is_masked: builtins.bool
+    @property
+    def approvers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        run_id: builtins.str = ...,
+        step_id: builtins.str = ...,
+        skill: builtins.str = ...,
+        plan: builtins.bytes = ...,
+        result: builtins.bytes = ...,
+        approvers: collections.abc.Iterable[builtins.str] | None = ...,
+        is_masked: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["approvers", b"approvers", "is_masked", b"is_masked", "plan", b"plan", "result", b"result", "run_id", b"run_id", "skill", b"skill", "step_id", b"step_id", "tenant", b"tenant"]) -> None: ...
+
+Global___EarlierEffect: typing_extensions.TypeAlias = EarlierEffect
 
 @typing.final
 class PlanRequest(google.protobuf.message.Message):
@@ -676,6 +812,8 @@ class Gate(google.protobuf.message.Message):
     SALT_FIELD_NUMBER: builtins.int
     TERMS_FIELD_NUMBER: builtins.int
     MAY_PROPOSE_FIELD_NUMBER: builtins.int
+    EARLIER_FIELD_NUMBER: builtins.int
+    FORKED_FROM_FIELD_NUMBER: builtins.int
     SPOT_CHECK_FIELD_NUMBER: builtins.int
     gate_id: builtins.str
     run_id: builtins.str
@@ -728,6 +866,8 @@ class Gate(google.protobuf.message.Message):
     terms: builtins.bytes
     """And for a change, the JSON of its terms, and whether the caller is its proposer and has yet to sign it."""
     may_propose: builtins.bool
+    forked_from: builtins.str
+    """For a fork, the run that it is from."""
     spot_check: builtins.float
     """If the plan would have needed nobody, and was drawn for a spot check: the share of such plans that are."""
     @property
@@ -759,6 +899,10 @@ class Gate(google.protobuf.message.Message):
     @property
     def signing_keys(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The caller's public keys that may sign here."""
+
+    @property
+    def earlier(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___EarlierEffect]:
+        """In a fork or its child run, the effects that approving could repeat, oldest first."""
 
     def __init__(
         self,
@@ -803,9 +947,11 @@ class Gate(google.protobuf.message.Message):
         salt: builtins.bytes = ...,
         terms: builtins.bytes = ...,
         may_propose: builtins.bool = ...,
+        earlier: collections.abc.Iterable[Global___EarlierEffect] | None = ...,
+        forked_from: builtins.str = ...,
         spot_check: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "amended_by", b"amended_by", "approvers", b"approvers", "asked_by", b"asked_by", "conversation", b"conversation", "digest", b"digest", "effects", b"effects", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_conversation_cut", b"is_conversation_cut", "is_masked", b"is_masked", "may_amend", b"may_amend", "may_lower", b"may_lower", "may_propose", b"may_propose", "may_reject", b"may_reject", "needs_signature", b"needs_signature", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "original", b"original", "quorum", b"quorum", "repeated", b"repeated", "repeats", b"repeats", "request", b"request", "requester", b"requester", "run_id", b"run_id", "salt", b"salt", "seats", b"seats", "signing_keys", b"signing_keys", "spot_check", b"spot_check", "subject", b"subject", "tenant", b"tenant", "terms", b"terms", "undo_on_failure", b"undo_on_failure", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "amended_by", b"amended_by", "approvers", b"approvers", "asked_by", b"asked_by", "conversation", b"conversation", "digest", b"digest", "earlier", b"earlier", "effects", b"effects", "escalated_to", b"escalated_to", "escalates_at", b"escalates_at", "expires_at", b"expires_at", "forked_from", b"forked_from", "gate_id", b"gate_id", "group", b"group", "is_altered", b"is_altered", "is_conversation_cut", b"is_conversation_cut", "is_masked", b"is_masked", "may_amend", b"may_amend", "may_lower", b"may_lower", "may_propose", b"may_propose", "may_reject", b"may_reject", "needs_signature", b"needs_signature", "objection", b"objection", "obstacle", b"obstacle", "opened_at", b"opened_at", "original", b"original", "quorum", b"quorum", "repeated", b"repeated", "repeats", b"repeats", "request", b"request", "requester", b"requester", "run_id", b"run_id", "salt", b"salt", "seats", b"seats", "signing_keys", b"signing_keys", "spot_check", b"spot_check", "subject", b"subject", "tenant", b"tenant", "terms", b"terms", "undo_on_failure", b"undo_on_failure", "version", b"version", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
 
 Global___Gate: typing_extensions.TypeAlias = Gate
 

@@ -538,6 +538,123 @@ class Runs(object):
             _registered_method=True)
 
 
+class ForksStub(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.ForkRun = channel.unary_unary(
+                '/foureyes.v1.Forks/ForkRun',
+                request_serializer=foureyes__protos_dot_runs__pb2.ForkRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.Run.FromString,
+                _registered_method=True)
+        self.PreviewFork = channel.unary_unary(
+                '/foureyes.v1.Forks/PreviewFork',
+                request_serializer=foureyes__protos_dot_runs__pb2.ForkRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_runs__pb2.ForkPreview.FromString,
+                _registered_method=True)
+
+
+class ForksServicer(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def ForkRun(self, request, context):
+        """Gives a new run that keeps this one's outputs up to a step. A run that is open is cancelled.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PreviewFork(self, request, context):
+        """Changes nothing, and needs no reason.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_ForksServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'ForkRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForkRun,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.ForkRequest.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.Run.SerializeToString,
+            ),
+            'PreviewFork': grpc.unary_unary_rpc_method_handler(
+                    servicer.PreviewFork,
+                    request_deserializer=foureyes__protos_dot_runs__pb2.ForkRequest.FromString,
+                    response_serializer=foureyes__protos_dot_runs__pb2.ForkPreview.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'foureyes.v1.Forks', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('foureyes.v1.Forks', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Forks(object):
+    """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def ForkRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Forks/ForkRun',
+            foureyes__protos_dot_runs__pb2.ForkRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.Run.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewFork(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Forks/PreviewFork',
+            foureyes__protos_dot_runs__pb2.ForkRequest.SerializeToString,
+            foureyes__protos_dot_runs__pb2.ForkPreview.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
 class GatesStub(object):
     """Missing associated documentation comment in .proto file."""
 

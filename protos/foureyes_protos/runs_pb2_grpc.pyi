@@ -475,6 +475,99 @@ class RunsServicer(metaclass=abc.ABCMeta):
 
 def add_RunsServicer_to_server(servicer: RunsServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
 
+_ForksForkRunType = typing_extensions.TypeVar(
+    '_ForksForkRunType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ForkRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ForkRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ForkRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+)
+
+_ForksPreviewForkType = typing_extensions.TypeVar(
+    '_ForksPreviewForkType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ForkRequest,
+        foureyes_protos.runs_pb2.ForkPreview,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ForkRequest,
+        foureyes_protos.runs_pb2.ForkPreview,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ForkRequest,
+        foureyes_protos.runs_pb2.ForkPreview,
+    ],
+)
+
+class ForksStub(typing.Generic[_ForksForkRunType, _ForksPreviewForkType]):
+    @typing.overload
+    def __init__(self: ForksStub[
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.ForkRequest,
+            foureyes_protos.runs_pb2.Run,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.ForkRequest,
+            foureyes_protos.runs_pb2.ForkPreview,
+        ],
+    ], channel: grpc.Channel) -> None: ...
+
+    @typing.overload
+    def __init__(self: ForksStub[
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.ForkRequest,
+            foureyes_protos.runs_pb2.Run,
+        ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.runs_pb2.ForkRequest,
+            foureyes_protos.runs_pb2.ForkPreview,
+        ],
+    ], channel: grpc.aio.Channel) -> None: ...
+
+    ForkRun: _ForksForkRunType
+    """Gives a new run that keeps this one's outputs up to a step. A run that is open is cancelled."""
+
+    PreviewFork: _ForksPreviewForkType
+    """Changes nothing, and needs no reason."""
+
+ForksAsyncStub: typing_extensions.TypeAlias = ForksStub[
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ForkRequest,
+        foureyes_protos.runs_pb2.Run,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.runs_pb2.ForkRequest,
+        foureyes_protos.runs_pb2.ForkPreview,
+    ],
+]
+
+class ForksServicer(metaclass=abc.ABCMeta):
+    @abc.abstractmethod
+    def ForkRun(
+        self,
+        request: foureyes_protos.runs_pb2.ForkRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.Run, collections.abc.Awaitable[foureyes_protos.runs_pb2.Run]]:
+        """Gives a new run that keeps this one's outputs up to a step. A run that is open is cancelled."""
+
+    @abc.abstractmethod
+    def PreviewFork(
+        self,
+        request: foureyes_protos.runs_pb2.ForkRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.runs_pb2.ForkPreview, collections.abc.Awaitable[foureyes_protos.runs_pb2.ForkPreview]]:
+        """Changes nothing, and needs no reason."""
+
+def add_ForksServicer_to_server(servicer: ForksServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+
 _GatesListGatesType = typing_extensions.TypeVar(
     '_GatesListGatesType',
     grpc.UnaryUnaryMultiCallable[

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from foureyes.client.client import Client as Client
     from foureyes.client.client import RunHandle as RunHandle
     from foureyes.client.decisions import Statement as Statement
+    from foureyes.client.forks import ForkPreview as ForkPreview
     from foureyes.client.previews import BulkPreview as BulkPreview
     from foureyes.client.previews import BulkRun as BulkRun
     from foureyes.client.schedules import Schedule as Schedule
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from foureyes.client.values import Backlog as Backlog
     from foureyes.client.values import Change as Change
     from foureyes.client.values import DeadLetter as DeadLetter
+    from foureyes.client.values import EarlierEffect as EarlierEffect
     from foureyes.client.values import Gate as Gate
     from foureyes.client.values import Halt as Halt
     from foureyes.client.values import Hold as Hold
@@ -103,6 +105,7 @@ else:
             "client.bulk": ["BulkResult"],
             "client.previews": ["BulkPreview", "BulkRun"],
             "client.client": ["Client", "RunHandle"],
+            "client.forks": ["ForkPreview"],
             "client.schedules": ["Schedule", "SkippedTimes"],
             "client.waits": ["EventReceipt", "OpenForm"],
             "skills.context": ["StepContext", "Unresolved"],
@@ -136,6 +139,7 @@ else:
                 "Backlog",
                 "Change",
                 "DeadLetter",
+                "EarlierEffect",
                 "Gate",
                 "Halt",
                 "Hold",

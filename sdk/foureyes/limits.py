@@ -132,6 +132,15 @@ STEP_INPUTS = 64
 ROTATION_GRACE_HOURS = 24
 REFERENCE_CHARS = 1_000
 REQUEST_REFERENCES = 100
+FORKS = 20
+"""Of one submitted run, with the forks of its forks."""
+FORK_EFFECTS = 200
+"""Those that a fork's earlier runs have applied."""
+FORK_KEY_CHARS = 160
+KEPT_STEPS = 10_000
+KEPT_BYTES = 16 * MIB
+"""What one fork copies from its run."""
+
 ERASED_RUNS = 1_000
 CITATIONS = 200
 STEP_NOTES = 10_000

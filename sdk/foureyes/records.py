@@ -55,6 +55,7 @@ def is_business(workflow: str) -> bool:
 class EventType(StrEnum):
     RUN_SUBMITTED = "run.submitted"
     RUN_UPGRADED = "run.upgraded"
+    RUN_FORKED = "run.forked"
     RUN_CANCELLED = "run.cancelled"
     RUN_PAUSED = "run.paused"
     RUN_RESUMED = "run.resumed"
@@ -63,6 +64,8 @@ class EventType(StrEnum):
     RUN_SUMMARIZED = "run.summarized"
     ROLLBACK_STARTED = "rollback.started"
     ROLLBACK_REFUSED = "rollback.refused"
+    FORK_STARTED = "fork.started"
+    STEP_KEPT = "step.kept"
     STEP_HELD = "step.held"
     STEP_SCHEDULED = "step.scheduled"
     STEP_CLAIMED = "step.claimed"

@@ -106,6 +106,8 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
         "PauseRun",
         "ResumeRun",
         "RollBackRun",
+        "ForkRun",
+        "PreviewFork",
         "OverrideStep",
         "SettleEffect",
         "Halt",
@@ -316,7 +318,7 @@ async def test_another_tenants_things_are_not_found(system):
         lambda: eve.override(dead.delivery_id, "text", reason="r"),
         *(
             partial(act, waiting.run_id, reason="r")
-            for act in (eve.cancel, eve.pause, eve.resume, eve.roll_back)
+            for act in (eve.cancel, eve.pause, eve.resume, eve.roll_back, eve.fork)
         ),
         lambda: eve.revoke_key(key_id),
     ):

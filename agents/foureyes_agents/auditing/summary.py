@@ -66,8 +66,12 @@ class Account:
         match event_type:
             case EventType.RUN_SUBMITTED:
                 facts.update(workflow=data["workflow"], request=record.payload, requested_by=who)
+            case EventType.RUN_FORKED:
+                facts.update(forked_from=data["run"], forked_by=who)
             case EventType.STEP_COMPLETED:
                 self._read_output(record)
+            case EventType.STEP_KEPT:  # whoever made it is on record in the earlier run
+                self._read_output(record, is_kept=True)
             case EventType.STEP_OVERRIDDEN:
                 self._read_output(record)
                 self._overrides.append({"step": data["step"], "by": who, "seconded_by": data["seconded_by"]})
@@ -128,8 +132,8 @@ class Account:
             case EventType.ACTION_ANSWERED:
                 self._actions[data["step"], data["call"]]["outcome"] = data["outcome"]
 
-    def _read_output(self, record: Record) -> None:
-        stage, who = record.fields["topic"].partition("/")[0], record.principal
+    def _read_output(self, record: Record, *, is_kept: bool = False) -> None:
+        stage, who = record.fields["topic"].partition("/")[0], None if is_kept else record.principal
         if "choice" in record.data:
             justification = _field(record, "justification")
             self._facts.update(decision=record.data["choice"], justification=justification, reviewed_by=who)

@@ -21,7 +21,7 @@ from foureyes_host.api.masks import Carrier, Exposure, Names
 from foureyes_host.audit.access_log import RecordRead
 from foureyes_host.core import Core
 from foureyes_host.store.integrity import WITHHELD
-from foureyes_protos import records_pb2, runs_pb2, steps_pb2
+from foureyes_protos import records_pb2, runs_pb2
 
 _Found = list[tuple[Exposure, dict[str, bytes | str]]]
 
@@ -86,9 +86,7 @@ def _hide(message: Carrier, shown: dict[str, bytes | str]) -> None:
         setattr(message, field, value)
     if isinstance(message, records_pb2.Record) or (isinstance(message, runs_pb2.Gate) and "subject" in shown):
         message.salt = b""  # with it, a guess at what is hidden could be confirmed
-    if isinstance(
-        message, records_pb2.Record | runs_pb2.Run | runs_pb2.Gate | runs_pb2.OpenForm | steps_pb2.StepInput
-    ):
+    if hasattr(message, "is_masked"):
         message.is_masked = True
 
 

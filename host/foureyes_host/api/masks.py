@@ -14,6 +14,7 @@ Carrier = (
     runs_pb2.Run
     | runs_pb2.Pause
     | runs_pb2.Gate
+    | runs_pb2.EarlierEffect
     | runs_pb2.OpenForm
     | runs_pb2.DeadLetter
     | runs_pb2.HaltList.Halt
@@ -69,6 +70,8 @@ class Exposure(NamedTuple):
                     yield "original", _payload(it.original, names)
                 yield "subject", (shown_subject := _payload(it.subject, names))
                 yield "request", shown_subject if it.request == it.subject else _payload(it.request, names)
+            case runs_pb2.EarlierEffect():
+                yield from (("plan", _payload(it.plan, names)), ("result", _payload(it.result, names)))
             case steps_pb2.StepInput():
                 yield "value", _payload(it.value, names)
             case runs_pb2.DeadLetter() if it.error:

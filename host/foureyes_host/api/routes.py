@@ -11,6 +11,7 @@ from foureyes_host.api.intake import Intake
 from foureyes_host.api.services.dead_letters import DeadLetters
 from foureyes_host.api.services.erasure import Retention
 from foureyes_host.api.services.files import Files
+from foureyes_host.api.services.forks import Forks
 from foureyes_host.api.services.gates import Gates
 from foureyes_host.api.services.halts import Halts
 from foureyes_host.api.services.keys import Keys
@@ -39,7 +40,7 @@ from foureyes_protos import (
 )
 
 _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
-    runs_pb2: (Runs, Gates, Waits, DeadLetters, Halts),
+    runs_pb2: (Runs, Forks, Gates, Waits, DeadLetters, Halts),
     steps_pb2: (Steps,),
     overview_pb2: (Overview,),
     files_pb2: (Files,),

@@ -18,7 +18,8 @@ from foureyes.workflow.pinned_schemas import rollback_schema
 from foureyes.workflow.rules import ROLE_GROUP
 from foureyes_host.commit.batch import Batch
 from foureyes_host.runs.advance import advance, upgrade
-from foureyes_host.runs.interventions import RunAction, children_of, effects_with_children, reason_of
+from foureyes_host.runs.interventions import RunAction, effects_with_children, reason_of
+from foureyes_host.runs.relatives import check_no_open_fork, with_children
 from foureyes_host.runs.signatures import check_vouched_for
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store import tags
@@ -60,21 +61,15 @@ def _left(effects: Iterable[_Effect]) -> list[_Effect]:
     ]
 
 
-async def _family(batch: Batch, run: LiveRun) -> list[LiveRun]:
-    family = [run]
-    for each in family:
-        family += [child for _, child in await children_of(batch, each)]
-    return family
-
-
 async def _start(batch: Batch, run: LiveRun, principal: str, requester: str, reason: str) -> LiveRun:
     if run.state.state != "finished":
         raise Conflict("The run has not finished. Cancel it first.")
+    await check_no_open_fork(batch, run)
     undone: set[str] = set()
-    for each in (family := await _family(batch, run)):
+    for each in (family := await with_children(batch, run)):
         if each.state.state != "finished":
             raise Conflict(f"Its child run {each.state.id} has yet to stop.")
-        undone |= await _undone(batch, each)
+        undone |= await rolled_back(batch, each)
         await _check_settled(batch, each)
     applied = _left(it for it in await effects_with_children(batch, run) if it[1].state == "done")
     effects = [(own, it) for own, it in reversed(applied) if f"{own.state.id}.{it.key}" not in undone]
@@ -126,8 +121,8 @@ async def _check_settled(batch: Batch, run: LiveRun) -> None:
         )
 
 
-async def _undone(batch: Batch, run: LiveRun) -> set[str]:
-    """By its earlier rollbacks."""
+async def rolled_back(batch: Batch, run: LiveRun) -> set[str]:
+    """The ids of the effects that its rollbacks have undone."""
     undone: set[str] = set()
     await batch.runs.lock(run.state.progress.rollbacks)
     for earlier in map(batch.runs.live.__getitem__, run.state.progress.rollbacks):

@@ -121,6 +121,23 @@ class Submit(Command[LiveRun]):
         above: LiveRun | None = None,
     ) -> LiveRun:
         """A child run has the run that waits for it `above`."""
+        run, request = await self.open(batch, graph)
+        if parent:
+            run.tags.add(tags.child_of(parent.partition(".")[0]))
+        event = Submitted(parent, [*authors, *filter(None, [self.sponsor])])
+        if above:
+            needs_person = above.state.progress.needs_person
+            event = event._replace(
+                within=above.workflows,
+                is_metered=above.is_metered,
+                needs_person=needs_person,
+                applied=above.state.progress.applied,
+            )
+        await advance(batch, run, event, request)
+        return run
+
+    async def open(self, batch: Batch, graph: Graph) -> tuple[LiveRun, Payload]:
+        """A run that has had no event yet, and its request."""
         # An id tells its run's time, to within a batch, and those of one batch keep their order.
         run_id, request = new_id(batch.now + timedelta(microseconds=len(batch.keyed))), Payload.of(self.body)
         found = [*self.references, *tags.references_in(graph, REQUEST, self.value)]
@@ -132,20 +149,11 @@ class Submit(Command[LiveRun]):
         run.values[request.digest] = self.value
         run.tags.update([tags.workflow(graph.name), tags.by(self.principal)])
         refer(batch, run, found)
-        if parent:
-            run.tags.add(tags.child_of(parent.partition(".")[0]))
         batch.runs.live[run_id] = run
         batch.keyed[self.tenant, self.key] = run, self.body
         if self.files:
             await files.use(batch.db, self.tenant, run_id, self.files)
-        event = Submitted(parent, [*authors, *filter(None, [self.sponsor])])
-        if above:
-            needs_person = above.state.progress.needs_person
-            event = event._replace(
-                within=above.workflows, is_metered=above.is_metered, needs_person=needs_person
-            )
-        await advance(batch, run, event, request)
-        return run
+        return run, request
 
     async def start_own(
         self, batch: Batch, graph: Graph, parent: str | None = None, authors: Sequence[str] = ()

@@ -132,7 +132,8 @@ class Runs:
         run.values.update((digest, payloads.load(self._ledger.body(digest))) for digest in missing.values)
 
     async def effects(self, run: LiveRun) -> list[StepState]:
-        return await self.steps_of(run, run.graph.effects)
+        """Its own. One that a fork has kept is the earlier run's."""
+        return [it for it in await self.steps_of(run, run.graph.effects) if not it.kept_from]
 
     async def steps_of(self, run: LiveRun, nodes: Collection[str]) -> list[StepState]:
         """Every step of these nodes, in the order in which they were made."""

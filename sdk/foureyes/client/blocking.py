@@ -128,6 +128,8 @@ class BlockingClient:
     pause = _blocking(Client.pause)
     resume = _blocking(Client.resume)
     roll_back = _blocking(Client.roll_back)
+    fork = _blocking(Client.fork)
+    preview_fork = _blocking(Client.preview_fork)
     halt = _blocking(Client.halt)
     unhalt = _blocking(Client.unhalt)
     list_halts = _blocking(Client.list_halts)

@@ -114,6 +114,10 @@ class Connection:
         return admin_pb2_grpc.SubscriptionsStub(self.channel)
 
     @cached_property
+    def forks(self) -> "runs_pb2_grpc.ForksAsyncStub":
+        return runs_pb2_grpc.ForksStub(self.channel)
+
+    @cached_property
     def waits(self) -> "runs_pb2_grpc.WaitsAsyncStub":
         return runs_pb2_grpc.WaitsStub(self.channel)
 

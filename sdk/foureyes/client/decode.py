@@ -44,6 +44,7 @@ def run(it: runs_pb2.Run) -> values.Run:
                 step.parent or None,
                 step.asked_by or None,
                 step.child_run_id or None,
+                step.kept_from or None,
             )
             for step in it.steps
         ),
@@ -61,6 +62,8 @@ def run(it: runs_pb2.Run) -> values.Run:
             for each in it.waits
         ),
         parent=it.parent or None,
+        forked_from=it.forked_from or None,
+        forks=tuple(it.forks),
     )
 
 
@@ -88,7 +91,9 @@ def gate(it: runs_pb2.Gate) -> values.Gate:
         may_reject=it.may_reject,
         is_altered=it.is_altered,
         warnings=tuple(it.warnings),
-        is_masked=it.is_masked or any(each.is_masked for each in (*it.conversation, *it.repeated)),
+        is_masked=it.is_masked
+        or any(each.is_masked for each in (*it.conversation, *it.repeated))
+        or any(each.is_masked for each in it.earlier),
         action=it.action or None,
         asked_by=it.asked_by or None,
         conversation=tuple(turns_of(map(record, it.conversation))),
@@ -106,6 +111,14 @@ def gate(it: runs_pb2.Gate) -> values.Gate:
         signing_keys=tuple(it.signing_keys),
         may_propose=it.may_propose,
         terms=payload(it.terms),
+        forked_from=it.forked_from or None,
+        earlier=tuple(map(_earlier, it.earlier)),
+    )
+
+
+def _earlier(it: runs_pb2.EarlierEffect) -> values.EarlierEffect:
+    return values.EarlierEffect(
+        it.step_id, it.run_id, it.skill, payload(it.plan), payload(it.result), tuple(it.approvers)
     )
 
 

@@ -33,6 +33,8 @@ class RunStep:
     """For an action's gate or effect, or a wait, the id of the step that asked."""
     child_run_id: str | None = None
     """The run that it has started."""
+    kept_from: str | None = None
+    """In a fork, the id of the earlier run's step that it stands for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +154,23 @@ class Run:
     """The first 100 things that it is waiting for. `get_run` and lists give them, and `wait` does not."""
     parent: str | None = field(default=None, compare=False)
     """For a child run, the id of the step that started it."""
+    forked_from: str | None = field(default=None, compare=False)
+    """For a fork, the run that it is from."""
+    forks: tuple[str, ...] = field(default=(), compare=False)
+    """The runs that were forked from it, oldest first."""
+
+
+@dataclass(frozen=True, slots=True)
+class EarlierEffect:
+    """An effect that an earlier run applied, and that a fork could apply again."""
+
+    step_id: str
+    run_id: str
+    skill: str
+    plan: Any
+    """`None` in a brief list, and if it is too large to come with the gate or can no longer be read."""
+    result: Any
+    approvers: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,6 +238,10 @@ class Gate:
     """Whether it is the caller's own proposal, which they have yet to sign."""
     terms: Any = None
     """For a change that can be signed, what its signatures say that it does."""
+    forked_from: str | None = None
+    """For a fork, the run that it is from."""
+    earlier: tuple[EarlierEffect, ...] = field(default=(), compare=False)
+    """In a fork or its child run, the effects that approving could repeat, oldest first."""
     spot_check: float | None = None
     """If the plan would have needed nobody, and was picked at random: the share of such plans that are."""
 

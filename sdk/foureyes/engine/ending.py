@@ -26,8 +26,8 @@ def stop(walk: Walk, why: Ending) -> None:
 
 
 def active(walk: Walk, names: Iterable[str]) -> list[StepState]:
-    marks = walk.progress.marks
-    return walk.steps([walk.key_of(name) for name in names if marks.get(name) == "active"])
+    begun = (it for it in names if walk.progress.marks.get(it) == "active" and it not in walk.keeping)
+    return walk.steps(map(walk.key_of, begun))
 
 
 def remark(walk: Walk, text: str) -> None:

@@ -8,6 +8,35 @@ from foureyes.money import Money
 from foureyes.records import EDITION
 
 
+class KeptStep(NamedTuple):
+    """A step that a fork does not run again."""
+
+    node: str
+    """Its own, or the one that it descends from."""
+    origin: str
+    """The id of the step that did the work."""
+    output: str | None
+    order: int
+    size: int
+    type_name: str
+    memory: str | None = None
+    parent: str | None = None
+    spawned: str | None = None
+    """For a spawned step, its parent's origin and its own node."""
+
+
+class Fork(NamedTuple):
+    """How an operator started a run from another."""
+
+    run_id: str
+    step: str
+    principal: str
+    reason: str
+    steps: Sequence[KeptStep]
+    undone: Sequence[str] = ()
+    """The ids of the effects that its earlier runs applied, and that no longer stand."""
+
+
 class Submitted(NamedTuple):
     """The run has been made, and has no step yet."""
 
@@ -22,6 +51,9 @@ class Submitted(NamedTuple):
     """Whether one of those has a budget."""
     needs_person: bool = False
     """Whether no gate of its parent may pass by itself, and so none of its own."""
+    applied: Mapping[str, Sequence[str]] = {}
+    """For a fork or its child run, the ids of the effects that earlier runs have applied, by their skills."""
+    fork: Fork | None = None
 
 
 class Upgraded(NamedTuple):
@@ -257,6 +289,14 @@ class RollbackStarted(NamedTuple):
     reason: str
 
 
+class ForkStarted(NamedTuple):
+    """Another run has been started from this one's outputs."""
+
+    fork: str
+    principal: str
+    reason: str
+
+
 class Erased(NamedTuple):
     """The run's business data has been erased."""
 
@@ -298,6 +338,7 @@ Event = (
     | Overridden
     | Paused
     | RollbackStarted
+    | ForkStarted
     | Erased
     | Tick
 )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from foureyes.engine.eligibility import amount_of, amounts_in, field_of, is_within
+from foureyes.engine.repeats import earlier_at
 from foureyes.engine.state import GateOutcome, GateState, StepState
 from foureyes.engine.walk import Walk
 from foureyes.money import Money
@@ -17,6 +18,8 @@ def gate_for(
 ) -> tuple[GateState, dict[str, Any]]:
     """With the grounds for its seats. Raises `Ending`, having changed nothing, if nobody may approve it."""
     seats, grounds = _seats(walk, node, digest)
+    if walk.progress.applied and (earlier := earlier_at(walk.graph, walk.progress, node.name)):
+        grounds["earlier"], needs_person = sorted(earlier), True
     if not seats and (needs_person or (walk.progress.needs_person and walk.progress.edition >= 2)):
         seats[node.group], grounds["needs_person"] = 1, True
     if not seats and node.spot_check:

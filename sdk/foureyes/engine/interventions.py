@@ -87,6 +87,13 @@ def note_rollback(walk: Walk, event: events.RollbackStarted) -> None:
     walk.entries.append(Entry(EventType.ROLLBACK_STARTED, data, event.principal, payload=event.reason))
 
 
+def note_fork(walk: Walk, event: events.ForkStarted) -> None:
+    walk.progress.forks = [*walk.progress.forks, event.fork]
+    walk.entries.append(
+        Entry(EventType.FORK_STARTED, {"fork": event.fork}, event.principal, payload=event.reason)
+    )
+
+
 def erase(walk: Walk, event: events.Erased) -> None:
     walk.progress.is_erased = True
     data = {"seconded_by": list(event.seconded_by), "change": event.change}

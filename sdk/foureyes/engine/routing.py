@@ -56,6 +56,9 @@ def _forget(walk: Walk, names: list[str]) -> None:
         walk.withdraw(step)
     for name in names:
         walk.progress.marks.pop(name, None)
+    if walk.to_keep:  # they would no longer follow from what is kept
+        walk.to_keep = {*walk.to_keep} - {*names}
+        walk.keeping = [it for it in walk.keeping if it not in names]
 
 
 def _go_on(walk: Walk, name: str, cause: str) -> None:
@@ -140,7 +143,7 @@ class _Wave:
                     undecided += self.pass_on(node.name)
             if not undecided and not self._passed:
                 break
-        if not walk.progress.open:
+        if not (walk.progress.open or walk.keeping):
             if any(mark == [] for mark in self._marks.values()):
                 raise walk.ending("completed", f"{self._cause}, and nothing follows it")
             raise walk.ending("no_route", f"{self._cause}, and no join has all its conditions")

@@ -150,6 +150,8 @@ class StepState(NamedTuple):
 
     undoes: str | None = None
     """The key of the effect that it takes back."""
+    kept_from: str | None = None
+    """In a fork, the id of the earlier run's step that it stands for."""
 
     @property
     def key(self) -> str:
@@ -241,6 +243,12 @@ class Progress:
     """For a child run, the workflows of its ancestors."""
     is_metered: bool = False
     """Whether one of those has a budget."""
+    forked_from: str | None = None
+    forked_at: str = ""
+    """For a fork, the run and the step that the operator named."""
+    forks: Sequence[str] = ()
+    applied: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a fork or its child run, the ids of the effects that earlier runs have applied, by their skills."""
 
     @property
     def is_undo_dead(self) -> bool:

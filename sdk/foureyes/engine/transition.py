@@ -11,6 +11,7 @@ from foureyes.engine import (
     expiry,
     inputs,
     interventions,
+    keeping,
     parking,
     results,
     routing,
@@ -54,14 +55,22 @@ def _submit(walk: Walk, event: events.Submitted) -> None:
     if event.within:
         data["within"] = walk.progress.within = list(event.within)
         data["is_metered"] = walk.progress.is_metered = event.is_metered
-        data["needs_person"] = walk.progress.needs_person = event.needs_person
         walk.progress.parent = event.parent
+    if event.fork:
+        data["forked_from"] = event.fork.run_id
+    if event.within or event.fork:
+        data["needs_person"] = walk.progress.needs_person = event.needs_person
+    if event.applied:
+        data["applied"] = walk.progress.applied = event.applied
     if event.authors:
         data["authors"] = walk.progress.authors = list(event.authors)
     walk.entries.append(Entry(EventType.RUN_SUBMITTED, data, run.requester, graph.topic, payload=run.request))
     if graph.bounds.time:
         walk.progress.timer = (walk.now + graph.bounds.time).isoformat()
-    routing.begin(walk)
+    if event.fork:
+        keeping.begin(walk, event.fork)
+    else:
+        routing.begin(walk)
 
 
 def _upgrade(walk: Walk, event: events.Upgraded) -> None:
@@ -101,5 +110,6 @@ HANDLERS: dict[type, Callable[[Walk, Any], None]] = {
     events.Redriven: interventions.redrive,
     events.Overridden: interventions.override,
     events.RollbackStarted: interventions.note_rollback,
+    events.ForkStarted: interventions.note_fork,
     events.Erased: interventions.erase,
 }

@@ -1,7 +1,7 @@
 """One transition in the making: what it reads, and what it has changed so far."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
@@ -68,6 +68,10 @@ class Walk:
         self.withdrawn: list[str] = []
         self.woken: list[str] = []
         self.refusal: FoureyesError | None = None
+        self.to_keep: Collection[str] = ()
+        """At a fork's start, the nodes that are kept when their first turn comes."""
+        self.keeping: list[str] = []
+        """Those whose turn has come."""
         self._kinds = kinds
         self._known = known
         self._budget: Budget | None = None
@@ -136,6 +140,10 @@ class Walk:
 
     def start(self, name: str, reason: str, feedback: str | None = None) -> str | None:
         self.check_messages()
+        if name in self.to_keep and name not in self.progress.rounds:
+            self.progress.marks[name] = "active"
+            self.keeping.append(name)
+            return None
         node = self.graph.nodes[name]
         return self._kinds[type(node)].start(self, node, reason, feedback)
 

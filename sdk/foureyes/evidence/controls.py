@@ -12,6 +12,7 @@ from foureyes.evidence.amendments import Amendments, Plan
 from foureyes.evidence.authority import Authority
 from foureyes.evidence.demands import Demands, Node, duration
 from foureyes.evidence.findings import Hidden, RunRow, require
+from foureyes.evidence.forks import ForkCheck
 from foureyes.evidence.shared_approvals import SharedApprovals
 from foureyes.evidence.waits import Waits
 from foureyes.ids import node_name
@@ -51,6 +52,7 @@ class RunCheck:
         "_authors",
         "_changed_by",
         "_demands",
+        "_fork",
         "_gates",
         "_is_paused",
         "_is_undoing",
@@ -78,7 +80,10 @@ class RunCheck:
         """The digest and the body of what gates decide on. A body that is hidden is empty."""
         self._reviews: dict[str, Fields] = {}
         self._gates: dict[str, _Gate] = {}
-        self._changed_by = "its parent had needed a person" if data.get("needs_person") else None
+        kin = "the run that it was forked from" if "forked_from" in data else "its parent"
+        self._changed_by = f"{kin} had needed a person" if data.get("needs_person") else None
+        is_fork = "forked_from" in data or "applied" in data
+        self._fork = ForkCheck(definition, authority, first) if is_fork else None
         self._started: dict[str, set[int]] = {}
         """For each effect, the attempts that were let start it and did not give that back."""
         self._stopped: str | None = None
@@ -95,12 +100,20 @@ class RunCheck:
 
     def add(self, record: Fields, body: bytes, edition: int) -> None:
         """`edition` is that of the rules which this record is held to."""
+        self._add(record, body, edition)
+        if self._fork:
+            self._fork.add(record)
+
+    def _add(self, record: Fields, body: bytes, edition: int) -> None:
         data = record["data"]
         if self._shared:
             self._shared.add(record["event_type"], data, self._started)
         match record["event_type"]:
             case EventType.STEP_COMPLETED | EventType.STEP_OVERRIDDEN:
                 self._take_result(record, body)
+            case EventType.STEP_KEPT:  # it gives an output, and never an approval
+                require(self._fork, "fork", "a step was kept in a run that is not a fork")
+                self._keep(node_name(data["step"]), record, body)
             case EventType.STEP_SCHEDULED | EventType.STEP_CLAIMED:
                 pass
             case EventType.RUN_SUBMITTED:
@@ -113,6 +126,8 @@ class RunCheck:
             case EventType.GATE_OPENED:
                 require(data["gate"] not in self._gates, "reused", "a gate was opened twice")
                 plan, repeat = self._actions.open(data)
+                if self._fork and self._fork.repeats_at(self._demands.node_of(data["gate"])):
+                    repeat = "an earlier run had applied that effect"
                 changed_by = repeat or (self._changed_by if edition >= 2 else None)
                 self._gates[data["gate"]] = _Gate(
                     record, changed_by, data["digest"], data["seats"], plan=plan

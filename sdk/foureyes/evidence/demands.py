@@ -45,17 +45,18 @@ class Demands:
 
     def reviews_before(self, effect: Node, subject: str) -> list[str]:
         """Those of its plan that every way to it passes."""
-        passed = map(self.nodes.__getitem__, self._passed(effect["name"]))
+        passed = map(self.nodes.__getitem__, self.passed(effect["name"]))
         return sorted(it["name"] for it in passed if it["kind"] == "review" and it["subject"] == subject)
 
     def effects_before(self, effect: Node) -> set[str]:
         """Those under its approval that every way to it passes."""
-        return {it for it in self._passed(effect["name"]) if self.nodes[it].get("gate") == effect["gate"]}
+        return {it for it in self.passed(effect["name"]) if self.nodes[it].get("gate") == effect["gate"]}
 
-    def _passed(self, name: str) -> set[str]:
+    def passed(self, name: str) -> set[str]:
+        """The nodes that every way to this one passes."""
         if name not in self._certain:
             sources = [it if isinstance(it, str) else it["step"] for it in self.nodes[name]["after"]]
-            ways = [{source, *self._passed(source)} for source in sources]
+            ways = [{source, *self.passed(source)} for source in sources]
             self._certain[name] = set.intersection(*ways) if ways else set()
         return self._certain[name]
 

@@ -30,7 +30,12 @@ _TROUBLE = {
     EventType.BUDGET_REFUSED: "refusal(s) for the budget",
     EventType.ATTEMPT_REFUSED: "late report(s) refused",
 }
-_COUNTED = {EventType.STEP_COMPLETED: "completed", EventType.MODEL_CALLED: "model call(s)", **_TROUBLE}
+_COUNTED = {
+    EventType.STEP_COMPLETED: "completed",
+    EventType.STEP_KEPT: "kept",
+    EventType.MODEL_CALLED: "model call(s)",
+    **_TROUBLE,
+}
 
 
 @dataclass(frozen=True)

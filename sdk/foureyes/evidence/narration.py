@@ -31,6 +31,7 @@ _PLAIN: Mapping[str, str] = {
     EventType.RUN_STOPPING: "The run began to stop, as {stop_reason}.",
     EventType.RUN_FINISHED: "The run ended {stop_reason}: {detail}.",
     EventType.ROLLBACK_STARTED: "{who} started a rollback, as the run {rollback}.",
+    EventType.FORK_STARTED: "{who} forked the run, as the run {fork}: {payload}",
     EventType.ROLLBACK_REFUSED: "A rollback was refused: {payload}",
     EventType.STEP_RETRIED: "Attempt {attempt} of {name} failed ({cause}), to be tried again: {payload}",
     EventType.STEP_INTERRUPTED: "Attempt {attempt} of {name} was interrupted ({cause}).",
@@ -152,7 +153,7 @@ class Narrator:
         undos = {f"{it['name']}_undo": {**it, "skill": it["skill"] + UNDO} for it in effects}
         self._nodes = undos | self._nodes
         self._is_erased = any(it.event_type == EventType.PAYLOADS_ERASED for it in records)
-        self._was_refused_or_edited = self._is_for_kin = False
+        self._was_refused_or_edited = self._is_for_kin = self._is_fork = False
         self._spot_checks: set[str] = set()
         """Those that are open, or were withdrawn."""
         self._scheduled: set[str] = set()
@@ -171,6 +172,17 @@ class Narrator:
                 if due := Occurrence.of_parent(data.get("parent")):
                     origin = f" It came from the schedule '{due.schedule}', for {utc_text(due.time)}."
                 yield f"It followed version {data['version']:.8}. {responsible} was responsible.{origin}"
+            case EventType.RUN_FORKED:
+                self._is_fork = True
+                where = f"at '{data['from_step']}'" if data["from_step"] else "where that had stopped"
+                yield (
+                    f"{who} forked it from the run {data['run']}, {where}, and so became an author: "
+                    f"{self._payload(record)}"
+                )
+            case EventType.STEP_KEPT if self._nodes[node_name(step)]["kind"] in ("gate", "review"):
+                yield f"{name} was passed over, and approved nothing. Its effect followed {data['origin']}."
+            case EventType.STEP_KEPT:
+                yield f"{name} did not run, and kept the output of {data['origin']}: {self._payload(record)}"
             case EventType.STEP_SCHEDULED:
                 self._scheduled.add(step)
                 other = "the action's arguments" if self._is_action(step) else "the request"
@@ -200,6 +212,8 @@ class Narrator:
                     )
                 elif "draw" in data:
                     yield f"It was not picked for a spot check: the host drew {data['draw']:f}."
+                if "earlier" in data:
+                    yield f"It showed what earlier runs had applied already: {_listed(data['earlier'])}."
                 if "repeats" in data:
                     yield f"An earlier round had applied the same effect, as {_name(data['repeats'])}."
             case EventType.ACTION_ANSWERED:
@@ -302,12 +316,14 @@ class Narrator:
         return bool(self._nodes.get(node_name(step), {}).get("kind") == "action")
 
     def _why_a_person(self, opened: Mapping[str, Any]) -> str:
-        if "repeats" in opened:
+        if "repeats" in opened or "earlier" in opened:
             return "it repeats an effect"
         if self._spot_checks:
             return "a spot check had been left undecided"
         has_actions = any(it.get("kind") == "action" for it in self._nodes.values())
         refused = ", or an action had been refused or had expired" * has_actions
+        if self._is_for_kin and self._is_fork:
+            return "a plan had been refused, changed, undone or left undecided before the fork"
         if self._is_for_kin:
             return "people had refused or changed something in its parent or a child run"
         if self._was_refused_or_edited:

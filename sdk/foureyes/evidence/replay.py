@@ -17,6 +17,7 @@ from foureyes.engine.transition import transition
 from foureyes.engine.votes import UNSIGNED
 from foureyes.errors import FoureyesError, InvalidInput
 from foureyes.evidence.demands import is_draw
+from foureyes.ids import node_name
 from foureyes.money import Money
 from foureyes.records import EDITION, MALFORMED, Entry, EventType, Record, payload_digest
 from foureyes.workflow.definition import Definition
@@ -37,7 +38,7 @@ _ENGINE = frozenset(
         EventType.STEP_REWOUND,
     )
 )
-"""The transition function's records, but for those of rollbacks and erasure, which nothing follows from."""
+"""The transition function's records, but for notes of rollbacks, forks and erasure, which lead nowhere."""
 
 
 @dataclass(frozen=True)
@@ -221,6 +222,8 @@ class _Replayer:
                     data.get("within", ()),
                     data.get("is_metered", False),
                     data.get("needs_person", False),
+                    data.get("applied", {}),
+                    self._fork() if "forked_from" in data else None,
                 )
             case EventType.RUN_UPGRADED:
                 yield events.Upgraded(_edition(data), data["needs_person"])
@@ -285,6 +288,28 @@ class _Replayer:
         yield events.Tick()
         if (step := self._steps.get(f"{name}.{round}")) and step.caller and self._run.progress.ending:
             yield events.Tick([step.caller.partition(".")[0]])
+
+    def _fork(self) -> events.Fork:
+        began, kept = self._records[1], [it for it in self._records if it.event_type == EventType.STEP_KEPT]
+        steps: dict[str, events.KeptStep] = {}
+        for it in kept:
+            data, node = it.data, node_name(it.data["step"])
+            facts = (
+                it.fields["payload_digest"],
+                data["order"],
+                data["bytes"],
+                data["type"],
+                data.get("memory"),
+            )
+            step = events.KeptStep(node, data["origin"], *facts)
+            if "parent" in data:
+                parent = steps[data["parent"]]
+                step = step._replace(node=parent.node, parent=parent.origin, spawned=node)
+            steps[data["step"]] = step
+        data, reason = began.data, began.fields["payload_digest"]
+        return events.Fork(
+            data["run"], data["from_step"], began.principal, reason, [*steps.values()], data["undone"]
+        )
 
     def _vote(self, record: Record, name: str, round: int) -> events.Voted:
         data, step = record.data, self._steps.get(f"{name}.{round}")

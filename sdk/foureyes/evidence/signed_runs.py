@@ -25,6 +25,7 @@ _MAY_BE_PLANS = frozenset(
         *(EventType.STEP_OVERRIDDEN, EventType.WAIT_CLOSED, EventType.GATE_CLOSED),
     ]
 )
+_OUTPUTS = (EventType.STEP_COMPLETED, EventType.STEP_KEPT)
 
 
 @dataclass(slots=True)
@@ -87,7 +88,7 @@ class SignedRuns:
             self._runs[run_id] = _Run(record, self._definition(data["version"]), ChainMap({}, self._bodies))
         if (run := self._runs.get(run_id)) is None:
             return
-        is_output = kind == EventType.STEP_COMPLETED and node_name(data["step"]) in run.demands.subjects
+        is_output = kind in _OUTPUTS and node_name(data["step"]) in run.demands.subjects
         if body and (is_output or kind in _MAY_BE_PLANS):
             run.bodies[record["payload_digest"]] = body
         match kind:
@@ -198,6 +199,10 @@ class SignedRuns:
         else:
             is_signed = first["version"] in self._trust.versions
             require(is_signed, "unpublished", "its definition was not published under signatures")
+            is_new = not node or effect["skill"] not in first.get("applied", ())
+            require(
+                is_new or votes, "repeat", "an earlier run has applied it, and nobody signed for a repeat"
+            )
         self._check_filled(run, gate or "", votes, needs)
         if run.demands.name == PLANNED and not self._plans.get(first.get("parent")):
             raise Hidden("the plan that it was started from is hidden, or is not in this bundle")
@@ -260,6 +265,8 @@ class SignedRuns:
             who = it["principal"]
             require(it["data"]["choice"] == "approve", "no_approval", f"{who} signed a vote against it")
             require(who != run.first["principal"], "self_approval", f"{who} approved their own request")
+            is_author = who in run.first["data"].get("authors", ())
+            require(not is_author, "self_approval", f"{who} approved a run that they had a hand in starting")
             is_allowed = node.get("may_lower") or it["data"]["signature"].get("replaces", digest) == digest
             require(is_allowed, "changed_plan", f"{who} signed a change to the plan, and no approval")
         return votes

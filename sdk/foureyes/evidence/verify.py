@@ -1,6 +1,7 @@
 """The verifier. It needs a bundle and a public key, and no server, network or database."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from os import PathLike
@@ -16,6 +17,7 @@ from foureyes.evidence.controls import RunCheck
 from foureyes.evidence.copy_check import CopyCheck
 from foureyes.evidence.demands import Demands
 from foureyes.evidence.findings import Breach, Finding, Hidden, RunRow, Verdict
+from foureyes.evidence.lineages import Lineages
 from foureyes.evidence.notes import Checkpoint, accepted_breaks, read_keys, text_of
 from foureyes.evidence.outcomes import OutcomeCheck
 from foureyes.evidence.sealed import Sealed, signed
@@ -167,6 +169,8 @@ class _Reading:
         )
         self._heads: dict[str, tuple[int, bytes]] = {}
         self._runs: dict[str, RunCheck] = {}
+        self._forks: dict[str, str] = {}
+        """The run that each is from."""
         self._absent: dict[str, list[Any]] = {}
         """For each chain with payloads that are gone: how many, and a finding unless they prove erased."""
 
@@ -196,6 +200,8 @@ class _Reading:
             else:
                 text = "the log has no signed change that requires signatures, though the trust file names it"
                 verdict.failures.append(Finding("controls", "unsigned", text))
+        if self._forks:
+            self._check_forks()
         if unlinked:
             text = f"no sealed record vouches for the earlier records of {unlinked[0]}"
             verdict.failures.insert(0, Finding("integrity", "chain", text))
@@ -205,6 +211,27 @@ class _Reading:
             else:
                 verdict.failures.insert(0, finding)
                 break
+
+    def _check_forks(self) -> None:
+        lineages, places = (
+            Lineages(self._forks, self._definitions.__getitem__),
+            dict[Any, tuple[str, int, bytes]](),
+        )
+        for file in [files.EARLIER] * (self._scope == "period") + [files.RECORDS]:
+            for number, record in enumerate(self._bundle.records(file), 1):
+                if not self._is_edge(record):
+                    with suppress(*MALFORMED):  # the first reading has reported it
+                        lineages.add(record.fields, b"" if record.is_masked else record.body)
+                    if record.run_id in self._forks:
+                        places.setdefault(record.run_id, (file, number, record.line))
+        for first, breach in lineages.breaches():
+            self._place = places[first["run_id"]]
+            self._note(self._verdict.failures, breach)
+        if alone := lineages.unchecked:
+            self._verdict.cautions.append(
+                f"What {counted(len(alone), 'fork')} inherited is the host's word, first {alone[0]}: the "
+                "bundle does not hold the run that it is from."
+            )
 
     def _read(self, file: str, records: Iterable[Record], take: Callable[[Record, Any], None]) -> bool:
         """Gives whether it got to the end."""
@@ -327,6 +354,8 @@ class _Reading:
             self._definitions[version] = Demands(self._bundle.definition(version))
         self._runs[first["run_id"]] = RunCheck(first, self._definitions[version], self._authority)
         self._verdict.runs += 1
+        if "forked_from" in first["data"]:
+            self._forks[first["run_id"]] = str(first["data"]["forked_from"])
 
     def _adopt(self, run_id: str, edition: int) -> None:
         if edition > EDITION:

@@ -82,5 +82,7 @@ class Waits:
             "four_eyes",
             "a child run needs nobody, and its parent did",
         )
+        is_told = data.get("applied") == own.get("applied")
+        require(is_told, "repeat", "a fork's child run does not name the effects that earlier runs applied")
         is_within = data.get("within") == [own["workflow"], *own.get("within", ())]
         require(is_within, "halted", "a child run does not name the workflows whose halts stop it")

@@ -1,7 +1,6 @@
 """An open gate, as one reader sees it."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import orjson
@@ -10,14 +9,16 @@ from foureyes import limits
 from foureyes.coalescing import Coalesced
 from foureyes.codec import payloads
 from foureyes.engine.eligibility import Panel, amounts_in, lets_amend
+from foureyes.engine.repeats import earlier_at
 from foureyes.engine.state import Voter
-from foureyes.ids import StepId, is_id, node_name
+from foureyes.ids import is_id, node_name
 from foureyes.records import MALFORMED, is_business
 from foureyes.signing.statements import FOUNDING, terms_of
 from foureyes.telemetry import logs
 from foureyes.workflow.definition import GateNode
 from foureyes.workflow.graph import Graph
 from foureyes_host.access import Caller
+from foureyes_host.api.services.earlier_effects import read_steps, show_earlier
 from foureyes_host.api.services.records import as_page
 from foureyes_host.audit.conversations import Excerpts
 from foureyes_host.core import Core
@@ -26,9 +27,9 @@ from foureyes_host.runs.deployed import Deployed
 from foureyes_host.store.integrity import ALTERED, intact
 from foureyes_host.store.ledger import Ledger, Unreadable, timestamp
 from foureyes_host.store.people import as_voter, load_people, voter_at
-from foureyes_host.store.queries import Row, columns
+from foureyes_host.store.queries import Row
 from foureyes_host.store.run_rows import progress_of
-from foureyes_host.store.steps import gate_from_json, step_from_row
+from foureyes_host.store.steps import gate_from_json
 from foureyes_host.store.tenants import Tenant
 from foureyes_protos import runs_pb2
 
@@ -74,13 +75,13 @@ class OpenGates:
             await self._gate(it, setting, caller) for it in rows if caller.may_see(tenant, it["workflow"])
         ]
         gates, last = [it for it in described if it is not None], rows[-1]["id"]
-        if not brief and (count := await self._add_conversations(gates)) < len(gates):
+        if not brief and (count := await self._add_context(gates)) < len(gates):
             gates, last = gates[:count], gates[count - 1].gate_id
         return gates, ids.index(last) + 1
 
-    async def _add_conversations(self, gates: list[runs_pb2.Gate]) -> int:
-        """To as many as fill a frame, which it counts."""
-        if not (asked := [it for it in gates if it.action]):
+    async def _add_context(self, gates: list[runs_pb2.Gate]) -> int:
+        """Conversations and earlier effects, to as many as fill a frame, which it counts."""
+        if not (asked := [it for it in gates if it.action or it.earlier]):
             return len(gates)
         firsts = await self._firsts({it.repeats for it in asked})
         steps = {*(it.asked_by for it in asked), *(step for step, _ in firsts.values())}
@@ -88,6 +89,8 @@ class OpenGates:
         for count, gate in enumerate(gates):
             if size >= limits.FRAME_BYTES:
                 return count
+            if gate.earlier:
+                size += await show_earlier(self._db, gate.earlier)
             if not gate.action:
                 continue
             if gate.run_id not in runs:
@@ -102,14 +105,8 @@ class OpenGates:
 
     async def _firsts(self, effects: set[str]) -> dict[str, tuple[str, int]]:
         """The step and the call that asked for each."""
-        ids = [*filter(None, map(StepId.parse, effects))]
-        rows = await self._db.fetch("get_steps", *columns(ids)) if ids else []
-        found = {}
-        for row in rows:
-            with suppress(Unreadable):  # its gate still names it
-                step = step_from_row(row)
-                found[f"{row[0]}.{step.key}"] = f"{row[0]}.{step.caller}", step.call
-        return found
+        steps = await read_steps(self._db, effects)
+        return {id: (f"{id.partition('.')[0]}.{it.caller}", it.call) for id, it in steps.items()}
 
     async def _gate(self, row: Row, setting: _Setting, caller: Caller) -> runs_pb2.Gate | None:
         try:
@@ -119,6 +116,9 @@ class OpenGates:
             _name_action(gate, row, graph)
             await self._add_signing(gate, row, plan, setting.tenant, caller.principal)
             _name_effects(gate, node, graph)
+            gate.forked_from = progress.forked_from or ""
+            for id, skill in sorted(earlier_at(graph, progress, node.name).items()):
+                gate.earlier.add(tenant=gate.tenant, run_id=id.partition(".")[0], step_id=id, skill=skill)
             step = orjson.loads(row["more"])
             gate.spot_check = node.spot_check if step.get("is_spot_check") else 0
             if amendment := step.get("amended") or progress.amendment(gate.digest):

@@ -157,7 +157,9 @@ class Runs:
         if run.state == "paused":
             _add_pauses(run, await reasons.load_pauses(self._db, Ledger(self._db), run_id))
         run.responsible.update(orjson.loads(row["responsible"]))
-        for name, round, state, attempts, parent, caller, child in orjson.loads(row["steps"] or "[]"):
+        for name, round, state, attempts, parent, caller, child, kept_from in orjson.loads(
+            row["steps"] or "[]"
+        ):
             node = graph.traits_of(name)
             run.steps.add(
                 id=str(StepId(run_id, name, round)),
@@ -169,8 +171,10 @@ class Runs:
                 parent=parent and f"{run_id}.{parent}",
                 asked_by=caller and f"{run_id}.{caller}",
                 child_run_id=child,
+                kept_from=kept_from,
             )
-        run.parent = progress.parent or ""
+        run.parent, run.forked_from = progress.parent or "", progress.forked_from or ""
+        run.forks.extend(progress.forks)
         if "waiting" in progress.open:
             await add_waits(self._core, [run])
             await warn_of_waits(self._core, run, graph)

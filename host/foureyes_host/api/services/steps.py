@@ -79,12 +79,12 @@ class Steps:
             id
             and run
             and call.caller.may_see(tenant, run["workflow"])
-            and await self._db.fetch("get_steps", *columns([id]))
+            and (rows := await self._db.fetch("get_steps", *columns([id])))
         ):
             raise NotFound(f"There is no step {request.step_id[:120]!r}.")
         graph = await self._core.catalog.graph(self._db, run["version"])
         gate, static = graph.gates.get(id.name.partition("-")[0]), graph.static.get(id.name)
-        field = "gate" if gate else "step"
+        field = "gate" if gate and '"kept_from":' not in rows[0]["more"] else "step"
         mark = f'"{field}":"{id}"'.encode()
         own = find_lines(self._db, id.run_id, lambda line: mark in line, min(request.after_seq, LAST_SEQ))
         lines, has_more = await first_page(own)

@@ -11,7 +11,8 @@ SELECT runs.*, input.salt AS input_salt, input.body AS input_body, result.salt A
             coalesce(deliveries.attempt, attempts),
             CASE WHEN root IS NOT NULL THEN more::json ->> 'parent' END,
             CASE WHEN root IS NULL AND name LIKE '%-%' THEN more::json ->> 'caller' END,
-            CASE WHEN strpos(more, '"child":') > 0 THEN more::json ->> 'child' END
+            CASE WHEN strpos(more, '"child":') > 0 THEN more::json ->> 'child' END,
+            CASE WHEN strpos(more, '"kept_from":') > 0 THEN more::json ->> 'kept_from' END
         ) ORDER BY steps.position)
         FROM steps LEFT JOIN deliveries ON deliveries.id = ANY(ARRAY[steps.run_id || '.' || name || '.' || round])
         WHERE steps.run_id = runs.id

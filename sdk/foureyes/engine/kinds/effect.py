@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from foureyes.engine import budget, ending, events, settling, undoing
+from foureyes.engine import budget, ending, events, repeats, settling, undoing
 from foureyes.engine.kinds import action
 from foureyes.engine.kinds.work import WorkKind
 from foureyes.engine.state import RunState, StepState
@@ -17,6 +17,8 @@ from foureyes.workflow.graph import Graph
 class EffectKind(WorkKind[EffectNode]):
     def start(self, walk: Walk, node: EffectNode, reason: str, feedback: str | None) -> None:
         plan = None if node.gate else walk.subject_of(node.name, walk.graph.static[node.name].sources[0])
+        if plan:
+            repeats.check_approved(walk, node)
         super().start(walk, node, reason, feedback)
         if plan:
             walk.put(walk.latest(node.name).changed(input=plan))
