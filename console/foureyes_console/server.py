@@ -23,6 +23,7 @@ from foureyes_console.pages import (
     inputs,
     keys,
     operations,
+    oversight,
     receipts,
     runs,
     schedules,
@@ -48,6 +49,7 @@ _PAGES = (
     operations,
     receipts,
     audit,
+    oversight,
     workflows,
     schedules,
 )

@@ -72,6 +72,8 @@ RULES: dict[str, frozenset[str]] = {
     "ListWorkers": frozenset(["operator", "auditor"]),
     "ListBacklogs": frozenset(["operator", "auditor"]),
     "GetActivity": frozenset(["operator", "auditor"]),
+    "GetWorkflowFigures": frozenset(["operator", "auditor"]),
+    "GetPersonFigures": frozenset(["auditor"]),
     "Redrive": _OPERATOR,
     "ReadRuns": frozenset(["auditor", AUDIT_AGENT]),
     "ReadStory": _FOLLOW,

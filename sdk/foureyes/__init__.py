@@ -70,6 +70,10 @@ if TYPE_CHECKING:
     from foureyes.outputs import Plan as Plan
     from foureyes.outputs import Review as Review
     from foureyes.outputs import Triage as Triage
+    from foureyes.oversight.figures import GateFigures as GateFigures
+    from foureyes.oversight.figures import Oversight as Oversight
+    from foureyes.oversight.figures import PersonFigures as PersonFigures
+    from foureyes.oversight.figures import WorkflowFigures as WorkflowFigures
     from foureyes.privacy.masking import Sensitive as Sensitive
     from foureyes.records import EventType as EventType
     from foureyes.records import Record as Record
@@ -133,6 +137,7 @@ else:
             "privacy.masking": ["Sensitive"],
             "money": ["Money", "usd"],
             "outputs": ["ChildResult", "Decision", "Feedback", "GateResult", "Plan", "Review", "Triage"],
+            "oversight.figures": ["GateFigures", "Oversight", "PersonFigures", "WorkflowFigures"],
             "records": ["EventType", "Record"],
             "client.values": [
                 "Activity",

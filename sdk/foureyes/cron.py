@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from difflib import get_close_matches
-from functools import cache
 from heapq import merge
 from itertools import takewhile
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
 from foureyes import limits
 from foureyes.errors import InvalidInput
+from foureyes.text.times import read_zone
 
 _YEARS = range(1980, 3000)
 _MOST_SHIFT = timedelta(hours=3)
@@ -43,7 +42,7 @@ class Cron:
     def after(self, moment: datetime) -> Iterator[datetime]:
         """In UTC, since Python compares two times of one zone by their clocks' faces."""
         _check_year(moment)
-        zone, moment = _zone(self.zone), moment.astimezone(UTC)
+        zone, moment = read_zone(self.zone), moment.astimezone(UTC)
         if any(it.startswith("*") for it in self.expression.split()[:2]):
             times: Iterator[datetime] = merge(*(self._shown(moment, zone, fold) for fold in (0, 1)))
         else:  # cronsim gives such a time once, whether the clocks repeat it or pass over it
@@ -76,26 +75,9 @@ class Cron:
         return self.after(moment.astimezone(UTC) - timedelta(microseconds=1))
 
     def local(self, time: datetime) -> datetime:
-        return time.astimezone(_zone(self.zone))
+        return time.astimezone(read_zone(self.zone))
 
 
 def _check_year(moment: datetime) -> None:
     if moment.year not in _YEARS:
         raise InvalidInput(f"A schedule's times are in the years {_YEARS[0]} to {_YEARS[-1]}.")
-
-
-@cache
-def _zone_names() -> dict[str, str]:
-    """`localtime` is whatever the machine is set to, so hosts could disagree on it."""
-    return {it.lower(): it for it in available_timezones() - {"localtime", "Factory"}}
-
-
-def _zone(name: str) -> ZoneInfo:
-    """`ZoneInfo` alone would take any file's name, and in any case where the file system does."""
-    names, typed = _zone_names(), name[:70].lower()
-    if names.get(typed) == name:
-        return ZoneInfo(name)
-    near = [it for it in names if it.endswith(f"/{typed}") and typed not in names]
-    near = near or get_close_matches(typed, names, 1)
-    hint = f"The nearest is {names[near[0]]}." if near else "Give one such as Europe/London, or UTC."
-    raise InvalidInput(f"There is no time zone {name[:70]!r}. {hint}")

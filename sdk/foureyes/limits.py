@@ -174,6 +174,9 @@ BATCH_ITEMS = 1_000
 WORKER_CONCURRENCY = 10_000
 SUBSCRIPTIONS = 10_000
 WAITS = 1_000_000
+REPORT_PERIODS = 400
+REPORT_FIGURES = 50_000
+"""That are not zero, in one report on oversight."""
 AGENT_KEY_CHARS = 500
 COPIES = 2_000_000
 """Of one tenant's checkpoints, in one place."""

@@ -160,6 +160,7 @@ class EventType(StrEnum):
     CALL_REFUSED = "call.refused"
     DATA_UNMASKED = "data.unmasked"
     FILE_READ = "file.read"
+    OVERSIGHT_READ = "oversight.read"
 
 
 @dataclass(slots=True)

@@ -37,6 +37,7 @@ MATRIX = {
     "replay_run": (AUDITOR,),
     "search_records": (AUDITOR,),
     "get_log": (OPERATOR | AUDITOR,),
+    "get_oversight": (OPERATOR | AUDITOR,),
     "export_bundle": (AUDITOR, {}),
     "place_hold": (AUDITOR | {"admin"}, WHY),
     "list_holds": (AUDITOR | {"admin"},),

@@ -14,6 +14,7 @@ from foureyes_host.access import RULES
 from foureyes_protos import (
     admin_pb2,
     files_pb2,
+    oversight_pb2,
     overview_pb2,
     records_pb2,
     runs_pb2,
@@ -30,6 +31,7 @@ METHODS = [
     for module in (
         admin_pb2,
         files_pb2,
+        oversight_pb2,
         overview_pb2,
         records_pb2,
         runs_pb2,
@@ -101,6 +103,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
     read, submit = {*follow, "ReadFile", "ListForms"}, {"Submit", "Plan", "Upload", "SendEvent"}
     submit |= {"SubmitOnce", "WithdrawRun"}
     queues = {"ListDeadLetters", "ListSubscriptions", "GetLog", "ListWorkers", "ListBacklogs", "GetActivity"}
+    queues |= {"GetWorkflowFigures"}
     intervene = {
         "CancelRun",
         "PauseRun",
@@ -142,6 +145,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
             "HashSpans",
             "BeginExport",
             "SearchLog",
+            "GetPersonFigures",
             *holds,
         },
         "acme/admin": {

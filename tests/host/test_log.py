@@ -58,7 +58,7 @@ async def test_a_record_that_commits_late_is_placed_late_and_not_skipped(system)
     async with connection.transaction():
         writes = Writes()
         writes.add("insert_records", blocks.pack("late", 1, [line]))
-        writes.add("insert_unsequenced", [("acme", "", "late:1", 1, "{}")], "now")
+        writes.add("insert_unsequenced", [("acme", "", "late:1", 1, "{}", "[]")], "now")
         await writes.execute(Transaction(None, connection))
         run = await maker.submit("job", "text")
         before = await system.log()

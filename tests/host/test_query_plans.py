@@ -24,6 +24,7 @@ MAY_PASS_OVER_ROWS = {
     "runs_by_tenant": "only for lists",
     "steps_pkey": "only for a join on spawned steps, or to cancel them, and within one run",
     "publications_pkey": "one workflow's versions, and only to publish another",
+    "oversight_pkey": "only for a report, and within its period",
     "rosters": "one row for each host and tenant",
     "records_pkey": "at most 63 blocks past the end of a range",
     "tenants": "one row a tenant",
@@ -109,6 +110,7 @@ async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database,
     assert {it for it in sifting if it[1] not in MAY_PASS_OVER_ROWS} == set()
     assert {name for name, index in sifting if index == "runs_by_tenant"} == {"list_runs"}
     assert {name for name, index in sifting if index == "records_pkey"} == {"read_blocks"}
+    assert {name for name, index in sifting if index == "oversight_pkey"} == {"sum_oversight"}
     by_tag = {name for name, index in sifting if index in ("run_tags_pkey", "log_tags_pkey")}
     assert by_tag == {"search_runs", "search_tiles"}
     assert {name for name, index in sifting if index == "steps_pkey"} == {

@@ -18,6 +18,7 @@ _MADE_BY_THE_LIBRARY = {
     *("PublishedWorkflow", "Receipt", "Record", "Ref", "Replay", "Run", "RunHandle", "RunRow", "RunStep"),
     *("Sentence", "StepContext", "StepDetail", "StepInput", "StoredSubscription", "Unresolved", "Verdict"),
     *("Worker", "Workflow"),
+    *("GateFigures", "Oversight", "PersonFigures", "WorkflowFigures"),
 }
 """Their constructors are not promised, so they can gain fields. docs/compatibility.md says the same."""
 _PROTOCOLS = ("__enter__", "__exit__", "__aenter__", "__aexit__")

@@ -16,6 +16,7 @@ import pytest_asyncio
 from autogen_core import AgentId, TopicId
 
 from foureyes import Conflict, File, NotFound, Refused, Unauthenticated, verify
+from tests.oversight.counting import count, flattened, time_of
 from tests.support.system import System, until
 from tests.upgrade.answers import TENANTS, about_log, about_runs, clients_of
 from tests.upgrade.desk import NAMES, Desk, Guestbook, LimitByName, Visit, Visited, approve
@@ -278,6 +279,8 @@ async def test_every_run_replays_and_the_log_extends_the_old_checkpoint(old, ten
     submits = [it.position for it in log if it.event_type == "run.submitted"]
     assert [it.position async for it in reader.search(event_type="run.submitted")] == submits
     assert sum(it.submitted for it in await reader.get_activity(hours=24)) == len(submits)
+    report = await reader.get_oversight(since=time_of(log[0]), people=True)
+    assert flattened(report) == count([it async for it in reader.tail()])
 
     for run in runs:
         if "payloads.erased" not in {it.event_type for it in log if it.run_id == run.run_id}:

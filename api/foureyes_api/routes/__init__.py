@@ -6,6 +6,7 @@ from foureyes_api.routes import (
     files,
     gates,
     interventions,
+    oversight,
     progress,
     records,
     runs,
@@ -16,7 +17,19 @@ from foureyes_api.routes import (
 
 OPERATIONS = [
     it
-    for module in (runs, progress, gates, signers, waits, files, interventions, bulk, schedules, records)
+    for module in (
+        runs,
+        progress,
+        gates,
+        signers,
+        waits,
+        files,
+        interventions,
+        bulk,
+        schedules,
+        records,
+        oversight,
+    )
     for it in vars(module).values()
     if isinstance(it, Operation)
 ]

@@ -23,6 +23,7 @@ from foureyes_cli.commands import (
     keys,
     login,
     notifier,
+    oversight,
     planning,
     replay,
     responsibility,
@@ -89,6 +90,7 @@ for command in (interventions.halt, interventions.unhalt, interventions.halts, r
 app.command()(login.login)
 app.command()(login.logout)
 app.command(rich_help_panel="Evidence")(verify.verify)
+app.command(rich_help_panel="Evidence")(oversight.oversight)
 app.command(rich_help_panel="Evidence")(erasure.erase)
 for service in (
     doctor,

@@ -15,6 +15,7 @@ from foureyes_host.api.services.forks import Forks
 from foureyes_host.api.services.gates import Gates
 from foureyes_host.api.services.halts import Halts
 from foureyes_host.api.services.keys import Keys
+from foureyes_host.api.services.oversight import Oversight
 from foureyes_host.api.services.overview import Overview
 from foureyes_host.api.services.records import Records
 from foureyes_host.api.services.runs import Runs
@@ -30,6 +31,7 @@ from foureyes_host.core import Core
 from foureyes_protos import (
     admin_pb2,
     files_pb2,
+    oversight_pb2,
     overview_pb2,
     records_pb2,
     runs_pb2,
@@ -42,6 +44,7 @@ from foureyes_protos import (
 _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
     runs_pb2: (Runs, Forks, Gates, Waits, DeadLetters, Halts),
     steps_pb2: (Steps,),
+    oversight_pb2: (Oversight,),
     overview_pb2: (Overview,),
     files_pb2: (Files,),
     records_pb2: (Records, Seals),

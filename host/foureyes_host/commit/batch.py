@@ -20,6 +20,7 @@ from foureyes.workflow.graph import Graph
 from foureyes_host.commit.cache import Cache
 from foureyes_host.commit.wants import Wants
 from foureyes_host.settings import HostSettings
+from foureyes_host.store import oversight
 from foureyes_host.store.agents import Agents
 from foureyes_host.store.catalog import Catalog
 from foureyes_host.store.database import Transaction
@@ -208,7 +209,7 @@ class Batch:
         self.deliveries.write(writes)
         self.agents.write(writes)
         self.sends.write(writes, self.now)
-        self.ledger.write(writes)
+        self.ledger.write(writes, oversight.of_commit(self.ledger.entries, self.runs.live, self.now))
         if self.db.is_open:
             await writes.execute(self.db)
         else:

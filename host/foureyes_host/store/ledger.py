@@ -135,13 +135,14 @@ class Ledger:
             raise Unreadable(f"The stored payload {digest} {ALTERED}.")
         return self.bodies[digest]
 
-    def write(self, writes: Writes) -> None:
+    def write(self, writes: Writes, figures: Mapping[str, object]) -> None:
+        """`figures` are what these records add to each tenant's report on oversight."""
         last = {id: seq for places in self._places.values() for id, seq in places}
         packed = [it for id, lines in self._lines.items() for it in blocks.pack(id, last[id], lines)]
         writes.add("insert_records", packed)
         writes.add("insert_payloads", self._payload_rows(Payload))
         writes.add("insert_signed_payloads", self._payload_rows(SignedPayload))
-        writes.add("insert_unsequenced", self._unsequenced(), self.ts)
+        writes.add("insert_unsequenced", self._unsequenced(figures), self.ts)
         writes.add(
             "update_chains", [(id, it.seq, it.head) for id, it in self.chains.items() if id in self.appended]
         )
@@ -157,7 +158,7 @@ class Ledger:
                 stored = PAYLOADS.compress(body)
             yield chain, digest[:PREFIX], len(body), base, shared, salt, stored
 
-    def _unsequenced(self) -> Iterator[tuple[str, str, str, int, str]]:
+    def _unsequenced(self, figures: Mapping[str, object]) -> Iterator[tuple[str, str, str, int, str, str]]:
         by_tenant = defaultdict[str, list[records.Entry]](list)
         for chain, entry in self.entries:
             by_tenant[chain.tenant].append(entry)
@@ -165,4 +166,5 @@ class Ledger:
             kinds = [it.event_type for it in entries]
             found = tags.of_the_log({it.principal for it in entries}, set(kinds))
             counts = orjson.dumps(activity.measures(kinds, entries), default=str).decode()
-            yield tenant, " ".join(found), segments.encode(self._places[tenant]), len(entries), counts
+            added = orjson.dumps(figures.get(tenant, ()), default=str).decode()
+            yield tenant, " ".join(found), segments.encode(self._places[tenant]), len(entries), counts, added

@@ -11,6 +11,7 @@ from foureyes_host.store import blocks
 from foureyes_host.store.connections import Connection
 from foureyes_host.store.database import OUTAGES, SILENCE_SECONDS, connect
 from foureyes_host.store.queries import columns
+from foureyes_host.store.recount import recount
 
 MIGRATIONS = {
     file.name.removesuffix(".sql"): file.read_text(encoding="utf-8")
@@ -38,6 +39,8 @@ async def migrate(database_url: str, host_role: str | None = None) -> list[str]:
                 if name == "0005_blocks":
                     await _pack_records(connection)
                 await connection.execute(MIGRATIONS[name])
+                if name.endswith("_oversight"):
+                    await recount(connection)
                 await connection.execute("INSERT INTO foureyes_migrations (name) VALUES ($1)", name)
             if host_role:
                 await _grant(connection, host_role)

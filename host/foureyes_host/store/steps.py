@@ -13,19 +13,20 @@ from foureyes_host.store.queries import Row
 
 _COLUMNS = StepState._fields.index("gate")
 _MORE = StepState._fields[_COLUMNS + 1 :]
+_TIMES = ("expires_at", "escalates_at", "opened_at")
+_OPTIONAL = ("opened_at", "is_reviewed", "is_amended")
 
 
 def gate_from_json(text: str) -> GateState:
     gate = orjson.loads(text)
-    times = {
-        name: datetime.fromisoformat(gate[name]) for name in ("expires_at", "escalates_at") if gate[name]
-    }
+    times = {name: datetime.fromisoformat(gate[name]) for name in _TIMES if gate.get(name)}
     return GateState(**{**gate, **times, "votes": tuple(Vote(**vote) for vote in gate["votes"])})
 
 
 def _gate_to_json(gate: GateState) -> str:
     votes = [{name: it for name, it in vote._asdict().items() if it is not False} for vote in gate.votes]
-    return orjson.dumps({**gate._asdict(), "votes": votes}).decode()
+    fields = {name: it for name, it in gate._asdict().items() if it or name not in _OPTIONAL}
+    return orjson.dumps({**fields, "votes": votes}).decode()
 
 
 def step_from_row(row: Row) -> StepState:

@@ -167,6 +167,7 @@ class BlockingClient:
     remove_subscription = _blocking(Client.remove_subscription)
     list_workers = _blocking(Client.list_workers)
     list_backlogs = _blocking(Client.list_backlogs)
+    get_oversight = _blocking(Client.get_oversight)
     get_activity = _blocking(Client.get_activity)
     story = _iterating(Client.story)
     records = _iterating(Client.records)

@@ -17,6 +17,7 @@ from foureyes.client.administration import Administration
 from foureyes.client.bulk import Bulk
 from foureyes.client.connection import Connection
 from foureyes.client.forks import Forks
+from foureyes.client.reports import Reports
 from foureyes.client.schedules import Schedules
 from foureyes.client.signers import Signers
 from foureyes.client.submitter import Submitter
@@ -59,7 +60,7 @@ class RunHandle:
         return await self.client.wait(self.run_id)
 
 
-class Client(Bulk, Forks, Administration, Schedules, Waits, Signers):
+class Client(Bulk, Forks, Administration, Schedules, Waits, Signers, Reports):
     """Talks to a host as the holder of a key.
 
     `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN (or FOUREYES_TOKEN_FILE), and

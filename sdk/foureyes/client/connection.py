@@ -16,6 +16,7 @@ from foureyes_protos import (
     admin_pb2_grpc,
     common_pb2,
     files_pb2_grpc,
+    oversight_pb2_grpc,
     overview_pb2_grpc,
     records_pb2_grpc,
     runs_pb2_grpc,
@@ -68,6 +69,10 @@ class Connection:
     @cached_property
     def signers(self) -> "signers_pb2_grpc.SignersAsyncStub":
         return signers_pb2_grpc.SignersStub(self.channel)
+
+    @cached_property
+    def oversight(self) -> "oversight_pb2_grpc.OversightAsyncStub":
+        return oversight_pb2_grpc.OversightStub(self.channel)
 
     @cached_property
     def overview(self) -> "overview_pb2_grpc.OverviewAsyncStub":

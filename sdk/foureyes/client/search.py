@@ -15,10 +15,6 @@ from foureyes_protos import records_pb2, runs_pb2
 _RUNS_AT_ONCE = 100
 
 
-def _period(since: datetime | None, until: datetime | None) -> dict[str, str]:
-    return {name: it.isoformat() for name, it in Period.of(since, until)._asdict().items() if it}
-
-
 class Search(Records):
     async def list_runs(
         self,
@@ -36,7 +32,11 @@ class Search(Records):
         """Newest first. `principal` is a requester or a voter. `before` is a page's last id."""
         filters = {"workflow": workflow, "state": state, "stop_reason": stop_reason, "principal": principal}
         request = self._message(
-            runs_pb2.ListRunsRequest, **filters, reference=reference, after=before, **_period(since, until)
+            runs_pb2.ListRunsRequest,
+            **filters,
+            reference=reference,
+            after=before,
+            **Period.of(since, until).as_fields(),
         )
         request.page_size = min(limit or limits.BATCH_ITEMS, limits.BATCH_ITEMS)
         return list(map(decode.run, await self._list(self._connection.runs.ListRuns, request, "runs", limit)))
@@ -71,7 +71,7 @@ class Search(Records):
             )
         if is_by_run and event_type:  # the host does not see it
             check_event_type(event_type)
-        filters = {"principal": principal, "event_type": event_type, **_period(since, until)}
+        filters = {"principal": principal, "event_type": event_type, **Period.of(since, until).as_fields()}
         request = self._message(records_pb2.SearchLogRequest, start=start, **filters)
         while is_by_run:
             runs = await self.list_runs(

@@ -102,4 +102,6 @@ def _replace_plan(walk: Walk, step: StepState, event: Voted, *, is_lowered: bool
         progress.amended = {**progress.amended, first: [new, who]}
         if progress.last_output == gate.digest or (node.subject == REQUEST and not progress.last_output):
             progress.last_output = new
-    return walk.put(step.changed(gate=gate._replace(digest=new, seats=fresh.seats, votes=())))
+    return walk.put(
+        step.changed(gate=gate._replace(digest=new, seats=fresh.seats, votes=(), is_amended=True))
+    )

@@ -28,7 +28,16 @@ def gate_for(
             seats[node.group], grounds["spot_check"] = 1, node.spot_check
     expires_at = walk.now + node.expires if node.expires and seats else None
     escalates_at = walk.now + node.escalate.after if node.escalate and seats else None
-    return GateState(digest, seats, expires_at, escalates_at), grounds
+    gate = GateState(digest, seats, expires_at, escalates_at)
+    if seats:
+        gate = gate._replace(opened_at=walk.now, is_reviewed=_is_reviewed(walk, node))
+    return gate, grounds
+
+
+def _is_reviewed(walk: Walk, node: GateNode) -> bool:
+    """A review is done only if it has approved. An action's plan has none."""
+    reviews = walk.graph.reviews_of(node.subject) if node.name in walk.graph.static else ()
+    return any(isinstance(walk.progress.marks.get(it.name), list) for it in reviews)
 
 
 def open_gate(walk: Walk, step: StepState, reason: str, grounds: dict[str, Any]) -> StepState:

@@ -60,6 +60,11 @@ class GateState(NamedTuple):
     outcome: GateOutcome | None = None
     used: Sequence[str] = ()
     """The effects that have used its approval."""
+    opened_at: datetime | None = None
+    """Only if it needs people. This and what follows decide nothing: they are for the report on oversight."""
+    is_reviewed: bool = False
+    """Whether an agent's review had approved the plan by then."""
+    is_amended: bool = False
 
     @property
     def quorum(self) -> int:

@@ -24,6 +24,10 @@ class Period(NamedTuple):
             )
         return cls(since, until)
 
+    def as_fields(self) -> dict[str, str]:
+        """Of a request. An open end is left out."""
+        return {name: it.isoformat() for name, it in self._asdict().items() if it}
+
     def is_after(self, record: Record) -> bool:
         return bool(self.since and (at := _time(record)) and at < self.since)
 

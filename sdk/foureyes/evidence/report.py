@@ -1,6 +1,5 @@
 """The verifier's findings for people: one HTML file that needs no other, and the list of runs as CSV."""
 
-import csv
 import hashlib
 import html
 import tempfile
@@ -18,12 +17,12 @@ from foureyes.codec import payloads
 from foureyes.evidence.findings import FOR_A_FULL_CHECK, Check, Finding, RunRow, Verdict
 from foureyes.evidence.notes import as_base64
 from foureyes.records import EventType, Record, has_field
+from foureyes.text import spreadsheets
 from foureyes.text.escaping import escape_strictly
 from foureyes.text.wording import counted
 
 _ROWS = 1_000
 _COLUMNS = [it.name for it in fields(RunRow)]
-_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _CHECKS: dict[Check, str] = {
     "integrity": "The audit agent signed these very records, and each payload matches its record.",
     "completeness": "No record or run is missing from what the bundle claims to cover.",
@@ -73,10 +72,7 @@ class Report:
 
     def write_runs(self, file: TextIO, verdict: Verdict | str) -> None:
         """In place of a verdict, it takes why the bundle could not be read."""
-        file.write("\ufeff")  # or Excel reads it in the local code page
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(_COLUMNS)
-        writer.writerows([_cell(row[name]) for name in _COLUMNS] for row in self._runs(verdict))
+        spreadsheets.write(file, _COLUMNS, ([row[name] for name in _COLUMNS] for row in self._runs(verdict)))
 
     def write_html(self, file: TextIO, verdict: Verdict | str) -> None:
         file.write(_HEAD)
@@ -240,10 +236,3 @@ def _text(value: object) -> str:
 
 def _escaped(value: object) -> str:
     return html.escape(escape_strictly(str(value)))
-
-
-def _cell(value: object) -> str:
-    """A spreadsheet would run a cell that starts like a formula, and round an id that reads as a number."""
-    text = escape_strictly(str(value))
-    is_misread = text.lstrip().startswith(_FORMULA) or text.replace("e", "", 1).isdigit()
-    return f"'{text}" if is_misread else text

@@ -151,7 +151,10 @@ class Graph:
 
     def reviews_before(self, gate: GateNode) -> list[ReviewNode]:
         earlier = self.shape.ancestors.get(gate.name, set())
-        return [it for name, it in self._reviews.items() if name in earlier and it.subject == gate.subject]
+        return [it for it in self.reviews_of(gate.subject) if it.name in earlier]
+
+    def reviews_of(self, subject: str) -> list[ReviewNode]:
+        return [it for it in self._reviews.values() if it.subject == subject]
 
     def _duties(self) -> dict[str, str]:
         others = sorted({it.duty for it in self._listed if it.duty})

@@ -45,3 +45,9 @@ GROUP BY queue, state;
 
 -- name: list_activity
 SELECT hour, measure, amount FROM activity WHERE tenant = $1 AND hour >= $2;
+
+-- name: sum_oversight
+-- From $2 to $3, in the periods whose edges are $4. $5 is one workflow or empty, and $6 one to leave out.
+SELECT width_bucket(start, $4::timestamptz[]) - 1, workflow, person, measure, sum(amount) AS amount FROM oversight
+WHERE tenant = $1 AND start >= $2 AND start < $3 AND $5 IN ('', workflow) AND workflow <> $6 AND (person <> '') = $7
+GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4 LIMIT $8;

@@ -27,11 +27,11 @@ SELECT unnest({text}), unnest({text}), unnest({int}), unnest({text}), unnest({in
 ON CONFLICT DO NOTHING;
 
 -- name: insert_unsequenced
-INSERT INTO unsequenced (tenant, ts, tags, entries, size, counts)
-SELECT tenant, {shared}::text::timestamptz, string_to_array(tags, ' '), entries, size, counts::jsonb
+INSERT INTO unsequenced (tenant, ts, tags, entries, size, counts, figures)
+SELECT tenant, {shared}::text::timestamptz, string_to_array(tags, ' '), entries, size, counts::jsonb, figures::jsonb
 FROM (
-    SELECT unnest({text}), unnest({text}), unnest({text}), unnest({int}), unnest({text})
-) AS new (tenant, tags, entries, size, counts);
+    SELECT unnest({text}), unnest({text}), unnest({text}), unnest({int}), unnest({text}), unnest({text})
+) AS new (tenant, tags, entries, size, counts, figures);
 
 -- name: read_blocks
 -- Those that hold some of each range, up to $4 of them, until they fill $5 bytes.
@@ -110,6 +110,11 @@ WITH taken AS (
     SELECT tenant, date_trunc('hour', ts, 'UTC'), key, sum(value::numeric)
     FROM taken CROSS JOIN LATERAL jsonb_each_text(counts) GROUP BY 1, 2, 3
     ON CONFLICT (tenant, hour, measure) DO UPDATE SET amount = activity.amount + excluded.amount
+), overseen AS (
+    INSERT INTO oversight (tenant, start, workflow, person, measure, amount)
+    SELECT tenant, date_bin('15 minutes', ts, 'epoch'), it ->> 0, it ->> 1, it ->> 2, sum((it ->> 3)::numeric)
+    FROM taken CROSS JOIN LATERAL jsonb_array_elements(figures) AS it GROUP BY 1, 2, 3, 4, 5
+    ON CONFLICT (tenant, start, workflow, person, measure) DO UPDATE SET amount = oversight.amount + excluded.amount
 ), tagged AS (
     INSERT INTO log_tags (tenant, tag, start)
     SELECT DISTINCT tenant, unnest(tags), tile * $2 FROM (
