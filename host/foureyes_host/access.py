@@ -88,6 +88,7 @@ RULES: dict[str, frozenset[str]] = {
     "ReleaseHold": frozenset(["admin"]),
     "PlaceHold": frozenset(["admin", "auditor"]),
     "ListHolds": frozenset(["admin", "auditor"]),
+    "ListArchives": frozenset(["admin", "auditor", "operator"]),
     "ReadStretch": frozenset([AUDIT_AGENT]),
     "ReportCopies": frozenset([AUDIT_AGENT]),
     "Summarize": frozenset([AUDIT_AGENT]),

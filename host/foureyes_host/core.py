@@ -12,6 +12,7 @@ import orjson
 from foureyes import limits
 from foureyes.errors import FoureyesError, RecordedRefusal, Refused
 from foureyes_host.access import Caller
+from foureyes_host.archiving.archiver import Archiver
 from foureyes_host.audit.access_log import RecordRefusal
 from foureyes_host.audit.sequencer import sequence
 from foureyes_host.commit.batch import Batch, Command
@@ -36,6 +37,7 @@ from foureyes_host.runs import steps  # noqa: F401  (it adds its kind of deliver
 from foureyes_host.runs.events import KEPT, DropEvent
 from foureyes_host.runs.timers import FireTimer
 from foureyes_host.settings import HostSettings
+from foureyes_host.store.archives import Archives, as_listed
 from foureyes_host.store.catalog import Catalog
 from foureyes_host.store.database import Database
 from foureyes_host.store.deliveries import Lane
@@ -61,6 +63,8 @@ class Core:
         self.settings = settings
         self._draw = draw
         self.database = Database(settings.database_url)
+        self.archives = Archives(self.database, settings.archive_place)
+        """For reading runs and records wherever they are."""
         self.catalog = Catalog()
         self.cache = Cache(self.catalog.tenants)
         self.dispatcher = Dispatcher()
@@ -76,6 +80,9 @@ class Core:
         self.reply_watches = Watches(self._read_replies)
         self.poll = Duty("poll", self._poll, every=settings.poll_seconds, rest=0.002)
         self.timers = Timers(self.database, self.commits, settings.lease_seconds, _WHEN_DUE)
+        self.archiver = Archiver(
+            self.database, self.archives, self.catalog, self.audit_commits, every=seldom, lease=settings.lease
+        )
         self.roster = Roster(self.database)
         self._hints = Hints(self.database, self.poll.hurry)
         self._looker = Duty("look", self._look, every=3600, share=0.05)
@@ -108,6 +115,7 @@ class Core:
             self.roster.duty,
             self.overload.recount,
             self._prober,
+            self.archiver.duty,
             Duty("listen", self._hints.listen, every=1),
             Duty("forget", self.forget, every=60),
         )
@@ -222,7 +230,8 @@ class Core:
         seen = [min(it.seen for it in watches) for watches in watched.values()]
         any_change = [any(it.every_change or it.seen < 0 for it in watches) for watches in watched.values()]
         rows = await self.database.fetch("watched_runs", list(watched), seen, any_change)
-        return [checked_run(it) for it in rows]
+        archived = await self.archives.find(watched.keys() - {it["id"] for it in rows})
+        return [*map(checked_run, rows), *map(as_listed, archived.values())]
 
     async def _read_replies(self, watched: Collection[str]) -> list[Seen]:
         return [checked_reply(it) for it in await self.database.fetch("get_replies", list(watched))]

@@ -30,6 +30,9 @@ class HostSettings(PriceSettings):
     key_streams: int = Field(default=1_000, ge=2)
     """The calls and streams that one key may have open on this host."""
 
+    archive_place: str = ""
+    """The folder or the s3:// URL that holds every tenant's archives."""
+
     tls_cert: Path | None = None
     tls_key: Path | None = None
     worker_listen: str | None = Field(default=None, pattern=r"^.+:[0-9]{1,5}$")

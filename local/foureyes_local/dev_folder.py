@@ -1,5 +1,6 @@
 """A dev stack's folder, which one stack holds at a time.
 
+archives/   the hosts' place for archives
 dev.json    there while the stack is up
 dev.lock    the kernel drops the lock when its holders die, so it cannot go stale
 keys.json   the tokens, which the host keeps only as hashes
@@ -31,7 +32,7 @@ def locked(folder: Path) -> Iterator[int]:
             if time.monotonic() > deadline:
                 raise Conflict(f"A dev stack is already running in {folder}. Stop it, or pass another --dir.")
             time.sleep(0.02)
-        for name in ("logs", "ready"):
+        for name in ("archives", "logs", "ready"):
             (folder / name).mkdir(mode=0o700, exist_ok=True)
         yield lock.fileno()
 

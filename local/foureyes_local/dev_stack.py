@@ -219,6 +219,7 @@ class DevStack:
     def _start_host(self, number: int, port: int) -> Child:
         settings = dev_environment.database_settings(self._environment)
         settings |= {
+            "FOUREYES_ARCHIVE_PLACE": str(self.folder / "archives"),
             "FOUREYES_DATABASE_URL": self._host_database,
             "FOUREYES_LISTEN": f"{ports.LOOPBACK}:{port}",
         }

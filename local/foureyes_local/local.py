@@ -59,6 +59,8 @@ class Local:
     """Where the role agents run. It is started, and takes agents of your own too."""
     witness_key: Path
     """The public key file that verifies its exports."""
+    archive_place: Path
+    """The folder of its archives, which is removed with it."""
 
     def __init__(self, app: App | None = None, *, database_url: str | None = None) -> None:
         self._app = App()
@@ -98,7 +100,10 @@ class Local:
             url = postgres.url
         await migrate(url)
         # A long lease, so that a step survives a stop in the debugger.
-        settings = HostSettings.load(database_url=url, lease_seconds=3600, poll_seconds=0.05)
+        self.archive_place = Path(self._exits.enter_context(TemporaryDirectory(prefix="foureyes-archives-")))
+        settings = HostSettings.load(
+            database_url=url, lease_seconds=3600, poll_seconds=0.05, archive_place=str(self.archive_place)
+        )
         self._core = await self._exits.enter_async_context(Core(settings, lambda: self._draw()))
         self._routes = list(routes(self._core))
         await asyncio.gather(*map(self._bootstrap, TENANTS))
@@ -305,6 +310,8 @@ class Local:
         while await self._core.timers.sweep(at_once=True):
             pass
         await self.settle()
+        while await self._core.archiver.turn():
+            await self.settle()
 
     async def settle(self) -> None:
         """Wait, for a few seconds at most, until nothing is running or ready to, and the log is audited."""

@@ -569,6 +569,121 @@ class ReleaseHoldRequest(google.protobuf.message.Message):
 Global___ReleaseHoldRequest: typing_extensions.TypeAlias = ReleaseHoldRequest
 
 @typing.final
+class ListArchivesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    BEFORE_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    before: builtins.int
+    """The number of the last archive of the page before."""
+    page_size: builtins.int
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        before: builtins.int = ...,
+        page_size: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["before", b"before", "page_size", b"page_size", "tenant", b"tenant"]) -> None: ...
+
+Global___ListArchivesRequest: typing_extensions.TypeAlias = ListArchivesRequest
+
+@typing.final
+class Archive(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    END_FIELD_NUMBER: builtins.int
+    RUNS_FIELD_NUMBER: builtins.int
+    BYTES_FIELD_NUMBER: builtins.int
+    SHA256_FIELD_NUMBER: builtins.int
+    FIRST_AT_FIELD_NUMBER: builtins.int
+    LAST_AT_FIELD_NUMBER: builtins.int
+    WRITTEN_AT_FIELD_NUMBER: builtins.int
+    ERASED_FIELD_NUMBER: builtins.int
+    AWAITS_REISSUE_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    name: builtins.str
+    """Of its file, within the place."""
+    start: builtins.int
+    """The positions of the log that it holds. `end` is not among them."""
+    end: builtins.int
+    runs: builtins.int
+    bytes: builtins.int
+    sha256: builtins.str
+    first_at: builtins.str
+    """Of its records."""
+    last_at: builtins.str
+    written_at: builtins.str
+    erased: builtins.int
+    """How many of its runs have been erased since they left."""
+    awaits_reissue: builtins.bool
+    """Its file still has the payloads of some of those."""
+    def __init__(
+        self,
+        *,
+        number: builtins.int = ...,
+        name: builtins.str = ...,
+        start: builtins.int = ...,
+        end: builtins.int = ...,
+        runs: builtins.int = ...,
+        bytes: builtins.int = ...,
+        sha256: builtins.str = ...,
+        first_at: builtins.str = ...,
+        last_at: builtins.str = ...,
+        written_at: builtins.str = ...,
+        erased: builtins.int = ...,
+        awaits_reissue: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["awaits_reissue", b"awaits_reissue", "bytes", b"bytes", "end", b"end", "erased", b"erased", "first_at", b"first_at", "last_at", b"last_at", "name", b"name", "number", b"number", "runs", b"runs", "sha256", b"sha256", "start", b"start", "written_at", b"written_at"]) -> None: ...
+
+Global___Archive: typing_extensions.TypeAlias = Archive
+
+@typing.final
+class ListArchivesResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ARCHIVES_FIELD_NUMBER: builtins.int
+    PLACE_FIELD_NUMBER: builtins.int
+    FAULT_FIELD_NUMBER: builtins.int
+    FAILING_SINCE_FIELD_NUMBER: builtins.int
+    PASSED_OVER_FIELD_NUMBER: builtins.int
+    TO_REISSUE_FIELD_NUMBER: builtins.int
+    OLD_VERSIONS_FIELD_NUMBER: builtins.int
+    place: builtins.str
+    """The answering host's. Empty if it has none."""
+    fault: builtins.str
+    """Empty unless the archiver's last turn failed."""
+    failing_since: builtins.str
+    passed_over: builtins.int
+    """How many runs are old enough and must stay, as under a hold."""
+    to_reissue: builtins.int
+    @property
+    def archives(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Archive]: ...
+    @property
+    def old_versions(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Files that were deleted from a bucket which keeps versions, and so may still hold erased data."""
+
+    def __init__(
+        self,
+        *,
+        archives: collections.abc.Iterable[Global___Archive] | None = ...,
+        place: builtins.str = ...,
+        fault: builtins.str = ...,
+        failing_since: builtins.str = ...,
+        passed_over: builtins.int = ...,
+        to_reissue: builtins.int = ...,
+        old_versions: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["archives", b"archives", "failing_since", b"failing_since", "fault", b"fault", "old_versions", b"old_versions", "passed_over", b"passed_over", "place", b"place", "to_reissue", b"to_reissue"]) -> None: ...
+
+Global___ListArchivesResponse: typing_extensions.TypeAlias = ListArchivesResponse
+
+@typing.final
 class ListHoldsResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

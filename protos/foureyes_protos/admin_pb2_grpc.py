@@ -681,6 +681,11 @@ class RetentionStub(object):
                 request_serializer=foureyes__protos_dot_admin__pb2.TenantRequest.SerializeToString,
                 response_deserializer=foureyes__protos_dot_admin__pb2.ListHoldsResponse.FromString,
                 _registered_method=True)
+        self.ListArchives = channel.unary_unary(
+                '/foureyes.v1.Retention/ListArchives',
+                request_serializer=foureyes__protos_dot_admin__pb2.ListArchivesRequest.SerializeToString,
+                response_deserializer=foureyes__protos_dot_admin__pb2.ListArchivesResponse.FromString,
+                _registered_method=True)
 
 
 class RetentionServicer(object):
@@ -712,6 +717,13 @@ class RetentionServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListArchives(self, request, context):
+        """Newest first, with how the archiver is doing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RetentionServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -734,6 +746,11 @@ def add_RetentionServicer_to_server(servicer, server):
                     servicer.ListHolds,
                     request_deserializer=foureyes__protos_dot_admin__pb2.TenantRequest.FromString,
                     response_serializer=foureyes__protos_dot_admin__pb2.ListHoldsResponse.SerializeToString,
+            ),
+            'ListArchives': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListArchives,
+                    request_deserializer=foureyes__protos_dot_admin__pb2.ListArchivesRequest.FromString,
+                    response_serializer=foureyes__protos_dot_admin__pb2.ListArchivesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -844,6 +861,33 @@ class Retention(object):
             '/foureyes.v1.Retention/ListHolds',
             foureyes__protos_dot_admin__pb2.TenantRequest.SerializeToString,
             foureyes__protos_dot_admin__pb2.ListHoldsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListArchives(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/foureyes.v1.Retention/ListArchives',
+            foureyes__protos_dot_admin__pb2.ListArchivesRequest.SerializeToString,
+            foureyes__protos_dot_admin__pb2.ListArchivesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -619,7 +619,23 @@ _RetentionListHoldsType = typing_extensions.TypeVar(
     ],
 )
 
-class RetentionStub(typing.Generic[_RetentionEraseType, _RetentionPlaceHoldType, _RetentionReleaseHoldType, _RetentionListHoldsType]):
+_RetentionListArchivesType = typing_extensions.TypeVar(
+    '_RetentionListArchivesType',
+    grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ListArchivesRequest,
+        foureyes_protos.admin_pb2.ListArchivesResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ListArchivesRequest,
+        foureyes_protos.admin_pb2.ListArchivesResponse,
+    ],
+    default=grpc.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ListArchivesRequest,
+        foureyes_protos.admin_pb2.ListArchivesResponse,
+    ],
+)
+
+class RetentionStub(typing.Generic[_RetentionEraseType, _RetentionPlaceHoldType, _RetentionReleaseHoldType, _RetentionListHoldsType, _RetentionListArchivesType]):
     @typing.overload
     def __init__(self: RetentionStub[
         grpc.UnaryUnaryMultiCallable[
@@ -637,6 +653,10 @@ class RetentionStub(typing.Generic[_RetentionEraseType, _RetentionPlaceHoldType,
         grpc.UnaryUnaryMultiCallable[
             foureyes_protos.admin_pb2.TenantRequest,
             foureyes_protos.admin_pb2.ListHoldsResponse,
+        ],
+        grpc.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.ListArchivesRequest,
+            foureyes_protos.admin_pb2.ListArchivesResponse,
         ],
     ], channel: grpc.Channel) -> None: ...
 
@@ -658,6 +678,10 @@ class RetentionStub(typing.Generic[_RetentionEraseType, _RetentionPlaceHoldType,
             foureyes_protos.admin_pb2.TenantRequest,
             foureyes_protos.admin_pb2.ListHoldsResponse,
         ],
+        grpc.aio.UnaryUnaryMultiCallable[
+            foureyes_protos.admin_pb2.ListArchivesRequest,
+            foureyes_protos.admin_pb2.ListArchivesResponse,
+        ],
     ], channel: grpc.aio.Channel) -> None: ...
 
     Erase: _RetentionEraseType
@@ -669,6 +693,9 @@ class RetentionStub(typing.Generic[_RetentionEraseType, _RetentionPlaceHoldType,
     ReleaseHold: _RetentionReleaseHoldType
 
     ListHolds: _RetentionListHoldsType
+
+    ListArchives: _RetentionListArchivesType
+    """Newest first, with how the archiver is doing."""
 
 RetentionAsyncStub: typing_extensions.TypeAlias = RetentionStub[
     grpc.aio.UnaryUnaryMultiCallable[
@@ -686,6 +713,10 @@ RetentionAsyncStub: typing_extensions.TypeAlias = RetentionStub[
     grpc.aio.UnaryUnaryMultiCallable[
         foureyes_protos.admin_pb2.TenantRequest,
         foureyes_protos.admin_pb2.ListHoldsResponse,
+    ],
+    grpc.aio.UnaryUnaryMultiCallable[
+        foureyes_protos.admin_pb2.ListArchivesRequest,
+        foureyes_protos.admin_pb2.ListArchivesResponse,
     ],
 ]
 
@@ -719,6 +750,14 @@ class RetentionServicer(metaclass=abc.ABCMeta):
         request: foureyes_protos.admin_pb2.TenantRequest,
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.admin_pb2.ListHoldsResponse, collections.abc.Awaitable[foureyes_protos.admin_pb2.ListHoldsResponse]]: ...
+
+    @abc.abstractmethod
+    def ListArchives(
+        self,
+        request: foureyes_protos.admin_pb2.ListArchivesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[foureyes_protos.admin_pb2.ListArchivesResponse, collections.abc.Awaitable[foureyes_protos.admin_pb2.ListArchivesResponse]]:
+        """Newest first, with how the archiver is doing."""
 
 def add_RetentionServicer_to_server(servicer: RetentionServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
 

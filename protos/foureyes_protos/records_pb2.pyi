@@ -462,11 +462,14 @@ class BeginExportRequest(google.protobuf.message.Message):
     RUN_ID_FIELD_NUMBER: builtins.int
     SINCE_FIELD_NUMBER: builtins.int
     UNTIL_FIELD_NUMBER: builtins.int
+    LIVE_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     run_id: builtins.str
     """A run, or a period with either end open, or with neither, the whole log."""
     since: builtins.str
     until: builtins.str
+    live: builtins.bool
+    """Instead, the log from the end of the last archive on."""
     def __init__(
         self,
         *,
@@ -474,8 +477,9 @@ class BeginExportRequest(google.protobuf.message.Message):
         run_id: builtins.str = ...,
         since: builtins.str = ...,
         until: builtins.str = ...,
+        live: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["run_id", b"run_id", "since", b"since", "tenant", b"tenant", "until", b"until"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["live", b"live", "run_id", b"run_id", "since", b"since", "tenant", b"tenant", "until", b"until"]) -> None: ...
 
 Global___BeginExportRequest: typing_extensions.TypeAlias = BeginExportRequest
 
@@ -488,6 +492,8 @@ class Export(google.protobuf.message.Message):
     START_FIELD_NUMBER: builtins.int
     END_FIELD_NUMBER: builtins.int
     EARLIER_FIELD_NUMBER: builtins.int
+    ARCHIVES_FIELD_NUMBER: builtins.int
+    STAYED_FIELD_NUMBER: builtins.int
     checkpoint: builtins.str
     statement: builtins.str
     """Empty for the whole log."""
@@ -498,6 +504,12 @@ class Export(google.protobuf.message.Message):
     def earlier(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The sizes of the checkpoints of recent exports."""
 
+    @property
+    def archives(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """For the live log: the names of the archives before it, and the runs of their time that have not left."""
+
+    @property
+    def stayed(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -506,8 +518,10 @@ class Export(google.protobuf.message.Message):
         start: builtins.int = ...,
         end: builtins.int = ...,
         earlier: collections.abc.Iterable[builtins.int] | None = ...,
+        archives: collections.abc.Iterable[builtins.str] | None = ...,
+        stayed: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["checkpoint", b"checkpoint", "earlier", b"earlier", "end", b"end", "start", b"start", "statement", b"statement"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["archives", b"archives", "checkpoint", b"checkpoint", "earlier", b"earlier", "end", b"end", "start", b"start", "statement", b"statement", "stayed", b"stayed"]) -> None: ...
 
 Global___Export: typing_extensions.TypeAlias = Export
 

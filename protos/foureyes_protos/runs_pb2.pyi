@@ -73,6 +73,7 @@ class Run(google.protobuf.message.Message):
     PARENT_FIELD_NUMBER: builtins.int
     FORKED_FROM_FIELD_NUMBER: builtins.int
     FORKS_FIELD_NUMBER: builtins.int
+    ARCHIVE_FIELD_NUMBER: builtins.int
     run_id: builtins.str
     tenant: builtins.str
     workflow: builtins.str
@@ -104,6 +105,8 @@ class Run(google.protobuf.message.Message):
     """For a child run, the id of the step that started it. GetRun only."""
     forked_from: builtins.str
     """For a fork, the run that it is from. GetRun and ForkRun only."""
+    archive: builtins.str
+    """The file that holds it, once it has left the database. Lists then have no key or detail."""
     @property
     def steps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___Step]: ...
     @property
@@ -156,8 +159,9 @@ class Run(google.protobuf.message.Message):
         parent: builtins.str = ...,
         forked_from: builtins.str = ...,
         forks: collections.abc.Iterable[builtins.str] | None = ...,
+        archive: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "detail", b"detail", "finished_at", b"finished_at", "forked_from", b"forked_from", "forks", b"forks", "input", b"input", "is_altered", b"is_altered", "is_erased", b"is_erased", "is_masked", b"is_masked", "key", b"key", "output", b"output", "output_omitted", b"output_omitted", "parent", b"parent", "pauses", b"pauses", "requester", b"requester", "responsible", b"responsible", "run_id", b"run_id", "seq", b"seq", "state", b"state", "steps", b"steps", "stop_reason", b"stop_reason", "tenant", b"tenant", "unchanged", b"unchanged", "version", b"version", "waits", b"waits", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["archive", b"archive", "created_at", b"created_at", "detail", b"detail", "finished_at", b"finished_at", "forked_from", b"forked_from", "forks", b"forks", "input", b"input", "is_altered", b"is_altered", "is_erased", b"is_erased", "is_masked", b"is_masked", "key", b"key", "output", b"output", "output_omitted", b"output_omitted", "parent", b"parent", "pauses", b"pauses", "requester", b"requester", "responsible", b"responsible", "run_id", b"run_id", "seq", b"seq", "state", b"state", "steps", b"steps", "stop_reason", b"stop_reason", "tenant", b"tenant", "unchanged", b"unchanged", "version", b"version", "waits", b"waits", "warnings", b"warnings", "workflow", b"workflow"]) -> None: ...
 
 Global___Run: typing_extensions.TypeAlias = Run
 

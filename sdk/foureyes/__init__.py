@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from foureyes.client.archives import Archive as Archive
+    from foureyes.client.archives import Archives as Archives
     from foureyes.client.blocking import BlockingClient as BlockingClient
     from foureyes.client.bulk import BulkResult as BulkResult
     from foureyes.client.client import Client as Client
@@ -105,6 +107,7 @@ else:
         __name__,
         {
             "workflow.app": ["App"],
+            "client.archives": ["Archive", "Archives"],
             "client.blocking": ["BlockingClient"],
             "client.bulk": ["BulkResult"],
             "client.previews": ["BulkPreview", "BulkRun"],

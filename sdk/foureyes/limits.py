@@ -26,6 +26,15 @@ INPUT_BYTES = 56 * MIB
 FILE_BYTES = 1024 * MIB
 FILE_PART_BYTES = MIB
 FILE_NAME_CHARS = 255
+ARCHIVE_RECORDS = 20_000
+ARCHIVE_USUAL_BYTES = 32 * MIB
+"""An archive takes no more of the log, and no more runs, once it has this much."""
+ARCHIVED_RUN_BYTES = 256 * MIB
+"""A run with more in its records and payloads stays in the database."""
+ARCHIVE_BYTES = 1024 * MIB
+LATE_RUNS = 500
+"""How many runs that were passed over one archive takes. The audit agent's statement names each."""
+
 BATCH_FILE_BYTES = 32 * MIB
 BATCH_FILE_LINES = 1_000_000
 

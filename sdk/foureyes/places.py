@@ -1,4 +1,4 @@
-"""A folder or an S3 bucket, where files are created and read, and never replaced. Every call blocks."""
+"""A folder or an S3 bucket, whose files are made, read and removed, and never changed. Every call blocks."""
 
 import os
 import re
@@ -29,6 +29,9 @@ class Place(Protocol):
     def read(self, name: str, most: int) -> bytes:
         """Raises `InvalidInput` for a file of more than `most` bytes."""
 
+    def remove(self, name: str) -> bool:
+        """It need not exist. False if the place keeps an old version of it."""
+
     def files(self, folder: str) -> Iterator[Stored]:
         """In no order."""
 
@@ -36,21 +39,24 @@ class Place(Protocol):
         """Whether object lock keeps this file. `None` where there is no telling."""
 
 
-def open_place(location: str | os.PathLike[str]) -> Place:
-    """Of a folder's path, or of `s3://BUCKET/PREFIX`. It touches neither yet."""
+def open_place(location: str | os.PathLike[str], *, is_private: bool = False) -> Place:
+    """Of a folder's path, or of `s3://BUCKET/PREFIX`. It touches neither yet.
+
+    A private folder's files can be read only by their owner and their group.
+    """
     text = os.fspath(location)
     if match := re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]+)((?:/[\w=-][\w.=-]*)*)/?", text):
         return _Bucket(match[1], match[2].lstrip("/"))
     if not text or "://" in text:
         raise InvalidInput("A place is the path of a folder, or s3://BUCKET/PREFIX.")
-    return _Folder(Path(text).absolute())
+    return _Folder(Path(text).absolute(), 0o440 if is_private else 0o444)
 
 
 class _Folder:
     """It must exist, or a volume that was not mounted would go unnoticed."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, mode: int) -> None:
+        self._path, self._mode = path, mode
 
     def __str__(self) -> str:
         return str(self._path)
@@ -68,21 +74,34 @@ class _Folder:
         path = self._path / name
         with self._reaching():
             path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".") as draft:
+            with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as draft:
                 draft.write(data)
                 draft.flush()
-                os.fchmod(draft.fileno(), 0o444)
+                os.fchmod(draft.fileno(), self._mode)
                 os.fsync(draft.fileno())
                 try:
                     os.link(draft.name, path)  # a rename would replace what is there
                 except FileExistsError:
                     return False
-            for folder in Path(name).parents:
-                descriptor = os.open(self._path / folder, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+            self._sync(name)
+        return True
+
+    def _sync(self, name: str) -> None:
+        for folder in Path(name).parents:
+            descriptor = os.open(self._path / folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def remove(self, name: str) -> bool:
+        """With any part of it that a killed writer left."""
+        path = self._path / name
+        with self._reaching():
+            if path.parent.is_dir():
+                for it in [path, *path.parent.glob(f".{path.name}.*")]:
+                    it.unlink(missing_ok=True)
+                self._sync(name)
         return True
 
     def read(self, name: str, most: int) -> bytes:
@@ -155,6 +174,15 @@ class _Bucket:
             answer = self._store.get(name)
             _check_size(name, answer.meta["size"], most)
             return bytes(answer.bytes())
+
+    def remove(self, name: str) -> bool:
+        with self._reaching():
+            try:
+                version = self._store.head(name)["version"]
+            except FileNotFoundError:
+                return True
+            self._store.delete(name)
+        return version in (None, "null")
 
     def files(self, folder: str) -> Iterator[Stored]:
         with self._reaching():

@@ -153,6 +153,8 @@ class EventType(StrEnum):
     HOLD_PLACED = "hold.placed"
     HOLD_RELEASED = "hold.released"
     PAYLOADS_ERASED = "payloads.erased"
+    ARCHIVE_MADE = "archive.made"
+    ARCHIVE_REISSUED = "archive.reissued"
     AUDIT_ALARM = "audit.alarm"
     AUDIT_RESUMED = "audit.resumed"
     DATABASE_RESTORED = "database.restored"

@@ -122,7 +122,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
         "BackfillSchedule",
     }
     stock = {it.name for it in agent_worker_pb2.DESCRIPTOR.services_by_name["AgentRpc"].methods}
-    holds = {"PlaceHold", "ListHolds"}
+    holds = {"PlaceHold", "ListHolds", "ListArchives"}
     work = {"Connect", "RenewLeases", "Upload", "ReadFile", "ReadHistory", "ReadProof"}
     allowed = {
         "acme/maker": {*read, *submit, "Vote", "FillForm"},
@@ -135,6 +135,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
             "Upload",
             "FillForm",
             "RemoveStoredSubscription",
+            "ListArchives",
         },
         "acme/auditor": {
             *read,

@@ -32,6 +32,12 @@ MAY_PASS_OVER_ROWS = {
     "log_tags_pkey": "only to match a search's other tags",
     "references_by_run": "a delete checks the index's own condition again",
     "files_sha256_tenant_key": "one row a tenant, for each hash",
+    "archivers": "one row a tenant",
+    "loose_files": "a tenant has few",
+    "run_profiles_tenant_digest_key": "many runs share each",
+    "archived_runs_pkey": "only for lists, and within their profiles' runs",
+    "archived_tags_by_mark": "only the runs of one reference",
+    "archives_by_position": "only to match a search's tags",
 }
 ONLY_FOR_A_SCRAPE = {"queue_metrics", "known_topics"}
 ONCE_IN_A_TENANTS_LIFE = {"open_runs_and_votes"}
@@ -111,6 +117,8 @@ async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database,
     assert {name for name, index in sifting if index == "runs_by_tenant"} == {"list_runs"}
     assert {name for name, index in sifting if index == "records_pkey"} == {"read_blocks"}
     assert {name for name, index in sifting if index == "oversight_pkey"} == {"sum_oversight"}
+    in_archives = {name for name, index in sifting if index in ("archived_runs_pkey", "archives_by_position")}
+    assert in_archives == {"list_archived_runs", "archived_runs_before", "search_archives"}
     by_tag = {name for name, index in sifting if index in ("run_tags_pkey", "log_tags_pkey")}
     assert by_tag == {"search_runs", "search_tiles"}
     assert {name for name, index in sifting if index == "steps_pkey"} == {

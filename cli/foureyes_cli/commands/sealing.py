@@ -21,6 +21,9 @@ async def export(
     run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only this run.")] = None,
     start: Start = None,
     end: End = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Only what is not archived, to verify with --archives.")
+    ] = False,
     since: Annotated[
         Path | None, typer.Option(metavar="CHECKPOINT", help="Include a proof from this earlier checkpoint.")
     ] = None,
@@ -39,6 +42,7 @@ async def export(
         run_id=run,
         since=period[0],
         until=period[1],
+        live=live,
         payloads=payloads,
         extending=read_note(since),
         copies=copies,

@@ -36,6 +36,12 @@ def verify(
             metavar="PLACE", help="The folder or s3:// URL of copied checkpoints that it must extend."
         ),
     ] = None,
+    archives: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PLACE", help="Check an export of the live log with its archives, as one history."
+        ),
+    ] = None,
     stamp_cert: Annotated[
         Path | None,
         typer.Option(metavar="PEM_FILE", help="Check the copies' time stamps against this authority."),
@@ -70,6 +76,7 @@ def verify(
         run_list,
         trust=read_note(trust),
         copies=copies,
+        archives=archives,
         stamp_cert=read_note(stamp_cert),
     )
     if json:

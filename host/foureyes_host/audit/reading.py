@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Collection, Sequence
 
 from foureyes import limits
 from foureyes_host.store import segments
+from foureyes_host.store.archives import Archives
 from foureyes_host.store.blocks import Line, Range, event_type_in, read_lines
 from foureyes_host.store.integrity import WITHHELD
 from foureyes_host.store.queries import Queries
@@ -35,6 +36,9 @@ async def read_log(db: Queries, tenant: str, start: int, end: int) -> list[Line 
         if (count := min(size, end - first)) > (skipped := max(start - first, 0)):
             at = first - start
             places[at + skipped : at + count] = segments.decode(entries, count)[skipped:]
+    is_gone = places[:1] == [segments.NOWHERE]
+    if isinstance(db, Archives) and is_gone and (archived := await db.log(tenant, start, end)):
+        return [*archived]
     firsts, lasts = dict(reversed(places)), dict(places)
     ranges: list[Range] = [(chain, firsts[chain], last) for chain, last in lasts.items()]
     lines, is_cut = await read_lines(db, ranges)

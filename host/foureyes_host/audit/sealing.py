@@ -11,7 +11,6 @@ import orjson
 from foureyes.codec.payloads import printable
 from foureyes.evidence.messages import Attest, LogGrew, Seal
 from foureyes.evidence.notes import Checkpoint, text_of
-from foureyes.ids import new_id
 from foureyes.records import AUDIT, Entry, EventType
 from foureyes_host.access import Caller
 from foureyes_host.commit.batch import Batch
@@ -28,8 +27,9 @@ def stretch(tenant: str, start: int, end: int, sealed: int, now: datetime) -> De
     return _delivery(f"{tenant}-{start}", LogGrew(tenant=tenant, start=start, end=end, sealed=sealed), now)
 
 
-def attestation(tenant: str, chains: Sequence[str], now: datetime) -> Delivery:
-    return _delivery(f"{tenant}-{new_id()}", Attest(tenant=tenant, chains=list(chains)), now)
+def attestation(tenant: str, chains: Sequence[str], now: datetime, id: str) -> Delivery:
+    """Its notes will be kept under `id`."""
+    return _delivery(f"{tenant}-{id}", Attest(tenant=tenant, chains=list(chains)), now)
 
 
 def _delivery(id: str, message: LogGrew | Attest, now: datetime) -> Delivery:

@@ -13,31 +13,47 @@ class Tree:
     def __init__(self, db: Queries, tenant: str, size: int, last_lines: Sequence[bytes] = ()) -> None:
         """`last_lines` are those after its last whole tile, if the caller has read them already."""
         self._db, self._tenant, self._size = db, tenant, size
+        self._archived: int | None = None
+        """Where the archived part of the log ends, once that has been asked."""
         self._kept: dict[Span, bytes] = {}
         self._tiles: dict[int, list[bytes]] = {size - len(last_lines): [*map(merkle.leaf_hash, last_lines)]}
 
     async def hashes(self, spans: Sequence[Span]) -> list[bytes]:
         parts = [list(merkle.subtrees(*span)) for span in spans]
-        wanted = {(start, end - start) for each in parts for start, end in each if end - start >= KEPT_LEAVES}
+        wanted = {
+            (start, end - start)
+            for each in parts
+            for start, end in each
+            if (end - start >= KEPT_LEAVES or end <= (self._archived or 0)) and (start, end) not in self._kept
+        }
         if wanted:
             rows = await self._db.fetch("get_subtrees", self._tenant, *columns(wanted))
             self._kept.update(((start, start + width), hash) for start, width, hash in rows)
         return [merkle.fold([await self._subtree(*it) for it in each]) for each in parts]
 
     async def _subtree(self, start: int, end: int) -> bytes:
+        """The subtrees that end the archived part of the log are kept, so later spans need no archive."""
         if (start, end) in self._kept:
             return self._kept[start, end]
-        if end - start > KEPT_LEAVES:
-            middle = (start + end) // 2
-            return merkle.node_hash(*await self.hashes([(start, middle), (middle, end)]))
-        first, tree = start - start % KEPT_LEAVES, merkle.Frontier()
+        first = start - start % KEPT_LEAVES
+        if end - start > KEPT_LEAVES or first not in self._tiles:
+            if self._archived is None:
+                last = await self._db.row("last_archive", self._tenant)
+                self._archived = last["stop"] if last else 0
+                if end <= self._archived:
+                    return (await self.hashes([(start, end)]))[0]
+            if end - start > KEPT_LEAVES or start < self._archived < end:
+                middle = (start + end) // 2
+                return merkle.node_hash(*await self.hashes([(start, middle), (middle, end)]))
+            first = max(first, self._archived) if start >= self._archived else first
+        tree = merkle.Frontier()
         for leaf in (await self._tile(first))[start - first : end - first]:
             tree.add(leaf)
         return tree.root
 
     async def _tile(self, start: int) -> list[bytes]:
         if start not in self._tiles:
-            end = min(start + KEPT_LEAVES, self._size)
+            end = min(start - start % KEPT_LEAVES + KEPT_LEAVES, self._size)
             lines = scan_log(self._db, self._tenant, start, end)
             leaves = [merkle.leaf_hash(line) async for line in lines if line is not None]
             if len(leaves) != end - start:

@@ -141,6 +141,8 @@ class Batch:
         without end has failed before it can spread."""
         self.keyed: dict[tuple[str, str], tuple[LiveRun, bytes | None]] = {}
         """The run that holds each idempotency key, and its input. These runs are not locked."""
+        self.archived_keys: dict[tuple[str, str], str] = {}
+        """The id of the archived run that holds each."""
 
     async def load(self, wants: Wants) -> None:
         """It may be called again for more, and keeps what it has."""
@@ -171,7 +173,9 @@ class Batch:
                 self._cache.workflows.pop(retired, None)
         if wants.keys:
             self.keyed |= (repeated := await self.runs.by_key(wants.keys))
-            self._cache.bypass({tenant for tenant, _ in repeated})
+            for it in await self.db.fetch("archived_by_key", *columns(wants.keys)):
+                self.archived_keys[it["tenant"], it["key"]] = it["id"]
+            self._cache.bypass({tenant for tenant, _ in (*repeated, *self.archived_keys)})
 
     async def lock_run(self, tenant: str, run_id: str) -> LiveRun | None:
         """One that no command could name ahead. `None` if there is none, or it cannot be read."""

@@ -15,12 +15,18 @@ from foureyes.records import CHANGE, HOST, Entry, EventType
 from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Subject
-from foureyes_host.runs.advance import advance
+from foureyes_host.controls.erasable import (
+    Erasable,
+    erase,
+    find_erasable,
+    held_runs,
+    tagged,
+    with_their_offspring,
+)
 from foureyes_host.runs.events import drop_kept
 from foureyes_host.runs.interventions import reason_of
 from foureyes_host.store import tags
 from foureyes_host.store.ledger import Payload, timestamp
-from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.queries import Row
 
 
@@ -53,52 +59,38 @@ class Erasure(Change):
     def want(self, wants: Wants) -> None:
         wants.chain("controls", self.tenant)
 
-    async def _runs(self, batch: Batch) -> list[LiveRun]:
+    async def _runs(self, batch: Batch) -> list[Erasable]:
         """With those that repeat their data."""
-        fetch, about = batch.db.fetch, self.about
+        db, about = batch.db, self.about
         if not about.tag:
             raise InvalidInput("Name a reference, such as account=12345, or a run.")
         ids = (
-            [about.run_id]
-            if about.run_id
-            else [it[0] for it in await fetch("tagged_runs", self.tenant, [about.tag], limits.ERASED_RUNS)]
+            [about.run_id] if about.run_id else await tagged(db, self.tenant, [about.tag], limits.ERASED_RUNS)
         )
-        children = ids
-        while children:
-            children = [
-                it[0]
-                for it in await fetch("tagged_runs", self.tenant, list(map(tags.child_of, children)), None)
-            ]
-            ids = [*ids, *children]
-        await batch.runs.lock(ids)
-        runs = (batch.runs.get(self.tenant, id) for id in sorted(set(ids)))
-        return [it for it in runs if it and it.graph.name != CHANGE and not it.state.progress.is_erased]
+        if about.reference:  # an erased run keeps its references until its archive is reissued
+            erased = {it["id"] for it in await db.fetch("archived_runs", ids) if it["is_erased"]}
+            ids = sorted({*ids} - erased)[: limits.ERASED_RUNS]
+        family = await with_their_offspring(db, self.tenant, ids)
+        runs = await find_erasable(batch, self.tenant, family)
+        batch.runs.check_readable(self.tenant, family)
+        return runs
 
-    async def _obstacle(self, batch: Batch, runs: Sequence[LiveRun]) -> tuple[str, str] | None:
+    async def _obstacle(self, batch: Batch, runs: Sequence[Erasable]) -> tuple[str, str] | None:
         """The rule that forbids it, and a sentence on that."""
-        ids = [run.state.id for run in runs]
-        theirs = {"", self.about.tag, *ids, *(it[0] for it in await batch.db.fetch("references_of", ids))}
-        for hold in await batch.db.fetch("list_holds", self.tenant):
-            if hold["tag"] in theirs:
-                placed = f"which {hold['placed_by']} placed on {timestamp(hold['placed_at'])[:10]}"
-                return (
-                    "hold",
-                    f"It is under the legal hold {hold['id']}, {placed}. See `foureyes holds list`.",
-                )
+        held = await held_runs(batch.db, self.tenant, [it.id for it in runs], with_offspring=False)
+        holds = await batch.db.fetch("list_holds", self.tenant)
+        for hold in [*(it for it in holds if it["tag"] in ("", self.about.tag)), *held.values()]:
+            placed = f"which {hold['placed_by']} placed on {timestamp(hold['placed_at'])[:10]}"
+            return "hold", f"It is under the legal hold {hold['id']}, {placed}. See `foureyes holds list`."
         days = batch.tenants[self.tenant].rules.retention_days
         for run in runs:
-            if not (run.finished_at and run.summarized):
-                return "unfinished", f"The run {run.state.id} has yet to finish and be summarized."
-            if run.state.progress.unsettled:  # its lookup, and any rollback, need the plan
-                return (
-                    "unfinished",
-                    f"The run {run.state.id} has an effect whose outcome is yet to be settled.",
-                )
+            if run.unfinished:
+                return "unfinished", f"The run {run.id} {run.unfinished}."
         latest = max(runs, key=lambda it: it.finished_at or batch.now, default=None)
         if latest and (end := (latest.finished_at or batch.now) + timedelta(days=days)) > batch.now:
             return (
                 "retention",
-                f"The run {latest.state.id} must be kept for {days} days, until {timestamp(end)[:10]}.",
+                f"The run {latest.id} must be kept for {days} days, until {timestamp(end)[:10]}.",
             )
         return None
 
@@ -106,7 +98,7 @@ class Erasure(Change):
         runs = await self._runs(batch)
         if not (runs or await batch.db.fetch("kept_events", self.tenant, [self.about.tag])):
             raise NotFound("No run has that reference or id, or its data has been erased already.")
-        listed = [run.state.id for run in runs]
+        listed = [run.id for run in runs]
         if obstacle := await self._obstacle(batch, runs):
             data = {"rule": obstacle[0], "why": obstacle[1], "runs": listed}
             entry = Entry(EventType.ERASURE_REFUSED, data, self.proposer)
@@ -117,18 +109,10 @@ class Erasure(Change):
 
     async def apply(self, batch: Batch, consent: Consent) -> None:
         runs, db = await self._runs(batch), batch.db
-        ids = [run.state.id for run in runs]
-        await db.execute("erase_payloads", ids)
-        await db.execute("erase_events", ids)
         await drop_kept(batch, self.tenant, self.about.tag)
-        await db.execute("erase_references", ids)
-        hashes = sorted({it[0] for it in await db.fetch("release_files", ids)})
-        await db.execute("lock_files_alone", self.tenant, hashes)  # then the next sees any new use
-        unused = [it[0] for it in await db.fetch("files_of_no_run", self.tenant, hashes)]
-        await db.execute("delete_files", unused)
-        for run in runs:
-            await advance(batch, run, Erased(consent.by, consent.seconded_by, consent.run_id))
-        data = {"runs": ids, "files": len(unused), "files_of_other_runs": len(hashes) - len(unused)}
+        event = Erased(consent.by, consent.seconded_by, consent.run_id)
+        files, shared = await erase(batch, self.tenant, runs, event)
+        data = {"runs": [it.id for it in runs], "files": files, "files_of_other_runs": shared}
         reason = reason_of(self.reason)
         batch.ledger.record("controls", self.tenant, consent.entry(EventType.ERASURE_DONE, data), reason)
         if own := batch.runs.get(self.tenant, consent.run_id or ""):  # its request names the data subject

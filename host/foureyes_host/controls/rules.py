@@ -54,6 +54,8 @@ class NewRules(Change):
             if not tenant.signing.is_founded:
                 raise Conflict("Two administrators must enrol their signing keys first.")
             changed = list(dict.fromkeys([*changed, "limits", "planning"]))  # so that they are signed too
+        if "archive_after" in changed and after.rules.archive_after and not batch.settings.archive_place:
+            raise Conflict("The hosts have no place for archives. Set FOUREYES_ARCHIVE_PLACE on each first.")
         if "owners" in changed:
             named = (
                 owner for it in (await published(batch, self.tenant)).values() for owner in it.duties.values()
@@ -80,5 +82,7 @@ class NewRules(Change):
             tenant = tenant._replace(signing=tenant.signing.model_copy(update={"since": batch.now}))
         await batch.tenants.put(tenant)
         await index_rules(batch.db, self.tenant, tenant.rules.sign_in)
+        if tenant.rules.archive_after or tenant.rules.erase_after:
+            await batch.db.execute("add_archiver", self.tenant)
         data = {"rules": tenant.rules.model_dump(mode="json")}
         batch.ledger.record("controls", self.tenant, consent.entry(EventType.RULES_SET, data))

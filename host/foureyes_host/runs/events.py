@@ -20,7 +20,7 @@ from foureyes_host.commit.batch import Batch, Command, Priority
 from foureyes_host.commit.wants import Wants
 from foureyes_host.runs import inputs
 from foureyes_host.runs.advance import advance
-from foureyes_host.runs.interventions import no_such_run
+from foureyes_host.runs.interventions import no_such_run, not_live
 from foureyes_host.runs.submit import check_short
 from foureyes_host.store import files, tags
 from foureyes_host.store.ledger import timestamp
@@ -132,7 +132,7 @@ class SendEvent(Command[Sent]):
         run = await batch.lock_run(self.tenant, run_id)
         batch.runs.check_readable(self.tenant, [run_id])
         if run is None or run.graph.name == CHANGE:
-            raise no_such_run(run_id)
+            raise await not_live(batch, self.tenant, run_id)
         return run
 
     async def _keep(self, batch: Batch) -> Sent:

@@ -10,7 +10,7 @@ import orjson
 from foureyes import limits
 from foureyes.engine.events import Cancelled, Paused
 from foureyes.engine.state import StepState
-from foureyes.errors import Conflict, InvalidInput, NotFound
+from foureyes.errors import Conflict, FoureyesError, InvalidInput, NotFound
 from foureyes.ids import StepId
 from foureyes.records import CHANGE
 from foureyes_host.commit.batch import Batch, Command, Priority
@@ -25,6 +25,16 @@ _Result = TypeVar("_Result")
 
 def no_such_run(run_id: str) -> NotFound:
     return NotFound(f"There is no run {run_id[:70]!r}. `foureyes runs list` shows those of your tenant.")
+
+
+async def not_live(batch: Batch, tenant: str, run_id: str) -> FoureyesError:
+    """For a command that finds no run to change."""
+    if any(it["tenant"] == tenant for it in await batch.db.fetch("archived_runs", [run_id])):
+        return Conflict(
+            f"The run {run_id} has finished and is archived. It can be read, exported and erased, but not "
+            "rolled back, run again or changed."
+        )
+    return no_such_run(run_id)
 
 
 def check_reason(reason: str, what: str) -> None:
@@ -85,7 +95,7 @@ class RunAction(Command[_Result], Generic[_Result]):
     async def apply(self, batch: Batch) -> _Result:
         run = batch.runs.get(self.tenant, self.run_id)
         if run is None or run.graph.name == CHANGE:
-            raise no_such_run(self.run_id)
+            raise await not_live(batch, self.tenant, self.run_id)
         return await self.act(batch, run, reason_of(self.reason))
 
     @abstractmethod

@@ -28,6 +28,14 @@ def check_short(text: str, what: str) -> None:
         raise InvalidInput(f"The {what} must be printable text of at most {limits.NAME_CHARS} characters.")
 
 
+class KeyOfArchivedRun(Conflict):
+    """Only its archive can tell whether this is the same request, and no commit waits for a bucket."""
+
+    def __init__(self, key: str, run_id: str) -> None:
+        super().__init__(f"The key '{key}' was used in run {run_id}, which is archived. Nothing was started.")
+        self.run_id = run_id
+
+
 class Submit(Command[LiveRun]):
     __slots__ = (
         "body",
@@ -96,6 +104,8 @@ class Submit(Command[LiveRun]):
             raise InvalidInput(f"Requests for '{graph.name}' are published on {graph.topic}/{self.tenant}.")
         if earlier := batch.keyed.get((self.tenant, self.key)):
             return self.same_as(*earlier)
+        if run_id := batch.archived_keys.get((self.tenant, self.key)):
+            raise KeyOfArchivedRun(self.key, run_id)
         if self.version not in ("", graph.version):
             batch.db.require()
             raise Conflict(f"That is not the current version of '{graph.name}'.")

@@ -1,15 +1,16 @@
 """How lines are stored. A block is a row of `records`: what one commit added to one chain, compressed."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 from foureyes import limits
 from foureyes.telemetry import logs
+from foureyes_host.store.archive_files import Line as Line
+from foureyes_host.store.archives import Archives
 from foureyes_host.store.compression import LINES
 from foureyes_host.store.queries import Queries, columns
 
-Line = tuple[str, int, bytes]
-"""A record's chain, its `seq`, and the bytes that were hashed."""
 Range = tuple[str, int, int]
 """A chain, and the first and last `seq` that are wanted of it."""
 Block = tuple[str, int, int, int, bytes]
@@ -54,7 +55,33 @@ async def read_lines(db: Queries, ranges: Sequence[Range]) -> tuple[list[Line], 
         for seq, line in enumerate(unpack(chain, end, count, stored), end - count + 1):
             if first <= seq <= last:
                 found.append((chain, seq, line))
-    return found, len(rows) == _BLOCKS_AT_A_TIME or (bool(rows) and rows[-1][-1] >= limits.FRAME_BYTES)
+    is_cut = len(rows) == _BLOCKS_AT_A_TIME or (bool(rows) and rows[-1][-1] >= limits.FRAME_BYTES)
+    if isinstance(db, Archives):
+        return await _with_archived(db, ranges[: rows[-1][0]] if is_cut else ranges, found, is_cut)
+    return found, is_cut
+
+
+async def _with_archived(
+    db: Archives, ranges: Sequence[Range], live: list[Line], is_cut: bool
+) -> tuple[list[Line], bool]:
+    begun = {line[:2] for line in live}
+    if not (homes := await db.find({chain for chain, first, _ in ranges if (chain, first) not in begun})):
+        return live, is_cut
+    by_chain = defaultdict[str, dict[int, bytes]](dict)
+    for chain, seq, line in live:
+        by_chain[chain][seq] = line
+    found, size = list[Line](), 0
+    for chain, first, last in ranges:
+        lines = by_chain[chain]
+        if chain in homes and first <= homes[chain]["seq"]:
+            lines = dict(enumerate((await db.open(homes[chain])).chains[chain], 1)) | lines
+        for seq, line in lines.items():
+            if first <= seq <= last:
+                if size >= limits.FRAME_BYTES:
+                    return found, True
+                found.append((chain, seq, line))
+                size += len(line)
+    return found, is_cut
 
 
 async def find_lines(

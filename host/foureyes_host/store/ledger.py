@@ -19,8 +19,8 @@ from foureyes_host.store.queries import Queries
 from foureyes_host.store.rebuilding import read_payloads
 from foureyes_host.store.writes import Writes
 
-ChainKind = Literal["controls", "access", "messages"]
-"""A tenant's own chains: changes to its keys and workflows, refused calls, and traffic between agents."""
+ChainKind = Literal["controls", "access", "messages", "archives"]
+"""A tenant's own chains: changes to its keys and workflows, refused calls, agents' traffic and archives."""
 
 _WORTH_COMPRESSING = 100
 _ALL_BYTES = 2**62

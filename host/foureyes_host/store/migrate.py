@@ -94,6 +94,8 @@ async def _grant(connection: Connection, name: str) -> None:
         f"GRANT USAGE ON SCHEMA {schema} TO {role};"
         f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO {role};"
         f"REVOKE UPDATE, DELETE, TRUNCATE ON {', '.join(_APPEND_ONLY)} FROM {role};"
+        f"GRANT EXECUTE ON FUNCTION remove_archived TO {role};"
+        f"REVOKE DELETE ON archives, archived_runs FROM {role};"
         f"REVOKE UPDATE ON payloads, file_parts FROM {role};"
         f"REVOKE INSERT, UPDATE, DELETE ON foureyes_migrations FROM {role}"
     )

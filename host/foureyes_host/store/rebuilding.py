@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from foureyes import limits
 from foureyes_host.store import differences
+from foureyes_host.store.archives import Archives
 from foureyes_host.store.compression import PAYLOADS
 from foureyes_host.store.integrity import PREFIX, digest_of, intact
 from foureyes_host.store.queries import Queries, Row, columns
@@ -36,6 +37,18 @@ async def read_payloads(db: Queries, wanted: Sequence[Key], most_bytes: int) -> 
             found[place] = Found(found[place].salt, it.body if it else None)
         if len(rebuilt) < len(places):
             del found[places[len(rebuilt)] :]
+    return await _with_archived(db, wanted, found, most_bytes) if isinstance(db, Archives) else found
+
+
+async def _with_archived(db: Archives, wanted: Sequence[Key], live: list[Found], room: int) -> list[Found]:
+    pairs = list(zip(wanted, live, strict=False))
+    if not (homes := await db.find({chain for (chain, _), it in pairs if it.body is None})):
+        return live
+    found: list[Found] = []
+    for (chain, digest), it in pairs:
+        found.append(Found(*await db.payload(homes[chain], digest)) if chain in homes else it)
+        if (room := room - len(found[-1].body or b"")) <= 0:
+            break
     return found
 
 

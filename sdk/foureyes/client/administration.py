@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from foureyes.client import decode
+from foureyes.client.archives import Archives, decode_archives
 from foureyes.client.calls import build
 from foureyes.client.decisions import Decisions, has
 from foureyes.client.values import Change, Hold, Key, PublishedWorkflow
@@ -92,6 +93,11 @@ class Administration(Decisions):
         request = self._message(admin_pb2.TenantRequest)
         response = await self._connection.call(self._connection.retention.ListHolds, request)
         return [decode.hold(each) for each in response.holds]
+
+    async def list_archives(self, *, before: int = 0, limit: int = 1_000) -> Archives:
+        """Up to 1,000, newest first. `before` is the number of a page's last."""
+        request = self._message(admin_pb2.ListArchivesRequest, before=before, page_size=limit)
+        return decode_archives(await self._connection.call(self._connection.retention.ListArchives, request))
 
     async def create_key(
         self,

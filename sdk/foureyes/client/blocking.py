@@ -145,6 +145,7 @@ class BlockingClient:
     place_hold = _blocking(Client.place_hold)
     release_hold = _blocking(Client.release_hold)
     list_holds = _blocking(Client.list_holds)
+    list_archives = _blocking(Client.list_archives)
     search = _iterating(Client.search)
     explain = _blocking(Client.explain)
     upload = _blocking(Client.upload)

@@ -232,6 +232,7 @@ class Client(Bulk, Forks, Administration, Schedules, Waits, Signers, Reports):
         run_id: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        live: bool = False,
         payloads: bool = True,
         extending: str | None = None,
         copies: str | PathLike[str] | None = None,
@@ -239,11 +240,12 @@ class Client(Bulk, Forks, Administration, Schedules, Waits, Signers, Reports):
     ) -> int:
         """Write a bundle of a run, a period or the whole log, once sealed. Gives its number of records.
 
+        With `live`, it holds the log after the last archive, and verifies with the archives.
         `extending` is the text of an earlier checkpoint, from which the bundle must hold a proof.
         `copies` is the folder or the s3:// URL of the audit agent's copies, from which it gets proofs too.
         """
         from foureyes.client.export import Exporter  # it loads pydantic, which most clients never need
 
-        exporter = Exporter(self, run_id, since, until, payloads)
+        exporter = Exporter(self, run_id, since, until, payloads, live)
         await exporter.wait_until_sealed(patience)
         return await exporter.write(Path(path), extending, copies)

@@ -64,6 +64,7 @@ def run(it: runs_pb2.Run) -> values.Run:
         parent=it.parent or None,
         forked_from=it.forked_from or None,
         forks=tuple(it.forks),
+        archive=it.archive or None,
     )
 
 

@@ -30,15 +30,16 @@ class Exporter:
         since: datetime | None,
         until: datetime | None,
         payloads: bool,
+        live: bool,
     ) -> None:
         self._client, self._run_id, self._payloads = client, run_id, payloads
         self._times = Period.of(since, until)
         self._edges: Edges | None = None
         self._period = {"since": since and since.isoformat(), "until": until and until.isoformat()}
-        self._scope = "run" if run_id else "period" if since or until else "tenant"
+        self._scope = "stretch" if live else "run" if run_id else "period" if since or until else "tenant"
         self._runs_by_version: dict[str, str] = {}
         self._first_seqs: dict[str, int] = {}
-        """For a period, where each run's chain enters it."""
+        """For a period or a stretch, where each run's chain enters it."""
         self._began_at = datetime.now(UTC)
         self._copies: list[Copy] = []
 
@@ -65,6 +66,7 @@ class Exporter:
             raise InvalidInput(f"The earlier checkpoint {error}.") from None
         client, place = self._client, None if copies is None else open_place(copies)
         request = client._message(records_pb2.BeginExportRequest, run_id=self._run_id, **self._period)
+        request.live = self._scope == "stretch"
         export = await client._connection.call(client._connection.seals.BeginExport, request)
         if place and export.statement:  # a whole log needs no proofs
             tenant = Checkpoint.parse(notes.text_of(export.checkpoint)).tenant
@@ -118,7 +120,11 @@ class Exporter:
         else:
             records = client.tail(start, end, payloads=self._payloads)
         count = await self._write(bundle.RECORDS, records)
-        if self._scope == "period":
+        if self._scope == "stretch":
+            stayed = [it for it in export.stayed if it not in self._first_seqs]
+            await self._write(bundle.STAYED, client.records(*stayed, payloads=self._payloads))
+            (self._folder / bundle.ARCHIVES).write_text("".join(f"{it}\n" for it in export.archives))
+        if self._scope in ("period", "stretch"):
             lengths = {run_id: seq - 1 for run_id, seq in self._first_seqs.items() if seq > 1}
             await self._write(
                 bundle.EARLIER, _up_to(client.records(*lengths, payloads=self._payloads), lengths)
@@ -168,11 +174,11 @@ class Exporter:
                 if is_edge:
                     continue
                 with suppress(*MALFORMED):  # it is exported as it is, for the verifier to find
-                    self._notice(record)
+                    self._notice(record, name)
         return count
 
-    def _notice(self, record: Record) -> None:
-        if self._scope == "period" and record.run_id:
+    def _notice(self, record: Record, name: str) -> None:
+        if self._scope in ("period", "stretch") and name == bundle.RECORDS and record.run_id:
             self._first_seqs.setdefault(record.run_id, record.seq)
         if b'"seq":1,' in record.line and record.event_type == EventType.RUN_SUBMITTED and record.run_id:
             self._runs_by_version.setdefault(record.data["version"], record.run_id)

@@ -158,6 +158,8 @@ class Run:
     """For a fork, the run that it is from."""
     forks: tuple[str, ...] = field(default=(), compare=False)
     """The runs that were forked from it, oldest first."""
+    archive: str | None = field(default=None, compare=False)
+    """The file that holds it, once it has left the database. In lists it then has no `key` or `detail`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """The zip file that holds evidence. docs/bundle.md defines it."""
 
+import operator
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from os import PathLike
-from typing import Any, Literal, Self
+from typing import Any, BinaryIO, Literal, Self
 
 import orjson
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -22,7 +23,8 @@ from foureyes.workflow.problems import explain
 
 MANIFEST, CHECKPOINT, STATEMENT = "manifest.json", "checkpoint", "statement"
 RECORDS, EARLIER, CONTROLS, HINTS = "records.jsonl", "earlier.jsonl", "controls.jsonl", "hints"
-PAYLOADS = {RECORDS: "payloads.jsonl", EARLIER: "earlier-payloads.jsonl"}
+STAYED, ARCHIVES = "stayed.jsonl", "archives"
+PAYLOADS = {RECORDS: "payloads.jsonl", EARLIER: "earlier-payloads.jsonl", STAYED: "stayed-payloads.jsonl"}
 HINT_BYTES = 4
 
 _LINE_BYTES = 64 * limits.MIB
@@ -36,12 +38,14 @@ class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format: Literal[1] = 1
-    scope: Literal["tenant", "period", "run"]
+    scope: Literal["tenant", "period", "run", "stretch"]
     run_id: str | None = None
     since: str | None = None
     until: str | None = None
     start: int = Field(default=0, ge=0, lt=2**62)
-    """The position of a period's first record."""
+    """The position of a period's or a stretch's first record."""
+    others: list[str] = Field(default=[], exclude_if=operator.not_)
+    """The runs that have records in a stretch, and that another bundle holds."""
     has_payloads: bool = True
     before: list[str] = []
     after: list[str] = []
@@ -52,6 +56,11 @@ class Manifest(BaseModel):
     """From earlier checkpoints, by their size."""
     exported_at: AwareDatetime | None = None
     """The checkpoint seals all that had been committed by then."""
+
+    @property
+    def is_part(self) -> bool:
+        """Whether its records are some consecutive positions of the log."""
+        return self.scope in ("period", "stretch")
 
     @property
     def period(self) -> Period:
@@ -97,7 +106,7 @@ def payload_line(record: Record) -> bytes:
 class Bundle:
     """Whatever is wrong with its form is an `InvalidInput`."""
 
-    def __init__(self, path: str | PathLike[str]) -> None:
+    def __init__(self, path: str | PathLike[str] | BinaryIO) -> None:
         with _readable(f"{path} is not a zip file, or is damaged"):
             self._zip = zipfile.ZipFile(path)
         names = self._zip.namelist()
@@ -119,6 +128,9 @@ class Bundle:
 
     def __exit__(self, *_: object) -> None:
         self._zip.close()
+
+    def names(self) -> list[str]:
+        return self._zip.namelist()
 
     def has(self, name: str) -> bool:
         return name in self._zip.NameToInfo
@@ -187,8 +199,10 @@ class Bundle:
             for it in self.records(name)
             if has_field(it.line, "chain", run_id)
         ]
-        if not records or (
-            self.manifest.scope == "period" and not any(map(self.manifest.period.includes, records))
+        if (
+            not records
+            or run_id in self.manifest.others
+            or (self.manifest.scope == "period" and not any(map(self.manifest.period.includes, records)))
         ):
             raise NotFound(f"The bundle has no run {run_id[:70]!r}.")
         try:

@@ -109,7 +109,7 @@ def _roots(bundle: Bundle, sizes: set[int]) -> dict[int, bytes]:
     if manifest.scope == "run":
         return {}
     tree = merkle.Frontier()
-    if manifest.scope == "period":
+    if manifest.is_part:
         tree = merkle.Frontier(manifest.start, list(map(from_base64, manifest.before)))
     roots = {tree.size: tree.root}
     for line in bundle.lines(files.RECORDS):

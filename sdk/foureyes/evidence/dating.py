@@ -70,7 +70,7 @@ def _placed(bundle: Bundle) -> Iterator[tuple[int, bool, Record]]:
         statement = notes.Statement.parse(notes.text_of(bundle.text(files.STATEMENT, notes.NOTE_BYTES)))
         head = statement.heads[manifest.run_id or ""]
         return ((head.position, number == head.length, it) for number, it in enumerate(records, 1))
-    start = manifest.start if manifest.scope == "period" else 0
+    start = manifest.start if manifest.is_part else 0
     return ((position, True, it) for position, it in enumerate(records, start))
 
 

@@ -149,6 +149,8 @@ class Verdict:
     """With a trust file, sentences on what breaks no rule, and may still be a host's attempt."""
     copies: Copies | None = None
     """`None` unless the log was held against copies of its checkpoints, and none showed a fault."""
+    archives: int | None = None
+    """How many archives were joined with the live log, if that was asked for."""
 
     @property
     def voters(self) -> str:
@@ -180,8 +182,11 @@ class Verdict:
                 return f"none of {period}, which starts after {last}"
             return f"{period} only up to {last}"
         return {
-            "tenant": "the whole log",
+            "tenant": "the whole log"
+            + ("" if self.archives is None else f", with {counted(self.archives, 'archive')}"),
             "run": f"the run {it.run_id}",
+            "stretch": f"{counted(self.records, 'record')} of the log from position {it.start:,}"
+            + f", less {counted(len(it.others), 'run')} that another bundle holds" * bool(it.others),
             "period": f"the period from {it.since or 'the start'} to {it.until or 'the checkpoint'}",
         }[it.scope]
 

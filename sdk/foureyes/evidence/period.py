@@ -1,5 +1,6 @@
 """A stretch of time, and which records lie in it."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple, Self
 
@@ -53,6 +54,16 @@ class Edges:
     def __contains__(self, record: Record) -> bool:
         run_id = _run(record)
         return run_id not in self._runs_inside if run_id else not self._period.includes(record)
+
+
+class Others:
+    """The edges of a stretch: the records of the runs that another bundle holds."""
+
+    def __init__(self, run_ids: Iterable[str]) -> None:
+        self._run_ids = frozenset(run_ids)
+
+    def __contains__(self, record: Record) -> bool:
+        return bool(self._run_ids) and _run(record) in self._run_ids
 
 
 def _time(record: Record) -> datetime | None:

@@ -1,6 +1,6 @@
 """Checks that a bundle's records are those that the audit agent sealed, and all that it claims to cover."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from foureyes.errors import InvalidInput
@@ -9,7 +9,7 @@ from foureyes.evidence import merkle, notes
 from foureyes.evidence.bundle import Bundle
 from foureyes.evidence.findings import Breach, Check
 from foureyes.evidence.notes import Checkpoint, Statement, VerifierKey, from_base64
-from foureyes.evidence.period import Edges
+from foureyes.evidence.period import Edges, Others
 from foureyes.records import MALFORMED, Record, has_field, line_hash
 
 _Note = TypeVar("_Note")
@@ -20,23 +20,31 @@ def _require(is_so: object, check: Check, rule: str, otherwise: str) -> None:
         raise Breach(check, rule, otherwise)
 
 
-def signed(what: str, note: str, keys: Sequence[VerifierKey], parse: Callable[[str], _Note]) -> _Note:
+def signed(what: str, note: str, keys: Sequence[VerifierKey] | None, parse: Callable[[str], _Note]) -> _Note:
+    """With no keys, the note is taken on trust."""
     try:
-        return parse(notes.opened(note, keys))
+        return parse(notes.text_of(note) if keys is None else notes.opened(note, keys))
     except InvalidInput as error:
         raise Breach("integrity", "signature", f"the {what} {error}") from None
 
 
 class Sealed:
-    def __init__(self, bundle: Bundle, keys: Sequence[VerifierKey]) -> None:
+    def __init__(self, bundle: Bundle, keys: Sequence[VerifierKey] | None) -> None:
         self._bundle, self._manifest, self._keys = bundle, bundle.manifest, keys
         note = bundle.text(files.CHECKPOINT, notes.NOTE_BYTES)
         self.checkpoint = signed("checkpoint", note, keys, Checkpoint.parse)
-        self.signers = notes.signers(note, keys)
+        self.signers = notes.signers(note, keys) if keys else []
         self.control_chain = f"controls/{self.checkpoint.tenant}"
         self.controls: list[bytes] = []
         """The lines of that chain."""
-        self.edges = Edges(self._manifest.period) if self._manifest.scope == "period" else None
+        manifest = self._manifest
+        self.edges: Edges | Others = (
+            Edges(manifest.period)
+            if manifest.scope == "period"
+            else Others(manifest.others if manifest.scope == "stretch" else ())
+        )
+        self.attested: set[str] = set()
+        """The runs that ended before a stretch, and that the statement vouches for."""
         self.covered_until: str | None = None
         """The time of the log's last record, if that is before the period's end."""
         self._roots: dict[int, bytes] = {}
@@ -60,9 +68,9 @@ class Sealed:
         return number + 1 if len(hints) > number * size else None
 
     def _check_range(self, earlier_size: int) -> None:
-        manifest, size, is_period = self._manifest, self.checkpoint.size, self._manifest.scope == "period"
-        start = manifest.start if is_period else 0
-        tree = merkle.Frontier(start, list(map(from_base64, manifest.before if is_period else ())))
+        manifest, size, is_part = self._manifest, self.checkpoint.size, self._manifest.is_part
+        start = manifest.start if is_part else 0
+        tree = merkle.Frontier(start, list(map(from_base64, manifest.before if is_part else ())))
         _require(
             len(tree.hashes) == start.bit_count(), "integrity", "proof", "the proof has the wrong length"
         )
@@ -70,14 +78,14 @@ class Sealed:
         for line in self._bundle.lines(files.RECORDS):
             tree.add(merkle.leaf_hash(line))
             first = first or line
-            if self.edges:
+            if isinstance(self.edges, Edges):
                 self.edges.add(Record(line))
             if tree.size == earlier_size:
                 self._roots[tree.size] = tree.root
-            if not is_period and has_field(line, "chain", self.control_chain):
+            if not is_part and has_field(line, "chain", self.control_chain):
                 self.controls.append(line)
         end = tree.size
-        spans = list(merkle.subtrees(end, size)) if is_period else []
+        spans = list(merkle.subtrees(end, size)) if is_part else []
         if len(spans) == len(manifest.after):
             for (left, right), hash in zip(spans, manifest.after, strict=True):
                 tree.add(from_base64(hash), right - left)
@@ -89,7 +97,7 @@ class Sealed:
             "root",
             "the records are not those that were sealed",
         )
-        if is_period:
+        if manifest.scope == "period":
             period = manifest.period
             reaches_end = period.is_before(Record(line or b""))
             is_whole = (start == 0 or period.is_after(Record(first or b""))) and (end == size or reaches_end)
@@ -112,13 +120,22 @@ class Sealed:
         self._check_head(statement, self.control_chain, files.CONTROLS)
         if self._manifest.scope == "run":
             self._check_head(statement, self._manifest.run_id or "", files.RECORDS)
+        if self._manifest.scope == "stretch":
+            late: dict[str, list[bytes]] = {it: [] for it in statement.heads if it != self.control_chain}
+            for line in self._bundle.lines(files.EARLIER) if late else ():
+                late.get(_field(line, "chain") or "", []).append(line)
+            for run_id, lines in late.items():
+                self._check_head(statement, run_id, files.EARLIER, lines)
+            self.attested = set(late)
 
-    def _check_head(self, statement: Statement, chain: str, name: str) -> None:
+    def _check_head(
+        self, statement: Statement, chain: str, name: str, lines: Iterable[bytes] | None = None
+    ) -> None:
         """Its links, which are checked later, tie the rest of the chain to its last record."""
         head, length, last = statement.heads.get(chain), 0, b""
         _require(head, "completeness", "statement", f"the statement says nothing of {chain!r}")
         assert head is not None
-        for last in self._bundle.lines(name):
+        for last in self._bundle.lines(name) if lines is None else lines:
             length += 1
             _require(
                 _field(last, "chain") == chain, "integrity", "chain", f"{name} has a record of another chain"

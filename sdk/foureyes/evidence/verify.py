@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from os import PathLike
-from typing import Any
+from typing import Any, BinaryIO
 
 import orjson
 
@@ -17,6 +17,7 @@ from foureyes.evidence.controls import RunCheck
 from foureyes.evidence.copy_check import CopyCheck
 from foureyes.evidence.demands import Demands
 from foureyes.evidence.findings import Breach, Finding, Hidden, RunRow, Verdict
+from foureyes.evidence.history import History
 from foureyes.evidence.lineages import Lineages
 from foureyes.evidence.notes import Checkpoint, accepted_breaks, read_keys, text_of
 from foureyes.evidence.outcomes import OutcomeCheck
@@ -24,6 +25,7 @@ from foureyes.evidence.sealed import Sealed, signed
 from foureyes.evidence.signed_runs import SignedRuns
 from foureyes.evidence.trust import Trust
 from foureyes.evidence.trust_file import Roots, read_trust
+from foureyes.places import open_place
 from foureyes.records import EDITION, FORMAT, GENESIS, MALFORMED, EventType, Record
 from foureyes.text.wording import counted
 
@@ -40,12 +42,16 @@ def verify(
     trust: str | None = None,
     copies: str | PathLike[str] | None = None,
     stamp_cert: str | None = None,
+    archives: str | PathLike[str] | None = None,
 ) -> Verdict:
     """`keys`, `since` and `trust` are the text of a public key file, an earlier checkpoint and a trust file.
 
     `copies` is the folder or the s3:// URL to which the audit agent copies its checkpoints, and `stamp_cert`
     is the text of the certificates of the authority that stamps them. Raises `Unavailable` if the copies
     cannot be read.
+
+    `archives` is the place of the tenant's archives. The bundle is then the export of its live log, and they
+    are checked together as the whole log.
 
     Raises `InvalidInput` if the keys are not keys, `since` is not a checkpoint or the file is not a bundle.
     """
@@ -63,9 +69,12 @@ def verify(
                 "bundle, with `unzip -p FILE.zip checkpoint`."
             ) from None
     copy_check = CopyCheck.of(copies, stamp_cert, trusted)
-    with Bundle(path) as bundle:
+    place = None if archives is None else open_place(archives)
+    with (History if place else Bundle)(path) as bundle:
         verdict = Verdict(bundle.manifest)
         try:
+            if place and isinstance(bundle, History):
+                verdict.archives = bundle.join(place)
             sealed = Sealed(bundle, trusted)
             verdict.checkpoint, verdict.signed_by = sealed.checkpoint, list(map(str, sealed.signers))
             verdict.breaks = list(sealed.checkpoint.breaks)
@@ -97,6 +106,18 @@ def verify(
         except Breach as breach:
             verdict.failures.insert(0, Finding(breach.check, breach.rule, breach.text))
         return verdict
+
+
+def first_flaw(file: BinaryIO) -> Finding | None:
+    """Why these records are not whole and as sealed. It is for a host, which has no key to check with."""
+    with Bundle(file) as bundle:
+        verdict = Verdict(bundle.manifest)
+        try:
+            (sealed := Sealed(bundle, None)).check(None)
+        except Breach as breach:
+            return Finding(breach.check, breach.rule, breach.text)
+        _Reading(bundle, sealed, verdict, lambda _: None).read()
+        return next((it for it in verdict.failures if it.check != "controls"), None)
 
 
 def _trust_in(tenants: dict[str, Roots] | None, tenant: str) -> Trust | None:
@@ -157,7 +178,7 @@ class _Reading:
         trust: Trust | None = None,
     ) -> None:
         self._bundle, self._sealed, self._verdict, self._on_run = bundle, sealed, verdict, on_run
-        self._scope = bundle.manifest.scope
+        self._scope, self._is_part = bundle.manifest.scope, bundle.manifest.is_part
         self._authority = Authority()
         self._outcomes = OutcomeCheck(self._authority)
         self._edition = 1
@@ -177,9 +198,9 @@ class _Reading:
     def read(self) -> None:
         is_whole = self._read(files.CONTROLS, map(Record, self._sealed.controls), self._take_control)
         self._heads.clear()
-        if is_whole and self._scope == "period":
+        if is_whole and self._is_part:
             is_whole = self._read(files.EARLIER, self._bundle.records(files.EARLIER), self._take)
-        unlinked = dict(self._heads)
+        unlinked = {chain: it for chain, it in self._heads.items() if chain not in self._sealed.attested}
         if is_whole and self._read(files.RECORDS, self._bundle.records(), self._take):
             self._finish([chain for chain, head in unlinked.items() if self._heads[chain] == head])
 
@@ -206,7 +227,7 @@ class _Reading:
             text = f"no sealed record vouches for the earlier records of {unlinked[0]}"
             verdict.failures.insert(0, Finding("integrity", "chain", text))
         for count, finding in self._absent.values():
-            if self._scope == "period":  # its erasure may be on record after the period
+            if self._is_part:  # its erasure may be on record after the period
                 verdict.hidden["erased or missing"] += count
             else:
                 verdict.failures.insert(0, finding)
@@ -217,7 +238,7 @@ class _Reading:
             Lineages(self._forks, self._definitions.__getitem__),
             dict[Any, tuple[str, int, bytes]](),
         )
-        for file in [files.EARLIER] * (self._scope == "period") + [files.RECORDS]:
+        for file in [files.EARLIER] * self._is_part + [files.RECORDS]:
             for number, record in enumerate(self._bundle.records(file), 1):
                 if not self._is_edge(record):
                     with suppress(*MALFORMED):  # the first reading has reported it
@@ -242,7 +263,7 @@ class _Reading:
                 try:
                     fields = orjson.loads(record.line)
                     # Only the tree vouches for a chain that starts late, and it covers only this file.
-                    is_in_range = file == files.RECORDS and self._scope == "period"
+                    is_in_range = file == files.RECORDS and self._is_part
                     may_start_late = is_in_range and ("/" in fields["chain"] or self._is_edge(record))
                     self._link(record.line, fields, may_start_late=may_start_late)
                     verdict.records += file == files.RECORDS
@@ -290,7 +311,7 @@ class _Reading:
         )
 
     def _is_edge(self, record: Record) -> bool:
-        return self._sealed.edges is not None and record in self._sealed.edges
+        return record in self._sealed.edges
 
     def _take(self, record: Record, fields: Mapping[str, Any]) -> None:
         if self._is_edge(record):

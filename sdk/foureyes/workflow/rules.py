@@ -85,6 +85,10 @@ class Rules(Data):
     limits: Limits = Limits()
     retention_days: int = Field(default=184, ge=0, le=36_500)
     """How long after a run has finished its data may not be erased. Six months can be 184 days."""
+    archive_after: Duration | None = None
+    """How long after its last record a finished run leaves the database."""
+    erase_after: Duration | None = None
+    """How long after a run has finished its data is erased, if `retention_days` have passed too."""
     sign_in: tuple[ClaimRule, ...] = Field(default=(), max_length=1_000)
     planning: Planning = Planning()
     signed: bool = False

@@ -1,18 +1,35 @@
-"""Erasures and legal holds."""
+"""Erasures, legal holds and archives."""
 
 import orjson
 
+from foureyes import limits
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.changes import describe_change
 from foureyes_host.controls.change import Propose
 from foureyes_host.controls.erasure import About, Erasure, HoldRelease, PlaceHold
 from foureyes_host.core import Core
 from foureyes_host.runs.interventions import check_reason
+from foureyes_host.store.archives import name_of
 from foureyes_host.store.integrity import ALTERED, intact
 from foureyes_host.store.ledger import timestamp
+from foureyes_host.store.queries import Row
 from foureyes_protos import admin_pb2, common_pb2
 
 _UNREADABLE = orjson.dumps({"reason": f"(What this hold covers, and why, {ALTERED}. It still applies.)"})
+_NEWEST = 2**31 - 1
+
+
+def _describe_archive(row: Row) -> admin_pb2.Archive:
+    return admin_pb2.Archive(
+        **{name: row[name] for name in ("number", "start", "runs", "bytes", "erased")},
+        first_at=timestamp(row["first_at"]),
+        last_at=timestamp(row["last_at"]),
+        written_at=timestamp(row["written_at"]),
+        name=name_of(row),
+        end=row["stop"],
+        sha256=row["digest"],
+        awaits_reissue=row["erased"] > row["purged"],
+    )
 
 
 class Retention:
@@ -43,6 +60,20 @@ class Retention:
 
     async def ListHolds(self, request: admin_pb2.TenantRequest, call: Call) -> admin_pb2.ListHoldsResponse:
         return admin_pb2.ListHoldsResponse(holds=await self._holds(call.tenant(request.tenant)))
+
+    async def ListArchives(
+        self, request: admin_pb2.ListArchivesRequest, call: Call
+    ) -> admin_pb2.ListArchivesResponse:
+        db, tenant = self._core.database, call.tenant(request.tenant)
+        size = min(request.page_size or limits.BATCH_ITEMS, limits.BATCH_ITEMS)
+        rows = await db.fetch("list_archives", tenant, min(request.before or _NEWEST, _NEWEST), size)
+        answer = admin_pb2.ListArchivesResponse(archives=map(_describe_archive, rows))
+        answer.place = str(self._core.archives.place) if self._core.settings.archive_place else ""
+        for it in await db.fetch("get_archiver", tenant):
+            answer.fault, answer.failing_since = it["fault"] or "", timestamp(it["failing_since"])
+            answer.passed_over, answer.to_reissue = it["passed_over"], it["to_reissue"]
+            answer.old_versions.extend(it["versioned"])
+        return answer
 
     async def _holds(self, tenant: str) -> list[admin_pb2.Hold]:
         return [

@@ -83,7 +83,7 @@ async def visible_run(db: Queries, call: Call, named_tenant: str, run_id: str) -
 class Records:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._db = core.database
+        self._db = core.archives
 
     async def ReadRuns(self, request: records_pb2.ReadRunsRequest, call: Call) -> records_pb2.RecordPage:
         tenant, run_ids = call.tenant(request.tenant), list(request.run_ids)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
 from typing import Any
 
 import orjson
@@ -32,14 +32,17 @@ from foureyes_host.runs.interventions import (
 )
 from foureyes_host.runs.repeats import SubmitOnce, Withdraw
 from foureyes_host.runs.rollback import LOOKUP_WAIT_SECONDS, LookupPending, RollBack
-from foureyes_host.runs.submit import Submit
+from foureyes_host.runs.submit import KeyOfArchivedRun, Submit
 from foureyes_host.store import reasons
 from foureyes_host.store.integrity import checked_run, was_erased
 from foureyes_host.store.ledger import Ledger, timestamp
 from foureyes_host.store.live_run import LiveRun
 from foureyes_host.store.queries import Row
-from foureyes_host.store.run_rows import progress_of
+from foureyes_host.store.run_rows import progress_of, run_from_row
 from foureyes_protos import common_pb2, runs_pb2
+
+_Submit = Submit
+"""Within the service, that name is its method's."""
 
 
 def _action(request: runs_pb2.RunAction, call: Call, what: str) -> tuple[str, str, str, str]:
@@ -81,7 +84,8 @@ def _describe(row: Row | Mapping[str, Any]) -> runs_pb2.Run:
         seq=row["seq"],
         input=row.get("input_body") or b"",
         output=output or b"",
-        output_omitted=row["output"] is not None and output is None,
+        output_omitted=output is None and row.get("output", "in its archive") is not None,
+        archive=row.get("archive", ""),
     )
 
 
@@ -94,40 +98,51 @@ class Runs:
         if len(request.submissions) > limits.BATCH_ITEMS:
             raise InvalidInput(f"One call may hold at most {limits.BATCH_ITEMS:,} submissions.")
         results = []
-        for answer in [self._submit(each, call) for each in request.submissions]:
+        for command, answer in [self._submit(each, call) for each in request.submissions]:
             try:
-                results.append(runs_pb2.RunOrError(run=describe_live(await answer)))
+                results.append(runs_pb2.RunOrError(run=await self._started(command, answer)))
             except FoureyesError as error:
                 await self._core.note_refusal(call.caller, "Submit", error)
                 results.append(runs_pb2.RunOrError(error=wire.to_error(error)))
         return runs_pb2.SubmitResponse(results=results)
 
-    def _submit(self, it: runs_pb2.Submission, call: Call) -> asyncio.Future[LiveRun]:
+    def _submit(self, it: runs_pb2.Submission, call: Call) -> tuple[_Submit | None, asyncio.Future[LiveRun]]:
         caller = call.caller
         try:
             tenant = caller.outward(it.tenant)[0] if it.topic_type else caller.tenant(it.tenant)
-            return self._core.start_run(
-                Submit(
-                    caller.principal,
-                    tenant,
-                    it.workflow,
-                    it.input,
-                    it.key,
-                    it.topic_type,
-                    caller.sponsor,
-                    it.references,
-                    it.version,
-                )
+            command = Submit(
+                caller.principal,
+                tenant,
+                it.workflow,
+                it.input,
+                it.key,
+                it.topic_type,
+                caller.sponsor,
+                it.references,
+                it.version,
             )
+            return command, self._core.start_run(command)
         except FoureyesError as error:
             refused: asyncio.Future[LiveRun] = asyncio.Future()
             refused.set_exception(error)
-            return refused
+            return None, refused
+
+    async def _started(self, command: _Submit | None, answer: Awaitable[LiveRun]) -> runs_pb2.Run:
+        try:
+            return describe_live(await answer)
+        except KeyOfArchivedRun as error:
+            if not (command and (row := await self._core.archives.get_run(command.tenant, error.run_id))):
+                raise
+        run = run_from_row(row, await self._core.catalog.graph(self._db, row["version"]))
+        run.state.progress.is_erased = row["input_body"] is None
+        described = describe_live(command.same_as(run, row["input_body"]))
+        described.archive = row["archive"]
+        return described
 
     async def SubmitOnce(self, request: runs_pb2.SubmitOnceRequest, call: Call) -> runs_pb2.Run:
         who, asked = call.caller, (request.workflow, request.input, request.key, request.label)
         command = SubmitOnce(who.principal, call.tenant(request.tenant), *asked, who.sponsor)
-        run = describe_live(await self._core.start_run(command))
+        run = await self._started(command, self._core.start_run(command))
         if run.key != command.key:
             run.unchanged = "The same request had started this run already."
         return run
@@ -142,13 +157,13 @@ class Runs:
             run_id = await self._db.value("run_id_by_key", tenant, request.key)
             if run_id is None:
                 raise NotFound(f"No run has the key {request.key[:200]!r}.")
-        row = await self._db.row("get_run", tenant, run_id)
+        row = await self._core.archives.get_run(tenant, run_id)
         if row is None or not call.caller.may_see(tenant, row["workflow"]):
             raise no_such_run(run_id)
         graph = await self._core.catalog.graph(self._db, row["version"])
         run, progress = _describe(checked_run(row)), progress_of(row)
         if not run.input or run.output_omitted:
-            run.is_erased = await was_erased(self._db, run_id)
+            run.is_erased = await was_erased(self._core.archives, run_id)
             run.is_altered = not run.is_erased
         if run.state != "finished":
             deployed = Deployed(self._db, self._core.catalog, tenant)

@@ -1,28 +1,22 @@
 """How far a log is sealed, the hashes of proofs, the start of an export, and going on past a break."""
 
-import asyncio
-from contextlib import suppress
-
 from foureyes import limits
 from foureyes.codec.payloads import printable
-from foureyes.errors import Conflict, InvalidInput, NotFound, Refused
+from foureyes.errors import Conflict, InvalidInput, Refused
 from foureyes.evidence.notes import NOTE_BYTES, Acceptance, text_of
 from foureyes_host.api.call import Call
 from foureyes_host.api.services.search import parse_time, positions
-from foureyes_host.audit.exports import BeginExport
+from foureyes_host.audit.exports import BeginExport, live_log, signed_notes, sound_log
 from foureyes_host.audit.reading import until_sequenced
 from foureyes_host.audit.stretches import read_stretch
 from foureyes_host.audit.tree import Tree
 from foureyes_host.controls.restores import ResumeLog
 from foureyes_host.core import Core
 from foureyes_host.runs.interventions import check_reason, no_such_run
+from foureyes_host.store.archives import name_of
 from foureyes_host.store.blocks import LAST_SEQ
 from foureyes_host.store.ledger import timestamp
-from foureyes_host.store.queries import Row
 from foureyes_protos import common_pb2, records_pb2
-
-_POLL_SECONDS = 0.02
-_ATTEST_SECONDS = 30
 
 
 class Seals:
@@ -60,7 +54,7 @@ class Seals:
         size = await self._db.value("log_size", tenant) or 0
         if (last := max((end for _, end in spans), default=0)) > size:
             raise Conflict(f"The log has only {size:,} records.")
-        return records_pb2.Hashes(hashes=await Tree(self._db, tenant, last).hashes(spans))
+        return records_pb2.Hashes(hashes=await Tree(self._core.archives, tenant, last).hashes(spans))
 
     async def ReadStretch(self, request: records_pb2.ReadStretchRequest, call: Call) -> records_pb2.Stretch:
         tenant = call.tenant(request.tenant)
@@ -80,6 +74,8 @@ class Seals:
         )
         if (request.run_id and (since or until)) or (since and until and since >= until):
             raise InvalidInput("An export is of a run or of a period, and a period starts before it ends.")
+        if request.live and (request.run_id or since or until):
+            raise InvalidInput("An export of the live log is of no run or period.")
         if request.run_id and not await self._fetch("existing_runs", tenant, [request.run_id]):
             raise no_such_run(request.run_id)
         scope = {
@@ -87,18 +83,26 @@ class Seals:
             "since": timestamp(since) or None,
             "until": timestamp(until) or None,
         }
+        archives, stayed = await live_log(self._db, tenant) if request.live else ([], [])
         id = await self._core.commits.submit(
-            BeginExport(call.caller.principal, tenant, scope, await self._sound(tenant))
+            BeginExport(
+                call.caller.principal,
+                tenant,
+                scope | {"live": True} if request.live else scope,
+                await sound_log(self._db, tenant),
+            )
         )
-        notes = await self._notes(tenant, id)
+        notes = await signed_notes(self._db, tenant, id)
         size = notes["size"]
         start, end = await positions(self._db, tenant, since, until, size)
-        start = max(start - 1, 0)
+        start = archives[-1]["stop"] if archives else max(start - 1, 0)
         return records_pb2.Export(
             checkpoint=notes["checkpoint"],
             statement=notes["statement"],
             start=start,
             end=min(max(end, start) + 1, size),
+            archives=map(name_of, archives),
+            stayed=stayed,
             earlier=sorted({row["size"] for row in await self._fetch("recent_exports", tenant)}),
         )
 
@@ -115,20 +119,3 @@ class Seals:
             raise Conflict("This log has no alarm, so there is nothing to resume.")
         await self._core.commits.submit(ResumeLog(principal, tenant, request.note, request.reason))
         return common_pb2.Empty()
-
-    async def _sound(self, tenant: str) -> Row:
-        for log in await self._fetch("get_log", tenant):
-            if log["alarm"]:
-                raise Conflict(f"The audit agent refuses to seal this log: {log['alarm']}.")
-            if log["checkpoint"]:
-                return log
-        raise NotFound("Nothing has been sealed yet. Is the audit agent running?")
-
-    async def _notes(self, tenant: str, id: str) -> Row:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_ATTEST_SECONDS):
-                while not (rows := await self._fetch("get_export", tenant, id)):
-                    await self._sound(tenant)
-                    await asyncio.sleep(_POLL_SECONDS)
-                return rows[0]
-        raise Conflict(f"The audit agent has not answered in {_ATTEST_SECONDS} s. Is it running?")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from uuid import UUID
 
 from foureyes import limits
 from foureyes.errors import InvalidInput
@@ -10,6 +11,7 @@ from foureyes.records import CHANGE, MALFORMED, Record, check_event_type
 from foureyes_host.access import Caller
 from foureyes_host.audit.reading import scan_log
 from foureyes_host.store import tags
+from foureyes_host.store.archives import as_listed, packed, profiles_between
 from foureyes_host.store.database import Database
 from foureyes_host.store.queries import Queries, Row
 from foureyes_protos import records_pb2, runs_pb2
@@ -59,9 +61,28 @@ async def find_runs(
         "" if workflow else CHANGE,
         size,
     )
-    if wanted := [it for it in rarest_first if it]:
-        return await database.fetch("search_runs", *filters, wanted)
-    return await database.fetch("list_runs", *filters)
+    wanted = [it for it in rarest_first if it]
+    live = await (
+        database.fetch("search_runs", *filters, wanted) if wanted else database.fetch("list_runs", *filters)
+    )
+    if request.state not in ("", "finished"):
+        return live
+    first = live[-1]["id"] if len(live) == size else id_prefix(since)
+    last = min(before, id_prefix(until)) if until else before
+    archived = await _archived_runs(database, tenant, wanted, packed(first), packed(last), size)
+    found = {it["id"]: it for it in (*live, *map(as_listed, archived))}
+    return [found[id] for id in sorted(found, reverse=True)[:size]]
+
+
+async def _archived_runs(
+    db: Queries, tenant: str, wanted: list[str], first: UUID, before: UUID, size: int
+) -> list[Row]:
+    """The newest that have these tags. It reads no archive."""
+    reference = next((it for it in wanted if it.startswith("ref:")), None)
+    among = await profiles_between(db, tenant, [it for it in wanted if it != reference], first, before)
+    if among and reference:
+        return await db.fetch("search_archived_runs", *among, size, tenant, reference)
+    return await db.fetch("list_archived_runs", *among, size) if among else []
 
 
 async def positions(
@@ -70,6 +91,8 @@ async def positions(
     """A range of the log that holds every record of a period."""
     start = await db.value("first_position_since", tenant, since) if since else 0
     end = await db.value("last_position_before", tenant, until) if until else size
+    [(first, last)] = await db.fetch("archived_period", tenant, since, until)
+    start, end = start if first is None else first, end or last
     # A commit's segment has the time of its last record, which may be just after the period.
     if until and (late := await db.row("segment_at", tenant, end or 0)):
         end = late["start"] + late["size"]
@@ -89,7 +112,13 @@ async def find_records(
     if wanted := tags.of_the_log([request.principal], [request.event_type]):
         rows = await db.fetch("search_tiles", tenant, wanted, start - start % tags.TILE, end)
         spans = [(max(it["start"], start), min(it["start"] + tags.TILE, end)) for it in rows]
-        end = end if len(rows) < 100 else -1
+        is_all = len(rows) < 100
+        newest = await db.row("last_archive", tenant)
+        if newest and start < (stop := newest["stop"]):  # the next archive with these tags is a page
+            it = await db.row("search_archives", tenant, wanted, start)
+            spans = [(max(it["start"], start), min(it["stop"], end))] if it else [(stop, stop)]
+            spans, is_all = (spans, False) if spans[0][0] < end else ([], True)
+        end = end if is_all else -1
     page, room = records_pb2.SearchLogResponse(), _LOOKED_AT
     for first, last in spans:
         page.next = min(last, first + room)

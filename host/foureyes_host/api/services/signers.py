@@ -25,7 +25,7 @@ class Signers:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._db = core.database
-        self._proofs = Proofs(core.database)
+        self._proofs = Proofs(core.archives)
 
     async def EnrolSigner(self, request: signers_pb2.EnrolSignerRequest, call: Call) -> common_pb2.Change:
         tenant, me = call.tenant(request.tenant), call.caller.principal

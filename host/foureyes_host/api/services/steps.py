@@ -18,9 +18,11 @@ from foureyes_host.api.services.records import as_page, visible_run
 from foureyes_host.audit.conversations import read_page
 from foureyes_host.audit.reading import first_page, with_payloads
 from foureyes_host.core import Core
+from foureyes_host.store.archives import Archives
 from foureyes_host.store.blocks import LAST_SEQ, event_type_in, find_lines
-from foureyes_host.store.integrity import intact, was_erased
-from foureyes_host.store.queries import Queries, columns
+from foureyes_host.store.integrity import was_erased
+from foureyes_host.store.queries import Queries
+from foureyes_host.store.rebuilding import read_payloads
 from foureyes_host.store.steps import step_from_row
 from foureyes_protos import common_pb2, records_pb2, steps_pb2
 
@@ -37,7 +39,7 @@ class _Seen(NamedTuple):
 class Steps:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._db = core.database
+        self._db = core.archives
 
     async def SettleEffect(self, request: steps_pb2.SettleEffectRequest, call: Call) -> common_pb2.Change:
         return await propose_override(self._core, request, call, request.applied)
@@ -79,7 +81,7 @@ class Steps:
             id
             and run
             and call.caller.may_see(tenant, run["workflow"])
-            and (rows := await self._db.fetch("get_steps", *columns([id])))
+            and (rows := await self._db.get_steps([id]))
         ):
             raise NotFound(f"There is no step {request.step_id[:120]!r}.")
         graph = await self._core.catalog.graph(self._db, run["version"])
@@ -112,15 +114,15 @@ class Steps:
 
 
 async def _seen(
-    db: Queries, id: StepId, sees: Sequence[str | View] | None, scheduled: Mapping[str, Any]
+    db: Archives, id: StepId, sees: Sequence[str | View] | None, scheduled: Mapping[str, Any]
 ) -> list[_Seen]:
     """The record names each output once, by its step. The definition says how they were grouped."""
     digests: dict[str, str] = scheduled["inputs"]
     if sees is None:  # a spawned step
         return [_Seen(key.partition(".")[0], [digest]) for key, digest in digests.items()]
     keys = [*(key for key in digests if key != REQUEST), f"{id.name}.{id.round - 1}"]
-    ids = columns(filter(None, (StepId.parse(f"{id.run_id}.{key}") for key in keys)))
-    steps = {it.key: it for it in map(step_from_row, await db.fetch("get_steps", *ids))}
+    ids = list(filter(None, (StepId.parse(f"{id.run_id}.{key}") for key in keys)))
+    steps = {it.key: it for it in map(step_from_row, await db.get_steps(ids))}
     since = steps[keys[-1]].seen if keys[-1] in steps else 0
     shown = [
         StepState(REQUEST, 0, 0, "done", output=digest)
@@ -153,8 +155,8 @@ async def _inputs(db: Queries, tenant: str, run_id: str, seen: list[_Seen]) -> l
     # Single values go first, so that a long list cannot crowd them out of the frame.
     wanted = [digest for it in sorted(seen, key=lambda it: it.is_list) for digest in it.digests]
     wanted = list(dict.fromkeys(wanted))
-    rows = await db.fetch("read_payloads", [run_id] * len(wanted), wanted, limits.FRAME_BYTES)
-    bodies = {digest: intact(digest, salt, body) for digest, salt, body in rows}
+    found = await read_payloads(db, [(run_id, it) for it in wanted], limits.FRAME_BYTES)
+    bodies = {digest: it.body for digest, it in zip(wanted, found, strict=False)}
     altered = {digest for digest, body in bodies.items() if digest and body is None}
     if altered and await was_erased(db, run_id):
         altered.clear()

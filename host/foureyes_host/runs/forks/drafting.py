@@ -15,7 +15,7 @@ from foureyes_host.commit.wants import Wants
 from foureyes_host.runs.advance import decide
 from foureyes_host.runs.forks.inheritance import Inheritance, inheritance_of
 from foureyes_host.runs.forks.keeping import Keeping, asked_by
-from foureyes_host.runs.interventions import no_such_run
+from foureyes_host.runs.interventions import not_live
 from foureyes_host.runs.signatures import check_vouched_for
 from foureyes_host.store.guards import check_guards, load_guards
 from foureyes_host.store.live_run import LiveRun
@@ -61,10 +61,10 @@ class Order:
         wants.keys.add((self.tenant, self.run_key))
         wants.is_uncached = True
 
-    def find(self, batch: Batch) -> LiveRun:
+    async def find(self, batch: Batch) -> LiveRun:
         run = batch.runs.get(self.tenant, self.run_id)
         if run is None or run.graph.name == CHANGE:
-            raise no_such_run(self.run_id)
+            raise await not_live(batch, self.tenant, self.run_id)
         return run
 
     def made(self, batch: Batch, run: LiveRun) -> LiveRun | None:

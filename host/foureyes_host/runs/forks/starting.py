@@ -39,7 +39,7 @@ class _Ordered:
 
 class PreviewFork(_Ordered, Command[Preview]):
     async def apply(self, batch: Batch) -> Preview:
-        run = self.order.find(batch)
+        run = await self.order.find(batch)
         try:
             fork = self.order.made(batch, run)
             return Preview(fork=fork) if fork else Preview(await self.order.draft(batch, run))
@@ -54,7 +54,7 @@ class StartFork(_Ordered, Command[tuple[LiveRun, bool]]):
     reason: str
 
     async def apply(self, batch: Batch) -> tuple[LiveRun, bool]:
-        order, run = self.order, self.order.find(batch)
+        order, run = self.order, await self.order.find(batch)
         if fork := order.made(batch, run):
             return fork, False
         draft = await order.draft(batch, run)

@@ -32,7 +32,7 @@ INSERT INTO holds (tenant, id, tag, placed_by, placed_at, payload) VALUES ($1, $
 SELECT holds.*, salt, body,
     left(tag, 4) = 'ref:' AND (
         SELECT run_id FROM run_tags WHERE tenant = $1 AND tag = holds.tag ORDER BY run_id LIMIT 1
-    ) IS NULL AS matches_no_run
+    ) IS NULL AND (SELECT run_id FROM archived_tags WHERE mark = mark($1, holds.tag) LIMIT 1) IS NULL AS matches_no_run
 FROM holds
 LEFT JOIN LATERAL (SELECT salt, body FROM payloads WHERE chain = 'controls/' || $1 AND prefix = left(payload, 20) LIMIT 1) AS kept ON true
 WHERE tenant = $1 ORDER BY id;

@@ -28,4 +28,7 @@ DELETE FROM schedules WHERE tenant = $1 AND name = $2;
 
 -- name: taken_keys
 SELECT wanted.key FROM unnest($2::text[]) AS wanted (key)
-CROSS JOIN LATERAL (SELECT FROM runs WHERE tenant = $1 AND key = wanted.key LIMIT 1) AS run;
+CROSS JOIN LATERAL (
+    SELECT FROM runs WHERE tenant = $1 AND key = wanted.key
+    UNION ALL SELECT FROM archived_runs WHERE key_mark = mark($1, wanted.key) LIMIT 1
+) AS run;

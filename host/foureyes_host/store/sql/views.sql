@@ -1,7 +1,7 @@
 -- What clients read. A query that returns payloads stops once the rows before it fill a frame.
 
 -- name: run_id_by_key
-SELECT id FROM runs WHERE tenant = $1 AND key = $2;
+SELECT id FROM runs WHERE tenant = $1 AND key = $2 UNION ALL SELECT id FROM departed WHERE key_mark = mark($1, $2);
 
 -- name: get_run
 SELECT runs.*, input.salt AS input_salt, input.body AS input_body, result.salt AS output_salt, result.body AS output_body,
@@ -32,10 +32,13 @@ LEFT JOIN LATERAL (
 ) AS result ON true;
 
 -- name: run_to_read
-SELECT workflow, version, seq FROM runs WHERE id = $2 AND tenant || '' = $1;
+SELECT workflow, version, seq FROM runs WHERE id = $2 AND tenant || '' = $1
+UNION ALL SELECT workflow, version, seq FROM departed WHERE packed_id = packed($2) AND tenant = $1;
 
 -- name: existing_runs
-SELECT id, workflow FROM runs WHERE id = ANY($2::text[]) AND tenant || '' = $1;
+SELECT id, workflow FROM runs WHERE id = ANY($2::text[]) AND tenant || '' = $1
+UNION ALL SELECT found.id, workflow FROM unnest($2::text[]) AS wanted (id)
+CROSS JOIN LATERAL (SELECT * FROM departed WHERE packed_id = packed(wanted.id) LIMIT 1) AS found WHERE tenant = $1;
 
 -- name: list_runs
 SELECT * FROM runs
@@ -50,7 +53,9 @@ WHERE tenant <> '' AND tenant = $1 AND id > $2 ORDER BY id LIMIT $3;
 -- name: gates_of_runs
 -- A gate's id starts with its run's, so one run's gates are a range.
 SELECT id, tenant, workflow, ARRAY(SELECT id FROM open_gates WHERE id > runs.id || '.' AND id < runs.id || '/' ORDER BY id) AS gates
-FROM runs WHERE id = ANY($1::text[]);
+FROM runs WHERE id = ANY($1::text[])
+UNION ALL SELECT found.id, tenant, workflow, '{}' FROM unnest($1::text[]) AS wanted (id)
+CROSS JOIN LATERAL (SELECT * FROM departed WHERE packed_id = packed(wanted.id) LIMIT 1) AS found;
 
 -- name: list_inbox
 -- It looks at no more than $8 gates of each group.
