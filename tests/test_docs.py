@@ -32,6 +32,7 @@ RUNNABLE = [
     "graphs",
     "yaml",
     "controls",
+    "people",
     "mcp",
 ]
 

@@ -2,7 +2,7 @@
 
 from foureyes.client.values import Gate, RunWait
 from foureyes.records import HOST_WORKFLOWS
-from foureyes.text.wording import counted
+from foureyes.text.proposals import about
 from foureyes_console.amendments import changes_between
 from foureyes_console.shapes import gist, shape_of
 
@@ -13,32 +13,8 @@ def headline(gate: Gate) -> str:
         return f"{gate.action} ({arguments})" if (arguments := _plan(gate)) else gate.action
     if gate.amended_by:  # its request tells of the plan as it was
         return _plan(gate) or gate.workflow
-    match gate.request if gate.workflow in HOST_WORKFLOWS else None:
-        case {"change": "key", "principal": principal, "roles": list(roles)}:
-            return f"Give {principal} a key, as {', '.join(roles)}"
-        case {"change": "signer", "principal": principal, "key": key}:
-            return f"Enrol a signing key of {principal}" if key else f"Enrol {principal} again"
-        case {"change": "rules", "rules": {"signed": True}, "remarks": _}:
-            return "Change the rules, to require signed decisions"
-        case {"change": "rules", "rules": dict(sections)}:
-            return f"Change the rules on {', '.join(sections)}"
-        case {"change": "workflow", "workflow": name, "replaces": old}:
-            return f"Publish {'a new version of' if old else 'the new workflow'} {name}"
-        case {"change": "override", "workflow": name, "applied": applied}:
-            return f"Settle an effect of {name} as {'applied' if applied else 'not applied'}"
-        case {"change": "override", "workflow": name}:
-            return f"Give a step of {name} its result by hand"
-        case {"change": "erasure", "runs": list(runs)}:
-            return f"Erase the business data of {counted(len(runs), 'run')}"
-        case {"change": "release"}:
-            return "Release a legal hold"
-        case {"change": "schedule", "name": name, "workflow": workflow, "replaces": old}:
-            return f"{'Replace' if old else 'Set'} the schedule {name}, which starts {workflow}"
-        case {"change": "unschedule", "name": name}:
-            return f"Remove the schedule {name}"
-        case {"rolls_back": _, "workflow": name}:
-            return f"Undo what a run of {name} did"
-    return gist(gate.request) or gate.workflow
+    own = about(gate.request) if gate.workflow in HOST_WORKFLOWS else ""
+    return own or gist(gate.request) or gate.workflow
 
 
 def _plan(gate: Gate) -> str:

@@ -24,9 +24,12 @@ from foureyes_console.pages import (
     keys,
     operations,
     oversight,
+    people,
+    proposals,
     receipts,
     runs,
     schedules,
+    sharing,
     sign_in,
     start,
     steps,
@@ -52,6 +55,9 @@ _PAGES = (
     oversight,
     workflows,
     schedules,
+    people,
+    sharing,
+    proposals,
 )
 
 

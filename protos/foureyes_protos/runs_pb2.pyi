@@ -1165,12 +1165,15 @@ class ListGatesRequest(google.protobuf.message.Message):
     RUN_ID_FIELD_NUMBER: builtins.int
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     BRIEF_FIELD_NUMBER: builtins.int
+    PROPOSALS_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     after: builtins.str
     run_id: builtins.str
     page_size: builtins.int
     brief: builtins.bool
     """Leave out any subject or request of over 64 KiB, but for those of changes to the controls, and conversations."""
+    proposals: builtins.bool
+    """Only those of changes, overrides and settlements: all that the caller may see, and their own."""
     def __init__(
         self,
         *,
@@ -1179,8 +1182,9 @@ class ListGatesRequest(google.protobuf.message.Message):
         run_id: builtins.str = ...,
         page_size: builtins.int = ...,
         brief: builtins.bool = ...,
+        proposals: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "brief", b"brief", "page_size", b"page_size", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "brief", b"brief", "page_size", b"page_size", "proposals", b"proposals", "run_id", b"run_id", "tenant", b"tenant"]) -> None: ...
 
 Global___ListGatesRequest: typing_extensions.TypeAlias = ListGatesRequest
 

@@ -111,7 +111,8 @@ class RunsServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def WithdrawRun(self, request, context):
-        """Its requester cancels a run of SubmitOnce or of a gateway's workflow, unless one of its effects has started.
+        """Its requester cancels a proposal, or a run of SubmitOnce or of a gateway's workflow, unless one of its effects
+        has started.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -313,7 +313,9 @@ class RunsStub(typing.Generic[_RunsSubmitType, _RunsSubmitOnceType, _RunsWithdra
     """
 
     WithdrawRun: _RunsWithdrawRunType
-    """Its requester cancels a run of SubmitOnce or of a gateway's workflow, unless one of its effects has started."""
+    """Its requester cancels a proposal, or a run of SubmitOnce or of a gateway's workflow, unless one of its effects
+    has started.
+    """
 
     GetRun: _RunsGetRunType
 
@@ -409,7 +411,9 @@ class RunsServicer(metaclass=abc.ABCMeta):
         request: foureyes_protos.runs_pb2.RunAction,
         context: _ServicerContext,
     ) -> typing.Union[foureyes_protos.runs_pb2.Run, collections.abc.Awaitable[foureyes_protos.runs_pb2.Run]]:
-        """Its requester cancels a run of SubmitOnce or of a gateway's workflow, unless one of its effects has started."""
+        """Its requester cancels a proposal, or a run of SubmitOnce or of a gateway's workflow, unless one of its effects
+        has started.
+        """
 
     @abc.abstractmethod
     def GetRun(

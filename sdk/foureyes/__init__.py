@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from foureyes.client.client import RunHandle as RunHandle
     from foureyes.client.decisions import Statement as Statement
     from foureyes.client.forks import ForkPreview as ForkPreview
+    from foureyes.client.people import Person as Person
+    from foureyes.client.people import Removal as Removal
+    from foureyes.client.people import Vacancy as Vacancy
+    from foureyes.client.people import WorkerKey as WorkerKey
     from foureyes.client.previews import BulkPreview as BulkPreview
     from foureyes.client.previews import BulkRun as BulkRun
     from foureyes.client.schedules import Schedule as Schedule
@@ -113,6 +117,7 @@ else:
             "client.previews": ["BulkPreview", "BulkRun"],
             "client.client": ["Client", "RunHandle"],
             "client.forks": ["ForkPreview"],
+            "client.people": ["Person", "Removal", "Vacancy", "WorkerKey"],
             "client.schedules": ["Schedule", "SkippedTimes"],
             "client.waits": ["EventReceipt", "OpenForm"],
             "skills.context": ["StepContext", "Unresolved"],

@@ -186,6 +186,10 @@ WAITS = 1_000_000
 REPORT_PERIODS = 400
 REPORT_FIGURES = 50_000
 """That are not zero, in one report on oversight."""
+LEAVER_GATES = 2_000
+"""How many open gates a removal's warnings look at."""
+LEAVER_AMOUNTS = 50
+"""How many of the highest approval limits each published gate is tried against."""
 AGENT_KEY_CHARS = 500
 COPIES = 2_000_000
 """Of one tenant's checkpoints, in one place."""

@@ -63,6 +63,13 @@ MATRIX = {
     "halt": (OPERATOR, WHY),
     "list_halts": (FOLLOW,),
     "unhalt": (OPERATOR, WHY),
+    "list_people": (AUDITOR | {"admin"},),
+    "list_worker_keys": (AUDITOR | {"admin"},),
+    "preview_removal": ({"admin"},),
+    "remove_person": ({"admin"}, WHY | {"principal": "acme/maker9"}),
+    "reinstate_person": ({"admin"}, WHY | {"principal": "acme/maker9"}),
+    "list_proposals": (FOLLOW,),
+    "withdraw_proposal": ({"admin"}, WHY, {"run_id": "proposal_id"}),
     "list_signers": (PEOPLE,),
     "enrol_signer": (PEOPLE, {"key": "{key}"}),
     "get_key_statement": (PEOPLE, {"key": "{key}"}),
@@ -80,6 +87,8 @@ async def call(caller, operation, names, body=None, renamed=(), asked=(), **quer
     path = operation.path.format(**names | {it: names[renamed[it]] for it in renamed})
     if isinstance(body, bytes):
         return await caller.post(path, content=body, params={"name": "a.txt", **query})
+    if operation.handler.__name__ == "preview_removal":
+        query["principal"] = "acme/maker9"
     filled = body and {key: it.format(**names) if isinstance(it, str) else it for key, it in body.items()}
     return await caller.request(operation.method, path, json=filled, params=query)
 
@@ -98,6 +107,8 @@ def second_device(who, key, folder):
 async def test_each_call_is_open_to_its_roles_in_their_own_tenant_and_to_nobody_else(http, world, tmp_path):
     names = await world.one_of_each()
     names["now"] = (await world.maker.list_schedules())[0].backfill_from
+    names["proposal_id"] = (await world.admins[0].set_rules({"concurrency": 999})).run_id
+    await world.system.token("acme/maker9")
     await world.system.raw_worker("plan", "draft")
     keys = await world.system.enrol("admin", "admin2", *PEOPLE - {"admin"})
     devices = {who: second_device(who, key, tmp_path) for who, key in keys.items()}
@@ -118,7 +129,10 @@ async def test_each_call_is_open_to_its_roles_in_their_own_tenant_and_to_nobody_
         for nobody in nobodies:
             await expect({401}, "nobody", nobody)
         for who in sorted(EVERYONE - allowed):  # to an administrator, a business run is not there
-            await expect({403, 404} if who == "admin" else {403}, who, callers[who], tenant="acme")
+            statuses = {403, 404} if who == "admin" else {403}
+            if name == "withdraw_proposal" and who in READ - AUDITOR:  # nor is a change, to these
+                statuses = {404}
+            await expect(statuses, who, callers[who], tenant="acme")
         if name != "whoami":
             await expect({403}, "a stranger who names the tenant", strangers[role], tenant="acme")
         if "{" in operation.path:

@@ -16,6 +16,7 @@ from foureyes_protos import (
     files_pb2,
     oversight_pb2,
     overview_pb2,
+    people_pb2,
     records_pb2,
     runs_pb2,
     schedules_pb2,
@@ -33,6 +34,7 @@ METHODS = [
         files_pb2,
         oversight_pb2,
         overview_pb2,
+        people_pb2,
         records_pb2,
         runs_pb2,
         schedules_pb2,
@@ -99,9 +101,9 @@ async def test_no_call_is_served_without_a_good_key(system):
 async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(system):
     catalogue = {"GetWorkflow", "ListVersions", "ListWorkflows", "ListSkills", "GetRules", "ListHalts"}
     follow = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "ReadDefinition"}
-    follow |= {"GetStep", "ListInbox", "ReadConversation", "ListSchedules"}
+    follow |= {"GetStep", "ListInbox", "ReadConversation", "ListSchedules", "WithdrawRun"}
     read, submit = {*follow, "ReadFile", "ListForms"}, {"Submit", "Plan", "Upload", "SendEvent"}
-    submit |= {"SubmitOnce", "WithdrawRun"}
+    submit |= {"SubmitOnce"}
     queues = {"ListDeadLetters", "ListSubscriptions", "GetLog", "ListWorkers", "ListBacklogs", "GetActivity"}
     queues |= {"GetWorkflowFigures"}
     intervene = {
@@ -123,6 +125,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
     }
     stock = {it.name for it in agent_worker_pb2.DESCRIPTOR.services_by_name["AgentRpc"].methods}
     holds = {"PlaceHold", "ListHolds", "ListArchives"}
+    access = {"ListPeople", "ListWorkerKeys"}
     work = {"Connect", "RenewLeases", "Upload", "ReadFile", "ReadHistory", "ReadProof"}
     allowed = {
         "acme/maker": {*read, *submit, "Vote", "FillForm"},
@@ -147,6 +150,7 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
             "BeginExport",
             "SearchLog",
             "GetPersonFigures",
+            *access,
             *holds,
         },
         "acme/admin": {
@@ -160,6 +164,9 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
             "CreateKey",
             "RevokeKey",
             "ListKeys",
+            *access,
+            *("PreviewRemoval", "RemovePerson", "ReinstatePerson"),
+            *("OfferWorkers", "JoinWorkers", "RetractOffer", "LeaveWorkers"),
             *holds,
             "ReleaseHold",
             "Erase",

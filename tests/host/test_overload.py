@@ -131,6 +131,10 @@ async def test_a_flood_refuses_only_its_own_tenant_and_never_a_halt_a_cancel_or_
         await operator.cancel(run.run_id, reason="A flood.")
         await operator.halt(reason="A flood.")
     await admin.revoke_key(key.key_id)
+    caller = await system.host.core.authenticator.authenticate(await system.token("acme/admin"))
+    with limits_on_load.call(caller), limits_on_load.call(caller):
+        assert (await admin.remove_person("acme/operator", reason="A flood.")).keys
+        await admin.leave_workers(reason="A flood.")
 
 
 async def test_large_requests_with_no_payload_are_pushed_back_while_small_ones_pass(system):

@@ -133,7 +133,7 @@ async def test_a_requester_can_cancel_no_other_run_and_none_whose_effect_has_sta
     served.on_pay = (may_end := asyncio.Event()).wait
     task_id = await start(new)
     with pytest.raises(Refused, match="Only its requester"):
-        await (await system.client("acme/maker2"))._withdraw(task_id, "Not mine.")
+        await (await system.client("acme/maker2")).withdraw(task_id, reason="Not mine.")
     deciding = asyncio.create_task(served.decide())
     await until(lambda: served.paid)
     await new.result("tasks/cancel", taskId=task_id)

@@ -54,5 +54,7 @@ def forged(path, witness, change):
         path,
         records=lambda _: [it + b"\n" for it in lines],
         payloads=lambda _: [by_digest[it["payload_digest"]] for it in records if it["payload_digest"]],
-        checkpoint=lambda _: [signing.sign(witness, Checkpoint("acme", tree.size, tree.root)).encode()],
+        checkpoint=lambda _: [
+            signing.sign(witness, Checkpoint(records[0]["tenant"], tree.size, tree.root)).encode()
+        ],
     )

@@ -115,7 +115,7 @@ async def _read(call: Call, tool: Tool, run_id: str) -> Json:
     client = call.client
     status = await follow(client, run_id, tool, limits.MCP_WAIT_SECONDS, to_the_end=True)
     if status.halt:
-        run = await client._withdraw(run_id, "The call met a halt, and its caller was told so.")
+        run = await client.withdraw(run_id, reason="The call met a halt, and its caller was told so.")
         return results.failure(wording.withdrawn_for(status), Status(run))
     return results.of_call(status, tool, call.revision)
 

@@ -61,11 +61,11 @@ async def cancel(call: Call) -> Json:
     reason = "The MCP client cancelled its task."
     if call.is_current:
         with suppress(Conflict):  # it is too late, which the extension has a client learn by asking
-            await call.client._withdraw(run.run_id, reason)
+            await call.client.withdraw(run.run_id, reason=reason)
         return {}
     if run.state == "finished":
         raise ProtocolError(INVALID_PARAMS, f"The task has ended already, as `{run.stop_reason}`.")
-    if (run := await call.client._withdraw(run.run_id, reason)).stop_reason != "cancelled":
+    if (run := await call.client.withdraw(run.run_id, reason=reason)).stop_reason != "cancelled":
         raise ProtocolError(INVALID_PARAMS, "The task was ending already.")
     return describe(call, Status(run), tool)
 

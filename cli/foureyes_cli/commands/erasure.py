@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from foureyes.client.values import Change, Hold
+from foureyes.client.values import Hold
 from foureyes_cli.client_command import Invocation, client_command
 from foureyes_cli.output import terminal
-from foureyes_cli.output.changes import print_pending
+from foureyes_cli.output.changes import print_change
 from foureyes_cli.output.json_output import print_json
 
 group = typer.Typer(help="Place, list and release legal holds, which forbid erasure.")
@@ -23,7 +23,7 @@ _Reason = Annotated[str, typer.Option(metavar="R", help="Why. It is kept, so lea
 @client_command
 async def erase(cli: Invocation, reason: _Reason, reference: _Reference = "", run: _Run = "") -> None:
     """Propose to erase the payloads and files of a data subject's runs. Every proof stays valid."""
-    _print_change(cli, "The erasure", await cli.client.erase(reference=reference, run_id=run, reason=reason))
+    print_change(cli, "The erasure", await cli.client.erase(reference=reference, run_id=run, reason=reason))
 
 
 @group.command()
@@ -55,14 +55,7 @@ async def release(
     cli: Invocation, hold_id: Annotated[str, typer.Argument(metavar="HOLD")], reason: _Reason
 ) -> None:
     """Propose to release a hold."""
-    _print_change(cli, "The release", await cli.client.release_hold(hold_id, reason=reason))
-
-
-def _print_change(cli: Invocation, what: str, change: Change) -> None:
-    if cli.json:
-        print_json({"change": change})
-    else:
-        print_pending(cli, what, change)
+    print_change(cli, "The release", await cli.client.release_hold(hold_id, reason=reason))
 
 
 def _print_table(holds: Sequence[Hold]) -> None:

@@ -5,6 +5,7 @@ import shlex
 from foureyes.client.values import Change
 from foureyes_cli.client_command import Invocation
 from foureyes_cli.output import terminal
+from foureyes_cli.output.json_output import print_json
 
 
 def print_pending(
@@ -25,3 +26,11 @@ def print_pending(
         terminal.line(f"  {shlex.join(sign)} --signing-key FILE")
     terminal.line(f"{what} waits for {needs or f'a second {role}'}, who can read it and agree with:")
     terminal.line(f"  {shlex.join(['foureyes', 'gates', 'list', *words])}")
+
+
+def print_change(cli: Invocation, what: str, change: Change) -> None:
+    """The whole output of a command that makes a proposal."""
+    if cli.json:
+        print_json({"change": change})
+    else:
+        print_pending(cli, what, change)

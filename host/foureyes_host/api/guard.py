@@ -21,6 +21,7 @@ from foureyes_host.store.database import explain
 _log = logs.get_logger()
 
 _STOPS = frozenset(["Halt", "CancelRun", "PauseRun", "PauseSchedule", "RevokeKey"])
+_STOPS |= {"RevokeSigningKey", "RemovePerson", "RetractOffer", "LeaveWorkers"}
 _READS = ("Get", "List", "Read", "Search")
 
 Headers = Iterable[tuple[str, str | bytes]]

@@ -17,10 +17,12 @@ from foureyes_host.api.services.halts import Halts
 from foureyes_host.api.services.keys import Keys
 from foureyes_host.api.services.oversight import Oversight
 from foureyes_host.api.services.overview import Overview
+from foureyes_host.api.services.people import People
 from foureyes_host.api.services.records import Records
 from foureyes_host.api.services.runs import Runs
 from foureyes_host.api.services.schedules import Schedules
 from foureyes_host.api.services.seals import Seals
+from foureyes_host.api.services.sharing import Sharing
 from foureyes_host.api.services.signers import Signers
 from foureyes_host.api.services.steps import Steps
 from foureyes_host.api.services.subscriptions import Subscriptions
@@ -33,6 +35,7 @@ from foureyes_protos import (
     files_pb2,
     oversight_pb2,
     overview_pb2,
+    people_pb2,
     records_pb2,
     runs_pb2,
     schedules_pb2,
@@ -49,6 +52,7 @@ _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
     files_pb2: (Files,),
     records_pb2: (Records, Seals),
     admin_pb2: (Workflows, Keys, Retention, Subscriptions),
+    people_pb2: (People, Sharing),
     schedules_pb2: (Schedules,),
     signers_pb2: (Signers,),
     workers_pb2: (Workers,),

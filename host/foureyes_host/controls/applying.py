@@ -15,8 +15,10 @@ from foureyes_host.controls.change import REMARKS, Change, Consent, Subject
 from foureyes_host.controls.erasure import Erasure, HoldRelease
 from foureyes_host.controls.keys import NewKey
 from foureyes_host.controls.override import Override
+from foureyes_host.controls.people import Reinstatement
 from foureyes_host.controls.rules import NewRules
 from foureyes_host.controls.schedules.changes import NewSchedule, ScheduleRemoval
+from foureyes_host.controls.sharing import Joining, WorkerOffer
 from foureyes_host.controls.signers import Enrolment
 from foureyes_host.controls.workflows import NewWorkflow
 from foureyes_host.runs.signatures import flaw_in, needs_signature, signatures_in
@@ -31,6 +33,9 @@ _KINDS: dict[str, type[Change]] = {
     "rules": NewRules,
     "workflow": NewWorkflow,
     "signer": Enrolment,
+    "reinstate": Reinstatement,
+    "offer": WorkerOffer,
+    "join": Joining,
     "override": Override,
     "schedule": NewSchedule,
     "unschedule": ScheduleRemoval,

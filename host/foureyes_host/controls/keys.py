@@ -1,12 +1,12 @@
 """Making, rotating and revoking keys."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from foureyes import limits
-from foureyes.errors import Conflict, InvalidInput
+from foureyes.errors import Conflict, InvalidInput, Refused
 from foureyes.records import CHANGE, HOST, Entry, EventType
 from foureyes.workflow.rules import ROLE_GROUP, is_role_group
 from foureyes_host.access import (
@@ -23,7 +23,7 @@ from foureyes_host.commit.batch import Batch, Command, Priority
 from foureyes_host.commit.wants import Wants
 from foureyes_host.controls.change import Change, Consent, Propose, Proposed, Subject
 from foureyes_host.controls.tokens import new_token, token_hash
-from foureyes_host.store.ledger import timestamp
+from foureyes_host.store.ledger import chain_id, timestamp
 from foureyes_host.store.queries import Row
 
 _HARMLESS = frozenset(["maker", "auditor", "runtime"])
@@ -69,6 +69,32 @@ class Scope(NamedTuple):
         return Scope(self.principal, tenants, roles, groups, self.confined)
 
 
+def key_created(key: Row) -> dict[str, Any]:
+    """The data of that record."""
+    grant = {
+        "roles": key["roles"],
+        "groups": key["groups"],
+        "expires_at": timestamp(key["expires_at"]) or None,
+    }
+    return {"key": key["id"], "holder": key["principal"], **grant}
+
+
+async def end_keys(batch: Batch, tenant: str, origins: Sequence[str], by: str) -> None:
+    """With all their rotations, and in this tenant alone."""
+    for key_id, holder in await batch.db.fetch("end_keys", tenant, origins, batch.now):
+        batch.ledger.record(
+            "controls", tenant, Entry(EventType.KEY_REVOKED, {"key": key_id, "holder": holder}, by)
+        )
+
+
+async def _record_in(batch: Batch, tenants: Sequence[str], entry: Entry) -> None:
+    """A worker's key may have gained a tenant since its command named those to lock."""
+    if missing := {chain_id("controls", it) for it in tenants} - batch.ledger.chains.keys():
+        await batch.load(Wants(chains=missing))
+    for tenant in tenants:
+        batch.ledger.record("controls", tenant, entry)
+
+
 @dataclass(slots=True)
 class NewKey(Change):
     workflow, role = CHANGE, "admin"
@@ -101,16 +127,14 @@ class NewKey(Change):
         for tenant in self.scope.tenants:
             wants.chain("controls", tenant)
 
-    async def _held(self, batch: Batch) -> list[str]:
-        rows = await batch.db.fetch("roles_of_principal", self.scope.principal, self.scope.tenants)
-        return [role for (role,) in rows]
-
     async def needs_second(self, batch: Batch) -> bool:
-        """So does any key in a name that has had one, since it would act as that principal."""
-        return not _HARMLESS.issuperset(self.scope.roles) or bool(await self._held(batch))
+        """So does any key in a name that has had one or signed in, since it would act as that principal."""
+        is_known = await batch.db.value("is_known", self.scope.principal, self.scope.tenants)
+        return is_known or not _HARMLESS.issuperset(self.scope.roles)
 
-    async def describe(self, batch: Batch) -> Subject:
-        roles = {*self.scope.roles, *await self._held(batch)}
+    async def check_principal(self, batch: Batch) -> None:
+        held = await batch.db.fetch("roles_of_principal", self.scope.principal, self.scope.tenants)
+        roles = {*self.scope.roles, *(role for (role,) in held)}
         if roles & PEOPLE and roles - PEOPLE - {UNMASK}:
             raise Conflict(
                 f"{self.scope.principal} cannot have both a person's roles and an agent's. Use two "
@@ -122,6 +146,15 @@ class NewKey(Change):
                 f"Whoever signs in as {name} is the principal {known}. Make the key for {known}, so that "
                 "they stay one voter."
             )
+
+    async def describe(self, batch: Batch) -> Subject:
+        for tenant in self.scope.tenants:
+            if self.scope.principal in batch.tenants[tenant].leavers:
+                raise Conflict(
+                    f"{self.scope.principal} has been removed from {tenant}. Two administrators must first "
+                    "let them back, with `foureyes people reinstate`."
+                )
+        await self.check_principal(batch)
         key = {"key_id": self.key_id, "token_sha256": self.secret_hash.hex()}
         return {
             "change": "key",
@@ -133,17 +166,10 @@ class NewKey(Change):
     async def apply(self, batch: Batch, consent: Consent) -> None:
         scope = self.scope
         sponsor = None if consent.seconded_by or consent.by == HOST else consent.by
-        await batch.db.execute(
+        [key] = await batch.db.fetch(
             "insert_key", self.key_id, self.secret_hash, *scope, sponsor, batch.now, self.expires_at
         )
-        grant = {
-            "roles": scope.roles,
-            "groups": scope.groups,
-            "expires_at": timestamp(self.expires_at) or None,
-        }
-        data = {"key": self.key_id, "holder": scope.principal, **grant}
-        for tenant in scope.tenants:
-            batch.ledger.record("controls", tenant, consent.entry(EventType.KEY_CREATED, data))
+        await _record_in(batch, scope.tenants, consent.entry(EventType.KEY_CREATED, key_created(key)))
 
 
 @dataclass(slots=True)
@@ -195,9 +221,9 @@ class Bootstrap(Command[None]):
             if batch.tenants[name].revision and not self.recover:
                 raise Conflict(f"The tenant {name} has its first administrators already. Ask them for a key.")
         for key in self.keys:
-            await key.describe(batch)
+            await key.check_principal(batch)
         for name in names:
-            await batch.tenants.put(batch.tenants[name]._replace(steward=admins[0]))
+            await batch.tenants.put(batch.tenants[name].reinstating(admins)._replace(steward=admins[0]))
         await batch.load(Wants())  # so that the records name the steward
         for name in names:
             data = {"administrators": admins, "recovery": self.recover}
@@ -235,8 +261,7 @@ class RotateKey(Command[tuple[Row, str]]):
                 "This key has been rotated or revoked already. If not by you, tell an administrator."
             )
         data = {"key": key_id, "replaces": old, "holder": key["principal"], "old_ends_at": timestamp(end)}
-        for tenant in key["tenants"]:
-            batch.ledger.record("controls", tenant, Entry(EventType.KEY_ROTATED, data, key["principal"]))
+        await _record_in(batch, key["tenants"], Entry(EventType.KEY_ROTATED, data, key["principal"]))
         return key, token
 
 
@@ -246,6 +271,8 @@ class RevokeKey(Command[None]):
     by: str
     key_id: str
     tenants: Sequence[str]
+    reach: Collection[str]
+    """The administrator's tenants."""
 
     @property
     def tenant(self) -> str:
@@ -256,7 +283,13 @@ class RevokeKey(Command[None]):
             wants.chain("controls", tenant)
 
     async def apply(self, batch: Batch) -> None:
-        for key_id, holder in await batch.db.fetch("revoke_key", self.key_id, batch.now):
-            for tenant in self.tenants:
-                entry = Entry(EventType.KEY_REVOKED, {"key": key_id, "holder": holder}, self.by)
-                batch.ledger.record("controls", tenant, entry)
+        served = await batch.db.fetch("tenants_of_rotations", self.key_id)
+        if any(it not in self.reach for (it,) in served):
+            raise Refused(
+                "That key has been rotated into one that also serves a tenant which is not yours. "
+                "`foureyes sharing leave` ends it in yours."
+            )
+        for key_id, holder, tenants in await batch.db.fetch("revoke_key", self.key_id, batch.now):
+            await _record_in(
+                batch, tenants, Entry(EventType.KEY_REVOKED, {"key": key_id, "holder": holder}, self.by)
+            )

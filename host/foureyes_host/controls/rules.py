@@ -62,7 +62,7 @@ class NewRules(Change):
             )
             owners = {*named, *after.rules.owners}
             await check_people(
-                batch, after, sorted(it for it in owners if after.person(it) != tenant.person(it))
+                batch, after, sorted(it for it in owners if after.named(it) != tenant.named(it))
             )
 
         def sections(rules: dict[str, Any]) -> dict[str, Any]:

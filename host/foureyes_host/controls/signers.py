@@ -155,10 +155,11 @@ class RevokeSigningKey(Command[tuple[str, Signer]]):
             )
         if fingerprint not in (signer := signing.of(holder)).live:
             return holder, signer
-        ended = signer.keys[fingerprint].model_copy(update={"revoked_at": timestamp(batch.now)})
+        signing = signing.revoking(holder, [fingerprint], timestamp(batch.now))
+        await batch.tenants.put(batch.tenants[self.tenant]._replace(signing=signing))
         entry = Entry(EventType.SIGNER_KEY_REVOKED, {"holder": holder, "fingerprint": fingerprint}, self.by)
         batch.ledger.record("controls", self.tenant, entry)
-        return holder, await _put(batch, self.tenant, holder, None, keys=signer.keys | {fingerprint: ended})
+        return holder, signing.of(holder)
 
 
 async def what_signatures_block(batch: Batch, tenant: Tenant) -> Subject:

@@ -33,7 +33,7 @@ def token_hash(token: str) -> bytes:
 
 class Authenticator:
     def __init__(self, database: Database, idle_seconds: float) -> None:
-        self._idle_seconds = idle_seconds
+        self.idle_seconds = idle_seconds
         self.sign_in: Callable[[str], Awaitable[tuple[Caller, int]]] | None = None
         """Admits a token from the identity provider, where the server has one."""
         self._database = database
@@ -87,13 +87,14 @@ class Authenticator:
 
     async def confirm(self, token: str, caller: Caller) -> None:
         """Raises unless the token still gives what it gave when a stream was opened."""
-        if (await self.authenticate(token)).grants != caller.grants:
+        now = await self.authenticate(token)
+        if now.grants != caller.grants or not caller.tenants <= now.tenants:
             raise Unauthenticated("Your roles have changed since this call began. Make it again.")
 
     async def until_revoked(self, token: str, caller: Caller) -> None:
         """Never returns. If it cannot tell, it raises `Unavailable`, and the caller tries another host."""
         while True:
-            await asyncio.sleep(self._idle_seconds)  # each frame is checked too, so this is only for silence
+            await asyncio.sleep(self.idle_seconds)  # each frame is checked too, so this is only for silence
             await self.confirm(token, caller)
 
     def forget(self) -> None:

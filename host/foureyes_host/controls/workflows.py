@@ -27,9 +27,9 @@ async def published(batch: Batch, tenant: str) -> dict[str, Graph]:
 async def check_people(batch: Batch, tenant: Tenant, owners: Iterable[str]) -> None:
     people = await load_people(batch.db, tenant.name, batch.now)
     for owner in owners:
-        if tenant.person(owner) not in people:
+        if tenant.named(owner) not in people:
             raise Conflict(
-                f"{tenant.person(owner)[:70]!r} is named as responsible, and is not a person who has a key "
+                f"{tenant.named(owner)[:70]!r} is named as responsible, and is not a person who has a key "
                 f"or has signed in to {tenant.name}. Name one, or give that office to one under `owners` in "
                 "the "
                 "rules."

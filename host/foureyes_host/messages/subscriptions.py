@@ -113,11 +113,12 @@ class Offer(_InEveryTenant, Command[frozenset[str]]):
             rows = {(it.role, it.name, it.version): _described(it) for it in self.skills}
             skills = columns(key + rest for key, rest in rows.items())
             await batch.db.execute("put_skills", sorted(self.caller.tenants), *skills, batch.now)
-        # A stage's deliveries follow its TypeSubscription, like any other topic's.
+        # A stage's deliveries follow its TypeSubscription, like any other topic's. One tenant's is enough,
+        # or a tenant that shares a worker could stop it for the others by unsubscribing.
         subscribed = {
             stage
             for stage in stages
-            if all(Subscription(stage, stage, False) in it.subscriptions for _, it in self.directories(batch))
+            if any(Subscription(stage, stage, False) in it.subscriptions for _, it in self.directories(batch))
         }
         return frozenset(
             [agent_queue(agent_type) for agent_type in self.agent_types if agent_type not in stages]

@@ -7,15 +7,10 @@ from typing import Any
 
 from foureyes import limits
 from foureyes.codec import exact_json
-from foureyes.engine.events import Cancelled
-from foureyes.errors import Conflict, Refused
 from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
-from foureyes_host.runs.advance import advance
-from foureyes_host.runs.interventions import RunAction, effects_with_children
 from foureyes_host.runs.submit import Submit, check_short
 from foureyes_host.store import tags
-from foureyes_host.store.ledger import Payload
 from foureyes_host.store.live_run import LiveRun
 
 _WINDOW = timedelta(minutes=limits.REPEAT_MINUTES)
@@ -64,21 +59,3 @@ class SubmitOnce(Submit):
         if latest and not (latest.finished_at and latest.finished_at + _WINDOW <= batch.now):
             return latest
         return await super().check(batch)
-
-
-class Withdraw(RunAction[LiveRun]):
-    """A requester takes back such a request. Once it has changed anything, only an operator may stop it."""
-
-    async def act(self, batch: Batch, run: LiveRun, reason: Payload) -> LiveRun:
-        if run.state.requester != self.principal:
-            raise Refused(f"Only its requester may withdraw the run {self.run_id}.")
-        if run.state.stop_reason or run.state.progress.ending:
-            return run
-        references = await batch.db.fetch("references_of", [self.run_id])
-        is_free_call = run.graph.definition.forwards and not run.state.progress.parent
-        if not (is_free_call or any(tags.is_request(it) for (it,) in references)):
-            raise Refused("The run was not started by an MCP call, so only an operator can cancel it.")
-        if any(it.started for _, it in await effects_with_children(batch, run)):
-            raise Conflict("One of the run's effects has started, so only an operator can cancel it.")
-        await advance(batch, run, Cancelled(self.principal, reason.digest), reason)
-        return run

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from foureyes.engine.events import Voted
-from foureyes.engine.state import Choice, Missing, StepState, Voter
+from foureyes.engine.state import Choice, Missing, StepState
 from foureyes.errors import Conflict, NotFound, Refused
 from foureyes.ids import StepId
 from foureyes.records import Entry, EventType, payload_digest
@@ -20,7 +20,7 @@ from foureyes_host.runs.interventions import reason_of
 from foureyes_host.store import tags
 from foureyes_host.store.ledger import Payload, SignedPayload
 from foureyes_host.store.live_run import LiveRun
-from foureyes_host.store.people import voter_at
+from foureyes_host.store.people import as_enrolled, voter_at
 
 
 @dataclass(slots=True)
@@ -110,7 +110,7 @@ class Vote(Command[tuple[LiveRun, bool]]):
         if not (is_needed or self.signature):
             return event
         flaw, signature = self._check(batch, run, proposal, event.reason)
-        voter = _as_enrolled(event.voter, tenant.signing.of(event.voter.principal).seats)
+        voter = as_enrolled(event.voter, tenant.signing.of(event.voter.principal).seats)
         assert step.gate is not None
         node = run.graph.gate_of(step.name)
         asked = {*step.gate.seats, node.escalate.to if node.escalate and step.gate.is_escalated else ""}
@@ -142,9 +142,3 @@ class Vote(Command[tuple[LiveRun, bool]]):
         data = {"gate": str(self.gate), "choice": PROPOSE, "digest": self.digest, "signature": signature}
         batch.ledger.append(run.chain, Entry(EventType.PROPOSAL_SIGNED, data, self.caller.principal), reason)
         return False
-
-
-def _as_enrolled(voter: Voter, seats: set[str]) -> Voter:
-    """A signature counts only in the groups for which two administrators have signed too."""
-    limits = {group: it for group, it in voter.limits.items() if group in seats}
-    return voter._replace(groups=tuple(it for it in voter.groups if it in seats), limits=limits)

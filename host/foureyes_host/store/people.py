@@ -12,7 +12,8 @@ from foureyes_host.store.tenants import Tenant
 
 
 def as_voter(tenant: Tenant, principal: str, grant: Grant) -> Voter:
-    roles = sorted(grant.roles & PEOPLE)
+    """A leaver has no role, though another host may accept their token for a moment."""
+    roles = [] if principal in tenant.leavers else sorted(grant.roles & PEOPLE)
     groups = grant.groups if "checker" in roles else ()
     limits = {group: tenant.rules.limits.of_voter(principal, group) for group in groups}
     return Voter(
@@ -21,6 +22,12 @@ def as_voter(tenant: Tenant, principal: str, grant: Grant) -> Voter:
         (*groups, *(ROLE_GROUP + role for role in roles if role in ("admin", "operator"))),
         {group: limit for group, limit in limits.items() if limit is not None},
     )
+
+
+def as_enrolled(voter: Voter, seats: set[str]) -> Voter:
+    """A signature counts only in the groups for which two administrators have signed too."""
+    limits = {group: it for group, it in voter.limits.items() if group in seats}
+    return voter._replace(groups=tuple(it for it in voter.groups if it in seats), limits=limits)
 
 
 async def load_people(db: Queries, tenant: str, now: datetime) -> dict[str, Grant]:

@@ -1,5 +1,6 @@
 """Who signs in a tenant, and what they have signed for. Verifiers work the same out from the records."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from foureyes.workflow.parts import Data
@@ -56,3 +57,8 @@ class Signing(Data):
     def with_signer(self, principal: str, **changes: object) -> "Signing":
         signer = self.of(principal).model_copy(update=changes)
         return self.model_copy(update={"signers": self.signers | {principal: signer}})
+
+    def revoking(self, principal: str, fingerprints: Iterable[str], at: str) -> "Signing":
+        keys = self.of(principal).keys
+        ended = {it: keys[it].model_copy(update={"revoked_at": at}) for it in fingerprints}
+        return self.with_signer(principal, keys=keys | ended)

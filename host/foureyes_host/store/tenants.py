@@ -1,6 +1,6 @@
 """A tenant's rules and halts, and the skills that its workers have advertised."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from foureyes.records import HOST
 from foureyes.workflow.drafts import OfferedSkill
 from foureyes.workflow.fit import forms_of
 from foureyes.workflow.rules import Rules
-from foureyes_host.store.queries import Queries
+from foureyes_host.store.queries import Queries, Row
 from foureyes_host.store.signing import Signing
 
 
@@ -27,10 +27,21 @@ class Halt(NamedTuple):
         return self.workflow in ("", workflow) and self.skill in ("", skill)
 
 
+class Leaver(NamedTuple):
+    """Who removed them and when, and what they had then."""
+
+    by: str
+    at: str
+    roles: Sequence[str]
+    groups: Sequence[str]
+    was_steward: bool
+
+
 class Tenant(NamedTuple):
     name: str
     revision: str = ""
     steward: str = HOST
+    """Its first administrator, until a removal finds them gone. It is never a leaver."""
     rules: Rules = Rules()
     halts: tuple[Halt, ...] = ()
     halt_epoch: int = 0
@@ -38,10 +49,20 @@ class Tenant(NamedTuple):
     restored_at: datetime | None = None
     """When the database was last restored from a backup."""
     signing: Signing = Signing()
+    leavers: Mapping[str, Leaver] = {}
+
+    def named(self, owner: str) -> str:
+        """Who holds an office. The host's own is the steward's, unless the rules name someone still here."""
+        holder = self.rules.owners.get(owner, owner)
+        return self.steward if owner == HOST and (holder == HOST or holder in self.leavers) else holder
 
     def person(self, owner: str) -> str:
-        """Who holds an office. The host's own is the steward's, unless the rules say otherwise."""
-        return self.rules.owners.get(owner, self.steward if owner == HOST else owner)
+        """Who answers for it. The holder of the host's own office stands in for a leaver."""
+        holder = self.named(owner)
+        return self.named(HOST) if holder in self.leavers else holder
+
+    def reinstating(self, principals: Collection[str]) -> "Tenant":
+        return self._replace(leavers={who: it for who, it in self.leavers.items() if who not in principals})
 
     def is_halted(self, workflow: str = "", skill: str = "") -> bool:
         return any(halt.covers(workflow, skill) for halt in self.halts)
@@ -65,12 +86,8 @@ class Tenants:
         current = dict(zip(found or (), revisions or (), strict=True))
         loaded = {name: self._cache.get(name) if name in current else Tenant(name) for name in names}
         if changed := [name for name, it in loaded.items() if not it or it.revision != current.get(name, "")]:
-            for name, revision, steward, rules, halts, *rest, signing in await self._db.fetch(
-                "get_tenants", changed
-            ):
-                parsed = Rules.model_validate_json(rules), tuple(Halt(*it) for it in orjson.loads(halts))
-                rest.append(Signing.model_validate_json(signing or "{}"))
-                loaded[name] = self._cache[name] = Tenant(name, revision, steward, *parsed, *rest)
+            for row in await self._db.fetch("get_tenants", changed):
+                loaded[row["name"]] = self._cache[row["name"]] = _tenant(row)
         self._loaded.update((name, it) for name, it in loaded.items() if it)
         assert isinstance(now, datetime)
         return now
@@ -88,7 +105,22 @@ class Tenants:
         it = self._loaded[tenant.name] = tenant._replace(revision=new_id())
         stored = it.rules.model_dump_json().encode(), orjson.dumps(list(map(tuple, it.halts))).decode()
         rest = it.halt_epoch, it.restored_at, it.signing.model_dump_json().encode()
-        await self._db.execute("put_tenant", it.name, it.revision, it.steward, *stored, *rest)
+        leavers = orjson.dumps({who: each._asdict() for who, each in it.leavers.items()}).decode()
+        await self._db.execute("put_tenant", it.name, it.revision, it.steward, *stored, *rest, leavers)
+
+
+def _tenant(row: Row) -> Tenant:
+    return Tenant(
+        row["name"],
+        row["revision"],
+        row["steward"],
+        Rules.model_validate_json(row["rules"]),
+        tuple(Halt(*it) for it in orjson.loads(row["halts"])),
+        row["halt_epoch"],
+        row["restored_at"],
+        Signing.model_validate_json(row["signing"] or "{}"),
+        {who: Leaver(**it) for who, it in orjson.loads(row["leavers"]).items()},
+    )
 
 
 async def load_skills(db: Queries, tenant: str) -> list[OfferedSkill]:

@@ -17,6 +17,7 @@ from foureyes.client.administration import Administration
 from foureyes.client.bulk import Bulk
 from foureyes.client.connection import Connection
 from foureyes.client.forks import Forks
+from foureyes.client.people import People
 from foureyes.client.reports import Reports
 from foureyes.client.schedules import Schedules
 from foureyes.client.signers import Signers
@@ -60,7 +61,7 @@ class RunHandle:
         return await self.client.wait(self.run_id)
 
 
-class Client(Bulk, Forks, Administration, Schedules, Waits, Signers, Reports):
+class Client(Bulk, Forks, Administration, Schedules, Waits, Signers, Reports, People):
     """Talks to a host as the holder of a key.
 
     `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN (or FOUREYES_TOKEN_FILE), and
@@ -163,10 +164,6 @@ class Client(Bulk, Forks, Administration, Schedules, Waits, Signers, Reports):
         asked = {"workflow": workflow, "input": payloads.dump(input, "input"), "label": label}
         request = self._message(runs_pb2.SubmitOnceRequest, key=new_id(), **asked)
         return decode.run(await self._connection.call(self._connection.runs.SubmitOnce, request))
-
-    async def _withdraw(self, run_id: str, reason: str) -> Run:
-        request = self._message(runs_pb2.RunAction, run_id=run_id, reason=reason)
-        return decode.run(await self._connection.call(self._connection.runs.WithdrawRun, request))
 
     async def get_run(self, run_id: str | None = None, *, key: str | None = None) -> Run:
         """A run with its input, output and steps, by its id or by its request's key."""

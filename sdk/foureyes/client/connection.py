@@ -18,6 +18,7 @@ from foureyes_protos import (
     files_pb2_grpc,
     oversight_pb2_grpc,
     overview_pb2_grpc,
+    people_pb2_grpc,
     records_pb2_grpc,
     runs_pb2_grpc,
     schedules_pb2_grpc,
@@ -73,6 +74,14 @@ class Connection:
     @cached_property
     def oversight(self) -> "oversight_pb2_grpc.OversightAsyncStub":
         return oversight_pb2_grpc.OversightStub(self.channel)
+
+    @cached_property
+    def people(self) -> "people_pb2_grpc.PeopleAsyncStub":
+        return people_pb2_grpc.PeopleStub(self.channel)
+
+    @cached_property
+    def sharing(self) -> "people_pb2_grpc.SharingAsyncStub":
+        return people_pb2_grpc.SharingStub(self.channel)
 
     @cached_property
     def overview(self) -> "overview_pb2_grpc.OverviewAsyncStub":

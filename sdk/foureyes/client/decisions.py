@@ -191,6 +191,18 @@ class Decisions(Calls):
             raise Conflict(f"The change was not applied. {cause or run.detail}")
         return run
 
+    async def list_proposals(self, *, limit: int | None = None, after: str = "") -> list[Gate]:
+        """The open changes, overrides and settlements that the caller may see or has proposed, as gates."""
+        request = self._message(runs_pb2.ListGatesRequest, proposals=True, after=after, page_size=limit)
+        return list(
+            map(self._gate, await self._list(self._connection.gates.ListGates, request, "gates", limit))
+        )
+
+    async def withdraw(self, run_id: str, *, reason: str) -> Run:
+        """Take back your own proposal, which ends `cancelled`. Raises `Conflict` if it was applied."""
+        request = self._message(runs_pb2.RunAction, run_id=run_id, reason=reason)
+        return decode.run(await self._connection.call(self._connection.runs.WithdrawRun, request))
+
 
 def has(**fields: object) -> Callable[[Any], bool]:
     return lambda proposal: all(proposal[name] == it for name, it in fields.items())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from foureyes.evidence.findings import Breach
+from foureyes.evidence.findings import Breach, require
 from foureyes.evidence.schedules import Schedules
 from foureyes.records import HOST, EventType
 
@@ -32,6 +32,9 @@ class Authority:
         self._published: dict[str, datetime] = {}
         self._switches: list[tuple[datetime, frozenset[tuple[str | None, str | None]]]] = []
         """The scopes that are halted in each epoch, from the first on."""
+        self._leavers = set[str]()
+        self._offers = set[tuple[str, str]]()
+        """Each is a worker's key, and the tenant that may join it."""
         self.schedules = Schedules()
 
     def add(self, record: Mapping[str, Any]) -> None:
@@ -44,6 +47,7 @@ class Authority:
                 )
                 if not _UNSECONDED.issuperset(data["roles"]):
                     _check_seconded(record)
+                self._check_is_here(data["holder"])
             case EventType.KEY_ROTATED:
                 old = self._keys[data["replaces"]]
                 self._keys[data["key"]] = self._add(data["holder"], replace(old, start=at))
@@ -55,6 +59,19 @@ class Authority:
                 if who in self._sign_ins:
                     self._sign_ins[who].end = at
                 self._sign_ins[who] = self._add(who, _Tenure(data["roles"], data["groups"], at, _NEVER))
+                if data["roles"]:
+                    self._check_is_here(who)
+            case EventType.PERSON_REMOVED:
+                self._leavers.add(data["holder"])
+                for it in self._tenures.get(data["holder"], ()):
+                    it.end = min(it.end, at)
+            case EventType.PERSON_REINSTATED:
+                self._leavers.discard(data["holder"])
+                _check_seconded(record)
+            case EventType.TENANT_BOOTSTRAPPED:
+                self._leavers.difference_update(data["administrators"])
+            case kind if kind.startswith("sharing."):
+                self._add_sharing(record)
             case EventType.WORKFLOW_PUBLISHED:
                 self._published.setdefault(data["version"], at)
                 _check_seconded(record)
@@ -71,6 +88,28 @@ class Authority:
                 self._switches.append(
                     (at, halted | scope if record["event_type"] == EventType.HALT_SET else halted - scope)
                 )
+
+    def _check_is_here(self, principal: str) -> None:
+        text = f"{principal} was given access after their removal, and nobody had let them back"
+        require(principal not in self._leavers, "four_eyes", text)
+
+    def _add_sharing(self, record: Mapping[str, Any]) -> None:
+        data = record["data"]
+        match record["event_type"]:
+            case EventType.SHARING_OFFERED:
+                self._offers.update((it["key_id"], data["to"]) for it in data["workers"])
+                _check_seconded(record)
+            case EventType.SHARING_RETRACTED:
+                self._offers.difference_update((it, data["to"]) for it in data["keys"])
+            case EventType.SHARING_LEFT:
+                self._offers = {it for it in self._offers if it[0] not in data["keys"]}
+            case EventType.SHARING_JOINED if data["joiner"] == record["tenant"]:
+                _check_seconded(record)
+            case EventType.SHARING_JOINED:
+                used = {(it, data["joiner"]) for it in data["keys"]}
+                text = f"{data['joiner']} joined a worker that this tenant had not offered to it"
+                require(used <= self._offers, "four_eyes", text)
+                self._offers -= used
 
     def _add(self, principal: str, tenure: _Tenure) -> _Tenure:
         self._tenures.setdefault(principal, []).append(tenure)

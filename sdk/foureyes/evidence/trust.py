@@ -28,12 +28,24 @@ _FOLLOWS_FROM: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
     EventType.RULES_SET: (("rules",), {}),
     EventType.SIGNER_ENROLLED: (("signer",), {"holder": "principal", "groups": "groups", "key": "key"}),
     EventType.KEY_CREATED: (("key",), {"holder": "principal", "roles": "roles", "groups": "groups"}),
+    EventType.PERSON_REINSTATED: (("reinstate",), {"holder": "principal"}),
+    EventType.SHARING_OFFERED: (("offer",), {"to": "to", "workers": "workers"}),
     EventType.SCHEDULE_SET: (("schedule", "workflow"), {"workflow": "workflow"}),
     EventType.SCHEDULE_REMOVED: (("unschedule", "workflow"), {}),
     EventType.ERASURE_DONE: (("erasure",), {"runs": "runs"}),
     EventType.HOLD_RELEASED: (("release",), {"hold": "hold"}),
 }
 """For each record that needs two people: the kinds of change that lead to it, and its fields' terms."""
+
+
+def _as_new_key(join: Fields, created: Fields) -> Fields | None:
+    """To the tenant that joins them, each worker's key is a new one."""
+    same = (
+        it
+        for it in join["workers"]
+        if (it["principal"], it["roles"]) == (created["holder"], created["roles"])
+    )
+    return next(({**it, "change": "key", "groups": []} for it in same), None)
 
 
 @dataclass
@@ -106,6 +118,8 @@ class Trust:
         kind, data = record["event_type"], record["data"]
         kinds, fields = _FOLLOWS_FROM.get(kind) or (("override",), {"step": "step"})
         terms = self._changes.get(data.get("change") or "")
+        if kind == EventType.KEY_CREATED and terms and terms["change"] == "join":
+            terms = _as_new_key(terms, data)
         is_off = kind == EventType.RULES_SET and self._is_on and not data["rules"].get("signed")
         what = "signatures were switched off" if is_off else f"{kind} is on record"
         require(terms and terms["change"] in kinds, "unsigned", f"{what}, and two people did not sign that")

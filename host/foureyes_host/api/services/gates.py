@@ -11,11 +11,12 @@ from foureyes.ids import StepId
 from foureyes.records import CHANGE
 from foureyes.signing.statements import PROPOSE
 from foureyes_host.api.call import Call
-from foureyes_host.api.services.open_gates import OpenGates
+from foureyes_host.api.services.open_gates import OpenGates, may_read
 from foureyes_host.api.services.runs import describe_live
 from foureyes_host.api.services.signers import signature_in
 from foureyes_host.core import Core
 from foureyes_host.runs.interventions import check_reason, no_such_run
+from foureyes_host.runs.signatures import PROPOSALS
 from foureyes_host.runs.votes import Vote
 from foureyes_host.store.integrity import SALT_BYTES
 from foureyes_host.store.ledger import timestamp
@@ -42,6 +43,9 @@ class Gates:
             if workflow is None or not call.caller.may_see(tenant, workflow):
                 raise no_such_run(run_id)
             ids = [it for it in ids if it > request.after]
+        elif request.proposals:
+            found = await self._db.fetch("open_proposals", tenant, PROPOSALS)
+            ids = [it["id"] for it in found if it["id"] > request.after and may_read(call.caller, tenant, it)]
         else:
             rows = await self._db.fetch("list_gates", tenant, request.after, _PAGE)
             ids = [id for id, workflow in rows if call.caller.may_see(tenant, workflow)]

@@ -46,7 +46,10 @@ class Keys:
             raise NotFound(
                 "There is no key with that id within your tenants. `foureyes keys list` shows them."
             )
-        await self._core.commits.submit(RevokeKey(call.caller.principal, request.key_id, rows[0]["tenants"]))
+        me = call.caller
+        await self._core.commits.submit(
+            RevokeKey(me.principal, request.key_id, rows[0]["tenants"], me.tenants)
+        )
         self._core.authenticator.forget()
         return common_pb2.Empty()
 

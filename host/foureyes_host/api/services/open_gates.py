@@ -12,7 +12,7 @@ from foureyes.engine.eligibility import Panel, amounts_in, lets_amend
 from foureyes.engine.repeats import earlier_at
 from foureyes.engine.state import Voter
 from foureyes.ids import is_id, node_name
-from foureyes.records import MALFORMED, is_business
+from foureyes.records import CHANGE, MALFORMED, is_business
 from foureyes.signing.statements import FOUNDING, terms_of
 from foureyes.telemetry import logs
 from foureyes.workflow.definition import GateNode
@@ -71,9 +71,7 @@ class OpenGates:
             self._settings[tenant] = Coalesced(self._read_setting)
         setting = await self._settings[tenant].get(tenant)
         assert setting is not None
-        described = [
-            await self._gate(it, setting, caller) for it in rows if caller.may_see(tenant, it["workflow"])
-        ]
+        described = [await self._gate(it, setting, caller) for it in rows if may_read(caller, tenant, it)]
         gates, last = [it for it in described if it is not None], rows[-1]["id"]
         if not brief and (count := await self._add_context(gates)) < len(gates):
             gates, last = gates[:count], gates[count - 1].gate_id
@@ -165,6 +163,12 @@ class OpenGates:
         people = await load_people(self._db, name, now)
         voters = [as_voter(tenant, principal, grant) for principal, grant in people.items()]
         return {name: _Setting(tenant, voters, Deployed(self._db, self._core.catalog, name))}
+
+
+def may_read(caller: Caller, tenant: str, gate: Row) -> bool:
+    """Whoever proposed a change, such as their own signing key, may read it too."""
+    is_own = gate["workflow"] == CHANGE and gate["requester"] == caller.principal
+    return is_own or caller.may_see(tenant, gate["workflow"])
 
 
 def _describe(

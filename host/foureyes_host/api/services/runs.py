@@ -30,9 +30,10 @@ from foureyes_host.runs.interventions import (
     check_reason,
     no_such_run,
 )
-from foureyes_host.runs.repeats import SubmitOnce, Withdraw
+from foureyes_host.runs.repeats import SubmitOnce
 from foureyes_host.runs.rollback import LOOKUP_WAIT_SECONDS, LookupPending, RollBack
 from foureyes_host.runs.submit import KeyOfArchivedRun, Submit
+from foureyes_host.runs.withdrawals import Withdraw
 from foureyes_host.store import reasons
 from foureyes_host.store.integrity import checked_run, was_erased
 from foureyes_host.store.ledger import Ledger, timestamp
@@ -148,8 +149,12 @@ class Runs:
         return run
 
     async def WithdrawRun(self, request: runs_pb2.RunAction, call: Call) -> runs_pb2.Run:
-        command = Withdraw(*_action(request, call, "Withdrawing a run"))
-        return describe_live(await self._core.commits.submit(command))
+        _, *action = _action(request, call, "Withdrawing")
+        run, had_ended = await self._core.commits.submit(Withdraw(call.caller, *action))
+        answer = describe_live(run)
+        if had_ended:
+            answer.unchanged = f"It had ended already, as {run.state.stop_reason or 'stopping'}."
+        return answer
 
     async def GetRun(self, request: runs_pb2.GetRunRequest, call: Call) -> runs_pb2.Run:
         tenant, run_id = call.tenant(request.tenant), request.run_id

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -48,10 +49,17 @@ class Workers:
         stream = _Stream(self._core, call)
         try:
             yield workers_pb2.HostFrame(lease_ms=int(self._core.settings.lease_seconds * 1000))
-            guard = self._core.authenticator.until_revoked(call.token, call.caller)
-            beside = stream.receive(requests), guard, stream.heartbeats.renew(), stream.pacing.release()
+            beside = (
+                stream.receive(requests),
+                stream.guard(),
+                stream.heartbeats.renew(),
+                stream.pacing.release(),
+            )
             async for frame in frames(stream.wake, stream.take, workers_pb2.HostFrame(), *beside):
-                await self._core.authenticator.authenticate(call.token)
+                if lost := call.caller.tenants - await stream.tenants():
+                    kept = [it for it in frame.deliveries if it.lease.tenant not in lost]
+                    frame.ClearField("deliveries")
+                    frame.deliveries.extend(kept)
                 yield frame
         finally:
             stream.close()
@@ -84,12 +92,29 @@ class _Stream:
         self._uncommitted: dict[int, int] = {}
         """The size of each operation whose command is under way."""
         self._outage: Unavailable | None = None
+        self._is_outdated = asyncio.Event()
         self.wake = asyncio.Event()
         core.roster.note(self._session)
 
+    async def tenants(self) -> frozenset[str]:
+        """Those that its key has now. Raises if that has been revoked."""
+        tenants = (await self._core.authenticator.authenticate(self._call.token)).tenants
+        if tenants != self._call.caller.tenants:
+            self._is_outdated.set()
+        return tenants
+
+    async def guard(self) -> None:
+        """Ends the stream once a tenant has joined or left its key. The worker then connects again."""
+        while not self._is_outdated.is_set():
+            with suppress(TimeoutError):  # each frame is checked too, so the time is only for silence
+                await asyncio.wait_for(self._is_outdated.wait(), self._core.authenticator.idle_seconds)
+            await self.tenants()
+        await self._hand_over()
+
     async def receive(self, requests: AsyncIterator[workers_pb2.WorkerFrame]) -> None:
         async for frame in requests:
-            await self._core.authenticator.authenticate(self._call.token)
+            if await self.tenants() != self._call.caller.tenants:
+                break
             if frame.heartbeat:
                 self.heartbeats.hear(map(operations.lease, frame.heartbeat))
             for operation in frame.operations:
@@ -102,7 +127,7 @@ class _Stream:
         await self._hand_over()
 
     async def _hand_over(self) -> None:
-        """The runtime is moving to another host. A delivery that it never got would wait out its lease."""
+        """The runtime is moving to another stream. A delivery that it never got would wait out its lease."""
         dispatcher, sent = self._core.dispatcher, asyncio.Event()
         dispatcher.close(self._session)
         dispatcher.unsent.after(sent.set)

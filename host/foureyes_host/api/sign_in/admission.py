@@ -43,7 +43,7 @@ async def _standing(db: Queries, identity: Identity) -> _Standing:
         if await is_read_by_rules(db, "groups", own):
             raise Unauthenticated(_NO_GROUPS)
     # Only where the clash is, or one tenant could lock out another's people by naming keys after them.
-    for tenant, clash in await _clashes(db, person.name, account.principal):
+    for tenant, clash in await _clashes(db, person.name, account.principal, list(grants)):
         if grants.pop(tenant, None):
             shortfall = clash
     unrecorded = set(grants)
@@ -60,11 +60,15 @@ async def _standing(db: Queries, identity: Identity) -> _Standing:
     return _Standing(account, grants, frozenset(unrecorded), shortfall)
 
 
-async def _clashes(db: Queries, name: str, principal: str) -> list[tuple[str, str]]:
-    """The tenants whose keys keep this person out, each with the reason."""
+async def _clashes(db: Queries, name: str, principal: str, tenants: list[str]) -> list[tuple[str, str]]:
+    """The tenants that keep this person out, whatever their claims, each with the reason."""
     as_agent = f"{principal} is the principal of an agent, so nobody may sign in by that name."
     rows = await db.fetch("tenants_of_agent", principal, [*PEOPLE, UNMASK])
     clashes = [(tenant, as_agent) for (tenant,) in rows]
+    for (tenant,) in await db.fetch("tenants_of_leaver", principal, tenants):
+        clashes.append(
+            (tenant, f"{principal} was removed from {tenant}. Two administrators can let you back.")
+        )
     if name != principal:
         as_two = (
             f"Your principal is {principal}, but a key has your present name, {name}, and would be a second "

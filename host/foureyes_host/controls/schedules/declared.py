@@ -21,7 +21,7 @@ async def changes_for(batch: Batch, tenant: str, graph: Graph, before: Graph | N
             raise Conflict(
                 f"The schedule '{name}' starts '{old.terms.workflow}' already. Name this one otherwise."
             )
-        owner = batch.tenants[tenant].person(it.owner)
+        owner = batch.tenants[tenant].named(it.owner)
         terms = Terms(name=name, workflow=graph.name, cron=it.cron, zone=it.zone, owner=owner)
         try:
             if await (change := NewSchedule(tenant, terms, it.input, graph=graph)).describe(batch):

@@ -5,7 +5,7 @@ SELECT *, expires_at <= clock_timestamp() + $2::interval AS has_expired FROM key
 SELECT * FROM keys WHERE tenants <@ $1::text[] ORDER BY id;
 
 -- name: roles_of_principal
-SELECT unnest(roles) FROM keys WHERE principal = $1 AND tenants && $2::text[]
+SELECT unnest(roles) FROM keys WHERE principal = $1 AND tenants || former_tenants && $2::text[]
 UNION SELECT unnest(roles) FROM people WHERE tenant = ANY($2::text[]) AND principal = $1;
 
 -- name: people_of
@@ -20,7 +20,7 @@ WHERE tenants @> ARRAY[$1::text] AND 'admin' = ANY(roles) AND revoked_at IS NULL
 
 -- name: insert_key
 INSERT INTO keys (id, secret_hash, principal, tenants, roles, groups, confined, sponsor, created_at, expires_at, origin)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $1);
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $1) RETURNING *;
 
 -- name: rotate_key
 -- The successor takes the old key's scope and end. A key has one successor at most, and the grace of those
@@ -36,22 +36,28 @@ WITH old AS (
 INSERT INTO keys (id, secret_hash, principal, tenants, roles, groups, confined, sponsor, created_at, expires_at, origin)
 SELECT $2, $3, principal, tenants, roles, groups, confined, sponsor, $4, end_at, origin FROM old RETURNING *;
 
+-- name: tenants_of_rotations
+-- Those that the key serves, with every key that it was rotated from or into, unless it has been revoked.
+WITH named AS (SELECT principal, origin FROM keys WHERE id = $1 AND revoked_at IS NULL)
+SELECT DISTINCT unnest(tenants) FROM keys JOIN named USING (principal, origin) WHERE revoked_at IS NULL;
+
 -- name: revoke_key
 -- With every key that it was rotated from or into.
-WITH named AS (SELECT principal, origin FROM keys WHERE id = $1)
+WITH named AS (SELECT principal, origin FROM keys WHERE id = $1 AND revoked_at IS NULL)
 UPDATE keys SET revoked_at = $2
 WHERE principal = (SELECT principal FROM named) AND origin = (SELECT origin FROM named) AND revoked_at IS NULL
-RETURNING id, principal;
+RETURNING id, principal, tenants;
 
 -- name: get_tenants
 SELECT * FROM tenants WHERE name = ANY($1::text[]);
 
 -- name: put_tenant
-INSERT INTO tenants (name, revision, steward, rules, halts, halt_epoch, restored_at, signing)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+INSERT INTO tenants (name, revision, steward, rules, halts, halt_epoch, restored_at, signing, leavers)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
 ON CONFLICT (name) DO UPDATE SET
     revision = excluded.revision, steward = excluded.steward, rules = excluded.rules, halts = excluded.halts,
-    halt_epoch = excluded.halt_epoch, restored_at = excluded.restored_at, signing = excluded.signing;
+    halt_epoch = excluded.halt_epoch, restored_at = excluded.restored_at, signing = excluded.signing,
+    leavers = excluded.leavers;
 
 -- name: open_runs_and_votes
 -- Each open run, and whether an unsigned approval of it is yet to be used. A run that is running has a delivery.

@@ -9,7 +9,7 @@ SELECT tenant, roles, groups FROM claim_rules WHERE digest = ANY($1::bytea[]);
 
 -- name: tenants_of_agent
 -- Revoked keys count: the records still tell of that agent by this name.
-SELECT DISTINCT unnest(tenants) FROM keys WHERE principal = $1 AND NOT roles <@ $2::text[];
+SELECT DISTINCT unnest(tenants || former_tenants) FROM keys WHERE principal = $1 AND NOT roles <@ $2::text[];
 
 -- name: sign_ins_of
 SELECT tenant, roles, groups, issued_at FROM people WHERE principal = $1 AND principal <> '';
