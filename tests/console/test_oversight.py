@@ -29,8 +29,8 @@ async def worked(system):
     await system.log()
     await system.sql(
         "WITH old AS (DELETE FROM oversight WHERE measure LIKE 'approval_times:%' RETURNING *)"
-        " INSERT INTO oversight SELECT tenant, start, workflow, person, 'approval_times:under_5s',"
-        " sum(amount) FROM old GROUP BY 1, 2, 3, 4"
+        " INSERT INTO oversight SELECT tenant, is_day, start, workflow, person, 'approval_times:under_5s',"
+        " sum(amount) FROM old GROUP BY 1, 2, 3, 4, 5"
     )
 
 

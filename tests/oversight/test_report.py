@@ -13,6 +13,7 @@ from foureyes.oversight import wording
 from foureyes.oversight.figures import Oversight, Sums, band_of
 from foureyes.oversight.periods import edges
 from foureyes.oversight.spreadsheet import write_csv
+from foureyes_host.store.oversight import spans
 
 NOW = datetime(2026, 3, 31, 23, 50, tzinfo=UTC)
 
@@ -53,6 +54,18 @@ def test_a_day_is_as_long_as_its_zone_has_it(zone, since, until, hours):
 def test_weeks_start_on_monday_and_the_usual_period_is_thirty_days(since, until, by, zone, expected):
     found = [f"{it.astimezone(ZoneInfo(zone)):%m-%d %H:%M}" for it in periods(since, until, by, zone)]
     assert found == [f"{it} 00:00" for it in expected.split()]
+
+
+@pytest.mark.parametrize("start", [0, 1, 95])
+@pytest.mark.parametrize("length", [1, 95, 96, 97, 191, 192, 1_000])
+def test_each_quarter_of_a_period_is_read_once_and_whole_days_as_days(start, length):
+    midnight, quarter = datetime(2026, 1, 1, tzinfo=UTC), timedelta(minutes=15)
+    read = {False: [], True: []}
+    for _, is_days, *ends in spans([midnight + it * quarter for it in (start, start + length)]):
+        read[is_days] += range(*((it - midnight) // quarter for it in ends))
+    wanted = range(start, start + length)
+    assert sorted(read[False] + read[True]) == [*wanted]
+    assert read[True] == [it for it in wanted if it // 96 * 96 in wanted and it // 96 * 96 + 95 in wanted]
 
 
 def test_a_band_has_its_start_and_not_its_end():

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal, InvalidOperation
+from itertools import pairwise
 
 from foureyes.engine.state import StepState
 from foureyes.oversight.figures import band_of
@@ -38,6 +39,14 @@ class Attended:
         if (it := step.gate) is None or it.opened_at is None:
             return None
         return cls(it.opened_at, it.is_reviewed, step.is_spot_check, it.is_amended)
+
+
+def spans(edges: Iterable[datetime]) -> Iterator[tuple[int, bool, datetime, datetime]]:
+    """What to read of each period, whose edges are in UTC: its whole days, and the quarters around them."""
+    for period, (since, until) in enumerate(pairwise(edges)):
+        first = min((since + timedelta(days=1, minutes=-15)).replace(hour=0, minute=0), until)
+        last = max(until.replace(hour=0, minute=0), first)
+        yield from ((period, False, since, first), (period, True, first, last), (period, False, last, until))
 
 
 def of_commit(

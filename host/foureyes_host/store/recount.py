@@ -22,9 +22,11 @@ SELECT chain, seq, count, lines, run.* FROM (
 ORDER BY chain, seq
 """
 _ADD = """
-INSERT INTO oversight
-SELECT * FROM unnest($1::text[], $2::timestamptz[], $3::text[], $4::text[], $5::text[], $6::numeric[])
-ON CONFLICT (tenant, start, workflow, person, measure)
+INSERT INTO oversight (tenant, is_day, start, workflow, person, measure, amount)
+SELECT * FROM unnest(
+    $1::text[], $2::boolean[], $3::timestamptz[], $4::text[], $5::text[], $6::text[], $7::numeric[]
+)
+ON CONFLICT (tenant, is_day, start, workflow, person, measure)
 DO UPDATE SET amount = oversight.amount + excluded.amount
 """
 _UPDATE_GATE = """
@@ -77,14 +79,15 @@ async def recount(connection: Connection) -> None:
     """A page at a time, so that its memory does not follow the size of the database."""
     run, place = _Run(""), ("", 0)
     while rows := await connection.fetch(_READ, *place):
-        sums = defaultdict[tuple[str, datetime, str, str, str], int | Decimal](int)
+        sums = defaultdict[tuple[str, bool, datetime, str, str, str], int | Decimal](int)
         for chain, seq, count, stored, tenant, workflow in rows:
             if chain != run.id:
                 await _update_open_gates(connection, run)
                 run = _Run(chain)
             for line in blocks.unpack(chain, seq, count, stored) if workflow else ():
                 for start, (person, measure, amount) in run.read(line):
-                    sums[tenant, start, workflow, person, measure] += amount
+                    sums[tenant, False, start, workflow, person, measure] += amount
+                    sums[tenant, True, start.replace(hour=0, minute=0), workflow, person, measure] += amount
         if sums:
             await connection.execute(_ADD, *columns((*key, amount) for key, amount in sums.items()))
         place = rows[-1][:2]

@@ -14,6 +14,8 @@ from foureyes_host.audit.access_log import RecordRead
 from foureyes_host.audit.reading import until_sequenced
 from foureyes_host.core import Core
 from foureyes_host.store.ledger import timestamp
+from foureyes_host.store.oversight import spans
+from foureyes_host.store.queries import columns
 from foureyes_protos.oversight_pb2 import Figures, FiguresRequest
 
 
@@ -42,7 +44,7 @@ class Oversight:
         hidden = "" if call.caller.may_see(tenant, CHANGE) else CHANGE
         await until_sequenced(db, tenant)
         wanted = request.workflow, hidden, of_people, limits.REPORT_FIGURES + 1
-        rows = await db.fetch("sum_oversight", tenant, times[0], times[-1], times, *wanted)
+        rows = await db.fetch("sum_oversight", tenant, *columns(spans(times)), *wanted)
         if len(rows) > limits.REPORT_FIGURES:
             raise InvalidInput(
                 f"The report would have over {limits.REPORT_FIGURES:,} figures. Ask for one workflow, longer "

@@ -47,7 +47,13 @@ GROUP BY queue, state;
 SELECT hour, measure, amount FROM activity WHERE tenant = $1 AND hour >= $2;
 
 -- name: sum_oversight
--- From $2 to $3, in the periods whose edges are $4. $5 is one workflow or empty, and $6 one to leave out.
-SELECT width_bucket(start, $4::timestamptz[]) - 1, workflow, person, measure, sum(amount) AS amount FROM oversight
-WHERE tenant = $1 AND start >= $2 AND start < $3 AND $5 IN ('', workflow) AND workflow <> $6 AND (person <> '') = $7
-GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4 LIMIT $8;
+-- $6 is one workflow or empty, $7 one to leave out, and $8 whether people's sums are wanted.
+SELECT period, workflow, person, measure, sum(amount) AS amount
+FROM unnest($2::int[], $3::boolean[], $4::timestamptz[], $5::timestamptz[]) AS span (period, is_days, since, until)
+CROSS JOIN LATERAL (
+    SELECT workflow, person, measure, sum(amount) AS amount FROM oversight
+    WHERE tenant = $1 AND is_day = is_days AND start >= since AND start < until
+        AND $6 IN ('', workflow) AND workflow <> $7 AND (person <> '') = $8
+    GROUP BY 1, 2, 3
+) AS sums
+GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4 LIMIT $9;

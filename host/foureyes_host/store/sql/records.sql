@@ -110,11 +110,18 @@ WITH taken AS (
     SELECT tenant, date_trunc('hour', ts, 'UTC'), key, sum(value::numeric)
     FROM taken CROSS JOIN LATERAL jsonb_each_text(counts) GROUP BY 1, 2, 3
     ON CONFLICT (tenant, hour, measure) DO UPDATE SET amount = activity.amount + excluded.amount
-), overseen AS (
-    INSERT INTO oversight (tenant, start, workflow, person, measure, amount)
-    SELECT tenant, date_bin('15 minutes', ts, 'epoch'), it ->> 0, it ->> 1, it ->> 2, sum((it ->> 3)::numeric)
+), quarters AS (
+    SELECT tenant, date_bin('15 minutes', ts, 'epoch') AS start, it ->> 0 AS workflow, it ->> 1 AS person,
+        it ->> 2 AS measure, sum((it ->> 3)::numeric) AS amount
     FROM taken CROSS JOIN LATERAL jsonb_array_elements(figures) AS it GROUP BY 1, 2, 3, 4, 5
-    ON CONFLICT (tenant, start, workflow, person, measure) DO UPDATE SET amount = oversight.amount + excluded.amount
+), overseen AS (
+    INSERT INTO oversight (tenant, is_day, start, workflow, person, measure, amount)
+    SELECT tenant, false, start, workflow, person, measure, amount FROM quarters
+    UNION ALL
+    SELECT tenant, true, date_trunc('day', start, 'UTC'), workflow, person, measure, sum(amount) FROM quarters
+    GROUP BY 1, 3, 4, 5, 6
+    ON CONFLICT (tenant, is_day, start, workflow, person, measure)
+    DO UPDATE SET amount = oversight.amount + excluded.amount
 ), tagged AS (
     INSERT INTO log_tags (tenant, tag, start)
     SELECT DISTINCT tenant, unnest(tags), tile * $2 FROM (
