@@ -110,6 +110,31 @@ async def test_an_interrupted_call_says_so_and_is_finished_by_the_next(outage, m
     assert (await outage.states(runs), outage.calls) == (["completed"] * 4, 8)
 
 
+async def test_runs_are_forked_once_and_only_onto_the_version_that_was_previewed(outage, system):
+    async def publish(*more):
+        flow = workflow("failing")
+        for skill in (outage.skills.clerk, *more):
+            flow.step(skill)
+        await publish_all(*outage.admins, [flow.definition()])
+
+    async def preview(**options):
+        return await outage.operator.preview_bulk("fork", workflow="failing", current=True, **options)
+
+    runs, outage.is_down = await outage.block(2), False
+    assert "has no step 'clark'" in (await preview(from_step="clark")).runs[0].detail
+    outdated = await preview()
+    await publish(outage.skills.echo)
+    assert await outage.apply(outdated) == ["refused"] * 2
+    fresh = await preview()
+    assert fresh.runs[0].detail.endswith("and go on with clerk, echo. This one would be cancelled.")
+    assert (await outage.apply(fresh), await outage.apply(fresh)) == (["done"] * 2, ["unchanged"] * 2)
+    forks = [fork for it in runs for fork in (await outage.maker.get_run(it)).forks]
+    assert await outage.states(runs + forks) == ["cancelled"] * 2 + ["completed"] * 2
+    assert [it.is_included for it in (await preview()).runs] == [False] * 4
+    [record] = await system.events(runs[0], "run.cancelled")
+    assert record.payload == {"reason": "The ledger is back."}
+
+
 async def test_what_cannot_be_meant_is_refused_before_any_run_is_touched(outage, monkeypatch):
     operator, (one, other) = outage.operator, await outage.block(2)
     preview = await operator.preview_bulk("cancel", state="blocked")
@@ -117,6 +142,8 @@ async def test_what_cannot_be_meant_is_refused_before_any_run_is_touched(outage,
         await operator.preview_bulk("cancel", workflow="")
     with pytest.raises(InvalidInput, match="act is one of"):
         await operator.preview_bulk("erase", state="blocked")
+    with pytest.raises(InvalidInput, match="Only a fork"):
+        await operator.preview_bulk("redrive", state="blocked", current=True)
     with pytest.raises(InvalidInput, match="needs a reason"):
         await operator.apply_bulk(preview, reason=" ")
     with pytest.raises(Refused, match="not an operator"):

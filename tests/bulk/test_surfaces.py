@@ -75,4 +75,14 @@ async def test_in_a_browser(outage, system, tmp_path):
         await press(page, "Redrive 3 runs")
         await expect(page.get_by_role("heading", level=1)).to_have_text("Redrive: 3 of 3 runs done")
         await review(page, "bulk-results")
-    assert await outage.states(runs + later) == ["completed"] * 3 + ["blocked"]
+        assert await outage.states(runs + later) == ["completed"] * 3 + ["blocked"]
+
+        await page.goto("/t/acme/runs?state=blocked")
+        await follow(page, "Fork all")
+        await page.get_by_label("Step to run again").fill("clerk")
+        await page.get_by_label("Version").select_option("The current one")
+        await press(page, "Update the preview")
+        await page.get_by_label("Reason").fill("The prompt is mended.")
+        await review(page, "bulk-fork")
+        await press(page, "Fork 1 run")
+        await expect(page.locator("#results")).to_contain_text("Its fork is the run")

@@ -27,6 +27,8 @@ async def preview_bulk(
     reference: Name = "",
     since: Moment = "",
     until: Moment = "",
+    from_step: Name = "",
+    current: bool = False,
 ) -> BulkPreview:
     """What an act would do to each run that the filters find. It needs at least one, and changes nothing."""
     return await client.preview_bulk(
@@ -38,6 +40,8 @@ async def preview_bulk(
         reference=reference,
         since=read_moment(since, "'since'"),
         until=read_moment(until, "'until'"),
+        from_step=from_step,
+        current=current,
     )
 
 

@@ -1,5 +1,6 @@
 """foureyes bulk."""
 
+import codecs
 import shlex
 from collections import Counter
 from enum import StrEnum
@@ -17,12 +18,13 @@ from foureyes_cli.inputs import filters
 from foureyes_cli.output import terminal
 from foureyes_cli.output.json_output import members, print_json
 
-group = typer.Typer(help="Redrive or cancel all the runs that a filter finds, after a preview.")
+group = typer.Typer(help="Redrive, cancel or fork all the runs that a filter finds, after a preview.")
 
 
 class Act(StrEnum):
     redrive = "redrive"
     cancel = "cancel"
+    fork = "fork"
 
 
 @group.command()
@@ -38,6 +40,15 @@ async def preview(
     reference: filters.Reference = "",
     start: filters.Start = None,
     end: filters.End = None,
+    from_step: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="For a fork: the step to run again. By default, where each stopped."
+        ),
+    ] = "",
+    current: Annotated[
+        bool, typer.Option("--current", help="For a fork: follow the current version.")
+    ] = False,
 ) -> None:
     """Show what would happen to each run that the filters find. It changes nothing."""
     found = await cli.client.preview_bulk(
@@ -49,6 +60,8 @@ async def preview(
         reference=reference,
         since=filters.moment(start, "--from"),
         until=filters.moment(end, "--to"),
+        from_step=from_step,
+        current=current,
     )
     if save:
         save.write_text(exact_json.formatted(found, members, indent=1) + "\n")
@@ -74,10 +87,12 @@ async def apply(
     from foureyes.client.previews import read_preview
 
     try:
-        data = exact_json.loads(file.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        data = exact_json.loads(file.read_bytes().removeprefix(codecs.BOM_UTF8))
     except ValueError:
         raise InvalidInput(f"{file} is not a preview. `foureyes bulk preview --save` writes one.") from None
-    results = await cli.client.apply_bulk(read_preview(data), reason=reason)
+    found = read_preview(data)
+    with terminal.progress(found.act.title(), len(found.included), shown=not cli.json) as progress:
+        results = await cli.client.apply_bulk(found, reason=reason, progress=progress)
     counts = Counter(it.outcome for it in results)
     summary = ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(counts.items()))
     if cli.json:

@@ -19,7 +19,12 @@ _WORST_FIRST = ("interrupted", "refused", "unchanged", "done")
 @page("/bulk")
 async def preview(visit: Visit) -> Response:
     try:
-        found = await visit.client.preview_bulk(cast(Act, visit.text("act")), **filters_of(visit))
+        found = await visit.client.preview_bulk(
+            cast(Act, visit.text("act")),
+            **filters_of(visit),
+            from_step=visit.text("from_step"),
+            current=bool(visit.text("current")),
+        )
     except InvalidInput as error:
         return visit.show("bulk", error, preview=None)
     return _show(visit, found)

@@ -6,17 +6,27 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from foureyes import limits
 from foureyes.client import decode, previews
+from foureyes.client.administration import Administration
+from foureyes.client.forks import Forks
 from foureyes.client.operations import Operations
 from foureyes.client.previews import Act, BulkPreview, BulkRun, Letters
 from foureyes.client.search import Search
 from foureyes.client.values import DeadLetter, Run
-from foureyes.errors import Conflict, FoureyesError, InvalidInput, Refused, Unauthenticated, Unavailable
+from foureyes.errors import (
+    Conflict,
+    FoureyesError,
+    InvalidInput,
+    NotFound,
+    Refused,
+    Unauthenticated,
+    Unavailable,
+)
 from foureyes.text.wording import counted
-from foureyes_protos import common_pb2, runs_pb2
+from foureyes_protos import runs_pb2
 
 Outcome = Literal["done", "unchanged", "refused", "interrupted"]
 _Result = tuple[Outcome, str]
@@ -57,7 +67,7 @@ class _Turns:
             return "interrupted", str(self._trouble)
 
 
-class Bulk(Search, Operations):
+class Bulk(Search, Operations, Forks, Administration):
     async def preview_bulk(
         self,
         act: Act,
@@ -69,18 +79,25 @@ class Bulk(Search, Operations):
         reference: str = "",
         since: datetime | None = None,
         until: datetime | None = None,
+        from_step: str = "",
+        current: bool = False,
     ) -> BulkPreview:
         """What the act would do to each run that these filters of `list_runs` find. It changes nothing.
 
-        It needs at least one filter. Without `state` or `stop_reason`, it finds the open runs, and for a
-        redrive only those with a dead letter.
+        It needs at least one filter. Without `state` or `stop_reason`, a cancel finds only open runs, and a
+        redrive only those with a dead letter. `from_step` and `current` are as for `fork`.
         """
-        if act not in get_args(Act):
-            raise InvalidInput(f"The act is one of: {', '.join(get_args(Act))}.")
+        previews.check_act(act)
         filters: dict[str, Any] = {"workflow": workflow, "stop_reason": stop_reason, "principal": principal}
         filters |= {"reference": reference, "since": since, "until": until}
         if not (state or any(filters.values())):
             raise InvalidInput("Give at least one filter, such as a workflow or a state.")
+        if act == "fork":
+            await self._check_is_operator(act)
+            forks = await self._preview_forks(await self._runs_in([state], filters), from_step, current)
+            return BulkPreview(act, tuple(forks), from_step, current)
+        if from_step or current:
+            raise InvalidInput("Only a fork takes a step to start from, or the current version.")
         await self.list_dead_letters(limit=1)  # which refuses other roles, even if no run matches
         is_exact = bool(state or stop_reason)
         states = [it for it in _OPEN if (act, it) != ("redrive", "waiting")]
@@ -113,26 +130,67 @@ class Bulk(Search, Operations):
                 after = page[-1].id
         return found
 
-    async def apply_bulk(self, preview: BulkPreview, *, reason: str) -> list[BulkResult]:
+    async def _preview_forks(self, runs: Sequence[Run], from_step: str, current: bool) -> list[BulkRun]:
+        versions = {it.name: it.version for it in await self.list_workflows()} if current else {}
+
+        async def preview(run: Run) -> BulkRun:
+            key = previews.fork_key(from_step, versions.get(run.workflow, run.version))
+            if run.key.endswith(f"/{key}"):
+                return previews.found(run, False, "It is itself such a fork, from an earlier preview.")
+            try:
+                fork = await self.preview_fork(run.run_id, from_step=from_step, current=current, key=key)
+            except (Conflict, InvalidInput, NotFound) as error:
+                return previews.found(run, False, str(error))
+            return previews.forking(run, fork)
+
+        found: list[BulkRun] = []
+        for at in range(0, len(runs), _AT_ONCE):
+            found += await asyncio.gather(*map(preview, runs[at : at + _AT_ONCE]))
+        return found
+
+    async def _check_is_operator(self, act: Act) -> None:
+        """Once, or the host would record a refusal for each run."""
+        me = await self.whoami()
+        if "operator" not in me.roles:
+            raise Refused(f"{me.principal} is not an operator, and so may not {act} runs.")
+        await self.list_halts()  # which refuses a tenant that is not the key's
+
+    async def apply_bulk(
+        self, preview: BulkPreview, *, reason: str, progress: Callable[[], None] | None = None
+    ) -> list[BulkResult]:
         """Act on the preview's included runs, and on no other. It is safe to apply one again.
 
         The reason goes on each run's record. A run that is refused does not stop the rest.
+        `progress` is called as each run is dealt with.
         """
         previews.check_preview(preview)
         if not reason.strip() or len(reason) > limits.REASON_CHARS:
             raise InvalidInput(f"This needs a reason, of at most {limits.REASON_CHARS:,} characters.")
-        me = await self._connection.call(self._connection.keys.WhoAmI, common_pb2.Empty())
-        if "operator" not in me.roles:  # or the host would record a refusal for each run
-            raise Refused(f"{me.principal} is not an operator, and so may not {preview.act} runs.")
-        await self.list_halts()  # which refuses a tenant that is not the key's, once
-        turns, runs = _Turns(), preview.included
+        await self._check_is_operator(preview.act)
+        turns = _Turns()
 
         async def act_on(run: BulkRun) -> BulkResult:
-            if preview.act == "redrive":
-                return BulkResult(run.run_id, *await self._redrive_all(run, reason, turns))
-            return BulkResult(run.run_id, *await turns.take(partial(self._cancel_one, run.run_id, reason)))
+            match preview.act:
+                case "redrive":
+                    result = await self._redrive_all(run, reason, turns)
+                case "cancel":
+                    result = await turns.take(partial(self._cancel_one, run.run_id, reason))
+                case "fork":
+                    result = await turns.take(partial(self._fork_one, preview, run, reason))
+            if progress:
+                progress()
+            return BulkResult(run.run_id, *result)
 
-        return await asyncio.gather(*map(act_on, runs))
+        return await asyncio.gather(*map(act_on, preview.included))
+
+    async def _fork_one(self, preview: BulkPreview, run: BulkRun, reason: str) -> _Result:
+        how: dict[str, Any] = {"from_step": preview.from_step, "current": preview.current}
+        how["key"] = previews.fork_key(preview.from_step, run.version)
+        now = await self.preview_fork(run.run_id, **how)
+        if (detail := previews.describe_fork(now)) != run.detail:
+            return ("unchanged", detail) if now.fork_id else ("refused", f"It is not as previewed. {detail}")
+        fork = await self.fork(run.run_id, reason=reason, **how)
+        return "unchanged" if fork.unchanged else "done", f"Its fork is the run {fork.run_id}."
 
     async def _cancel_one(self, run_id: str, reason: str) -> _Result:
         request = self._message(runs_pb2.RunAction, run_id=run_id, reason=reason, spares_undo=True)

@@ -1,19 +1,20 @@
 """What an act would do to each of many runs. A preview is plain data, and the only list that is acted on."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
 from foureyes import limits
+from foureyes.client.forks import ForkPreview
 from foureyes.client.values import DeadLetter, Run
 from foureyes.errors import InvalidInput
 from foureyes.ids import is_id, node_name
 from foureyes.records import CHANGE
 from foureyes.text.wording import counted
 
-Act = Literal["redrive", "cancel"]
+Act = Literal["redrive", "cancel", "fork"]
 Letters = Mapping[str, Sequence[DeadLetter]]
 """By run."""
 
@@ -31,6 +32,8 @@ class BulkRun:
     """What would happen to it, or why it is left out."""
     dead_letters: dict[str, int] = field(default_factory=dict)
     """Those to redrive, each with its attempts so far. One that has been tried since is left alone."""
+    version: str = ""
+    """The one that its fork would follow."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +42,9 @@ class BulkPreview:
 
     act: Act
     runs: tuple[BulkRun, ...]
+    from_step: str = ""
+    current: bool = False
+    """Both as for `Client.fork`."""
 
     @property
     def included(self) -> list[BulkRun]:
@@ -64,8 +70,14 @@ def check_size(runs: int, dead_letters: int = 0) -> None:
         )
 
 
+def check_act(act: str) -> None:
+    if act not in get_args(Act):
+        raise InvalidInput(f"The act is one of: {', '.join(get_args(Act))}.")
+
+
 def check_preview(preview: BulkPreview) -> None:
     """It may have been edited."""
+    check_act(preview.act)
     check_size(len(preview.runs), sum(len(it.dead_letters) for it in preview.runs))
     if len({it.run_id for it in preview.runs}) < len(preview.runs):
         raise InvalidInput("The preview names a run twice.")
@@ -77,7 +89,7 @@ def check_preview(preview: BulkPreview) -> None:
                 raise InvalidInput(f"The preview's dead letter {id[:120]!r} does not fit its run.")
 
 
-def _found(run: Run, is_included: bool, detail: str, letters: Sequence[DeadLetter] = ()) -> BulkRun:
+def found(run: Run, is_included: bool, detail: str, letters: Sequence[DeadLetter] = ()) -> BulkRun:
     attempts = {it.id: it.attempts for it in letters}
     return BulkRun(run.run_id, is_included, run.workflow, run.state, detail, attempts)
 
@@ -93,7 +105,7 @@ def redriving(runs: Sequence[Run], letters: Letters) -> Iterator[BulkRun]:
             safe and run.state == "paused" and "Nothing starts until the run is resumed.",
         ]
         detail = " ".join(it for it in sentences if isinstance(it, str))
-        yield _found(run, bool(safe), detail or "It has no dead letter.", safe)
+        yield found(run, bool(safe), detail or "It has no dead letter.", safe)
 
 
 def cancelling(runs: Sequence[Run], letters: Letters) -> Iterator[BulkRun]:
@@ -102,14 +114,14 @@ def cancelling(runs: Sequence[Run], letters: Letters) -> Iterator[BulkRun]:
     for run in runs:
         children = [it.child_run_id for it in run.waits if it.child_run_id]
         if run.state == "finished":
-            yield _found(run, False, f"It has ended already, as {run.stop_reason}.")
+            yield found(run, False, f"It has ended already, as {run.stop_reason}.")
         elif run.workflow == CHANGE:
-            yield _found(run, False, "It is a proposal, which cannot be cancelled.")
+            yield found(run, False, "It is a proposal, which cannot be cancelled.")
         elif any(node_name(it.id).endswith("_undo") for it in letters.get(run.run_id, ())):
-            yield _found(run, False, "An undo has failed. Cancelling gives that up, so decide on it alone.")
+            yield found(run, False, "An undo has failed. Cancelling gives that up, so decide on it alone.")
         elif run.run_id in with_parent:
             with_parent.update(children)
-            yield _found(run, False, "It would be cancelled with its parent.")
+            yield found(run, False, "It would be cancelled with its parent.")
         else:
             with_parent.update(children)
             gates = sum(it.kind == "gate" for it in run.waits)
@@ -118,4 +130,27 @@ def cancelling(runs: Sequence[Run], letters: Letters) -> Iterator[BulkRun]:
                 for count, what in ((gates, "open gate"), (len(children), "child run"))
                 if count
             ]
-            yield _found(run, True, f"It would be cancelled{', with ' * bool(lost)}{' and '.join(lost)}.")
+            yield found(run, True, f"It would be cancelled{', with ' * bool(lost)}{' and '.join(lost)}.")
+
+
+def fork_key(from_step: str, version: str) -> str:
+    """The same for every preview, so that a new one shows which runs an earlier one has forked."""
+    return f"bulk/{from_step[:70]}/{version}"
+
+
+def forking(run: Run, fork: ForkPreview) -> BulkRun:
+    is_included = not (fork.refusal or fork.fork_id)
+    return replace(found(run, is_included, describe_fork(fork)), version=fork.version or "")
+
+
+def describe_fork(fork: ForkPreview) -> str:
+    if fork.refusal or fork.fork_id:
+        return fork.refusal or f"It has been forked already, as the run {fork.fork_id}."
+    sentences = [
+        f"A new run on version {fork.version:.8} would keep {', '.join(fork.kept) or 'only the request'},",
+        f"and go on with {', '.join(fork.redone) or 'nothing'}.",
+        "This one would be cancelled." * fork.cancels,
+        f"It could repeat {counted(len(fork.repeats), 'effect')}, if a person approves." * bool(fork.repeats),
+        "Each gate would need a person." * fork.needs_person,
+    ]
+    return " ".join(filter(None, sentences))
