@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
-from pydantic import TypeAdapter, ValidationError
-
 from foureyes import limits
 from foureyes.client.forks import ForkPreview
 from foureyes.client.values import DeadLetter, Run
@@ -52,6 +50,8 @@ class BulkPreview:
 
 
 def read_preview(data: Any) -> BulkPreview:
+    from pydantic import TypeAdapter, ValidationError  # which a script that only makes calls never loads
+
     if isinstance(data, dict) and isinstance(runs := data.get("runs"), list):
         check_size(len(runs))  # before each of a million faults is described
     try:
