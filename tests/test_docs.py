@@ -25,6 +25,7 @@ RUNNABLE = [
     "waiting",
     "approvals",
     "spot-checks",
+    "backtests",
     "autogen",
     "agentchat",
     "testing",

@@ -17,6 +17,7 @@ from foureyes.telemetry import logs
 from foureyes_console.guard import HEALTH, Guard
 from foureyes_console.pages import (
     audit,
+    backtests,
     bulk,
     gates,
     inbox,
@@ -54,6 +55,7 @@ _PAGES = (
     audit,
     oversight,
     workflows,
+    backtests,
     schedules,
     people,
     sharing,

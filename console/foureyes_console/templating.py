@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from foureyes.backtest import wording as backtest_wording
 from foureyes.codec import exact_json
 from foureyes.text import charts
 from foureyes.text.wording import counted, why_spot_checked
@@ -81,6 +82,7 @@ def templates() -> Environment:
         problem_title=problems.title_of,
     )
     environment.globals.update(
+        backtest_words=backtest_wording,
         bar_chart=lambda title, rows: Markup(charts.bars(title, rows)),
         column_chart=lambda title, rows: Markup(charts.columns(title, rows)),
     )

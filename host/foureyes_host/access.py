@@ -83,6 +83,8 @@ RULES: dict[str, frozenset[str]] = {
     "HashSpans": frozenset(["auditor", AUDIT_AGENT]),
     "BeginExport": frozenset(["auditor"]),
     "ResumeLog": _OPERATOR,
+    "NoteBacktest": frozenset(["auditor"]),
+    "AttachBacktest": frozenset(["auditor"]),
     "SearchLog": frozenset(["auditor"]),
     "Erase": frozenset(["admin"]),
     "ReleaseHold": frozenset(["admin"]),

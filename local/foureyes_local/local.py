@@ -15,6 +15,7 @@ from autogen_core.models import ChatCompletionClient, CreateResult, ModelFamily,
 from autogen_ext.models.replay import ReplayChatCompletionClient
 from pydantic import BaseModel
 
+from foureyes.backtest.report import Backtest
 from foureyes.client.client import Client
 from foureyes.client.values import Request
 from foureyes.errors import InvalidInput, NotFound
@@ -25,6 +26,7 @@ from foureyes_agents import planner
 from foureyes_agents.auditing import signing
 from foureyes_agents.auditing.agent import register_audit
 from foureyes_agents.auditing.witness import Witness
+from foureyes_agents.draft import Draft
 from foureyes_agents.models import ChatModel
 from foureyes_agents.roles import applies, close_upstreams, register_role
 from foureyes_host.api.channel import connect_within
@@ -272,6 +274,17 @@ class Local:
         client = ReplayChatCompletionClient(said, model_info=_ABLE)
         self.use_model(role, client, name="scripted")
         return client
+
+    async def backtest(
+        self, app: App, workflow: str, *, tenant: str = TENANTS[0], **options: Any
+    ) -> Backtest:
+        """Try another app's workflow on the runs so far, as the auditor, with `Client.backtest`'s options.
+
+        It has the roles' present models, and tries one run at a time, newest first, to suit a script.
+        """
+        models = {role: (it.name, it._client) for role, it in self._models.items()}
+        draft, auditor = Draft(app, workflow, models=models), self.client(f"{tenant}/auditor")
+        return await auditor.backtest(draft, **{"concurrency": 1, **options})
 
     def interrupt_steps(self) -> None:
         """From now on, cut each step off after each of its calls, and resume it.

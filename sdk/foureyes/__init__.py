@@ -3,6 +3,9 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from foureyes.backtest.page import backtest_page as backtest_page
+    from foureyes.backtest.report import AttachedBacktest as AttachedBacktest
+    from foureyes.backtest.report import Backtest as Backtest
     from foureyes.client.archives import Archive as Archive
     from foureyes.client.archives import Archives as Archives
     from foureyes.client.blocking import BlockingClient as BlockingClient
@@ -112,6 +115,8 @@ else:
         {
             "workflow.app": ["App"],
             "client.archives": ["Archive", "Archives"],
+            "backtest.page": ["backtest_page"],
+            "backtest.report": ["AttachedBacktest", "Backtest"],
             "client.blocking": ["BlockingClient"],
             "client.bulk": ["BulkResult"],
             "client.previews": ["BulkPreview", "BulkRun"],

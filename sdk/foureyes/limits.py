@@ -135,6 +135,19 @@ MCP_WAIT_SECONDS = 40
 REPEAT_MINUTES = 10
 """How long after its run has ended the same MCP call is taken for a repeat."""
 
+BACKTEST_TOKENS = 1_000_000
+"""The most that a backtest's model calls use, unless it is given another budget."""
+BACKTEST_SAMPLE = 100_000
+BACKTEST_CONCURRENCY = 256
+BACKTEST_LISTED = 10_000
+"""The changed runs that a report lists, and those apart. It counts them all."""
+BACKTEST_PARTS = 10
+"""The gates, the effects and the changed fields that it gives of one run."""
+ATTACHED_RUNS = 200
+"""As `BACKTEST_LISTED`, for a report that is attached to a proposal."""
+ATTACHED_BACKTESTS = 10
+BACKTEST_BYTES = MIB
+
 JSON_DEPTH = 64
 DECIMAL_PLACES = 400
 STEP_INPUTS = 64

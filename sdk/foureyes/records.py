@@ -165,6 +165,8 @@ class EventType(StrEnum):
     AUDIT_RESUMED = "audit.resumed"
     DATABASE_RESTORED = "database.restored"
     AUDIT_EXPORTED = "audit.exported"
+    BACKTEST_READ = "backtest.read"
+    BACKTEST_ATTACHED = "backtest.attached"
     CALL_REFUSED = "call.refused"
     DATA_UNMASKED = "data.unmasked"
     FILE_READ = "file.read"

@@ -5,6 +5,7 @@ import pytest
 from foureyes import SigningKey
 from foureyes.signing.statements import key_statement
 from foureyes_api.routes import OPERATIONS
+from tests.backtests.drafts import REPORT
 from tests.deploy.files import output_of
 
 SUBMIT = {"maker", "checker", "runtime"}
@@ -41,6 +42,8 @@ MATRIX = {
     "export_bundle": (AUDITOR, {}),
     "place_hold": (AUDITOR | {"admin"}, WHY),
     "list_holds": (AUDITOR | {"admin"},),
+    "attach_backtest": (AUDITOR, {"report": REPORT}, {"run_id": "proposal_id"}),
+    "list_backtests": (READ,),
     "start_run": (SUBMIT, {"workflow": "echo", "input": 1}),
     "plan_run": (SUBMIT, {"goal": "Refund Ann."}),
     "upload_file": (SUBMIT | OPERATOR, b"A file."),

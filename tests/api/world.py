@@ -66,7 +66,9 @@ class World:
         terms = {"cron": "0 0 1 1 *", "zone": "UTC", "owner": "acme/maker"}
         change = await self.admins[0].set_schedule("refund", "echo", "Close the year.", **terms)
         await self.admins[1].second(change, reason="Agreed.")
+        (echo := workflow("echo")).step(self.skills.echo)
         return {
+            "proposal_id": (await self.admins[0].publish_workflow(echo)).run_id,
             "run_id": await self.start("waiting"),
             "paid_run_id": await self.start("refund", amount=usd(50)),
             "gate_id": gate.gate_id,

@@ -13,6 +13,7 @@ from foureyes.net import wire
 from foureyes_host.access import RULES
 from foureyes_protos import (
     admin_pb2,
+    backtests_pb2,
     files_pb2,
     oversight_pb2,
     overview_pb2,
@@ -31,6 +32,7 @@ METHODS = [
     method
     for module in (
         admin_pb2,
+        backtests_pb2,
         files_pb2,
         oversight_pb2,
         overview_pb2,
@@ -149,6 +151,8 @@ async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(s
             "HashSpans",
             "BeginExport",
             "SearchLog",
+            "NoteBacktest",
+            "AttachBacktest",
             "GetPersonFigures",
             *access,
             *holds,

@@ -2,6 +2,7 @@
 
 from foureyes_api.operation import Operation
 from foureyes_api.routes import (
+    backtests,
     bulk,
     files,
     gates,
@@ -29,6 +30,7 @@ OPERATIONS = [
         interventions,
         bulk,
         schedules,
+        backtests,
         records,
         oversight,
     )

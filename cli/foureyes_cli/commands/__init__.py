@@ -9,6 +9,7 @@ import typer
 from foureyes_cli import usage
 from foureyes_cli.commands import (
     audit,
+    backtest,
     bench,
     bulk,
     dead_letters,
@@ -93,6 +94,7 @@ for command in (
     app.command()(command)
 for command in (interventions.halt, interventions.unhalt, interventions.halts, responsibility.responsibility):
     app.command(rich_help_panel="Controls")(command)
+app.command(rich_help_panel="Controls")(backtest.backtest)
 app.command()(login.login)
 app.command()(login.logout)
 app.command(rich_help_panel="Evidence")(verify.verify)

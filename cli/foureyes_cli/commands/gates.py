@@ -14,6 +14,7 @@ from foureyes_cli.client_command import Invocation, Limit, client_command
 from foureyes_cli.commands import runs
 from foureyes_cli.inputs.requests import read_json
 from foureyes_cli.output import terminal
+from foureyes_cli.output.backtests import print_attached
 from foureyes_cli.output.json_output import members, print_json
 from foureyes_cli.output.turns import as_outline
 from foureyes_cli.usage import WrongUsage
@@ -50,6 +51,9 @@ async def list_gates(
         terminal.line("No gate is open.")
     for gate in gates:
         print_gate(gate)
+        if gate.workflow == CHANGE:
+            for it in await cli.client.list_backtests(gate.run_id):
+                print_attached(it)
         if gate.may_propose and gate.signing_keys:
             sign = ["foureyes", "gates", "sign", gate.gate_id, "--digest", gate.digest, *cli.options.words()]
             terminal.line(("  You have yet to sign this proposal of yours:", "dim"))

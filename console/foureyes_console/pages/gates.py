@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, cast
 
 from starlette.responses import Response
 
+from foureyes.client.backtests import attached_in
 from foureyes.client.checked_gates import MASKED
 from foureyes.client.decisions import Choice
 from foureyes.client.values import Gate
@@ -166,6 +167,7 @@ async def _show(visit: Visit, problem: FoureyesError | None = None) -> Response:
         has_altered_result=any(it.is_altered and it.event_type in _RESULTS for it in story),
         reasonings=list(_reasonings(story, definition, found)),
         differences=await _differences(visit, found),
+        backtests=attached_in(story),
     )
 
 

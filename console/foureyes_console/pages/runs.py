@@ -9,6 +9,7 @@ from typing import Any
 from starlette.responses import Response
 
 from foureyes import File
+from foureyes.client.backtests import attached_in
 from foureyes.client.values import Run
 from foureyes.errors import InvalidInput, NotFound, Unauthenticated
 from foureyes.evidence.explain import explain
@@ -95,6 +96,7 @@ async def show(visit: Visit) -> Response:
         kinds={it.name: it.kind for it in definition.nodes},
         drawing=draw(definition, run.steps, outcomes, run.stop_reason),
         timeline=explain(data, records),
+        backtests=attached_in(records),
         signed={it.seq: it for it in records if "signature" in it.data},
         has_actions=has_actions,
         turns=turns,

@@ -1,5 +1,7 @@
 """What each step of a dispute does. None needs a model."""
 
+from functools import partial
+
 from foureyes import App, StepContext, Triage
 from foureyes_examples.bank.client import shared_bank
 from foureyes_examples.bank.protocol import Confirmation, Letter, Order, Refund, Reversal
@@ -11,7 +13,8 @@ app = App()
 @app.skill(role="triage")
 async def screen_dispute(ctx: StepContext, request: Dispute) -> Triage:
     """Decide whether the bank could refund this, before the customer is kept waiting."""
-    obstacle = await _obstacle(ctx.tenant, request)
+    # On record, so that a backtest is told what the bank said then.
+    obstacle = await ctx.once("obstacle", partial(_obstacle, ctx.tenant, request))
     reason = obstacle or "The bank can refund it."
     return Triage(in_scope=not obstacle, category="dispute", reason=reason, citations=["request"])
 

@@ -8,6 +8,7 @@ from autogen_ext.runtimes.grpc.protos import agent_worker_pb2
 from foureyes_host.api.autogen.service import AgentRpc
 from foureyes_host.api.guard import Route
 from foureyes_host.api.intake import Intake
+from foureyes_host.api.services.backtests import Backtests
 from foureyes_host.api.services.dead_letters import DeadLetters
 from foureyes_host.api.services.erasure import Retention
 from foureyes_host.api.services.files import Files
@@ -32,6 +33,7 @@ from foureyes_host.api.services.workflows import Workflows
 from foureyes_host.core import Core
 from foureyes_protos import (
     admin_pb2,
+    backtests_pb2,
     files_pb2,
     oversight_pb2,
     overview_pb2,
@@ -53,6 +55,7 @@ _SERVICES: Mapping[Any, Iterable[Callable[[Core], object]]] = {
     records_pb2: (Records, Seals),
     admin_pb2: (Workflows, Keys, Retention, Subscriptions),
     people_pb2: (People, Sharing),
+    backtests_pb2: (Backtests,),
     schedules_pb2: (Schedules,),
     signers_pb2: (Signers,),
     workers_pb2: (Workers,),

@@ -118,6 +118,10 @@ class Ledger:
     ) -> None:
         self.append(self.chains[chain_id(kind, tenant)], entry, payload)
 
+    def unwritten(self, chain: str) -> list[bytes]:
+        """The lines that have been appended to it here."""
+        return self._lines.get(chain, [])
+
     async def load(self, wanted: Iterable[tuple[str, str]], most_bytes: int = _ALL_BYTES) -> bool:
         """Make `body` work for these pairs of a chain and a digest. Gives whether all have fitted."""
         missing = list(dict.fromkeys([pair for pair in wanted if pair[1] not in self.bodies]))

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 from foureyes import limits
 from foureyes.client import decode, transfer
 from foureyes.client.administration import Administration
+from foureyes.client.backtests import Backtests
 from foureyes.client.bulk import Bulk
 from foureyes.client.connection import Connection
 from foureyes.client.forks import Forks
@@ -61,7 +62,7 @@ class RunHandle:
         return await self.client.wait(self.run_id)
 
 
-class Client(Bulk, Forks, Administration, Schedules, Waits, Signers, Reports, People):
+class Client(Backtests, Bulk, Forks, Administration, Schedules, Waits, Signers, Reports, People):
     """Talks to a host as the holder of a key.
 
     `address` and `token` default to FOUREYES_ADDRESS and FOUREYES_TOKEN (or FOUREYES_TOKEN_FILE), and

@@ -14,6 +14,7 @@ from foureyes.errors import FoureyesError, Overloaded, Unauthenticated, Unavaila
 from foureyes.net import wire
 from foureyes_protos import (
     admin_pb2_grpc,
+    backtests_pb2_grpc,
     common_pb2,
     files_pb2_grpc,
     oversight_pb2_grpc,
@@ -66,6 +67,10 @@ class Connection:
     @cached_property
     def steps(self) -> "steps_pb2_grpc.StepsAsyncStub":
         return steps_pb2_grpc.StepsStub(self.channel)
+
+    @cached_property
+    def backtests(self) -> "backtests_pb2_grpc.BacktestsAsyncStub":
+        return backtests_pb2_grpc.BacktestsStub(self.channel)
 
     @cached_property
     def signers(self) -> "signers_pb2_grpc.SignersAsyncStub":

@@ -68,6 +68,8 @@ _PLAIN: Mapping[str, str] = {
     EventType.GATE_ESCALATED: "The gate {name} was escalated to the group {to}.",
     EventType.VOTE_REFUSED: "The vote of {who} at {name} was refused, under the rule '{rule}'.",
     EventType.PROPOSAL_SIGNED: "{who} signed their proposal {digest:.8}, with the key {signature[key]}.",
+    EventType.BACKTEST_ATTACHED: "{who} attached a backtest of version {version:.8}. Runs tried: {runs}. "
+    "Changed: {changed}. Counted apart: {apart}. Rejected, and now passing with nobody: {unchecked}.",
     EventType.PAYLOADS_ERASED: "{who} erased the run's business data.",
 }
 _AWAITED = {

@@ -1,10 +1,11 @@
 """Skills, effects and tools: typed functions, with what a definition pins about them."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from copy import copy
 from datetime import date, time
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, Literal, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
@@ -20,6 +21,19 @@ from foureyes.skills.waits import Wait
 
 Handler = Callable[..., Any]
 """An `async def`, or a plain `def`, which is run in a thread."""
+
+on_direct_call: ContextVar[Callable[[str], None] | None] = ContextVar("on_direct_call", default=None)
+"""A backtest sets it, to stop a skill that takes hold of a tool's or an effect's own function."""
+
+
+def _reaching_out(function: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    @wraps(function)
+    async def call(*arguments: Any, **keywords: Any) -> Any:
+        if refuse := on_direct_call.get():
+            refuse(function.__name__)
+        return await function(*arguments, **keywords)
+
+    return call
 
 
 def _signature(function: Handler) -> tuple[dict[str, Any], Any]:
@@ -49,7 +63,7 @@ class Tool:
         parameters, result = _signature(function)
         # Every argument is required, because strict tool schemas cannot have defaults.
         fields: dict[str, Any] = {name: (hint, ...) for name, hint in parameters.items()}
-        self.function = as_async(function)
+        self.function = _reaching_out(as_async(function))
         self.name = function.__name__
         self.description = inspect.getdoc(function) or ""
         self.arguments: type[BaseModel] = create_model(
@@ -223,7 +237,8 @@ class Effect(Skill):
         undo_lookup: Handler | None = None,
     ) -> None:
         super().__init__(function, role=role, name=name, version=version)
-        self.lookup = lookup and as_async(lookup)
+        self.function = _reaching_out(self.function)
+        self.lookup = lookup and _reaching_out(as_async(lookup))
         self.undo: Effect | None = None
         if isinstance(self, Undo):
             return

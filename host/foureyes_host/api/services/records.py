@@ -33,6 +33,7 @@ _STORY = {
     EventType.FORK_STARTED,
     EventType.STEP_KEPT,
     EventType.PAYLOADS_ERASED,
+    EventType.BACKTEST_ATTACHED,
     EventType.AGENT_MESSAGE,
     EventType.ACTION_REQUESTED,
     EventType.ACTION_ANSWERED,

@@ -1,0 +1,1 @@
+"""Trying a draft of a workflow on past runs."""
