@@ -8,6 +8,7 @@ import pytest
 
 from foureyes import Conflict, NotFound, limits
 from foureyes.records import EventType
+from tests.oversight.counting import count, flattened
 from tests.support.payments import gate_of, settled, submit, vote
 
 ORDER = {"amount": "50", "note": "for ann@example.com"}
@@ -161,3 +162,12 @@ async def test_the_hosts_role_can_remove_no_other_records(vault):
     ]:
         with pytest.raises(asyncpg.InsufficientPrivilegeError):
             await database.execute("remove_archived", tenant, number, [chain])
+
+
+async def test_the_report_on_oversight_still_counts_archived_runs(vault):
+    await vault.pay()
+    await vault.archive()
+    assert await vault.live() == set()
+    figures = flattened(await vault.auditor.get_oversight(people=True))
+    assert figures == count([it async for it in vault.auditor.tail()])
+    assert figures[None, "pay", "", "agent_approved.approved"] == 1

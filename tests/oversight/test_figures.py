@@ -133,3 +133,11 @@ async def test_figures_outlive_an_erasure(local, auditor):
     after = await auditor.get_oversight(workflow="claim", people=True, **always())
     assert flattened(after) == flattened(before)
     assert after.workflows[0].agent_approved.rejected == 1
+
+
+async def test_a_fork_is_a_new_run_and_the_step_that_it_keeps_costs_nothing_more(local, auditor):
+    run = await claims.start(local, "claim", 500)
+    fork = await local.client("acme/operator").fork(run.run_id, from_step="check", reason="Again.")
+    await auditor.wait(fork.run_id)
+    [it] = (await auditor.get_oversight(workflow="claim")).workflows
+    assert (it.started, it.model_calls, it.agent_approved.opened, it.agent_approved.withdrawn) == (2, 3, 2, 1)

@@ -1,5 +1,6 @@
 """foureyes oversight."""
 
+from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from math import ceil
 from pathlib import Path
@@ -65,21 +66,13 @@ async def oversight(
 
 
 def _print_workflows(report: Oversight, clocks: tzinfo) -> None:
-    headings = (
-        "FROM",
-        "WORKFLOW",
-        "STARTED",
-        "FINISHED",
-        "OVERTURNED",
-        "OF AGENT-APPROVED",
-        _QUICK,
-        "MODEL COST",
-    )
+    overturned = "OVERTURNED", "OF AGENT-APPROVED", "OF SPOT CHECKS"
+    headings = "FROM", "WORKFLOW", "STARTED", "FINISHED", *overturned, _QUICK, "MODEL COST"
     rows: list[list[terminal.Span]] = [
         [
             *(_local(it.since, clocks), it.workflow, f"{it.started:,}", f"{it.finished:,}"),
-            *(wording.share(each.overturned, each.decided) for each in (it.gates, it.agent_approved)),
-            (wording.quick_share(it.approval_times), "bold red" * wording.is_hasty(it.approval_times)),
+            *map(wording.overturned, (it.gates, it.agent_approved, it.spot_checks)),
+            _quick(it.approval_times),
             wording.cost(it),
         ]
         for it in report.workflows
@@ -120,12 +113,16 @@ def _print_people(report: Oversight, clocks: tzinfo) -> None:
         [
             *(_local(it.since, clocks), it.workflow, it.person),
             *(f"{count:,}" for count in (it.approved, it.amended, it.rejected, it.changes_requested)),
-            (wording.quick_share(it.approval_times), "bold red" * wording.is_hasty(it.approval_times)),
+            _quick(it.approval_times),
         ]
         for it in report.people
     ]
     terminal.line()
     terminal.table(headings, rows, empty="Nobody voted.")
+
+
+def _quick(times: Mapping[str, int]) -> terminal.Span:
+    return wording.quick_share(times), "bold red" if wording.is_hasty(times) else ""
 
 
 def _local(moment: str, clocks: tzinfo) -> str:

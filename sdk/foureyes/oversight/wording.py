@@ -43,6 +43,10 @@ def share(part: int, whole: int) -> str:
     return f"{part:,} of {whole:,} ({percent})"
 
 
+def overturned(gates: GateFigures) -> str:
+    return share(gates.overturned, gates.decided)
+
+
 def quick_share(times: Mapping[str, int]) -> str:
     return share(_quick(times), sum(times.values()))
 
