@@ -49,14 +49,16 @@ def open_place(location: str | os.PathLike[str], *, is_private: bool = False) ->
         return _Bucket(match[1], match[2].lstrip("/"))
     if not text or "://" in text:
         raise InvalidInput("A place is the path of a folder, or s3://BUCKET/PREFIX.")
-    return _Folder(Path(text).absolute(), 0o440 if is_private else 0o444)
+    return _Folder(Path(text).absolute(), is_private)
 
 
 class _Folder:
     """It must exist, or a volume that was not mounted would go unnoticed."""
 
-    def __init__(self, path: Path, mode: int) -> None:
-        self._path, self._mode = path, mode
+    def __init__(self, path: Path, is_private: bool) -> None:
+        self._path, self._mode = path, 0o440 if is_private else 0o444
+        self._drafts = ".drafts" if is_private else "."
+        """Apart where files are removed, so that those of a killed writer are soon found."""
 
     def __str__(self) -> str:
         return str(self._path)
@@ -73,8 +75,8 @@ class _Folder:
     def create(self, name: str, data: bytes) -> bool:
         path = self._path / name
         with self._reaching():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as draft:
+            (drafts := path.parent / self._drafts).mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=drafts, prefix=f".{path.name}.") as draft:
                 draft.write(data)
                 draft.flush()
                 os.fchmod(draft.fileno(), self._mode)
@@ -99,7 +101,7 @@ class _Folder:
         path = self._path / name
         with self._reaching():
             if path.parent.is_dir():
-                for it in [path, *path.parent.glob(f".{path.name}.*")]:
+                for it in [path, *(path.parent / self._drafts).glob(f".{path.name}.*")]:
                     it.unlink(missing_ok=True)
                 self._sync(name)
         return True

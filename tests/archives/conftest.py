@@ -44,6 +44,16 @@ class Vault(Desk):
     def files(self):
         return sorted(str(it.relative_to(self.place)) for it in self.place.rglob("*") if it.is_file())
 
+    async def recovered(self):
+        """A host waits a moment after a fault, and another's claim must run out."""
+
+        async def is_done():
+            status = await self.turns()
+            busy = await self.system.sql("SELECT FROM archivers WHERE busy_until > now()")
+            return not (busy or status.fault) and await self.turns()
+
+        return await until(is_done)
+
     async def agree(self, change):
         await (await self.system.client("acme/admin2")).second(await change, reason="Agreed.")
 

@@ -5,35 +5,32 @@ the rows. A host that dies on the way leaves a draft, which the next turn delete
 """
 
 import asyncio
-import io
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from hashlib import sha256
 
 from foureyes import limits
-from foureyes.errors import Conflict, FoureyesError
-from foureyes.evidence.archives import archive_name, read_archive
-from foureyes.evidence.verify import first_flaw
+from foureyes.errors import FoureyesError
 from foureyes.ids import new_id
 from foureyes.telemetry import logs
 from foureyes_host.archiving.ageing import AT_A_TIME, EraseAged, age_of, next_aged
 from foureyes_host.archiving.choosing import choose
-from foureyes_host.archiving.gathering import common_tags, gather, whole
-from foureyes_host.archiving.removal import Draft, Overtaken, Reissue, Remove
+from foureyes_host.archiving.drafts import Overtaken, tidy, write_archive
+from foureyes_host.archiving.files import move_a_file
+from foureyes_host.archiving.gathering import common_tags, gather
+from foureyes_host.archiving.reissuing import catch_up_after_restore, reissue
+from foureyes_host.archiving.removal import Remove
 from foureyes_host.audit import sealing
 from foureyes_host.audit.exports import signed_notes
 from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.duty import Duty
 from foureyes_host.commit.loop import CommitLoop
 from foureyes_host.commit.wants import Wants
-from foureyes_host.store.archive_files import without_payloads
 from foureyes_host.store.archives import Archives, name_of
 from foureyes_host.store.catalog import Catalog
 from foureyes_host.store.database import Database
 from foureyes_host.store.ledger import chain_id
-from foureyes_host.store.queries import Row
 from foureyes_host.store.tenants import Tenants
 
 _log = logs.get_logger()
@@ -70,6 +67,8 @@ class Archiver:
         self._host, self._lease, self._pause = new_id(), lease, timedelta(seconds=every)
         self._cursors = defaultdict[tuple[str, str], str](str)
         """For each tenant and duty, how far the runs that were passed over have been looked at again."""
+        self._restores: dict[str, datetime | None] = {}
+        """For each tenant, the last restore after which this host has looked through the place."""
         self._turn = asyncio.Lock()
         self.duty = Duty("archive", self._work, every=every)
 
@@ -110,12 +109,18 @@ class Archiver:
         rules = tenants[tenant].rules
         # Erasure comes first, since it needs no place and must not wait for one that fails.
         has_more = await self._erase(tenant, aged, age, now) if (age := age_of(rules)) else False
-        await self._tidy(tenant)
-        while stale := await self._db.row("archive_to_reissue", tenant):
-            await self._reissue(stale)
-            await self._tidy(tenant)
+        archives, restored_at = self._archives, tenants[tenant].restored_at
+        if restored_at != self._restores.get(tenant):
+            await catch_up_after_restore(archives, self._commits, tenant)
+            self._restores[tenant] = restored_at
+        await tidy(archives, tenant)
+        if stale := await self._db.row("archive_to_reissue", tenant):
+            await reissue(archives, self._commits, stale, name_of(stale))
+            await tidy(archives, tenant)
+            return True
         if rules.archive_after:
             has_more |= await self._archive(tenant, rules.archive_after, now)
+        has_more |= await move_a_file(self._db, archives, tenant)
         return has_more
 
     async def _passed_over(self, tenant: str, duty: str) -> dict[str, int]:
@@ -136,41 +141,10 @@ class Archiver:
             return False
         asked = await self._commits.submit(_Attest(tenant, [chain_id("controls", tenant), *choice.late]))
         gathered = await gather(self._archives, choice, await signed_notes(self._db, tenant, asked))
-        draft = await self._write(tenant, choice.number, choice.start, choice.stop, gathered.data)
+        draft = await write_archive(
+            self._archives, tenant, choice.number, choice.start, choice.stop, gathered.data
+        )
         common = await common_tags(self._db, choice)
         await self._commits.submit(Remove(tenant, choice, gathered, draft, common))
         _log.info("archive.made", tenant=tenant, archive=draft.name, runs=len(choice.runs))
         return True
-
-    async def _reissue(self, old: Row) -> None:
-        contents = await self._archives.open(old)
-        homes = await self._archives.find(contents.chains)
-        gained = [(id, len(it) + 1, homes[id]["seq"]) for id, it in contents.chains.items()]
-        erased = defaultdict[str, list[bytes]](list)
-        for run_id, _, line in await whole(self._db, [it for it in gained if it[1] <= it[2]]):
-            erased[run_id].append(line)
-        if not erased:
-            raise Conflict(f"The records of the erasures in the archive {name_of(old)} are missing.")
-        place, name = self._archives.place, name_of(old)
-        data = await asyncio.to_thread(lambda: without_payloads(read_archive(place, name), erased))
-        draft = await self._write(old["tenant"], old["number"], old["start"], old["stop"], data)
-        references = {id: contents.states[id].references for id in erased}
-        await self._commits.submit(Reissue(old["tenant"], old, draft, references))
-
-    async def _write(self, tenant: str, number: int, start: int, stop: int, data: bytes) -> Draft:
-        place, digest = self._archives.place, sha256(data).hexdigest()
-        name = archive_name(tenant, number, start, stop, digest)
-        await self._db.execute("put_loose_file", tenant, name, "draft")
-        await asyncio.to_thread(place.create, name, data)
-        await self._db.execute("keep_loose_file", tenant, name)
-        if flaw := await asyncio.to_thread(lambda: first_flaw(io.BytesIO(read_archive(place, name)))):
-            raise Conflict(f"The archive from position {start:,} does not verify, so its runs stay. {flaw}")
-        return Draft(name, digest, len(data))
-
-    async def _tidy(self, tenant: str) -> None:
-        """Deletes replaced issues and abandoned drafts. Once a draft is dropped, no commit can adopt it."""
-        for (name,) in await self._db.fetch("drop_loose_files", tenant):
-            if await asyncio.to_thread(self._archives.place.remove, name):
-                await self._db.execute("forget_loose_file", tenant, name, "dropped")
-            else:
-                await self._db.execute("put_loose_file", tenant, name, "versioned")

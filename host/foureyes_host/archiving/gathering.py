@@ -34,7 +34,7 @@ class Gathered(NamedTuple):
     last_at: datetime
     log_tags: list[str]
     subtrees: dict[merkle.Span, bytes]
-    """Those that cover the log up to the stretch's end, so that sealing never needs the archive."""
+    """Those that sealing, and the proof of the controls in every export, would need the archives for."""
     chains: set[str]
     """Those with a record in the stretch."""
 
@@ -78,7 +78,8 @@ async def gather(db: Queries, choice: Choice, signed: Row) -> Gathered:
         members[bundle.definition_name(version)] = await read_definition(db, version)
     steps = await db.fetch("steps_of_runs", list(runs))
     unnamed = await _unnamed_payloads(db, list(runs), [*parts[bundle.EARLIER], *parts[bundle.RECORDS]])
-    edge = list(merkle.subtrees(0, choice.stop))
+    spans = [(0, choice.stop), *merkle.inclusion_spans(heads[controls].position, size)]
+    edge = [it for span in spans for it in merkle.subtrees(*span) if it[1] <= choice.stop]
     subtrees = dict(zip(edge, await tree.hashes(edge), strict=True))
 
     def pack() -> Gathered:

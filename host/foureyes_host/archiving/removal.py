@@ -1,41 +1,23 @@
-"""The commits that make a file an archive: for the first time, or in the place of an earlier issue."""
+"""The commit that makes a file an archive, and removes what it holds from the database."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
-from foureyes.errors import Conflict
 from foureyes.ids import is_id
 from foureyes.records import Entry, EventType
 from foureyes_host.archiving.choosing import Choice, free_to_leave
+from foureyes_host.archiving.drafts import Draft, Overtaken, adopt
 from foureyes_host.archiving.gathering import Gathered, references_of
 from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants
 from foureyes_host.store import tags
-from foureyes_host.store.archives import name_of
 from foureyes_host.store.queries import Queries, Row, columns
 from foureyes_host.store.run_rows import progress_of
-
-
-class Overtaken(Conflict):
-    """Something has changed since the file was made. The next turn makes another."""
-
-
-class Draft(NamedTuple):
-    """A file that has been written, read back and verified."""
-
-    name: str
-    digest: str
-    size: int
-
-
-async def _adopt(db: Queries, tenant: str, draft: Draft) -> None:
-    if not await db.value("forget_loose_file", tenant, draft.name, "draft"):
-        raise Overtaken("Another host has given up this file.")
 
 
 @dataclass(slots=True)
@@ -57,14 +39,15 @@ class Remove(Command[None]):
         db, tenant, choice, it = batch.db, self.tenant, self.choice, self.gathered
         ids = [run["id"] for run in choice.runs]
         await self._check_unchanged(batch, ids)
-        await _adopt(db, tenant, self.draft)
+        await adopt(db, tenant, [self.draft.name])
         stretch = tenant, choice.number, choice.start, choice.stop
         facts = len(ids), self.draft.size, self.draft.digest, it.first_at, it.last_at, batch.now, it.log_tags
-        await db.execute("insert_archive", *stretch, *facts)
+        await db.execute("insert_archive", *stretch, *facts, self.draft.fixed_digest)
         await self._leave_locators(db)
         # The record of an archived run's erasure has been in its archive since that was reissued.
         erased = [row["id"] for row in await db.fetch("archived_runs", list(it.chains - {*ids}))]
         await db.execute("remove_archived", tenant, choice.number, [*ids, *erased])
+        await db.execute("mark_files_due", tenant, ids)
         await db.execute("remove_log_tags", tenant, choice.stop - choice.stop % tags.TILE)
         subtrees = [(start, end - start, hash) for (start, end), hash in it.subtrees.items()]
         await db.execute("put_subtrees", tenant, *columns(subtrees))
@@ -113,30 +96,3 @@ class Remove(Command[None]):
         ]
         if every := [*origins, *others]:
             await db.execute("remove_run_tags", tenant, *columns(every))
-
-
-@dataclass(slots=True)
-class Reissue(Command[None]):
-    tenant: str
-    old: Row
-    draft: Draft
-    references: Mapping[str, Sequence[str]]
-    """Of each run whose payloads the old file has, and the new one lacks."""
-
-    def want(self, wants: Wants) -> None:
-        wants.chain("controls", self.tenant)
-        wants.chain("archives", self.tenant)
-
-    async def apply(self, batch: Batch) -> None:
-        db, tenant, old, new = batch.db, self.tenant, self.old, self.draft
-        await _adopt(db, tenant, new)
-        facts = new.digest, new.size, old["purged"] + len(self.references), batch.now
-        if not await db.value("reissue_archive", tenant, old["number"], old["digest"], *facts):
-            await db.execute("put_loose_file", tenant, new.name, "dropped")
-            return  # another host has reissued it
-        await db.execute("put_loose_file", tenant, name_of(old), "dropped")
-        if references := [(tag, id) for id, own in self.references.items() for tag in own]:
-            await db.execute("erase_archived_tags", tenant, *columns(references))
-        data = {"archive": old["number"], "erased": len(self.references), "replaces": old["digest"]}
-        entry = Entry(EventType.ARCHIVE_REISSUED, {**data, "sha256": new.digest})
-        batch.ledger.record("archives", tenant, entry)

@@ -15,24 +15,25 @@ class Tree:
         self._db, self._tenant, self._size = db, tenant, size
         self._archived: int | None = None
         """Where the archived part of the log ends, once that has been asked."""
+        self._asked: set[Span] = set()
         self._kept: dict[Span, bytes] = {}
         self._tiles: dict[int, list[bytes]] = {size - len(last_lines): [*map(merkle.leaf_hash, last_lines)]}
 
     async def hashes(self, spans: Sequence[Span]) -> list[bytes]:
         parts = [list(merkle.subtrees(*span)) for span in spans]
-        wanted = {
-            (start, end - start)
-            for each in parts
-            for start, end in each
-            if (end - start >= KEPT_LEAVES or end <= (self._archived or 0)) and (start, end) not in self._kept
-        }
-        if wanted:
-            rows = await self._db.fetch("get_subtrees", self._tenant, *columns(wanted))
-            self._kept.update(((start, start + width), hash) for start, width, hash in rows)
+        await self._look_up([it for each in parts for it in each])
         return [merkle.fold([await self._subtree(*it) for it in each]) for each in parts]
 
+    async def _look_up(self, subtrees: Sequence[Span]) -> None:
+        """The wide ones are kept. So are the narrow ones that spare the live log's proofs an archive."""
+        wanted = {it for it in subtrees if it[1] - it[0] >= KEPT_LEAVES or it[1] <= (self._archived or 0)}
+        if wanted := wanted - self._asked:
+            self._asked |= wanted
+            asked = columns((start, end - start) for start, end in wanted)
+            rows = await self._db.fetch("get_subtrees", self._tenant, *asked)
+            self._kept.update(((start, start + width), hash) for start, width, hash in rows)
+
     async def _subtree(self, start: int, end: int) -> bytes:
-        """The subtrees that end the archived part of the log are kept, so later spans need no archive."""
         if (start, end) in self._kept:
             return self._kept[start, end]
         first = start - start % KEPT_LEAVES
@@ -40,8 +41,9 @@ class Tree:
             if self._archived is None:
                 last = await self._db.row("last_archive", self._tenant)
                 self._archived = last["stop"] if last else 0
-                if end <= self._archived:
-                    return (await self.hashes([(start, end)]))[0]
+            await self._look_up([(start, end)])
+            if (start, end) in self._kept:
+                return self._kept[start, end]
             if end - start > KEPT_LEAVES or start < self._archived < end:
                 middle = (start + end) // 2
                 return merkle.node_hash(*await self.hashes([(start, middle), (middle, end)]))

@@ -4,6 +4,7 @@ import io
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import orjson
@@ -92,8 +93,8 @@ def zipped(members: Mapping[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def without_payloads(data: bytes, erased: Mapping[str, list[bytes]]) -> bytes:
-    """The archive, less these runs' payloads and references, and with the records that each has gained."""
+def without_payloads(data: bytes, erased: Mapping[str, bytes]) -> bytes:
+    """The archive, less these runs' payloads and references, and with the record of each one's erasure."""
     with zipfile.ZipFile(io.BytesIO(data)) as file:
         members = {name: file.read(name) for name in file.namelist()}
     with Bundle(io.BytesIO(data)) as old:
@@ -104,5 +105,14 @@ def without_payloads(data: bytes, erased: Mapping[str, list[bytes]]) -> bytes:
         members |= state_members(
             it._replace(references=[], payloads=[]) if it.row["id"] in erased else it for it in states
         )
-    members[LATER] += _joined(line for lines in erased.values() for line in lines)
+    members[LATER] = _joined(erased.values())
     return zipped(members)
+
+
+def fixed_digest(data: bytes) -> str:
+    """Of all that no reissue changes. The records' own digests vouch for the payloads."""
+    with Bundle(io.BytesIO(data)) as file:
+        changing = {STATES, LATER, *bundle.PAYLOADS.values()}
+        parts = [[name, sha256(file.read(name)).hexdigest()] for name in file.names() if name not in changing]
+        rows = [State(**orjson.loads(line))[:2] for line in file.lines(STATES)]
+    return sha256(orjson.dumps([parts, rows])).hexdigest()

@@ -28,6 +28,11 @@ def name_of(row: Row) -> str:
     return archive_name(row["tenant"], row["number"], row["start"], row["stop"], row["digest"])
 
 
+def part_name(stem: str, part: int) -> str:
+    """Of one part of an archived file. The query `delete_files` makes these too."""
+    return f"{stem}-{part:04}"
+
+
 def packed(id_prefix: str) -> UUID:
     """As a bound on the ids of archived runs."""
     return UUID("f" * 32 if id_prefix == "~" else id_prefix.ljust(32, "0"))
@@ -105,6 +110,9 @@ class Archives(Queries):
         if home["is_erased"]:
             return None, None
         return (await self.open(home)).payloads.get((home["id"], digest or ""), (None, None))
+
+    async def file_part(self, stem: str, part: int) -> bytes:
+        return await asyncio.to_thread(self.place.read, part_name(stem, part), limits.FILE_PART_BYTES)
 
     async def get_run(self, tenant: str, run_id: str) -> Row | None:
         if row := await self.row("get_run", tenant, run_id):

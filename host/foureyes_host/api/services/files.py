@@ -94,7 +94,9 @@ class Files:
         if not request.HasField("lease"):  # each part, since a reader need not begin with the first
             data, file = {"part": request.part}, orjson.dumps({"sha256": sha256})
             await self._core.commits.submit(RecordRead(call.caller, tenant, EventType.FILE_READ, data, file))
-        return files_pb2.FilePart(data=row["data"], is_last=row["is_last"])
+        stem = row["archived_as"]
+        part = await self._core.archives.file_part(stem, request.part) if stem else row["data"]
+        return files_pb2.FilePart(data=part, is_last=row["is_last"])
 
 
 async def _next_part(requests: AsyncIterator[files_pb2.FilePart]) -> files_pb2.FilePart:

@@ -82,8 +82,8 @@ INSERT INTO loose_files (tenant, name, state) VALUES ($1, $2, 'dropped') ON CONF
 -- name: drop_loose_files
 UPDATE loose_files SET state = 'dropped' WHERE tenant = $1 AND state <> 'versioned' RETURNING name;
 
--- name: forget_loose_file
-DELETE FROM loose_files WHERE tenant = $1 AND name = $2 AND state = $3 RETURNING name;
+-- name: forget_loose_files
+DELETE FROM loose_files WHERE tenant = $1 AND name = ANY($2::text[]) AND state = $3 RETURNING name;
 
 -- name: passed_over
 SELECT run_id, seq FROM passed_over WHERE tenant = $1 AND duty = $2 AND run_id > $3 ORDER BY run_id LIMIT $4;
@@ -141,8 +141,8 @@ WHERE left(tag, 3) <> 'of:' AND left(tag, 4) <> 'ref:';
 -- Removing it.
 
 -- name: insert_archive
-INSERT INTO archives (tenant, number, start, stop, runs, bytes, digest, first_at, last_at, written_at, tags)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11);
+INSERT INTO archives (tenant, number, start, stop, runs, bytes, digest, first_at, last_at, written_at, tags, fixed_digest)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12);
 
 -- name: put_profile
 INSERT INTO run_profiles (tenant, digest, workflow, version, requester, responsible, stop_reason, tags, first_run, last_run)
@@ -181,6 +181,25 @@ SELECT remove_archived($1, $2, $3);
 -- name: put_subtrees
 INSERT INTO log_subtrees (tenant, start, width, hash)
 SELECT $1, * FROM unnest($2::bigint[], $3::bigint[], $4::bytea[]) ON CONFLICT DO NOTHING;
+
+-- name: mark_files_due
+-- One that over a thousand runs share stays, since it costs each of them little.
+UPDATE files SET is_due = true WHERE id = ANY(ARRAY(
+    SELECT file.id FROM (SELECT DISTINCT sha256 FROM run_files WHERE run_id = ANY($2::text[])) AS used
+    CROSS JOIN LATERAL (SELECT id, archived_as FROM files WHERE sha256 = used.sha256 AND tenant = $1 LIMIT 1) AS file
+    WHERE archived_as IS NULL AND (
+        SELECT count(*) <= 1000 AND count((SELECT id FROM runs WHERE id = run_id)) = 0
+        FROM (SELECT run_id FROM run_files WHERE tenant || sha256 = $1 || used.sha256 LIMIT 1001) AS users
+    )
+));
+
+-- name: file_to_archive
+SELECT id, sha256, parts FROM files WHERE tenant || '' = $1 AND is_due LIMIT 1;
+
+-- name: mark_file_archived
+WITH moved AS (UPDATE files SET is_due = false, archived_as = $2 WHERE id = $1 AND archived_as IS NULL RETURNING id),
+    parts AS (DELETE FROM file_parts WHERE file_id = (SELECT id FROM moved))
+SELECT id FROM moved;
 
 -- Erasing in it.
 

@@ -15,8 +15,11 @@ WHERE sha256 = $2 AND tenant = $1 RETURNING id;
 UPDATE files SET sha256 = $2, size = $3, parts = $4 WHERE id = $1 RETURNING id;
 
 -- name: delete_files
-WITH parts AS (DELETE FROM file_parts WHERE file_id = ANY($1::text[]))
-DELETE FROM files WHERE id = ANY($1::text[]);
+WITH parts AS (DELETE FROM file_parts WHERE file_id = ANY($1::text[])),
+    gone AS (DELETE FROM files WHERE id = ANY($1::text[]) RETURNING *)
+INSERT INTO loose_files (tenant, name, state)
+SELECT tenant, archived_as || to_char(generate_series(0, gone.parts - 1), 'FM"-"0000'), 'dropped'
+FROM gone WHERE archived_as IS NOT NULL;
 
 -- name: unused_files
 SELECT id FROM files WHERE unused_since < (SELECT clock_timestamp() + $1::interval - interval '1 day')
@@ -40,9 +43,10 @@ CROSS JOIN LATERAL (SELECT step FROM run_files WHERE run_id = $2 AND sha256 = wa
 CROSS JOIN LATERAL (SELECT size FROM files WHERE sha256 = wanted.sha256 AND tenant = $1 LIMIT 1) AS file;
 
 -- name: read_file_part
-SELECT data, part + 1 = parts AS is_last, unused_since IS NULL AS is_used
+SELECT data, $3 + 1 = parts AS is_last, unused_since IS NULL AS is_used, archived_as
 FROM (SELECT * FROM files WHERE sha256 = $2 AND tenant = $1 LIMIT 1) AS file
-CROSS JOIN LATERAL (SELECT part, data FROM file_parts WHERE file_id = file.id AND part = $3 LIMIT 1) AS piece;
+LEFT JOIN LATERAL (SELECT data FROM file_parts WHERE file_id = file.id AND part = $3 LIMIT 1) AS piece ON true
+WHERE data IS NOT NULL OR (archived_as IS NOT NULL AND $3 < parts);
 
 -- name: get_deliveries
 SELECT * FROM deliveries WHERE id = ANY($1::text[]);

@@ -37,7 +37,9 @@ INSERT INTO exports (tenant, id, size, checkpoint, statement) VALUES ($1, $2, $3
 SELECT * FROM exports WHERE tenant = $1 AND id = $2;
 
 -- name: recent_exports
-SELECT size FROM exports WHERE tenant = $1 ORDER BY id DESC LIMIT 50;
+-- A proof from one that ends in an archive would have to read that, so it is made only when it is asked for.
+SELECT size FROM (SELECT size FROM exports WHERE tenant = $1 ORDER BY id DESC LIMIT 50) AS recent
+WHERE size >= coalesce((SELECT stop FROM archives WHERE tenant = $1 ORDER BY number DESC LIMIT 1), 0);
 
 -- name: first_position_since
 -- Commits are placed in the order in which they became visible, which their times follow only to within minutes.
