@@ -25,6 +25,7 @@ _SCRIPTS = {
     "cases": "long_cases.py",
     "gateway": "gateway.py",
     "signed": "signed.py --rounds {rounds}",
+    "archiving": "archiving.py",
     "endurance": "endurance.py",
 }
 _WORKS = {"steps": "four steps", "agent": "the agent's run"}
@@ -106,6 +107,10 @@ def _rows(part: str, it: Any) -> Iterator[_Row]:
             )
             share = ratio("signed", "unsigned", "verified_per_s")
             yield _at_least("the speed of `verify` with a trust file", share, 0.5, "{:.0%}")
+        case "archiving":
+            yield _under(
+                "the database's growth for a run, with archiving", it["bytes_per_run"], 300, "{:.0f} bytes"
+            )
         case "gateway":
             yield _under("what the gateway adds to a free call's p50", it["added_p50_ms"], 25, "{:.1f} ms")
         case "idle":

@@ -16,7 +16,7 @@ FROM python:3.12-slim
 RUN useradd --uid 10001 --user-group --no-create-home foureyes \
     && install -d -o foureyes -g foureyes -m 0700 /data /keys/database /keys/admin /keys/bank \
         /keys/triage /keys/execute /keys/approve /keys/apply /keys/audit /keys/notifier /keys/console \
-        /keys/host1-tls /keys/host2-tls /keys/bank-tls /keys/host-database /witness \
+        /keys/host1-tls /keys/host2-tls /keys/bank-tls /keys/host-database /witness /archives \
     && install -d -o foureyes -g foureyes -m 0755 /keys/ca
 COPY --from=build /opt/foureyes /opt/foureyes
 ENV PATH=/opt/foureyes/bin:$PATH PYTHONUNBUFFERED=1

@@ -44,6 +44,7 @@ x-host: &host
     FOUREYES_TLS_CERT: /keys/tls/cert.pem
     FOUREYES_TLS_KEY: /keys/tls/key.pem
     FOUREYES_TLS_CA: /keys/ca/ca.pem # For the health check.
+    FOUREYES_ARCHIVE_PLACE: /archives # Unused until a tenant's rules ask for archiving.
     FOUREYES_OIDC_ISSUER:
     FOUREYES_OIDC_AUDIENCE:
     FOUREYES_OIDC_PRINCIPAL_CLAIM:
@@ -141,6 +142,7 @@ services:
       - ca:/keys/ca:ro
       - host1-tls:/keys/tls:ro
       - host-database-key:/keys/host-database:ro
+      - archives:/archives
 
   host2:
     <<: *host
@@ -149,6 +151,7 @@ services:
       - ca:/keys/ca:ro
       - host2-tls:/keys/tls:ro
       - host-database-key:/keys/host-database:ro
+      - archives:/archives
 
   setup:
     <<: *service
@@ -396,6 +399,7 @@ networks:
 
 volumes:
   postgres-data:
+  archives:
   bank-data:
   prometheus-data:
   ca:

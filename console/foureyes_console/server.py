@@ -16,6 +16,7 @@ from foureyes.net import web
 from foureyes.telemetry import logs
 from foureyes_console.guard import HEALTH, Guard
 from foureyes_console.pages import (
+    archives,
     audit,
     backtests,
     bulk,
@@ -53,6 +54,7 @@ _PAGES = (
     operations,
     receipts,
     audit,
+    archives,
     oversight,
     workflows,
     backtests,

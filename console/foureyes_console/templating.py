@@ -64,6 +64,7 @@ def templates() -> Environment:
         ago=lambda it: f"{_span(-_seconds_to(it))} ago",
         since=lambda it: _span(-_seconds_to(it)),
         until=lambda it: _span(_seconds_to(it)),
+        duration=lambda it: _span(it.total_seconds()),
         is_soon=lambda it: _seconds_to(it) < 3_600,
         number=lambda it: f"{it:,}",
         counted=counted,

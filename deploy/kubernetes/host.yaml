@@ -34,6 +34,7 @@ spec:
           command: [foureyes, host]
           envFrom:
             - configMapRef: {name: hosts}
+            - secretRef: {name: archive-bucket, optional: true}
           env:
             - name: FOUREYES_DATABASE_URL
               valueFrom: {secretKeyRef: {name: host-database, key: url}}

@@ -73,6 +73,13 @@ groups:
         annotations:
           summary: "Checkpoints of {{ $labels.tenant }} are not being stamped."
 
+      - alert: FoureyesArchiveFault
+        expr: max by (tenant) (foureyes_archive_fault) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Old runs of {{ $labels.tenant }} are not being archived."
+
       - alert: FoureyesPushingBack
         expr: sum by (tenant, limit) (rate(foureyes_pushbacks_total[5m])) > 0
         for: 10m

@@ -41,6 +41,7 @@ MATRIX = {
     "get_oversight": (OPERATOR | AUDITOR,),
     "export_bundle": (AUDITOR, {}),
     "place_hold": (AUDITOR | {"admin"}, WHY),
+    "list_archives": (AUDITOR | {"admin", "operator"},),
     "list_holds": (AUDITOR | {"admin"},),
     "attach_backtest": (AUDITOR, {"report": REPORT}, {"run_id": "proposal_id"}),
     "list_backtests": (READ,),

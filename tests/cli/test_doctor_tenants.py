@@ -61,10 +61,10 @@ async def test_the_command_exits_1_only_while_something_is_broken(system):
     ("who", "unseen"),
     [
         ("acme/operator", []),
-        ("acme/maker", ["workers", "dead-letters", "sealing", "copies"]),
+        ("acme/maker", ["workers", "dead-letters", "sealing", "copies", "archives"]),
         (
             "worker/triage",
-            ["halts", "workflows", "signatures", "workers", "dead-letters", "sealing", "copies"],
+            ["halts", "workflows", "signatures", "workers", "dead-letters", "sealing", "copies", "archives"],
         ),
     ],
 )

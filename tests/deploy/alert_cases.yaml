@@ -109,7 +109,14 @@ tests:
       - {series: 'foureyes_copy_fault{instance="host1",tenant="acme"}', values: 0 1+0x7}
       - {series: 'foureyes_copy_fault{instance="host1",tenant="globex"}', values: 0 1 1 0+0x5}
       - {series: 'foureyes_stamp_fault{instance="host1",tenant="globex"}', values: 0 1+0x7}
+      - {series: 'foureyes_archive_fault{instance="host1",tenant="acme"}', values: 0 1+0x7}
     alert_rule_test:
+      - {alertname: FoureyesArchiveFault, eval_time: 4m}
+      - alertname: FoureyesArchiveFault
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, tenant: acme}
+            exp_annotations: {summary: "Old runs of acme are not being archived."}
       - {alertname: FoureyesCopyFault, eval_time: 4m}
       - {alertname: FoureyesStampFault, eval_time: 4m}
       - alertname: FoureyesCopyFault

@@ -1,4 +1,4 @@
-"""What auditors use: records, explanations, replays, the state of the log, bundles and holds."""
+"""What auditors use: records, explanations, replays, the state of the log, bundles, archives and holds."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field
 from starlette.responses import Response
 
-from foureyes import Client, limits, records
+from foureyes import Archives, Client, limits, records
 from foureyes.client.values import Hold, Log
 from foureyes.errors import InvalidInput
 from foureyes.evidence.explain import Sentence, explain
@@ -19,6 +19,7 @@ from foureyes_api.operation import BYTES, Body, Moment, Name, Reason, operation
 from foureyes_api.replies import USUAL_LIMIT, Limit, Page, Place, Record, page_of_records
 
 _Payloads = Annotated[bool, Field(description="With the business data.")]
+_Before = Annotated[int, Field(ge=0, lt=2**31, description="The `number` of the last of the page before.")]
 _Brief = Annotated[bool, Field(description="From the run's story, which needs no auditor's role.")]
 
 
@@ -31,6 +32,8 @@ class Export(Body):
     payloads: _Payloads = True
     extending: Name = ""
     """The text of an earlier checkpoint, from which the bundle must hold a proof."""
+    live: bool = False
+    """Only what has not been archived, to verify with the archives."""
 
 
 class NewHold(Reason):
@@ -116,8 +119,15 @@ async def export_bundle(client: Client, body: Export) -> Response:
         until=read_moment(body.until, "'until'"),
         payloads=body.payloads,
         extending=body.extending or None,
+        live=body.live,
     )
     return await attachment("bundle.zip", write)
+
+
+@operation("GET", "/archives")
+async def list_archives(client: Client, before: _Before = 0, limit: Limit = USUAL_LIMIT) -> Archives:
+    """The archives that old runs have gone to, newest first, and whether archiving is failing."""
+    return await client.list_archives(before=before, limit=limit)
 
 
 @operation("GET", "/holds")

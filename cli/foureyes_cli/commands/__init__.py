@@ -8,6 +8,7 @@ import typer
 
 from foureyes_cli import usage
 from foureyes_cli.commands import (
+    archives,
     audit,
     backtest,
     bench,
@@ -65,6 +66,7 @@ _GROUPS = {
     "signers": signers.group,
     "holds": erasure.group,
     "audit": audit.group,
+    "archives": archives.group,
 }
 
 for of_audit in (

@@ -153,12 +153,13 @@ async def report(cli: Invocation, run_id: str, *, wait: bool) -> None:
 
 def print_table(runs: Sequence[Run], lines: Sequence[int] = ()) -> None:
     """`lines` are those of the file that the runs came from."""
-    has_waits = any(it.waits for it in runs)
+    has_waits, has_archived = any(it.waits for it in runs), any(it.archive for it in runs)
     terminal.table(
         [
             *(["LINE"] if lines else []),
             *["RUN", "WORKFLOW", "STATE", "STOP REASON", "REQUESTER", "SUBMITTED"],
             *["WAITS FOR"] * has_waits,
+            *["ARCHIVE"] * has_archived,
         ],
         (
             [
@@ -170,6 +171,7 @@ def print_table(runs: Sequence[Run], lines: Sequence[int] = ()) -> None:
                 run.requester,
                 terminal.when(run.created_at),
                 *[_first_awaited(run.waits)] * has_waits,
+                *[run.archive or ""] * has_archived,
             ]
             for at, run in enumerate(runs)
         ),
@@ -217,6 +219,7 @@ def print_run(cli: Invocation, run: Run) -> None:
         "submitted": f"{terminal.when(run.created_at)} by {run.requester}",
         "key": run.key,
         "parent": run.parent and f"the run {run.parent.partition('.')[0]}, at {node_name(run.parent)}",
+        "archive": run.archive,
         "data": "erased" if run.is_erased else None,
         "input": briefly(run.workflow, run.input),
         "output": run.output,

@@ -41,6 +41,7 @@ class Tenant:
                 self._run("dead-letters", "ListBacklogs", self._dead_letters),
                 self._run("sealing", "GetLog", self._sealing),
                 self._run("copies", "GetLog", self._copies),
+                self._run("archives", "ListArchives", self._archives),
             ]
         )
 
@@ -100,6 +101,21 @@ class Tenant:
         if log.copied is not None and not (log.copy_fault or log.stamp_fault):
             stamped = "" if log.stamped is None else f", and {log.stamped:,} under a stamped one"
             yield check.ok(f"{log.copied:,} of {log.size:,} records are under a copied checkpoint{stamped}.")
+
+    async def _archives(self, check: Check) -> AsyncIterator[Finding]:
+        found = await self._client.list_archives(limit=1)
+        if found.fault:
+            yield check.broken(
+                f"Archiving is failing, so old runs stay in the database. {found.fault}",
+                "Mend that, on every host. They keep trying.",
+            )
+        elif found.archives:
+            yield check.ok(f"{counted(found.archives[0].number, 'archive')} made.")
+        if found.old_versions:
+            yield check.warning(
+                "The bucket keeps old versions of reissued archives, which may hold erased data.",
+                "`foureyes archives list` names them. Expire them with a lifecycle rule.",
+            )
 
     async def _sealing(self, check: Check) -> AsyncIterator[Finding]:
         first = log = await self._client.get_log()

@@ -100,12 +100,14 @@ async def replay(visit: Visit) -> Response:
 async def export(visit: Visit) -> Response:
     run_id, since, until = visit.text("run"), visit.moment("since"), visit.moment("until")
     scope = "".join(f"-{word}-{it:%Y%m%dT%H%M}" for word, it in (("from", since), ("before", until)) if it)
+    scope += "-live" * (is_live := bool(visit.text("live")))
     write = partial(
         visit.client.export,
         run_id=run_id or None,
         since=since,
         until=until,
         payloads=not visit.text("no_payloads"),
+        live=is_live,
         patience=20,
     )
     return await attachment(f"foureyes-{visit.tenant}-{run_id or 'log'}{scope}.zip", write)

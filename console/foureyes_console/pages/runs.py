@@ -102,7 +102,8 @@ async def show(visit: Visit) -> Response:
         turns=turns,
         is_masked=run.is_masked or any(it.is_masked for it in turns),
         rollbacks=rollbacks,
-        may_roll_back=_has_undo(definition, run, outcomes)
+        may_roll_back=not run.archive
+        and _has_undo(definition, run, outcomes)
         and all(it.stop_reason not in (None, "completed") for it in rollbacks),
         is_small=is_small,
         dead=[it for it in run.steps if it.state == "dead"],

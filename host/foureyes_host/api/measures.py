@@ -26,6 +26,7 @@ _OF_TENANTS = {
     "audit_alarm": "1 if the audit agent refuses to seal the tenant's log.",
     "copy_fault": "1 if the audit agent cannot copy the tenant's checkpoint, or its bucket has no lock.",
     "stamp_fault": "1 if the audit agent cannot have the tenant's checkpoint stamped.",
+    "archive_fault": "1 if the tenant's old runs cannot be archived, or an archive cannot be reissued.",
 }
 
 

@@ -22,7 +22,8 @@ SELECT name AS tenant,
     ))), 0) AS sealing_lag_seconds,
     (alarm IS NOT NULL)::int AS audit_alarm,
     (copy_fault IS NOT NULL)::int AS copy_fault,
-    (stamp_fault IS NOT NULL)::int AS stamp_fault
+    (stamp_fault IS NOT NULL)::int AS stamp_fault,
+    (SELECT count(fault) FROM archivers WHERE tenant = tenants.name) AS archive_fault
 FROM tenants
 LEFT JOIN logs ON logs.tenant = ANY(ARRAY[name])
 LEFT JOIN seals ON seals.tenant = ANY(ARRAY[name])

@@ -106,12 +106,14 @@ services:
       FOUREYES_LISTEN: 0.0.0.0:50051
       FOUREYES_TLS_CERT: /keys/host-tls/cert.pem
       FOUREYES_TLS_KEY: /keys/host-tls/key.pem
+      FOUREYES_ARCHIVE_PLACE: /archives
       FOUREYES_TLS_CA: /keys/ca/ca.pem # For the health check.
     networks: [database, workers, console, api]
     ports: ["127.0.0.1:50051:50051"]
     volumes:
       - ca:/keys/ca:ro
       - host-tls:/keys/host-tls:ro
+      - archives:/archives
       - host-database-key:/keys/host-database:ro
     healthcheck:
       <<: *health
@@ -217,3 +219,4 @@ volumes:
   database-key:
   host-database-key:
   postgres-data:
+  archives:
