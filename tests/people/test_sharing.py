@@ -11,7 +11,6 @@ from tests.evidence.test_controls import drop, edit
 from tests.people.tenants import WHY, admins_of, controls, exported, failures, found, offer, share
 from tests.support.bundles import forged
 from tests.support.payments import one_step, submit
-from tests.support.system import until
 
 WORKERS = [f"worker/{it}" for it in ("apply", "approve", "audit", "execute", "triage")]
 ALL = ("acme", "globex", "initech")
@@ -98,31 +97,31 @@ async def test_no_administrator_gains_anything_in_another_tenant(system, admin):
 @pytest.mark.slow
 @pytest.mark.parametrize("leaver", ["acme", "initech"])
 async def test_one_administrator_ends_it_for_their_own_tenant_and_no_other(system, leaver):
-    started, go_on = asyncio.Queue(), asyncio.Event()
+    started, cancelled, go_on = asyncio.Queue(), asyncio.Queue(), asyncio.Event()
 
     async def work(ctx: StepContext, text: str) -> str:
         started.put_nowait(ctx.tenant)
-        await go_on.wait()
+        try:
+            await go_on.wait()
+        except asyncio.CancelledError:
+            cancelled.put_nowait(ctx.tenant)
+            raise
         return text
 
     await system.publish(app := one_step(work))
     elsewhere = await system.add_host()
-    worker = await system.add_worker(app, "triage", host=elsewhere)
+    await system.add_worker(app, "triage", host=elsewhere)
     await found(system, "initech", app)
     under_way = await (await system.client("globex/maker")).submit("job", "x")
     await started.get()
     await share(system, "initech")
-    await (await system.client("initech/maker")).submit("job", "x")
-    assert await started.get() == "initech"
+    for tenant in ("initech", "acme"):
+        await (await system.client(f"{tenant}/maker")).submit("job", "x")
+        assert await started.get() == tenant
 
     admin, operator = await system.client(f"{leaver}/admin"), await system.client(f"{leaver}/operator")
-    await until(operator.list_workers)
     assert [await admin.leave_workers(**WHY) for _ in range(2)] == [["worker/triage"], []]
-
-    async def has_left():
-        return not await operator.list_workers()
-
-    await until(has_left)
+    assert await cancelled.get() == leaver
     unserved = await (await system.client(f"{leaver}/maker")).submit("job", "x")
     go_on.set()
     assert (await under_way.result()).stop_reason == "completed"
@@ -134,7 +133,7 @@ async def test_one_administrator_ends_it_for_their_own_tenant_and_no_other(syste
     assert [it.attempts for it in (await under_way.client.get_run(under_way.run_id)).steps] == [1]
     left, revoked = await controls(system, leaver, "key.revoked", "sharing.left")
     assert (left.principal, revoked.data["holder"]) == (f"{leaver}/admin", "worker/triage")
-    assert worker._link.is_connected
+    assert cancelled.empty()
 
 
 async def test_a_key_rotates_before_and_after_it_is_shared(system, tmp_path):

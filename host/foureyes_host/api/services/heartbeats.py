@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
-from foureyes.errors import Overloaded
+from foureyes.errors import Overloaded, Refused
 from foureyes_host.access import Caller
 from foureyes_host.core import Core
 from foureyes_host.queue.dispatcher import Session
@@ -55,7 +55,7 @@ class Heartbeats:
                 continue
             for lost in await _renew(core, session.caller, asked):
                 if lease := self._running.pop(tuple(lost), None):
-                    with suppress(Overloaded):
+                    with suppress(Overloaded, Refused):  # its tenant may have left the worker's key
                         core.commits.submit(LateHeartbeat(session, lease)).add_done_callback(
                             asyncio.Future.exception
                         )
