@@ -1,15 +1,19 @@
 """A share of the plans that would need nobody go to a person, and nobody can get round the draw."""
 
+import json
 import math
 import random
 
 import pytest
 
-from foureyes import Action, Conflict, InvalidInput, StepContext, Tiers, usd, verify
+from foureyes import Action, Conflict, InvalidInput, StepContext, Tiers, load_workflow, usd, verify
 from foureyes.engine.gates import gate_for
 from foureyes.evidence.replay import replay
+from foureyes.workflow.yaml_text import as_yaml
+from foureyes_cli.commands.gates import print_gate
 from foureyes_host.core import random_draw
 from foureyes_workers.notifier.notices import NoticeType, notice_of
+from foureyes_workers.notifier.summaries import summarize
 from tests.actions.test_forgeries import then
 from tests.cases.office import PAPER, TIERS, Claim, Paper, Skills, workflow
 from tests.evidence.test_controls import drop, edit
@@ -52,13 +56,17 @@ def skipped(at=0):
     return then(drop("vote.cast", at), edit("gate.opened", at, {"seats": {}, "quorum": 0}))
 
 
-async def test_a_picked_plan_waits_for_a_person_who_is_told_why(office, skills):
+async def test_a_picked_plan_waits_for_a_person_who_is_told_why(office, skills, capsys):
     office.local.spot_check("all")
     assert (await office.start(checked(skills), **SMALL)).state == "waiting"
     gate = await office.gate()
     assert (gate.seats, gate.spot_check, skills.done) == ({"risk": 1}, 0.05, [])
     [opened] = await office.records("gate.opened")
-    assert b'"spot_check":0.05' in notice_of(NoticeType.GATE_OPENED, opened, "").body
+    notice = json.loads(notice_of(NoticeType.GATE_OPENED, opened, "").body)
+    assert notice["data"]["spot_check"] == 0.05
+    assert dict(summarize(notice, [], show_names=False).facts)["Why"].startswith("A spot check")
+    print_gate(gate)
+    assert "5% of such plans are picked at random" in capsys.readouterr().out
     await office.vote()
     await office.ending()
     told = " ".join(it.text for it in await office.auditor.explain(office.run_id))
@@ -156,6 +164,14 @@ async def test_going_back_from_a_spot_check_is_no_second_throw(office, skills):
     office.check_forgeries({"a second throw": (passed, "four_eyes")})
 
 
+async def test_a_fork_from_an_open_spot_check_is_no_second_throw(office, skills):
+    office.local.spot_check("all")
+    await office.start(checked(skills), **SMALL)
+    office.local.spot_check("none")
+    fork = await office.operator.fork(office.run_id, reason="Again.")
+    assert ((await office.gate(fork.run_id)).quorum, skills.done) == (1, [])
+
+
 async def test_a_lower_share_is_a_loosening(office, skills):
     admin = office.client("admin")
     await office.publish(checked(skills, 0.1))
@@ -174,6 +190,12 @@ async def test_a_lower_share_is_a_loosening(office, skills):
 def test_a_share_that_is_none_is_refused(share):
     with pytest.raises(InvalidInput, match="For one plan in 20"):
         graph_of(GATE | {"spot_check": share})
+
+
+def test_a_file_keeps_the_share(skills, tmp_path):
+    definition = checked(skills, 0.000001).definition()
+    (file := tmp_path / "flow.yaml").write_text(as_yaml(definition))
+    assert load_workflow(file).canonical() == definition.canonical()
 
 
 def test_it_needs_a_tier_of_nobody_and_is_left_out_of_other_definitions():
