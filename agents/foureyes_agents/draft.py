@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autogen_core.models import ChatCompletionClient, LLMMessage, ModelFamily, ModelInfo
+from autogen_core.models import ChatCompletionClient, LLMMessage
 from autogen_ext.models.replay import ReplayChatCompletionClient
 
 from foureyes.errors import NotFound, StepFailed
@@ -15,14 +15,10 @@ from foureyes.workflow.app import App
 from foureyes.workflow.builder import Workflow
 from foureyes.workflow.definition import Definition
 from foureyes_agents.attempts import attempt, conclude, run_skill
-from foureyes_agents.models.calls import ProviderClient, Reply
+from foureyes_agents.models.calls import ABILITIES, ProviderClient, Reply
 from foureyes_agents.models.chat import ChatModel
 from foureyes_agents.models.configured import model_for
 from foureyes_protos import workers_pb2
-
-_AS_CONFIGURED = ModelInfo(
-    family=ModelFamily.UNKNOWN, function_calling=True, json_output=True, structured_output=True, vision=False
-)
 
 
 class _Absent(ReplayChatCompletionClient, ProviderClient):
@@ -84,7 +80,7 @@ class Draft:
         if (model := self._live(role)) or recorded is None:
             return model
         if recorded not in self._stand_ins:
-            self._stand_ins[recorded] = ChatModel(_Absent([], model_info=_AS_CONFIGURED), name=recorded)
+            self._stand_ins[recorded] = ChatModel(_Absent([], model_info=ABILITIES), name=recorded)
         return self._stand_ins[recorded]
 
     async def _attempt(

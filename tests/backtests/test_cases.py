@@ -22,16 +22,17 @@ class Desk(Office):
         flow.step(self.skills.pay)
         return flow
 
-    async def tried(self, flow, skills=None, **edits):
+    async def tried(self, flow):
         """No backtest changes the outside world."""
-        done, app = list(self.skills.done), draft_of(flow, skills=skills or self.skills.app.skills, **edits)
+        for run in await self.maker.list_runs():
+            await self.maker.wait(run.run_id)
+        done, app = list(self.skills.done), draft_of(flow, skills=self.skills.app.skills)
         report = await self.client("auditor", unmask=True).backtest(Draft(app, flow.name))
         assert self.skills.done == done
         assert report.same + len(report.changed) + len(report.apart) == report.runs
         return report
 
     async def is_same(self, flow, endings):
-        await self.rest()
         report = await self.tried(flow)
         assert (report.changed, report.apart, report.endings_after) == ((), (), endings)
 

@@ -13,11 +13,13 @@ from foureyes_examples.bank.client import Bank
 from foureyes_examples.limit_change import app
 from foureyes_examples.limit_change.skills import REVIEW_PROMPT
 from foureyes_examples.samples import app as samples
-from tests.backtests.drafts import apart, changes, free_up_to, limit_draft, request
+from tests.backtests.drafts import apart, changes, draft_of, free_up_to, limit_draft, request
 from tests.cases.office import Office
 from tests.examples.test_limit_skills import APPROVE, bank  # noqa: F401
 from tests.support.office import CONTRACTS, INVOICES
 from tests.support.scripted_model import ScriptedModel, fails, says
+
+pytestmark = pytest.mark.slow
 
 REJECT = APPROVE | {"decision": "reject"}
 STRICTER = {json.dumps(REVIEW_PROMPT)[1:40]: "Be strict. You review"}
@@ -35,7 +37,7 @@ class Desk(Office):
 
 @pytest.fixture
 def foureyes_app():
-    return samples
+    return app
 
 
 @pytest.fixture
@@ -68,7 +70,6 @@ async def test_a_changed_threshold_names_exactly_the_runs_that_cross_it(desk, lo
     ):
         await desk.ask(*asked)
     await (await desk.maker.submit("limit-change", "What is the weather?")).result()
-    await local.settle()
     no_bank()
     before = (await desk.auditor.get_log()).size
 
@@ -93,7 +94,7 @@ async def test_a_changed_threshold_names_exactly_the_runs_that_cross_it(desk, lo
     assert (changes(stricter), stricter.apart) == ({small: "people", edge: "people"}, ())
     assert {(it.after.ending, it.after.effects) for it in stricter.changed} == {(None, ())}
 
-    added = [it async for it in desk.auditor.tail(before)]
+    added = [it async for it in desk.auditor.tail(before) if it.event_type != "run.summarized"]
     assert [(it.event_type, it.principal, len(it.data["runs"])) for it in added] == [
         ("backtest.read", "acme/auditor", 14)
     ] * 3
@@ -118,19 +119,18 @@ async def test_a_period_and_a_seeded_sample_choose_the_runs(desk, local):
     assert await tried(sample=100, concurrency=4) == ids
 
 
-@pytest.mark.parametrize(
-    ("name", "workflow", "options", "error", "cause"),
-    [
-        ("maker", "limit-change", {}, Refused, "auditor"),
-        ("auditor", "limit", {}, NotFound, "It has: limit-change"),
-        ("auditor", "limit-change", {"sample": 0}, InvalidInput, "`sample`"),
-        ("auditor", "limit-change", {"budget": usd(-1)}, InvalidInput, "zero or more"),
-    ],
-)
-async def test_what_cannot_be_tried_is_refused_with_its_cause(desk, name, workflow, options, error, cause):
+async def test_what_cannot_be_tried_is_refused_with_its_cause(desk):
     await desk.ask(9_000)
-    with pytest.raises(error, match=cause):
-        await desk.client(name).backtest(Draft(app, workflow), **options)
+    unskilled = draft_of(*app.workflows, skills=[])
+    for name, draft, options, error, cause in (
+        ("maker", (app, "limit-change"), {}, Refused, "auditor"),
+        ("auditor", (app, "limit"), {}, NotFound, "It has: limit-change"),
+        ("auditor", (unskilled, "limit-change"), {}, InvalidInput, "needs the skill 'classify'"),
+        ("auditor", (app, "limit-change"), {"sample": 0}, InvalidInput, "`sample`"),
+        ("auditor", (app, "limit-change"), {"budget": usd(-1)}, InvalidInput, "zero or more"),
+    ):
+        with pytest.raises(error, match=cause):
+            await desk.client(name).backtest(Draft(*draft), **options)
 
 
 @pytest.fixture
@@ -219,6 +219,7 @@ async def test_masked_and_erased_runs_are_counted_apart(desk, local):
     assert [it async for it in desk.auditor.search(event_type="data.unmasked")]
 
 
+@pytest.mark.parametrize("foureyes_app", [samples], ids=["samples"])
 async def test_the_other_samples_come_out_the_same_with_no_bank(desk, local, tmp_path, no_bank):
     for account in ("12345", "19999"):  # the second's letter fails, and its refund is undone
         dispute = {"dispute_id": f"B-{account}", "account": account, "amount": usd(100), "reason": "Lost."}

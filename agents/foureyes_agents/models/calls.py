@@ -4,7 +4,12 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage
+from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage, ModelFamily, ModelInfo
+
+ABILITIES = ModelInfo(
+    family=ModelFamily.UNKNOWN, function_calling=True, json_output=True, structured_output=True, vision=False
+)
+"""What every configured model is taken to have."""
 
 
 class Reply(CreateResult):

@@ -5,30 +5,26 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autogen_core import FunctionCall
-from autogen_core.models import LLMMessage, ModelFamily, ModelInfo, RequestUsage
+from autogen_core.models import LLMMessage, RequestUsage
 from autogen_ext.models._utils.normalize_stop_reason import normalize_stop_reason
 from autogen_ext.models.openai import BaseOpenAIChatCompletionClient
 from autogen_ext.models.openai._openai_client import normalize_name
 
 from foureyes.ids import new_id
-from foureyes_agents.models.calls import ProviderClient, Reply
+from foureyes_agents.models.calls import ABILITIES, ProviderClient, Reply
 from foureyes_agents.models.endpoint import Endpoint
 from foureyes_agents.models.responses import Json
 from foureyes_agents.models.settings import LIMIT_NAMES, ModelSettings
 
+
 # AutoGen refuses a name that it does not know unless it is told what the model can do.
-_ABILITIES = ModelInfo(
-    family=ModelFamily.UNKNOWN, function_calling=True, json_output=True, structured_output=True, vision=False
-)
-
-
 class EndpointClient(BaseOpenAIChatCompletionClient, ProviderClient):
     def __init__(self, settings: ModelSettings) -> None:
         self._endpoint = Endpoint(settings)
         super().__init__(
             self._endpoint.http,
             create_args={"model": settings.name},
-            model_info=_ABILITIES,
+            model_info=ABILITIES,
             include_name_in_message=False,
         )
 
