@@ -17,6 +17,8 @@ def outcomes_of(records: Iterable[Record]) -> dict[str, str]:
         match record.event_type:
             case EventType.GATE_CLOSED | EventType.WAIT_CLOSED if data["outcome"] not in _AS_ITS_STATE:
                 outcomes[data.get("step") or data["gate"]] = data["outcome"]
+            case EventType.STEP_KEPT:
+                outcomes[data["step"]] = "kept"
             case EventType.EFFECT_STARTED if "undoes" in data:
                 undoes[data["step"]] = data["undoes"]
             case EventType.STEP_COMPLETED | EventType.STEP_OVERRIDDEN if data["step"] in undoes:

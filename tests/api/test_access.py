@@ -55,6 +55,8 @@ MATRIX = {
     "pause_run": (OPERATOR, WHY),
     "resume_run": (OPERATOR, WHY),
     "cancel_run": (OPERATOR, WHY),
+    "preview_fork": (OPERATOR,),
+    "fork_run": (OPERATOR, WHY),
     "roll_back_run": (OPERATOR, WHY, {"run_id": "paid_run_id"}),
     "preview_bulk": (OPERATOR | AUDITOR, None, {}, {"act": "redrive", "state": "blocked"}),
     "apply_bulk": (OPERATOR, WHY | {"preview": {"act": "cancel", "runs": []}}),

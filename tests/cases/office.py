@@ -124,7 +124,7 @@ def workflow(name="case", **options):
 
 class Office:
     def __init__(self, local, skills, folder):
-        self.local, self.skills, self._folder = local, skills, folder
+        self.local, self.skills, self.folder = local, skills, folder
         self.maker, self.operator, self.auditor = map(self.client, ("maker", "operator", "auditor"))
 
     def client(self, name, **options):
@@ -168,7 +168,7 @@ class Office:
         run = await self.maker.result(run_id or self.run_id)
         assert (await self.client("auditor", unmask=True).replay(run.run_id)).difference is None
         assert not [it for it in await self.auditor.explain(run.run_id) if "caused the record" in it.text]
-        await self.auditor.export(bundle := self._folder / "all.zip")
+        await self.auditor.export(bundle := self.folder / "all.zip")
         self.verdict = verify(bundle, self.local.witness_key.read_text())
         assert self.verdict.failures == []
         return run.stop_reason, run.output
@@ -182,7 +182,7 @@ class Office:
                 first = next(at for at, it in enumerate(records) if it["run_id"] == self.run_id)
                 return records[:first] + change(records[first:])
 
-            verdict = verify(forged(self._folder / "all.zip", key.parent, from_the_run_on), key.read_text())
+            verdict = verify(forged(self.folder / "all.zip", key.parent, from_the_run_on), key.read_text())
             return " ".join(sorted({it.rule for it in verdict.failures}))
 
         assert rules(lambda records: records) == ""

@@ -51,4 +51,4 @@ class Desk(Office):
         return await self.maker.result(rollback.run_id)
 
     def verify(self, bundle="all.zip", **options):
-        return verify(self._folder / bundle, self.local.witness_key.read_text(), **options)
+        return verify(self.folder / bundle, self.local.witness_key.read_text(), **options)

@@ -18,6 +18,7 @@ from foureyes_cli.commands import (
     dev,
     erasure,
     files,
+    forks,
     forms,
     gates,
     init,
@@ -78,7 +79,7 @@ for of_audit in (
     search.search,
 ):
     audit.group.command()(of_audit)
-for of_runs in (replay.replay, replay.explain):
+for of_runs in (forks.fork, replay.replay, replay.explain):
     runs.group.command()(of_runs)
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})

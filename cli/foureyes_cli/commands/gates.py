@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from foureyes.client.amendments import last_amendment
-from foureyes.client.values import Gate
+from foureyes.client.values import EarlierEffect, Gate
 from foureyes.records import CHANGE
 from foureyes.text.wording import why_spot_checked
 from foureyes_cli.client_command import Invocation, Limit, client_command
@@ -98,6 +98,11 @@ def _print_first(gate: Gate) -> Any:
     return rest
 
 
+def _earlier(it: EarlierEffect) -> dict[str, Any]:
+    approvers = ", ".join(it.approvers) or "no person"
+    return {"effect": it.skill, "approved by": approvers, "plan": it.plan, "result": it.result}
+
+
 def print_gate(gate: Gate) -> None:
     terminal.line((f"Gate {gate.gate_id}", "bold yellow"))
     subject = _print_first(gate)
@@ -107,6 +112,7 @@ def print_gate(gate: Gate) -> None:
     )
     facts = {
         "run": f"{gate.run_id}, of {gate.workflow} in {gate.tenant}",
+        "forked from": gate.forked_from,
         "requester": gate.requester,
         "request": None if gate.request == gate.subject else runs.briefly(gate.workflow, gate.request),
         "conversation": [as_outline(it, gate.gate_id) for it in gate.conversation] or None,
@@ -115,6 +121,7 @@ def print_gate(gate: Gate) -> None:
         "amended by": gate.amended_by,
         "before any amendment": gate.original,
         "applied before": as_outline(gate.repeated) if gate.repeated else None,
+        "applied by earlier runs": {it.step_id: _earlier(it) for it in gate.earlier} or None,
         "digest": gate.digest,
         "approval runs": None if gate.workflow == CHANGE else ", then ".join(gate.effects) or None,
         "on failure": "if one fails for good, those before it are undone, with no new vote"
@@ -133,6 +140,8 @@ def print_gate(gate: Gate) -> None:
         terminal.line(
             (f"  An earlier round applied this effect, as {gate.repeats}. This would repeat it.", "red")
         )
+    if gate.earlier:
+        terminal.line(("  An earlier run has applied what is shown above. This could repeat it.", "red"))
     if gate.is_conversation_cut:
         terminal.line(
             (

@@ -21,7 +21,17 @@ from foureyes_cli.usage import WrongUsage
 
 group = typer.Typer(help="List, show, watch and stop runs.")
 
-_NOT_LISTED = ("input", "output", "steps", "pauses", "unchanged", "warnings", "parent")
+_NOT_LISTED = (
+    "input",
+    "output",
+    "steps",
+    "pauses",
+    "unchanged",
+    "warnings",
+    "parent",
+    "forked_from",
+    "forks",
+)
 _NEXT_COMMANDS = 5
 
 Wait = Annotated[
@@ -220,6 +230,8 @@ def print_run(cli: Invocation, run: Run) -> None:
         "key": run.key,
         "parent": run.parent and f"the run {run.parent.partition('.')[0]}, at {node_name(run.parent)}",
         "archive": run.archive,
+        "forked from": run.forked_from,
+        "forks": ", ".join(run.forks) or None,
         "data": "erased" if run.is_erased else None,
         "input": briefly(run.workflow, run.input),
         "output": run.output,
@@ -235,6 +247,7 @@ def print_run(cli: Invocation, run: Run) -> None:
     has_grown = any(step.parent for step in run.steps)
     has_acted = any(step.asked_by for step in run.steps)
     has_children = any(step.child_run_id for step in run.steps)
+    has_kept = any(step.kept_from for step in run.steps)
     terminal.table(
         [
             "STEP",
@@ -245,6 +258,7 @@ def print_run(cli: Invocation, run: Run) -> None:
             *["SPAWNED BY"] * has_grown,
             *["ASKED BY"] * has_acted,
             *["CHILD RUN"] * has_children,
+            *["KEPT FROM"] * has_kept,
         ],
         (
             [
@@ -256,6 +270,7 @@ def print_run(cli: Invocation, run: Run) -> None:
                 *[names.get(step.parent or "", "")] * has_grown,
                 *[names.get(step.asked_by or "", "")] * has_acted,
                 *[step.child_run_id or ""] * has_children,
+                *[step.kept_from or ""] * has_kept,
             ]
             for step in run.steps
         ),

@@ -22,7 +22,7 @@ from foureyes_console.plan_forms import PROPOSALS, Edit, amounts_of, as_amendmen
 from foureyes_console.visit import Visit, action, page
 from foureyes_console.voting import send_vote, signing_at
 
-_RESULTS = (EventType.STEP_COMPLETED, EventType.STEP_OVERRIDDEN)
+_RESULTS = (EventType.STEP_COMPLETED, EventType.STEP_OVERRIDDEN, EventType.STEP_KEPT)
 _OUTDATED = "The plan was changed after your page loaded, so this was not used. Read it as it is now."
 _RECEIPTS = {
     "approve": "Your approval is recorded.",
@@ -35,7 +35,8 @@ class Reasoning(NamedTuple):
     """An agent's decision that led to the gate."""
 
     step: StepId
-    principal: str
+    principal: str | None
+    """`None` if a fork has kept it."""
     output: dict[str, Any]
     citations: dict[str, Any]
     """What each points at."""
@@ -183,7 +184,8 @@ def _reasonings(story: Sequence[Record], definition: Any, gate: Gate) -> Iterato
                 clauses = clause_texts(policies.get(step.name, ""))
                 citations = {it: clauses.get(it) or _cited(outputs, it) for it in map(str, cited)}
                 said = {name: value for name, value in output.items() if name != "citations"}
-                latest[step.name] = Reasoning(step, record.principal, said, citations)
+                by = None if record.event_type == EventType.STEP_KEPT else record.principal
+                latest[step.name] = Reasoning(step, by, said, citations)
             outputs[step.name] = output
     return reversed(latest.values())
 

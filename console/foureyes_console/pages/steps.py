@@ -10,7 +10,7 @@ from foureyes.client.values import Change
 from foureyes.codec import payloads
 from foureyes.errors import FoureyesError, InvalidInput, NotFound
 from foureyes.ids import StepId, node_name
-from foureyes.records import EventType, Record
+from foureyes.records import HOST_WORKFLOWS, EventType, Record
 from foureyes.workflow.definition import Definition
 from foureyes.workflow.traits import Traits
 from foureyes_console.amendments import amendments_in
@@ -21,6 +21,7 @@ from foureyes_console.voting import go_to_proposal
 _RESULTS = (
     EventType.STEP_COMPLETED,
     EventType.STEP_OVERRIDDEN,
+    EventType.STEP_KEPT,
     EventType.EFFECT_SETTLED,
     EventType.WAIT_CLOSED,
 )
@@ -97,6 +98,7 @@ async def _show(visit: Visit, problem: FoureyesError | None = None) -> Response:
         outcome=outcomes_of(detail.records).get(step.id),
         undoes=undos.get(step.name),
         undo=undo,
+        may_fork=run.workflow not in HOST_WORKFLOWS and not run.parent,
         sets_off_undo=bool(node.same_approval and gate and gate.undo_on_failure),
         amendments=amendments_in(detail.records, plans[-1], detail.inputs[0].value) if plans else [],
         detail=detail,

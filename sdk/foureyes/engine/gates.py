@@ -19,7 +19,7 @@ def gate_for(
     """With the grounds for its seats. Raises `Ending`, having changed nothing, if nobody may approve it."""
     seats, grounds = _seats(walk, node, digest)
     if walk.progress.applied and (earlier := earlier_at(walk.graph, walk.progress, node.name)):
-        grounds["earlier"], needs_person = sorted(earlier), True
+        grounds["earlier"], needs_person = list(earlier), True
     if not seats and (needs_person or (walk.progress.needs_person and walk.progress.edition >= 2)):
         seats[node.group], grounds["needs_person"] = 1, True
     if not seats and node.spot_check:

@@ -12,11 +12,11 @@ def gates_before(graph: Graph, effect: Applier) -> set[str]:
 
 
 def earlier_at(graph: Graph, progress: Progress, gate: str) -> dict[str, str]:
-    """The skill of each effect that passing this gate could repeat, by its step's id."""
+    """The skill of each effect that passing this gate could repeat, by its step's id, oldest run first."""
     repeats = (it for it in graph.effects.values() if it.skill in progress.applied)
-    return {
-        id: it.skill for it in repeats if gate in gates_before(graph, it) for id in progress.applied[it.skill]
-    }
+    skills = (it.skill for it in repeats if gate in gates_before(graph, it))
+    found = [(id, skill) for skill in skills for id in progress.applied[skill]]
+    return dict(sorted(found, key=lambda it: it[0].partition(".")[0]))
 
 
 def check_approved(walk: Walk, effect: Applier) -> None:

@@ -115,7 +115,7 @@ class OpenGates:
             await self._add_signing(gate, row, plan, setting.tenant, caller.principal)
             _name_effects(gate, node, graph)
             gate.forked_from = progress.forked_from or ""
-            for id, skill in sorted(earlier_at(graph, progress, node.name).items()):
+            for id, skill in earlier_at(graph, progress, node.name).items():
                 gate.earlier.add(tenant=gate.tenant, run_id=id.partition(".")[0], step_id=id, skill=skill)
             step = orjson.loads(row["more"])
             gate.spot_check = node.spot_check if step.get("is_spot_check") else 0

@@ -14,7 +14,7 @@ from foureyes_host.commit.batch import Batch
 from foureyes_host.commit.wants import Wants
 from foureyes_host.runs.advance import decide
 from foureyes_host.runs.forks.inheritance import Inheritance, inheritance_of
-from foureyes_host.runs.forks.keeping import Keeping, asked_by
+from foureyes_host.runs.forks.selection import SKIPPED, Selection, asked_by
 from foureyes_host.runs.interventions import not_live
 from foureyes_host.runs.signatures import check_vouched_for
 from foureyes_host.store.guards import check_guards, load_guards
@@ -35,11 +35,10 @@ class Draft(NamedTuple):
     @property
     def repeats(self) -> list[str]:
         """The ids of the effects that it could apply again."""
-        traits = self.graph.traits
-        skills = {traits[it].skill or "" for it in asked_by(self.graph, self.redone) if traits[it].applies}
-        own = {id for skill in skills for id in self.inherited.applied.get(skill, ())}
-        has_child = not self.graph.child_runs.keys().isdisjoint(asked_by(self.graph, self.redone))
-        return self.inherited.effects if has_child else sorted(own)
+        nodes = [self.graph.traits[it] for it in asked_by(self.graph, self.redone)]
+        own = {id for it in nodes if it.applies for id in self.inherited.applied.get(it.skill or "", ())}
+        has_child = any(it.kind == "run" for it in nodes)  # whose definition is not read here
+        return [id for id in self.inherited.effects if has_child or id in own]
 
 
 @dataclass(slots=True)
@@ -81,26 +80,30 @@ class Order:
         _check_forkable(run)
         graph = await self._graph(batch, run)
         inherited = await inheritance_of(batch, run)
-        request, keeping = (
-            run.state.progress.current(run.state.request),
-            Keeping(run, graph, inherited.undone),
-        )
-        await keeping.load(batch, self.from_step)
+        request = run.state.progress.current(run.state.request)
         await batch.runs.load(run, Missing(values=[request]))
         graph.schemas[REQUEST].check(run.values[request], "run's request")
+        selection = await self._select(batch, run, graph, inherited)
         while True:
-            draft = Draft(graph, request, inherited, [*keeping.steps()], [])
+            draft = Draft(graph, request, inherited, selection.steps(), [])
             await _check_outputs(batch, run, draft)
-            trial = await self._trial(batch, run, draft)
-            marks, key_of = trial.run.progress.marks, trial.run.key_of
-            kept = {name for name in trial.run.progress.rounds if trial.steps[key_of(name)].kept_from}
-            if not (missed := keeping.missed(marks, kept)):
+            if not selection.revise(trial := await self._trial(batch, run, draft)):
                 break
-            keeping.redo(missed)
-        left = (it for it in graph.static.values() if marks.get(it.name) not in ("skipped", "barred"))
-        draft = draft._replace(redone=[it.name for it in left if it.name not in kept and not it.stop_reason])
+        kept, marks = {it.node for it in draft.steps}, trial.run.progress.marks
+        left = (
+            it for it in graph.static.values() if it.name not in kept and marks.get(it.name) not in SKIPPED
+        )
+        draft.redone.extend(it.name for it in left if not it.stop_reason)
         _check_repeats(draft)
         return draft
+
+    async def _select(self, batch: Batch, run: LiveRun, graph: Graph, inherited: Inheritance) -> Selection:
+        await batch.runs.steps_of(run, run.graph.static)
+        while True:
+            try:
+                return Selection(run.state, run.known, run.graph, graph, self.from_step, inherited.undone)
+            except Missing as missing:
+                await batch.runs.load(run, missing)
 
     async def _graph(self, batch: Batch, run: LiveRun) -> Graph:
         name = run.graph.name

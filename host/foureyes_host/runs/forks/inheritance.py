@@ -27,7 +27,10 @@ class Inheritance:
 
     @property
     def effects(self) -> list[str]:
-        return sorted(id for ids in self.applied.values() for id in ids)
+        """Those that stand, the oldest run's first."""
+        return sorted(
+            (id for ids in self.applied.values() for id in ids), key=lambda id: id.partition(".")[0]
+        )
 
 
 async def inheritance_of(batch: Batch, forked: LiveRun) -> Inheritance:
