@@ -208,6 +208,27 @@ async def test_an_effect_that_was_erased_cannot_be_shown_and_so_is_not_repeated(
     assert "no approver could be shown it" in await desk.refusal("draft", first.run_id)
 
 
+async def test_a_run_is_neither_aged_nor_archived_under_an_open_fork_and_is_not_forked_after(desk, skills):
+    flow = paying(skills)
+    flow.step(skills.echo)
+    flow.wait(PAPER)
+    first = await desk.start(flow, amount=usd(50))
+    fork = await desk.fork("echo")
+    await desk.local.set_rules({"archive_after": "1d", "erase_after": "1d", "retention_days": 0})
+    await desk.local.advance(days=3)
+    kept = await desk.maker.get_run(first.run_id)
+    assert not (kept.archive or kept.is_erased)
+    await desk.local.set_rules({"erase_after": None})
+    await desk.operator.cancel(fork.run_id, reason="Enough.")
+    await desk.local.advance(days=3)
+    assert "is archived" in await desk.refusal("echo", first.run_id)
+    assert (await desk.maker.get_run(first.run_id)).forks == (fork.run_id,)
+    assert (await desk.maker.get_run(fork.run_id)).steps[0].kept_from == f"{first.run_id}.draft.1"
+    await desk.auditor.export(desk.folder / "live.zip", live=True)
+    verdict = desk.verify("live.zip", archives=desk.local.archive_place)
+    assert (verdict.failures, verdict.cautions) == ([], [])
+
+
 async def test_a_key_gives_the_same_fork_again(desk, skills):
     first = await desk.start(paying(skills))
     fork = await desk.fork(key="monday")

@@ -105,7 +105,7 @@ async def show(visit: Visit) -> Response:
         may_roll_back=not run.archive
         and _has_undo(definition, run, outcomes)
         and all(it.stop_reason not in (None, "completed") for it in rollbacks),
-        may_fork=run.workflow not in HOST_WORKFLOWS and not (run.parent or run.is_erased),
+        may_fork=run.workflow not in HOST_WORKFLOWS and not (run.parent or run.is_erased or run.archive),
         is_small=is_small,
         dead=[it for it in run.steps if it.state == "dead"],
         steps=steps[first : first + _PAGE],

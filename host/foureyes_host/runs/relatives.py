@@ -1,7 +1,10 @@
 """The runs that share a run's work: its child runs, and its lineage of forks. They come back locked."""
 
+from collections.abc import Collection
+
 from foureyes.errors import Conflict
 from foureyes_host.commit.batch import Batch
+from foureyes_host.store import tags
 from foureyes_host.store.live_run import LiveRun
 
 
@@ -24,13 +27,20 @@ async def lineage_of(batch: Batch, run: LiveRun) -> list[LiveRun]:
     return lineage
 
 
-async def check_no_open_fork(batch: Batch, run: LiveRun) -> None:
-    """An open fork relies on what it was told of the effects that stand."""
-    while parent := run.state.progress.parent:
-        run = await _relative(batch, run, parent.partition(".")[0])
-    for it in await lineage_of(batch, run):
-        if it is not run and not it.state.stop_reason:
-            raise Conflict(f"Its fork {it.state.id} is still open. Let that finish, or cancel it first.")
+async def open_forks_on(batch: Batch, tenant: str, ids: Collection[str]) -> dict[str, str]:
+    """For each of these runs whose effects an open fork relies on, that fork."""
+    await batch.runs.lock(
+        [it[0] for it in await batch.db.fetch("tagged_runs", tenant, [*map(tags.child_of, ids)], None)]
+    )
+    forks = (
+        it.state
+        for it in batch.runs.live.values()
+        if it.state.progress.forked_from and not it.state.stop_reason
+    )
+    found = {
+        id.partition(".")[0]: it.id for it in forks for each in it.progress.applied.values() for id in each
+    }
+    return {id: found[id] for id in ids if id in found}
 
 
 async def _relative(batch: Batch, of: LiveRun, run_id: str) -> LiveRun:

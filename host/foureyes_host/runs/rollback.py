@@ -19,7 +19,7 @@ from foureyes.workflow.rules import ROLE_GROUP
 from foureyes_host.commit.batch import Batch
 from foureyes_host.runs.advance import advance, upgrade
 from foureyes_host.runs.interventions import RunAction, effects_with_children, reason_of
-from foureyes_host.runs.relatives import check_no_open_fork, with_children
+from foureyes_host.runs.relatives import open_forks_on, with_children
 from foureyes_host.runs.signatures import check_vouched_for
 from foureyes_host.runs.submit import Submit
 from foureyes_host.store import tags
@@ -64,13 +64,14 @@ def _left(effects: Iterable[_Effect]) -> list[_Effect]:
 async def _start(batch: Batch, run: LiveRun, principal: str, requester: str, reason: str) -> LiveRun:
     if run.state.state != "finished":
         raise Conflict("The run has not finished. Cancel it first.")
-    await check_no_open_fork(batch, run)
     undone: set[str] = set()
     for each in (family := await with_children(batch, run)):
         if each.state.state != "finished":
             raise Conflict(f"Its child run {each.state.id} has yet to stop.")
         undone |= await rolled_back(batch, each)
         await _check_settled(batch, each)
+    if forks := await open_forks_on(batch, run.tenant, [it.state.id for it in family]):
+        raise Conflict(f"Its fork {min(forks.values())} is still open. Let that finish, or cancel it first.")
     applied = _left(it for it in await effects_with_children(batch, run) if it[1].state == "done")
     effects = [(own, it) for own, it in reversed(applied) if f"{own.state.id}.{it.key}" not in undone]
     if not effects:

@@ -39,8 +39,8 @@ class _Ordered:
 
 class PreviewFork(_Ordered, Command[Preview]):
     async def apply(self, batch: Batch) -> Preview:
-        run = await self.order.find(batch)
         try:
+            run = await self.order.find(batch)
             fork = self.order.made(batch, run)
             return Preview(fork=fork) if fork else Preview(await self.order.draft(batch, run))
         except (Conflict, InvalidInput, Unreadable) as error:
