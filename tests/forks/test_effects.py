@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from foureyes import Conflict, Retry, StepFailed, Tiers, usd
+from foureyes_host.controls.restores import DeclareRestore
 from tests.cases.office import PAPER, TIERS, Claim, workflow
 from tests.forks.desk import paying
 
@@ -182,6 +183,12 @@ async def test_only_one_run_of_a_lineage_is_ever_open(desk, skills):
     await desk.vote(run_id=fork.run_id)
     await desk.ending(fork.run_id)
     assert skills.done == ["pay ann 500"]
+
+
+async def test_a_run_that_was_open_at_a_restore_is_not_forked(desk, skills):
+    await desk.start(paying(skills))
+    await desk.local._core.commits.submit(DeclareRestore(["acme"], "From Monday's backup."))
+    assert "may have applied effects that are not on record" in await desk.refusal()
 
 
 async def test_a_halt_holds_a_fork(desk, skills):

@@ -157,7 +157,7 @@ async def test_what_does_not_fit_the_current_version_is_refused_by_name(desk, sk
     assert "has no step 'check'. It has: echo" in await desk.refusal(
         "check", error=InvalidInput, current=True
     )
-    assert "run's request" in await desk.refusal("echo", error=InvalidInput, current=True)
+    assert "request does not fit" in await desk.refusal("echo", current=True)
     await desk.client("admin").retire_workflow(flow.name)
     assert "has been retired" in await desk.refusal()
 

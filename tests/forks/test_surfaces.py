@@ -57,7 +57,7 @@ async def test_over_http_a_key_makes_one_fork(paid, http):  # noqa: F811
 
 async def test_the_console_starts_only_the_fork_that_it_has_shown_and_only_once(system, paid, visitor):  # noqa: F811
     operator, page = await visitor("acme/operator"), f"/t/acme/runs/{paid}"
-    assert "It cannot be forked that way" in words(await operator.get(f"{page}/fork"))
+    assert "It cannot go on from where it stopped" in words(await operator.get(f"{page}/fork"))
     shown = await operator.get(f"{page}/fork?step=check")
     assert "It could apply again what has been applied: pay , book , blind" in words(shown)
     action, form = (

@@ -1,7 +1,7 @@
 """Working out what a fork would be, or why it cannot be made."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from foureyes.engine.events import Fork, KeptStep, Submitted
 from foureyes.engine.repeats import gates_before
@@ -81,8 +81,6 @@ class Order:
         graph = await self._graph(batch, run)
         inherited = await inheritance_of(batch, run)
         request = run.state.progress.current(run.state.request)
-        await batch.runs.load(run, Missing(values=[request]))
-        graph.schemas[REQUEST].check(run.values[request], "run's request")
         selection = await self._select(batch, run, graph, inherited)
         while True:
             draft = Draft(graph, request, inherited, selection.steps(), [])
@@ -156,17 +154,28 @@ def _check_forkable(run: LiveRun) -> None:
 
 
 async def _check_outputs(batch: Batch, run: LiveRun, draft: Draft) -> None:
-    outputs = {it.output for it in draft.steps if it.output}
-    await batch.runs.load(run, Missing(values=outputs - run.values.keys()))
-    for it in draft.steps if draft.graph.version != run.graph.version else ():
-        if it.output and (schema := draft.graph.schemas.get(it.spawned or it.node)):
-            try:
-                schema.check(run.values[it.output], "output")
-            except InvalidInput:  # whose sentence may quote business data
-                raise Conflict(
-                    f"The output of '{it.spawned or it.node}' does not fit the current version, so it cannot "
-                    f"be kept. Fork the run from '{it.node}'."
-                ) from None
+    digests = {draft.request, *(it.output for it in draft.steps if it.output)}
+    await batch.runs.load(run, Missing(values=digests - run.values.keys()))
+    if draft.graph.version == run.graph.version:
+        return
+    if not _fits(draft.graph, REQUEST, run.values[draft.request]):
+        raise Conflict("The run's request does not fit the current version. Submit a new run.")
+    for it in draft.steps:
+        if it.output and not _fits(draft.graph, name := it.spawned or it.node, run.values[it.output]):
+            raise Conflict(
+                f"The output of '{name}' does not fit the current version, so it cannot be kept. "
+                f"Fork the run from '{it.node}'."
+            )
+
+
+def _fits(graph: Graph, name: str, value: Any) -> bool:
+    """A schema's own sentence could quote what is masked for the operator."""
+    try:
+        if schema := graph.schemas.get(name):
+            schema.check(value, name)
+    except InvalidInput:
+        return False
+    return True
 
 
 def _check_repeats(draft: Draft) -> None:
