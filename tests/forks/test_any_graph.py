@@ -5,6 +5,8 @@ from contextlib import suppress
 from copy import copy
 from random import Random
 
+import pytest
+
 from foureyes import FoureyesError
 from foureyes.engine.events import Fork, Submitted
 from foureyes.engine.state import Known, Progress, RunState
@@ -13,6 +15,8 @@ from foureyes.evidence.replay import replay
 from foureyes_host.runs.forks.selection import Selection
 from tests.support import random_cases
 from tests.support.engine import Engine, graph_of
+
+pytestmark = pytest.mark.slow
 
 GRAPHS = 60
 

@@ -12,6 +12,8 @@ from tests.console.conftest import console, console_settings, host_settings, vis
 from tests.forks.desk import paying
 from tests.support.console import soup, words
 
+pytestmark = pytest.mark.slow
+
 WHY = {"reason": "Mended."}
 
 
@@ -23,7 +25,6 @@ async def paid(system):
     return cases.run.run_id
 
 
-@pytest.mark.slow
 async def test_the_command_previews_a_fork_makes_it_once_and_shows_the_link(system):
     await (cli := Terminal(system)).deploy(paying(cli.skills))
     first = await cli.start(amount=usd(50))
