@@ -269,3 +269,21 @@ class TestPersonalData:
         turns = await unmasking.conversation(desk.run.run_id)
         assert brief(turns)[-2:] == [("action", "post", "rejected"), ("action", "post", "applied")]
         assert {(it.content, it.result, it.is_partial) for it in turns} == {(None, None, True)}
+
+
+async def test_a_conversation_and_its_model_calls_read_the_same_once_archived(desk):
+    await desk.local.set_rules({"archive_after": "1m"})
+    for gate in await two_payments(desk):
+        await desk.vote(gate)
+    await desk.ending()
+    await desk.local.settle()
+    run_id, reader = desk.run.run_id, desk.local.client("acme/auditor", unmask=True)
+
+    async def read():
+        records = [it async for it in reader.records(run_id)]
+        return records, await desk.maker.conversation(run_id), await desk.maker.get_run(run_id)
+
+    before = await read()
+    await desk.local.advance(minutes=3)
+    assert (after := await read()) == before
+    assert after[-1].archive

@@ -7,12 +7,13 @@ from zipfile import ZipFile
 
 import pytest
 
-from foureyes import Conflict, NotFound, limits
+from foureyes import Conflict, NotFound, StepContext, limits
 from foureyes.records import HOST, EventType
 from foureyes_host.archiving import archiver
 from foureyes_host.controls.restores import DeclareRestore
 from foureyes_host.store import archive_files
 from tests.host.test_files import reverser
+from tests.support.payments import one_step
 
 SECRET = "the rent of Ann Example"
 
@@ -158,6 +159,21 @@ async def test_an_erasure_that_was_proposed_before_its_run_left_is_done_after(va
     await (await vault.system.client("acme/admin2")).second(change, reason="Agreed.")
     await vault.turns()
     assert ((await vault.auditor.get_run(run.run_id)).is_erased, is_in_place(vault, SECRET)) == (True, False)
+
+
+async def test_a_skills_memory_leaves_with_its_run_and_is_erased_with_it(vault):
+    async def remember(ctx: StepContext, text: str) -> str:
+        ctx.memory["note"] = SECRET
+        return text
+
+    await vault.system.publish(app := one_step(remember))
+    await vault.system.add_worker(app, "triage")
+    run = await (await (await vault.system.client("acme/maker")).submit("job", "Think.")).result()
+    await vault.archive()
+    assert is_in_place(vault, SECRET)  # though no record has it for a payload
+    await erase(vault, run_id=run.run_id)
+    await vault.turns()
+    assert not is_in_place(vault, SECRET)
 
 
 async def test_files_follow_their_runs_and_are_erased_there(vault, tmp_path):

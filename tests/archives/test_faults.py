@@ -16,6 +16,7 @@ from tests.host.test_database_unwritable import disk, filled
 from tests.support.system import until
 
 __all__ = ["disk", "minio"]
+pytestmark = pytest.mark.slow
 
 
 def use_place(vault, place):
@@ -32,7 +33,6 @@ async def kill_at(vault, stage):
     assert await host.wait() == -signal.SIGKILL
 
 
-@pytest.mark.slow
 async def test_a_host_that_is_killed_at_any_stage_loses_nothing_and_leaves_nothing(vault):
     runs = {}
 
@@ -64,7 +64,6 @@ async def test_a_host_that_is_killed_at_any_stage_loses_nothing_and_leaves_nothi
     assert (await vault.history()).archives == 8
 
 
-@pytest.mark.slow
 async def test_a_full_disk_is_named_and_ridden_out(vault, disk):
     use_place(vault, disk)
     run = await pay_for(vault, "1")
@@ -95,6 +94,14 @@ async def test_an_altered_payload_stops_archiving_until_its_run_is_held(vault):
     assert await vault.live() == {altered.run_id}
 
 
+async def test_a_damaged_record_is_named_and_not_archived(vault):
+    run, *later = [await pay_for(vault, it) for it in "1234"]  # so that sealing no longer reads the first
+    await vault.sealed()
+    await vault.system.sql("UPDATE records SET lines = 'x' WHERE chain = $1", run.run_id)
+    assert "has lost the record at position" in (await vault.turns(minutes=3)).fault
+    assert (await vault.live(), vault.files()) == ({it.run_id for it in (run, *later)}, [])
+
+
 async def test_all_but_reading_archives_goes_on_while_their_place_is_gone(vault, tmp_path_factory):
     run, place = await pay_for(vault, "1"), vault.place
     await vault.export()
@@ -113,7 +120,6 @@ async def test_all_but_reading_archives_goes_on_while_their_place_is_gone(vault,
         await vault.auditor.get_run(run.run_id)
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not IS_EXPECTED, reason="needs minio")
 async def test_a_bucket_that_fails_loses_nothing_and_one_with_versions_is_named(minio, vault):
     use_place(vault, "s3://later/bank")

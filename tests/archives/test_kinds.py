@@ -13,6 +13,8 @@ from tests.signing.bank import Bank, Branch
 from tests.support.payments import one_step
 from tests.support.system import until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def parts(request):
@@ -106,7 +108,6 @@ async def stored_bytes(system):
     return size
 
 
-@pytest.mark.slow
 async def test_two_hosts_archive_a_steady_load_to_under_300_bytes_a_run(system, place, monkeypatch):
     monkeypatch.setattr(limits, "ARCHIVE_RECORDS", 3_000)
     other = await system.add_host()
@@ -138,3 +139,13 @@ async def test_two_hosts_archive_a_steady_load_to_under_300_bytes_a_run(system, 
     await auditor.export(live := place / "live.zip", live=True)
     verdict = verify(live, (system.witness / "witness.pub").read_text(), archives=place)
     assert (verdict.failures, verdict.runs, verdict.is_fully_checked) == ([], 2_000, True)
+
+
+async def test_a_family_that_fits_no_one_archive_leaves_in_several(office, monkeypatch):
+    monkeypatch.setattr(limits, "ARCHIVE_USUAL_BYTES", 1)
+    child = await family(office)
+    await office.vote(run_id=child)
+    assert await archived(office, child) == [False]
+    await office.vote()
+    await office.rest()
+    assert await archived(office, office.run_id, child) == [True, True]

@@ -11,7 +11,7 @@ from foureyes.workflow.rules import Rules
 from foureyes_host.archiving.choosing import slack
 from foureyes_host.commit.batch import Batch, Command
 from foureyes_host.commit.wants import Wants
-from foureyes_host.controls.erasable import erase, find_erasable, held_runs
+from foureyes_host.controls.erasable import erase, find_erasable, held_runs, with_their_offspring
 from foureyes_host.runs.relatives import open_forks_on
 from foureyes_host.store.archives import packed, profiles_between
 from foureyes_host.store.queries import Queries
@@ -50,9 +50,9 @@ class EraseAged(Command[None]):
         if not (age := age_of(batch.tenants[tenant].rules)):
             return
         runs = await find_erasable(batch, tenant, self.run_ids)
-        held = await held_runs(db, tenant, [it.id for it in runs], with_offspring=True)
+        held = await with_their_offspring(db, tenant, await held_runs(db, tenant))
         shown = await open_forks_on(batch, tenant, [it.id for it in runs])  # to that fork's approvers
-        due = [it for it in runs if it.id not in held and it.id not in shown and not it.unfinished]
+        due = [it for it in runs if held.isdisjoint(["", it.id]) and it.id not in shown and not it.unfinished]
         due = [it for it in due if it.finished_at and it.finished_at + age <= batch.now]
         await erase(batch, tenant, due, Erased(HOST, (), None))
         unreadable = batch.runs.unreadable.keys() & {*self.run_ids}

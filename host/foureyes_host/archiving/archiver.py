@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from foureyes import limits
-from foureyes.errors import FoureyesError
+from foureyes.errors import Conflict, FoureyesError
 from foureyes.ids import new_id
 from foureyes.telemetry import logs
 from foureyes_host.archiving.ageing import AT_A_TIME, EraseAged, age_of, next_aged
-from foureyes_host.archiving.choosing import choose
+from foureyes_host.archiving.choosing import choose, is_unchanged
 from foureyes_host.archiving.drafts import Overtaken, tidy, write_archive
 from foureyes_host.archiving.files import move_a_file
 from foureyes_host.archiving.gathering import common_tags, gather
@@ -92,6 +92,9 @@ class Archiver:
         except FoureyesError as error:
             fault = str(error)[: limits.ERROR_CHARS]
             _log.warning("archive.failed", tenant=tenant, cause=fault)
+        except Exception as error:  # a fault of ours must show too, and must not stop the other tenants
+            fault = "The host failed on this. Its log has the cause."
+            _log.error("archive.failed", tenant=tenant, exc_info=error)
         finally:
             renewing.cancel()
         await self._db.execute("release_archiver", tenant, self._host, fault, self._pause * bool(fault))
@@ -129,6 +132,8 @@ class Archiver:
         return dict(map(tuple, rows))
 
     async def _erase(self, tenant: str, aged: str, age: timedelta, now: datetime) -> bool:
+        if "" in (await self._db.fetch("ties_of_tenant", tenant))[0][0]:  # a hold on all of it
+            return False
         again = await self._passed_over(tenant, "erase")
         new = await next_aged(self._db, tenant, aged, age, now)
         if again or new:
@@ -140,10 +145,14 @@ class Archiver:
         if choice is None:
             return False
         asked = await self._commits.submit(_Attest(tenant, [chain_id("controls", tenant), *choice.late]))
-        gathered = await gather(self._archives, choice, await signed_notes(self._db, tenant, asked))
-        draft = await write_archive(
-            self._archives, tenant, choice.number, choice.start, choice.stop, gathered.data
-        )
+        try:
+            gathered = await gather(self._archives, choice, await signed_notes(self._db, tenant, asked))
+            stretch = choice.number, choice.start, choice.stop
+            draft = await write_archive(self._archives, tenant, *stretch, gathered.data)
+        except Conflict:
+            if await is_unchanged(self._db, choice):
+                raise
+            raise Overtaken("What looked like damage was an erasure, or a new record.") from None
         common = await common_tags(self._db, choice)
         await self._commits.submit(Remove(tenant, choice, gathered, draft, common))
         _log.info("archive.made", tenant=tenant, archive=draft.name, runs=len(choice.runs))

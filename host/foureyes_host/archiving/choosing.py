@@ -2,14 +2,19 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import takewhile
 from typing import NamedTuple
 
 from foureyes import limits
 from foureyes.records import CHANGE
 from foureyes_host.store import segments
+from foureyes_host.store.ledger import Unreadable
 from foureyes_host.store.queries import Queries, Row
+from foureyes_host.store.run_rows import progress_of
 
 _LONGEST_WAIT = timedelta(days=1)
+_WORTH_A_FILE = 256
+"""How many records make an archive, though no run leaves with them."""
 
 
 class Choice(NamedTuple):
@@ -42,9 +47,7 @@ async def choose(
     if log is None or log["alarm"] or "" in (await db.fetch("ties_of_tenant", tenant))[0][0]:
         return None
     number, start = (last["number"] + 1, last["stop"]) if last else (1, 0)
-    due, is_full = await _due(db, tenant, start, log["sealed"], now - age)
-    if not (is_full or (due and due[0]["ts"] <= now - age - slack(age))):
-        due = []
+    due = await _due(db, tenant, start, log["sealed"], now - age, slack(age))
     ends = {
         place: it["start"] + it["size"]
         for it in due
@@ -59,21 +62,23 @@ async def choose(
         if (it["id"], it["seq"]) in ends or waiting.get(it["id"]) == it["seq"]
     }
     sizes: dict[str, int] = dict(map(tuple, await db.fetch("sizes_of_runs", list(ended))))
-    stop = due[-1]["start"] + due[-1]["size"] if due else start
-    fitting = [it for _, it in ended.values() if sizes[it["id"]] <= limits.ARCHIVED_RUN_BYTES]
-    free = await free_to_leave(db, tenant, fitting)
-    chosen, size, count = list[Row](), 0, 0
+    ended = {id: it for id, it in ended.items() if sizes[id] <= limits.ARCHIVED_RUN_BYTES}
+    stop = whole = due[-1]["start"] + due[-1]["size"] if due else start
+    free = await free_to_leave(db, tenant, [it for _, it in ended.values()])
+    chosen, size = list[Row](), 0
     for it in sorted(free, key=lambda it: (ended[it["id"]][0], it["id"])):
         end = ended[it["id"]][0]
-        if size < limits.ARCHIVE_USUAL_BYTES and (end > start or count < limits.LATE_RUNS):
+        if size < limits.ARCHIVE_USUAL_BYTES and (end > start or len(chosen) < limits.LATE_RUNS):
             chosen.append(it)
-            size, count = size + sizes[it["id"]], count + 1
-        elif end > start:  # the rest of its segment's runs are passed over, and leave next
-            stop = max(ended[chosen[-1]["id"]][0], start)
+            size += sizes[it["id"]]
+        elif end > start:  # any more runs of the last segment are passed over, and leave next
+            stop = ended[chosen[-1]["id"]][0]
             break
     if len(chosen) < len(free):
         chosen = await free_to_leave(db, tenant, chosen)
-    if not (chosen or (is_full and stop > start)):
+    if not chosen and start == stop < whole:  # the late runs left no room for those that they wait for
+        return await choose(db, tenant, age, now, {})
+    if not chosen and stop == whole and stop - start < min(_WORTH_A_FILE, limits.ARCHIVE_RECORDS):
         return None
     ids = {it["id"] for it in chosen}
     left = {id: it["seq"] for id, (end, it) in ended.items() if start < end <= stop and id not in ids}
@@ -89,17 +94,24 @@ async def choose(
     )
 
 
-async def _due(db: Queries, tenant: str, start: int, sealed: int, before: datetime) -> tuple[list[Row], bool]:
-    """The next segments that are sealed and old enough, and whether they fill an archive."""
-    due, stop = list[Row](), start
-    while page := await db.fetch("next_segments", tenant, stop, sealed, 500):
-        for it in page:
-            if it["ts"] > before or it["start"] + it["size"] > sealed:
-                return due, False
-            due.append(it)
-            if (stop := it["start"] + it["size"]) - start >= limits.ARCHIVE_RECORDS:
-                return due, True
-    return due, False
+async def _due(
+    db: Queries, tenant: str, start: int, sealed: int, before: datetime, wait: timedelta
+) -> list[Row]:
+    """The next segments that are sealed and old enough, once they fill an archive or have had their wait."""
+    full = start + limits.ARCHIVE_RECORDS
+    first = await db.row("next_segments", tenant, start, sealed, 1)
+    beyond = await db.row("next_segments", tenant, full, sealed, 1)
+    if not ((first and first["ts"] <= before - wait) or (beyond and beyond["ts"] <= before)):
+        return []
+    found = await db.fetch("next_segments", tenant, start, min(full, sealed), None)
+    return list(takewhile(lambda it: it["ts"] <= before and it["start"] + it["size"] <= sealed, found))
+
+
+async def is_unchanged(db: Queries, choice: Choice) -> bool:
+    """Whether its runs have no new record, and are still free to leave."""
+    runs = await db.fetch("runs_to_archive", [it["id"] for it in choice.runs])
+    free = await free_to_leave(db, choice.tenant, runs)
+    return {it["id"]: it["head"] for it in free} == {it["id"]: it["head"] for it in choice.runs}
 
 
 async def free_to_leave(db: Queries, tenant: str, runs: Sequence[Row]) -> list[Row]:
@@ -129,8 +141,10 @@ async def free_to_leave(db: Queries, tenant: str, runs: Sequence[Row]) -> list[R
 
 
 def _is_busy(run: Row) -> bool:
-    """An effect whose outcome is unknown keeps its delivery."""
-    return bool(not run["summarized"] or run["has_work"])
+    try:
+        return bool(not run["summarized"] or run["has_work"] or progress_of(run).unsettled)
+    except Unreadable:
+        return True
 
 
 def _with_origins(ids: Iterable[str], known: dict[str, Row]) -> Collection[str]:

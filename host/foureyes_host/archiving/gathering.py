@@ -16,7 +16,7 @@ from foureyes_host.audit.reading import PAGE, read_log, with_payloads
 from foureyes_host.audit.tree import Tree
 from foureyes_host.store import archive_files, tags
 from foureyes_host.store.archive_files import Line, State
-from foureyes_host.store.blocks import Range, read_lines
+from foureyes_host.store.blocks import DAMAGED, Range, read_lines
 from foureyes_host.store.catalog import read_definition
 from foureyes_host.store.compression import PAYLOADS
 from foureyes_host.store.integrity import ALTERED, PREFIX, WITHHELD
@@ -98,7 +98,7 @@ async def _stretch(db: Queries, choice: Choice) -> list[Line]:
     lines: list[Line] = []
     while (position := choice.start + len(lines)) < choice.stop:
         for line in await read_log(db, choice.tenant, position, min(choice.stop, position + PAGE)):
-            if line is None:
+            if line is None or line[2] == DAMAGED:
                 raise Conflict(f"The log has lost the record at position {choice.start + len(lines):,}.")
             lines.append(line)
     return lines

@@ -10,7 +10,7 @@ import orjson
 
 from foureyes.ids import is_id
 from foureyes.records import Entry, EventType
-from foureyes_host.archiving.choosing import Choice, free_to_leave
+from foureyes_host.archiving.choosing import Choice, is_unchanged
 from foureyes_host.archiving.drafts import Draft, Overtaken, adopt
 from foureyes_host.archiving.gathering import Gathered, references_of
 from foureyes_host.commit.batch import Batch, Command
@@ -38,7 +38,7 @@ class Remove(Command[None]):
     async def apply(self, batch: Batch) -> None:
         db, tenant, choice, it = batch.db, self.tenant, self.choice, self.gathered
         ids = [run["id"] for run in choice.runs]
-        await self._check_unchanged(batch, ids)
+        await self._check_unchanged(batch)
         await adopt(db, tenant, [self.draft.name])
         stretch = tenant, choice.number, choice.start, choice.stop
         facts = len(ids), self.draft.size, self.draft.digest, it.first_at, it.last_at, batch.now, it.log_tags
@@ -59,14 +59,13 @@ class Remove(Command[None]):
         entry = Entry(EventType.ARCHIVE_MADE, {**data, "sha256": self.draft.digest})
         batch.ledger.record("archives", tenant, entry)
 
-    async def _check_unchanged(self, batch: Batch, ids: list[str]) -> None:
+    async def _check_unchanged(self, batch: Batch) -> None:
         db, tenant, choice = batch.db, self.tenant, self.choice
         last = await db.row("last_archive", tenant)
-        free = await free_to_leave(db, tenant, await db.fetch("runs_to_archive", ids))
         if (
             (last["number"] if last else 0) != choice.number - 1
             or batch.tenants[tenant].rules.archive_after != choice.age
-            or {it["id"]: it["head"] for it in free} != {it["id"]: it["head"] for it in choice.runs}
+            or not await is_unchanged(db, choice)
             or await db.row("archive_to_reissue", tenant)
         ):
             raise Overtaken("A run, a hold or the rules have changed.")

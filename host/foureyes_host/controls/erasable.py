@@ -40,16 +40,12 @@ async def with_their_offspring(db: Queries, tenant: str, ids: Collection[str]) -
     return found
 
 
-async def held_runs(db: Queries, tenant: str, ids: Sequence[str], *, with_offspring: bool) -> dict[str, Row]:
-    """Those of these that are under a hold, each with one such hold."""
-    held: dict[str, Row] = {}
-    for hold in await db.fetch("list_holds", tenant):
-        tag = hold["tag"]
-        covered = {*await tagged(db, tenant, [tag])} if tag.startswith("ref:") else {tag} if tag else {*ids}
-        if tag and with_offspring:
-            covered = await with_their_offspring(db, tenant, covered)
-        held = dict.fromkeys(covered.intersection(ids), hold) | held
-    return held
+async def held_runs(db: Queries, tenant: str) -> dict[str, str]:
+    """Each run that a hold names, by its id or by a reference, with that hold's tag.
+
+    A hold on the whole tenant names the empty id.
+    """
+    return dict(map(tuple, await db.fetch("held_runs", tenant)))
 
 
 async def find_erasable(batch: Batch, tenant: str, ids: Collection[str]) -> list[Erasable]:

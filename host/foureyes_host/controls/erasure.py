@@ -77,11 +77,15 @@ class Erasure(Change):
 
     async def _obstacle(self, batch: Batch, runs: Sequence[Erasable]) -> tuple[str, str] | None:
         """The rule that forbids it, and a sentence on that."""
-        held = await held_runs(batch.db, self.tenant, [it.id for it in runs], with_offspring=False)
-        holds = await batch.db.fetch("list_holds", self.tenant)
-        for hold in [*(it for it in holds if it["tag"] in ("", self.about.tag)), *held.values()]:
-            placed = f"which {hold['placed_by']} placed on {timestamp(hold['placed_at'])[:10]}"
-            return "hold", f"It is under the legal hold {hold['id']}, {placed}. See `foureyes holds list`."
+        held = await held_runs(batch.db, self.tenant)
+        theirs = {"", self.about.tag, *(held.get(it.id) for it in runs)}
+        for hold in await batch.db.fetch("list_holds", self.tenant):
+            if hold["tag"] in theirs:
+                placed = f"which {hold['placed_by']} placed on {timestamp(hold['placed_at'])[:10]}"
+                return (
+                    "hold",
+                    f"It is under the legal hold {hold['id']}, {placed}. See `foureyes holds list`.",
+                )
         days = batch.tenants[self.tenant].rules.retention_days
         for run in runs:
             if run.unfinished:

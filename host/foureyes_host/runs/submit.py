@@ -104,8 +104,7 @@ class Submit(Command[LiveRun]):
             raise InvalidInput(f"Requests for '{graph.name}' are published on {graph.topic}/{self.tenant}.")
         if earlier := batch.keyed.get((self.tenant, self.key)):
             return self.same_as(*earlier)
-        if run_id := batch.archived_keys.get((self.tenant, self.key)):
-            raise KeyOfArchivedRun(self.key, run_id)
+        self._check_not_archived(batch)
         if self.version not in ("", graph.version):
             batch.db.require()
             raise Conflict(f"That is not the current version of '{graph.name}'.")
@@ -118,6 +117,10 @@ class Submit(Command[LiveRun]):
         if self.files:
             await files.check_uploaded(batch.db, self.tenant, self.files)
         return None
+
+    def _check_not_archived(self, batch: Batch) -> None:
+        if run_id := batch.archived_keys.get((self.tenant, self.key)):
+            raise KeyOfArchivedRun(self.key, run_id)
 
     async def perform(self, batch: Batch) -> LiveRun:
         return await self.check(batch) or await self.start(batch, batch.workflows[self.tenant, self.workflow])
@@ -148,6 +151,7 @@ class Submit(Command[LiveRun]):
 
     async def open(self, batch: Batch, graph: Graph) -> tuple[LiveRun, Payload]:
         """A run that has had no event yet, and its request."""
+        self._check_not_archived(batch)
         # An id tells its run's time, to within a batch, and those of one batch keep their order.
         run_id, request = new_id(batch.now + timedelta(microseconds=len(batch.keyed))), Payload.of(self.body)
         found = [*self.references, *tags.references_in(graph, REQUEST, self.value)]

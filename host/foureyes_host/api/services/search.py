@@ -91,8 +91,8 @@ async def positions(
     """A range of the log that holds every record of a period."""
     start = await db.value("first_position_since", tenant, since) if since else 0
     end = await db.value("last_position_before", tenant, until) if until else size
-    [(first, last)] = await db.fetch("archived_period", tenant, since, until)
-    start, end = start if first is None else first, end or last
+    for first, last in await db.fetch("archived_period", tenant, since, until) if since or until else ():
+        start, end = start if first is None else first, end or last
     # A commit's segment has the time of its last record, which may be just after the period.
     if until and (late := await db.row("segment_at", tenant, end or 0)):
         end = late["start"] + late["size"]

@@ -37,5 +37,13 @@ FROM holds
 LEFT JOIN LATERAL (SELECT salt, body FROM payloads WHERE chain = 'controls/' || $1 AND prefix = left(payload, 20) LIMIT 1) AS kept ON true
 WHERE tenant = $1 ORDER BY id;
 
+-- name: held_runs
+SELECT run_id, tag FROM holds CROSS JOIN LATERAL (
+    SELECT holds.tag AS run_id
+    UNION ALL SELECT run_id FROM run_tags WHERE tenant = $1 AND run_tags.tag = holds.tag
+    UNION ALL SELECT unpacked(run_id) FROM archived_tags WHERE mark = mark($1, holds.tag) OFFSET 0
+) AS held
+WHERE tenant = $1;
+
 -- name: delete_hold
 DELETE FROM holds WHERE tenant = $1 AND id = $2;
