@@ -33,7 +33,6 @@ RUNNABLE = [
     "graphs",
     "yaml",
     "controls",
-    "people",
     "mcp",
 ]
 
