@@ -43,7 +43,7 @@ MATRIX = {
     "place_hold": (AUDITOR | {"admin"}, WHY),
     "list_archives": (AUDITOR | {"admin", "operator"},),
     "list_holds": (AUDITOR | {"admin"},),
-    "attach_backtest": (AUDITOR, {"report": REPORT}, {"run_id": "proposal_id"}),
+    "attach_backtest": (AUDITOR, {"report": REPORT}, {"run_id": "publication_id"}),
     "list_backtests": (READ,),
     "start_run": (SUBMIT, {"workflow": "echo", "input": 1}),
     "plan_run": (SUBMIT, {"goal": "Refund Ann."}),

@@ -68,7 +68,7 @@ class World:
         await self.admins[1].second(change, reason="Agreed.")
         (echo := workflow("echo")).step(self.skills.echo)
         return {
-            "proposal_id": (await self.admins[0].publish_workflow(echo)).run_id,
+            "publication_id": (await self.admins[0].publish_workflow(echo)).run_id,
             "run_id": await self.start("waiting"),
             "paid_run_id": await self.start("refund", amount=usd(50)),
             "gate_id": gate.gate_id,
