@@ -1,10 +1,11 @@
 """How the database grows under a steady load with archiving on.
 
-    python benchmarks/archiving.py [--minutes 20] [--rate 10] [--warm-up 8]
+    python benchmarks/archiving.py [--minutes 40] [--rate 10] [--warm-up 8]
 
 Each run has four steps, an idempotency key and a reference of its own. The size is `pg_database_size`, so it
 has every table and index, and their dead rows. Nothing is vacuumed by hand. During the warm-up the busy
-tables reach the size that autovacuum keeps them at. At the end, the archives and the live log are verified.
+tables reach the size that autovacuum keeps them at. They swing about it by a megabyte, so growth is the slope
+of a line through every minute's sample. At the end, the archives and the live log are verified.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
+from statistics import linear_regression
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -28,7 +30,7 @@ from foureyes_host.store.database import connect
 from foureyes_local.bench import table_bytes
 from foureyes_local.dev_stack import DevStack
 
-_AGE = "15s"
+_AGE = "30s"
 
 
 class _Sample(NamedTuple):
@@ -85,17 +87,21 @@ async def archiving(minutes: int, rate: float, warm_up: int) -> dict[str, Any]:
                 await other.second(change, reason="For the benchmark.")
         async with client(stack, "acme/maker") as maker, asyncio.TaskGroup() as tasks:
             loading = tasks.create_task((load := _Load(maker, rate)).go_on())
-            first, *_, last = (await _each_minute(stack, load, warm_up + minutes))[warm_up - 1 :]
+            samples = (await _each_minute(stack, load, warm_up + minutes))[warm_up - 1 :]
             loading.cancel()
         if (verified := await _verified_runs(stack)) < load.finished:
             raise SystemExit(f"The history has only {verified:,} of {load.finished:,} runs.")
         archived = sum(it.stat().st_size for it in (stack.folder / "archives").rglob("*.zip"))
         host_mb = peak_mb(stack.pids["host"])
-    runs = last.runs - first.runs
-    by_table = {name: round(size / runs) for name, size in (last.tables - first.tables).most_common()}
+    runs = [it.runs for it in samples]
+
+    def growth(sizes: list[int]) -> int:
+        return round(linear_regression(runs, sizes).slope)
+
+    by_table = {name: growth([it.tables[name] for it in samples]) for name in samples[-1].tables}
     return {
-        "runs": runs,
-        "bytes_per_run": round((last.database - first.database) / runs),
+        "runs": runs[-1] - runs[0],
+        "bytes_per_run": growth([it.database for it in samples]),
         "bytes_per_run_by_table": {name: size for name, size in by_table.items() if size},
         "archive_bytes_per_run": round(archived / load.finished),
         "verified_runs": verified,
@@ -105,7 +111,7 @@ async def archiving(minutes: int, rate: float, warm_up: int) -> dict[str, Any]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=int, default=20)
+    parser.add_argument("--minutes", type=int, default=40)
     parser.add_argument("--rate", type=float, default=10, help="runs a second")
     parser.add_argument("--warm-up", type=int, default=8, help="minutes")
     print(json.dumps({"archiving": uvloop.run(archiving(**vars(parser.parse_args())))}))

@@ -3,7 +3,7 @@
     python benchmarks/table.py [--rounds 3] [PART ...]
 
 The parts are dbos, hosts, tenants, prose, peers, fairness, memory, idle, turns, waiting, cases, gateway,
-signed and endurance. Each has its own process. All take about 90 minutes, of which `endurance` is most.
+signed, archiving and endurance. Each has its own process. All take about 140 minutes, most of it the last two.
 """
 
 import argparse
