@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from foureyes import Conflict, limits, verify
+from foureyes import Conflict, Retry, limits, verify
 from foureyes_host.store.database import connect
 from tests.cases.office import Office, Skills, workflow
 from tests.cases.test_child_runs import family
@@ -55,6 +55,22 @@ async def test_a_family_stays_while_any_of_it_is_open_and_is_erased_together(off
         await office.operator.fork(parent, reason="Again.")
     await office.erase(run_id=parent)
     assert [(await office.auditor.get_run(it)).is_erased for it in (child, rollback)] == [True, True]
+
+
+async def test_a_run_stays_until_its_unknown_outcome_is_settled(office, parts):
+    flow = workflow()
+    flow.gate("check", subject=flow.step(parts.draft), group="risk")
+    flow.step(parts.blind, retry=Retry(attempts=1))
+    parts.faults_after["blind"] = OSError("No answer.")
+    run_id = (await office.start(flow)).run_id
+    await office.vote()
+    await office.rest()
+    await office.operator.cancel(run_id, reason="Stuck.")
+    assert await archived(office, run_id) == [False]
+    change = await office.operator.settle(f"{run_id}.blind.1", applied=False, reason="It is not there.")
+    await office.client("operator2").second(change, reason="Nor for me.")
+    assert await archived(office, run_id) == [True]
+    assert "effect.settled" in [it.event_type async for it in office.auditor.records(run_id)]
 
 
 async def test_a_schedules_time_gets_no_second_run_once_its_first_has_left(office, parts):

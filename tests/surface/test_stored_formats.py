@@ -11,10 +11,13 @@ from zipfile import ZipFile
 
 import pytest
 
-from foureyes import Conflict, Definition, InvalidInput
+from foureyes import Backtest, Conflict, Definition, InvalidInput, backtest_page, verify
 from foureyes.evidence import merkle
 from foureyes.workflow.graph import Graph
 from foureyes_agents.auditing.witness import MEMORY, Rewritten, Witness
+from foureyes_host.store.archive_files import contents_of
+from foureyes_host.store.run_rows import progress_of
+from foureyes_host.store.steps import step_from_row
 from foureyes_workers.notifier.state import State
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -84,3 +87,25 @@ def test_a_cursor_of_a_later_format_is_refused(tmp_path):
     state.cursor_file.write_text('{"format": 2, "position": 0, "last": null}')
     with pytest.raises(InvalidInput, match="this release"):
         state.cursor()
+
+
+def test_stored_archives_verify_as_one_history_and_a_host_reads_their_runs():
+    """One of the two archived runs was erased afterwards, and a third run is live."""
+    folder = SAMPLES / "archives-1"
+    verdict = verify(folder / "live.zip", (folder / "witness.pub").read_text(), archives=folder / "place")
+    assert (verdict.failures, verdict.approved) == ([], 3)
+
+    contents = contents_of(min(folder.glob("place/**/*.zip")).read_bytes())
+    (erased_id, erased), (kept_id, kept) = contents.states.items()
+    assert json.loads(contents.chains[erased_id][-1])["event_type"] == "payloads.erased"
+    assert (erased_id, erased.row["request"]) not in contents.payloads
+    assert json.loads(contents.payloads[kept_id, kept.row["request"]][1])["amount"] == "5000"
+    assert progress_of(kept.row).edition == 2
+    [gate] = [it.gate for row in kept.steps if (it := step_from_row(tuple(row.values()))).gate]
+    assert [it.principal for it in gate.votes] == ["acme/checker1", "acme/checker2"]
+
+
+def test_a_stored_backtest_report_is_read_and_drawn():
+    report = Backtest._read((SAMPLES / "backtest-1.json").read_bytes())
+    assert (report.runs, report.changed[0].differences[0]) == (4, "unchecked")
+    assert "1 run that people rejected would now pass with nobody." in backtest_page(report)
