@@ -4,10 +4,11 @@ import asyncio
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from foureyes.client.blocking import BlockingClient
-from foureyes.errors import Conflict, InvalidInput, Unauthenticated
+from foureyes.errors import Conflict, InvalidInput, Refused, Unauthenticated
 from foureyes.signing.private_keys import SigningKey
 from foureyes.workflow.definition import Definition
 from foureyes_host.bootstrap import bootstrap
@@ -54,15 +55,29 @@ class DevKeys:
         with replacing(trust_file) as file:
             file.write(signed.trust_text(TENANTS, keys, [it for it in self._tenants if it not in TENANTS]))
 
-    def client(self, address: str, principal: str) -> BlockingClient:
-        key = self.signing_keys[principal]
-        return BlockingClient(address, self._tokens[principal], signing_key=key if key.exists() else None)
+    def client(self, address: str, principal: str, tenant: str = "") -> BlockingClient:
+        key = it if (it := self.signing_keys[principal]).exists() else None
+        return BlockingClient(address, self._tokens[principal], tenant=tenant, signing_key=key)
+
+    def _publishers(self, address: str, tenant: str) -> list[str]:
+        """The tenant's own two administrators. The founders stand in for any whose key has been ended."""
+        names, able = (*signed.roots_of(tenant), *_FOUNDERS), list[str]()
+        for name in names:
+            with self.client(address, name, tenant) as client, suppress(Unauthenticated, Refused):
+                client.get_rules()
+                able.append(name)
+            if len(able) == 2:
+                return able
+        raise Conflict(
+            f"Fewer than two of {', '.join(names)} still have their keys, so the stack cannot publish its "
+            "workflows. Pass another --dir."
+        )
 
     def publish(self, address: str, definitions: Sequence[Definition], *, is_signed: bool) -> list[str]:
         """Gives the tenants that it left alone, since people have made them require their own signatures."""
         left = []
         for tenant in TENANTS:
-            admin, second = (self.client(address, it) for it in signed.roots_of(tenant))
+            admin, second = (self.client(address, it, tenant) for it in self._publishers(address, tenant))
             with admin, second:
                 if not is_signed and admin.get_rules()["signed"]:
                     left.append(tenant)

@@ -19,7 +19,7 @@ async def left_out(admin: Client, definitions: Sequence[Definition]) -> list[str
 
 
 async def publish_all(admin: Client, second: Client, definitions: Sequence[Definition]) -> None:
-    """The first administrator takes any office that the workflows name and nobody holds.
+    """The first administrator takes any office that the workflows name and nobody holds, or a leaver did.
 
     That of a schedule's owner goes to a maker, since it must be able to submit.
     """
@@ -29,6 +29,8 @@ async def publish_all(admin: Client, second: Client, definitions: Sequence[Defin
             await second.second(change, reason=REASON)
 
     me, owners = (await admin.whoami()).principal, (await admin.get_rules())["owners"]
+    leavers = {it.principal for it in await admin.list_people() if it.removed_at}
+    owners = {office: holder for office, holder in owners.items() if holder not in leavers}
     named = {owner for it in definitions for owner in (it.owner, *it.responsible.values())}
     keys = await admin.list_keys()
     maker = min((it.principal for it in keys if "maker" in it.roles and not it.revoked_at), default=me)

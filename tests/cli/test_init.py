@@ -90,6 +90,7 @@ def test_each_service_has_only_its_own_secrets_and_no_worker_can_reach_postgres(
         "database-key": {"secrets", "postgres", "migrate"},
         "host-database-key": {"secrets", "migrate", "host", "setup"},
         "postgres-data": {"postgres"},
+        "archives": {"host"},
     }
     assert all(port.startswith("127.0.0.1:") for it in services.values() for port in it.get("ports", ()))
     ours = [it for it in services.values() if "build" in it]

@@ -30,6 +30,8 @@ async def test_the_report_is_printed_given_as_json_and_written_as_csv(system, mo
     assert (row["workflow"], row["outcomes.rejected"], row["gates.decided"]) == ("pay", "1", "1")
 
     assert "Nothing happened" in await asyncio.to_thread(said, "oversight --by week --to 2020-01-01")
+    assert "Nothing happened" in await asyncio.to_thread(said, "oversight --workflow pay --to 2020-01-01")
+    assert_one_sentence(await asyncio.to_thread(run, "oversight --workflow pai"), 1, "no workflow 'pai'")
     assert_one_sentence(
         await asyncio.to_thread(run, f"oversight --people --csv {tmp_path}/p.csv"), 1, "auditor"
     )

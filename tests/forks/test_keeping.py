@@ -1,5 +1,6 @@
 """What a fork keeps, on its run's version and on the current one, and what cannot be forked."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -171,7 +172,7 @@ def _one_step(skills, **options):
 async def test_an_old_version_with_a_weaker_gate_is_not_a_way_back(desk, skills):
     await desk.start(paying(skills))
     await desk.publish(paying(skills, tiers={usd(10_000): 2}))
-    assert "is weaker than" in await desk.refusal()
+    assert re.search("on the current version.*is weaker than", await desk.refusal())
 
 
 async def test_kept_steps_count_towards_the_bounds(desk, skills):

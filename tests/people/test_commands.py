@@ -7,6 +7,7 @@ import pytest
 
 from foureyes_local.dev_file import DevFile
 from foureyes_local.dev_stack import DevStack
+from foureyes_local.postgres import PrivatePostgres
 from tests.cli.shell import answer, assert_one_sentence, run, said, second
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
@@ -96,3 +97,16 @@ def test_a_leaver_is_previewed_and_removed_and_a_proposal_of_their_return_is_wit
     assert "is withdrawn" in said(f"proposals withdraw {change['run_id']} --reason Slip --as globex/admin")
     assert "No proposal is open" in said("proposals list --as globex/admin2")
     assert "no offer open" in said("sharing retract hooli --reason Slip --as globex/admin")
+
+
+@pytest.mark.parametrize("is_signed", [False, True])
+def test_a_dev_stack_starts_again_and_publishes_without_its_first_administrator(tmp_path, is_signed):
+    try:
+        with DevStack(tmp_path, "foureyes_examples.limit_change", signed=is_signed):
+            said(f"people remove acme/admin --reason Left --as acme/admin2 --dir {tmp_path}")
+        with DevStack(tmp_path, "foureyes_examples.dispute"):
+            published = answer(f"workflows list --as acme/admin2 --dir {tmp_path}")
+    finally:
+        PrivatePostgres(tmp_path / "postgres").discard()
+    by_whom = {it["name"]: it["published_by"] for it in published}
+    assert by_whom == {"limit-change": "acme/admin", "dispute": "acme/admin2"}

@@ -69,7 +69,11 @@ async def preview(
         print_json(found)
         return
     rows = ([it.run_id, it.workflow, terminal.state(it.state), it.detail] for it in found.runs)
-    terminal.table(["RUN", "WORKFLOW", "STATE", "WHAT WOULD HAPPEN"], rows, empty="No run matches.")
+    terminal.table(
+        ["RUN", "WORKFLOW", "STATE", "WHAT WOULD HAPPEN"],
+        rows,
+        empty="No run matches. Check the spelling of each filter.",
+    )
     if count := len(found.included):
         words = ["foureyes", "bulk", "apply", str(save), *cli.options.words()]
         then = f"run `{shlex.join(words)} --reason WHY`" if save else "preview again with --save FILE"
@@ -101,6 +105,7 @@ async def apply(
         rows = ([it.run_id, terminal.state(it.outcome), it.detail] for it in results)
         terminal.table(["RUN", "OUTCOME", "DETAIL"], rows, empty="The preview includes no run.")
     if counts["refused"] or counts["interrupted"]:
-        raise Conflict(f"Not every run was acted on: {summary}. It is safe to apply the preview again.")
+        remedy = "Apply it again" if counts["interrupted"] else "Mend the causes, and make a new preview"
+        raise Conflict(f"Not every run was acted on: {summary}. {remedy}. Nothing is done twice.")
     if results and not cli.json:
         terminal.line(f"{counted(len(results), 'run')}: {summary}.")

@@ -8,9 +8,11 @@ from typing import Annotated
 
 import typer
 
+from foureyes.errors import NotFound
 from foureyes.oversight import wording
 from foureyes.oversight.figures import Oversight, WorkflowFigures
 from foureyes.oversight.spreadsheet import write_csv
+from foureyes.records import HOST_WORKFLOWS
 from foureyes.text.times import read_moment, read_zone
 from foureyes_cli.client_command import Invocation, client_command
 from foureyes_cli.inputs import filters
@@ -51,6 +53,10 @@ async def oversight(
     report = await cli.client.get_oversight(
         since=since, until=until, by=by, zone=zone, workflow=workflow, people=people
     )
+    if workflow and not report.workflows:
+        known = {*HOST_WORKFLOWS, *(it.name for it in await cli.client.list_workflows())}
+        if workflow not in known:
+            raise NotFound(f"There is no workflow {workflow[:70]!r}. `foureyes workflows list` shows them.")
     if csv:
         with replacing(csv) as file:
             write_csv(file, report, people=people)

@@ -31,7 +31,7 @@ async def list_workers(cli: Invocation) -> None:
     terminal.table(
         ["KEY", "PRINCIPAL", "ROLES", "SERVES", "OFFERED TO"],
         ([it.key_id, it.principal, ",".join(it.roles), ",".join(it.tenants), _offers(it)] for it in keys),
-        empty="No worker's key serves this tenant, and none is on offer to it.",
+        empty="No worker's key serves this tenant. One is on offer once all its tenants have offered it.",
     )
 
 

@@ -116,7 +116,12 @@ class Order:
                 f"The {which} version of '{name}' has no step {self.from_step[:70]!r}. "
                 f"It has: {', '.join(steps[:50])}."
             )
-        check_guards(graph, await load_guards(batch.db, self.tenant))  # they may have become stricter
+        try:
+            check_guards(graph, await load_guards(batch.db, self.tenant))
+        except Conflict as error:
+            raise Conflict(
+                f"Fork it on the current version, as the gates are stricter now. {error}"
+            ) from None
         check_vouched_for(batch.tenants[self.tenant], graph, batch.now, Conflict)
         return graph
 
