@@ -12,7 +12,7 @@ CASES = ROOT / "tests" / "deploy" / "alert_cases.yaml"
 
 @pytest.mark.slow
 def test_promtool_accepts_the_configuration_and_each_alert_fires_only_when_it_should():
-    assert "11 rules found" in output_of("promtool", "check", "config", FOLDER / "prometheus.yaml")
+    assert "12 rules found" in output_of("promtool", "check", "config", FOLDER / "prometheus.yaml")
     assert "SUCCESS" in output_of("promtool", "test", "rules", CASES)
 
 
