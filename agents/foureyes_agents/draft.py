@@ -14,11 +14,14 @@ from foureyes.skills.step import Step
 from foureyes.workflow.app import App
 from foureyes.workflow.builder import Workflow
 from foureyes.workflow.definition import Definition
+from foureyes.workflow.loading import place_of
 from foureyes_agents.attempts import attempt, conclude, run_skill
 from foureyes_agents.models.calls import ABILITIES, ProviderClient, Reply
 from foureyes_agents.models.chat import ChatModel
 from foureyes_agents.models.configured import model_for
 from foureyes_protos import workers_pb2
+
+_FAILURES_KEPT, _MESSAGE_CHARS = 20, 300
 
 
 class _Absent(ReplayChatCompletionClient, ProviderClient):
@@ -64,6 +67,8 @@ class Draft:
             role: ChatModel(client, name=name) for role, (name, client) in (models or {}).items()
         }
         self._stand_ins: dict[str, ChatModel] = {}
+        self._failures: dict[str, str] = {}
+        """By where its skills failed, the first message. That may hold business data."""
 
     def _definition(self) -> Definition:
         return self._flow.definition() if isinstance(self._flow, Workflow) else self._flow
@@ -90,6 +95,11 @@ class Draft:
         if reply.data_content_type == wire.OUTCOME:
             return reply.type_name, workers_pb2.Outcome.FromString(reply.payload)
         return reply.type_name, workers_pb2.Outcome(output=reply.payload)
+
+    def _failed(self, node: str, error: Exception) -> None:
+        if len(self._failures) < _FAILURES_KEPT:
+            place = f"at '{node}' with {type(error).__name__}{place_of(error)}"
+            self._failures.setdefault(place, str(error)[:_MESSAGE_CHARS])
 
     async def _close(self) -> None:
         """Only the clients that it has made itself."""

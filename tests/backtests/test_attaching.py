@@ -6,7 +6,7 @@ import pytest
 from bs4 import BeautifulSoup
 from playwright.async_api import expect
 
-from foureyes import Conflict, InvalidInput, NotFound, backtest_page, limits
+from foureyes import Backtest, Conflict, InvalidInput, NotFound, backtest_page, limits
 from foureyes.records import payload_digest
 from tests.api.conftest import api, http  # noqa: F401
 from tests.backtests.drafts import REPORT
@@ -113,13 +113,17 @@ async def test_the_console_and_the_page_lead_with_what_people_had_rejected(propo
     report = with_model(proposal.report, HOSTILE)
     await proposal.auditor.attach_backtest(proposal.run_id, report)
     await proposal.auditor.attach_backtest(proposal.run_id, await proposal.tried(550))
+    empty = Backtest.model_validate(REPORT | {"workflow": "case", "version": report.version})
+    await proposal.auditor.attach_backtest(proposal.run_id, empty)
     card = soup(await seconder.get(gate)).select_one("#backtests")
     assert [it.text for it in card.select(".badge")] == [
+        "Of the proposed version",
         "Not of the proposed version",
         "Of the proposed version",
     ]
+    assert [it.text for it in card.select(".note b")][::2] == [VERDICT, "No run could be compared."]
     assert VERDICT in card.text and "Attached by acme/auditor" in card.text
-    inexact, exact = (it["href"] for it in card.select("a"))
+    exact, inexact, _ = (it["href"] for it in card.select("a"))
     assert "This is not about what is proposed." in words(await seconder.get(inexact))
     assert (await seconder.get(exact + "0")).status_code == 404
 

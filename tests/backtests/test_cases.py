@@ -2,7 +2,8 @@
 
 import pytest
 
-from foureyes import ChildRun, Event, StepFailed, Tiers, usd
+from foureyes import ChildRun, Event, Refused, StepFailed, Tiers, usd
+from foureyes.backtest import wording
 from foureyes_agents import Draft
 from foureyes_host.store.database import connect
 from tests.backtests.drafts import apart, changes, draft_of
@@ -243,8 +244,45 @@ async def test_the_draw_of_a_spot_check_is_no_change(desk, local):
     runs.append((await desk.start(amount=usd(50))).run_id)
     await desk.is_same(flow, {"completed": 2, "rejected": 1, "waiting": 1})
     assert (await desk.tried(desk.paying(spot_check=0.9))).same == 4
-    assert changes(await desk.tried(desk.paying())) == {runs[1]: "unchecked effects", runs[2]: "effects"}
+    assert changes(await desk.tried(desk.paying())) == {
+        runs[0]: "people",
+        runs[1]: "unchecked effects people",
+        runs[2]: "effects people",
+    }
+    assert changes(always := await desk.tried(desk.paying(spot_check=1))) == {runs[3]: "people"}
+    assert always.same == 3
     assert changes(await desk.tried(desk.paying({usd(1_000): 1}))) == dict.fromkeys(runs, "people")
+
+
+async def test_another_share_changes_the_runs_whose_draw_lies_between(desk):
+    await desk.publish(desk.paying(spot_check=0.5))
+    runs = [(await desk.start(amount=usd(50))).run_id for _ in range(6)]
+    draws = {it.run_id: it.data["draw"] async for it in desk.auditor.records(*runs) if "draw" in it.data}
+    assert len(draws) == 6
+    for share in (0.01, 0.5, 0.99):
+        report = await desk.tried(desk.paying(spot_check=share))
+        assert changes(report).keys() == {id for id, it in draws.items() if (it < share) != (it < 0.5)}
+        assert report.apart == ()
+
+
+async def test_runs_that_a_new_spot_check_could_pick_are_counted_apart(desk):
+    free = (await desk.start(desk.paying(), amount=usd(50))).run_id
+    dear = (await desk.start(amount=usd(5_000))).run_id
+    report = await desk.tried(desk.paying(spot_check=0.5))
+    assert (report.same, report.changed, apart(report)) == (1, (), {free: "spot_check"})
+    assert wording.caveat(report) == "1 run that needed nobody could now be picked for a spot check."
+    assert changes(await desk.tried(desk.paying(spot_check=1))) == {free: "people"}
+    [it] = (await desk.tried(desk.paying({usd(10_000): 0}, spot_check=0.5))).changed
+    assert it.run_id == dear
+    assert "'check' needs nobody, unless a spot check picks it" in wording.course(it.after)
+
+
+@pytest.mark.parametrize("who", ["admin", "maker", "checker1", "operator"])
+async def test_only_an_auditor_may_backtest_even_where_there_are_no_runs(desk, who):
+    draft = Draft(draft_of(flow := desk.paying(), skills=desk.skills.app.skills), flow.name)
+    with pytest.raises(Refused, match="only an auditor"):
+        await desk.client(who).backtest(draft)
+    assert (await desk.auditor.backtest(draft)).found == 0
 
 
 async def test_a_fork_and_an_altered_run_are_counted_apart(desk, _foureyes_database):

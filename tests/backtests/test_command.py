@@ -16,6 +16,16 @@ from tests.cli.shell import answer, assert_one_sentence, run, said
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 AMOUNTS = [6_000 + 20 * it for it in range(1_000)]
+BROKEN = """import copy
+from foureyes import App
+from foureyes_examples import limit_change
+async def plan(*inputs):
+    return None.Ann
+app = App()
+app.skills += map(copy.copy, limit_change.app.skills)
+app.add_workflow(limit_change.flow.definition())
+next(it for it in app.skills if it.name == "propose").function = plan
+"""
 
 
 def copy_of_the_sample(folder, threshold):
@@ -55,6 +65,22 @@ def test_a_changed_threshold_names_exactly_the_runs_that_cross_it(stack, tmp_pat
     assert "<svg" in (tmp_path / "r.html").read_text()
     assert "acme/auditor tried the proposed version." in said(f"gates list --run {proposal} --as acme/admin2")
     assert answer(f"runs show {proposal} --as acme/admin2")["state"] == "waiting"
+
+    assert_one_sentence(run(command.replace("auditor", "admin"), cwd=tmp_path), 1, "only an auditor")
+    (broken := tmp_path / "broken.py").write_text(BROKEN)
+    place = f"at 'plan' with AttributeError ({broken}, line 5): 'NoneType' object has no attribute 'Ann'"
+    for app, current, whose, changed in (
+        ("broken", "my_draft", "The draft", (3, 0)),
+        ("foureyes_examples.limit_change", "broken", "The current app", (0, 3)),
+    ):
+        both = command.replace("my_draft", f"{app} --current-app {current}")
+        done = run(both, "--sample", "3", "--json", cwd=tmp_path)
+        report = json.loads(done.stdout)
+        assert (report["changed_runs"], report["noise"]["changed_runs"]) == changed
+        assert done.stderr.count(f"{whose} fails {place}") == done.stderr.count(" fails ") == 1
+        assert "Ann" not in done.stdout and "broken.py" not in done.stdout
+    broken.write_text("\nNone.Ann")
+    assert_one_sentence(run(command.replace("my_draft", "broken"), cwd=tmp_path), 1, "broken.py, line 2")
 
     for options, status, cause in (
         (f"--attach {next(iter(runs))}", 1, "not an open proposal"),

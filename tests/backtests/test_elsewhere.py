@@ -1,7 +1,10 @@
 """Backtests of runs that have left the database, and of tools that another server runs."""
 
+from datetime import datetime
+
 import pytest
 
+from foureyes import Unavailable
 from foureyes_agents import Draft
 from tests.archives.conftest import host_settings, place, vault  # noqa: F401
 from tests.backtests.drafts import apart, changes
@@ -29,6 +32,19 @@ async def test_archived_runs_are_tried_as_live_ones_are(vault):
         old.run_id,
         new.run_id,
     ]
+
+
+async def test_without_the_archives_it_fails_unless_its_period_begins_after_them(vault):
+    await vault.pay()
+    await vault.archive()
+    new = await vault.pay()
+    first, *_ = [it async for it in vault.auditor.records(new.run_id)]
+    vault.place.rename(f"{vault.place}-gone")
+    with pytest.raises(Unavailable, match="rchive"):
+        await vault.auditor.backtest(Draft(vault.payments.app, "pay"))
+    since = datetime.fromisoformat(first.ts)
+    report = await vault.auditor.backtest(Draft(vault.payments.app, "pay"), since=since)
+    assert (report.found, report.same) == (1, 1)
 
 
 @pytest.mark.parametrize("ledger", ["http"], indirect=True)

@@ -67,22 +67,28 @@ async def backtest(
     # These come first, so that no model is paid for a report that cannot be kept.
     if report and (report.is_dir() or not report.parent.is_dir()):
         raise InvalidInput(f"{report} cannot be written. Name a file, in a folder that exists.")
+    await cli.client._check_may_backtest(workflow)
     if attach:
         await _check_proposal(cli, attach, workflow)
     with redirect_stdout(sys.stderr), _bar(shown=not cli.json) as progress:  # an app may print
+        draft = Draft(load_app(app), workflow, fresh=fresh)
+        current = Draft(load_app(current_app), workflow) if current_app else None
         found = await cli.client.backtest(
-            Draft(load_app(app), workflow, fresh=fresh),
+            draft,
             since=since,
             until=until,
             sample=sample,
             seed=seed,
-            noise=Draft(load_app(current_app), workflow) if current_app else noise,
+            noise=current or noise,
             budget=money,
             max_tokens=max_tokens,
             concurrency=concurrency,
             progress=progress,
         )
     print_json(found.model_dump(mode="json")) if cli.json else print_report(found)
+    for whose, code in (("The draft", draft), ("The current app", current)):
+        for place, message in code._failures.items() if code else ():
+            terminal.note(f"{whose} fails {place}: {message}")
     if report:
         report.write_text(backtest_page(found), encoding="utf-8")
         terminal.note(f"The report is in {report}.")

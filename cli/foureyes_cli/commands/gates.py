@@ -52,8 +52,7 @@ async def list_gates(
     for gate in gates:
         print_gate(gate)
         if gate.workflow == CHANGE:
-            for it in await cli.client.list_backtests(gate.run_id):
-                print_attached(it)
+            print_attached(await cli.client.list_backtests(gate.run_id))
         if gate.may_propose and gate.signing_keys:
             sign = ["foureyes", "gates", "sign", gate.gate_id, "--digest", gate.digest, *cli.options.words()]
             terminal.line(("  You have yet to sign this proposal of yours:", "dim"))

@@ -64,7 +64,14 @@ def print_report(report: "Backtest") -> None:
         terminal.line(wording.cost(noise.model))
 
 
-def print_attached(it: "AttachedBacktest") -> None:
+def print_attached(attached: "list[AttachedBacktest]") -> None:
+    from foureyes.backtest import wording
+
+    for it in wording.gravest_first(attached):
+        _print_one(it)
+
+
+def _print_one(it: "AttachedBacktest") -> None:
     version = (
         ("the proposed version", "") if it.is_exact else ("another version than is proposed", "bold red")
     )

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple, get_args
 
 from foureyes import limits
@@ -51,7 +51,7 @@ def compare(
             run_id=run_id,
             differences=differences,
             before=_outline(past, past.ending),
-            after=_outline(draft, trial.ending),
+            after=_outline(draft, trial.ending, trial.undrawn),
             plan_fields=tuple(dict.fromkeys(fields))[: limits.BACKTEST_PARTS],
             step=node,
             error=type(error).__name__[:63] if error else None,
@@ -61,6 +61,8 @@ def compare(
     is_behind = not draft.finished and any(not it.after for it in (*gates, *effects))
     if is_behind or "running" in (past.ending, trial.ending):
         return ApartRun(run_id=run_id, cause="unfinished")
+    if trial.undrawn:
+        return ApartRun(run_id=run_id, cause="spot_check", step=trial.undrawn[0].node)
     return None
 
 
@@ -76,9 +78,9 @@ def _pairs(past: Course, draft: Course, kind: str) -> Iterator[_Pair]:
     yield from (_Pair(it, None) for rest in left.values() for it in rest)
 
 
-def _needs(gate: Trace | None) -> Mapping[str, int]:
-    """Whom it needs but for chance."""
-    return {} if gate is None or gate.opening.get("spot_check", 1) < 1 else gate.opening["seats"]
+def _needs(gate: Trace | None) -> tuple[Mapping[str, int], bool]:
+    """Whom, and whether only for a spot check."""
+    return (gate.opening["seats"], "spot_check" in gate.opening) if gate else ({}, False)
 
 
 def _outcome(gate: Trace) -> str | None:
@@ -130,13 +132,13 @@ def _other_fields(graph: Graph, pair: _Pair, payloads: Payloads) -> list[str]:
     ]
 
 
-def _outline(course: Course, ending: str | None) -> RunCourse:
+def _outline(course: Course, ending: str | None, undrawn: Container[Trace] = ()) -> RunCourse:
     gates = (
         GatePassage(
             gate=it.node,
             seats=it.opening["seats"],
             outcome=_outcome(it),
-            is_spot_check="spot_check" in it.opening,
+            is_spot_check="spot_check" in it.opening or it in undrawn,
         )
         for it in course.of_kind("gate")[: limits.BACKTEST_PARTS]
     )

@@ -23,6 +23,7 @@ Cause = Literal[
     "budget",
     "refused",
     "unavailable",
+    "spot_check",
 ]
 """Why a run could not be followed to its end."""
 
@@ -47,6 +48,7 @@ class GatePassage(_Part):
     """How many people it needs of each group."""
     outcome: Name | None
     is_spot_check: bool
+    """With no seats, a spot check could pick it, and the record has no draw that tells."""
 
 
 class RunCourse(_Part):

@@ -35,6 +35,8 @@ class Trial:
         """By the key of each step at which the record runs out. With any, the ending is not known."""
         self.failure: tuple[str, Exception] | None = None
         """The first node whose own code failed, and how."""
+        self.undrawn: list[Trace] = []
+        """The gates that a spot check could pick, where the record has no draw. They are taken to pass."""
         self._graph, self._past, self._payloads = version.graph, past, payloads
         self._scene = Scene(version, first.record.fields["tenant"], past, payloads, {}, self._apply)
         self._twins = Twins(past, payloads)
@@ -89,6 +91,8 @@ class Trial:
             if trace := self.course.add(fact):
                 trace.twin = self._twins.take(trace)
                 self._follow(trace)
+                if "draw" in fact.data and not fact.data["seats"] and self._twins.draw_for(fact.data) is None:
+                    self.undrawn.append(trace)
             elif work := self._work.get(entry.data.get("step", "").partition(".")[2]):
                 work.hear(fact)
         for it in made.assignments:
@@ -107,7 +111,7 @@ class Trial:
         return made
 
     def _decide(self, event: events.Event) -> Transition:
-        """A plan is drawn for a spot check if it was then, and no other is."""
+        """A spot check holds the number that was drawn then against the draft's share."""
         results: dict[str, str] = {}
         draws: list[float] = []
         while True:
@@ -121,11 +125,13 @@ class Trial:
                 self._values.update((it, self._payloads.value(it)) for it in missing.values)
                 draws += [_NOT_DRAWN] * missing.draws
                 continue
-            gates = (it.data for it in made.entries if "draw" in it.data)
-            drawn = (at for at, it in enumerate(gates) if draws[at] and self._twins.was_drawn(it))
-            if (place := next(drawn, None)) is None:
+            recorded = (self._twins.draw_for(it.data) for it in made.entries if "draw" in it.data)
+            for place, draw in enumerate(recorded):
+                if draw is not None and draw != draws[place]:
+                    draws[place] = draw
+                    break
+            else:
                 return made
-            draws[place] = 0
 
     def _follow(self, trace: Trace) -> None:
         """A gate, an effect or a wait gets its twin's answers. If those leave it open, that is a gap."""
@@ -193,6 +199,7 @@ class Trial:
         except (InvalidInput, Refused) as error:
             self._apply(work.died(error))
         if work.error:
+            self._scene.version.code._failed(trace.node, work.error)
             self.failure = self.failure or (trace.node, work.error)
             for fact in trace.twin.all_of(EventType.STEP_OVERRIDDEN) if trace.twin else ():
                 self._at(fact.at, fact.seq, partial(self._answer, trace, fact))

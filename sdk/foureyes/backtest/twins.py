@@ -34,13 +34,12 @@ class Twins:
         alike = self._untaken[self._likeness(step)]
         return alike.popleft() if alike else None
 
-    def was_drawn(self, opening: Mapping[str, Any]) -> bool:
-        """Whether a spot check had this plan at this gate. For a new plan, whether the gate had any."""
-        gates = self._gates[node_name(opening["gate"])]
-        if not any("spot_check" in it for it in gates):
-            return False
-        alike = [it for it in gates if self._payloads.are_equal(it["digest"], opening["digest"])]
-        return any("spot_check" in it for it in alike or gates)
+    def draw_for(self, opening: Mapping[str, Any]) -> float | None:
+        """The number, if any, that was drawn for this plan at this gate. For a new plan, the gate's."""
+        gates = [it for it in self._gates[node_name(opening["gate"])] if "draw" in it]
+        gates = [it for it in gates if self._payloads.are_equal(it["digest"], opening["digest"])] or gates
+        gates = [it for it in gates if it["gate"] == opening["gate"]] or gates
+        return min((float(it["draw"]) for it in gates), default=None)
 
     def _likeness(self, step: Trace) -> object:
         subject = step.subject and self._payloads.content(step.subject)

@@ -38,6 +38,9 @@ class Code(Protocol):
     ) -> tuple[str, workers_pb2.Outcome]:
         """Gives the name of its output's class, and how it ended."""
 
+    def _failed(self, node: str, error: Exception) -> None:
+        """Hears of an error of which a report keeps only the class."""
+
     async def _close(self) -> None: ...
 
 

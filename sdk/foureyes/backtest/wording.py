@@ -1,9 +1,9 @@
 """A backtest's findings in words, for its page, the console and the command."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from foureyes.backtest.report import NOT_KNOWN, Backtest, ModelUse, RunCourse, Tally
+from foureyes.backtest.report import NOT_KNOWN, AttachedBacktest, Backtest, ModelUse, RunCourse, Tally
 from foureyes.text.wording import counted
 
 DIFFERENCES: Mapping[str, str] = {
@@ -25,6 +25,7 @@ CAUSES: Mapping[str, str] = {
     "budget": "The budget ran out",
     "refused": "The model's server refused it",
     "unavailable": "No answer came in time",
+    "spot_check": "Could now be picked for a spot check",
 }
 _STANDINGS = {"waiting": "Is waiting", "running": "Is under way", "blocked": "Is blocked"}
 _Rows = list[tuple[str, int]]
@@ -45,8 +46,10 @@ def caveat(tally: Tally) -> str:
     compared, more = counted(tally.same + tally.changed_runs, "run"), []
     if "unchecked" in tally.differences:
         more.append(f"In all, {tally.changed_runs:,} of {compared} would change.")
-    if tally.apart_runs:
-        more.append(f"Nothing can be said of {counted(tally.apart_runs, 'run')} counted apart.")
+    if by_chance := tally.causes.get("spot_check", 0):
+        more.append(f"{counted(by_chance, 'run')} that needed nobody could now be picked for a spot check.")
+    if unknown := tally.apart_runs - by_chance:
+        more.append(f"Nothing can be said of {counted(unknown, 'run')} counted apart.")
     return " ".join(more)
 
 
@@ -56,11 +59,29 @@ def tone(tally: Tally) -> str:
     return "wait" if tally.changed_runs or tally.apart_runs or not tally.same else "good"
 
 
+def gravest_first(attached: Iterable[AttachedBacktest]) -> list[AttachedBacktest]:
+    """Of those that are equally grave, the proposed version's and then the newest."""
+
+    def gravity(it: AttachedBacktest) -> tuple[int, ...]:
+        if (found := it.report) is None:
+            return True, True, it.seq
+        signs = (found.differences.get("unchecked"), found.changed_runs, found.apart_runs, found.same)
+        return (
+            False,
+            max((len(signs) - at for at, n in enumerate(signs) if n), default=0),
+            it.is_exact,
+            it.seq,
+        )
+
+    return sorted(attached, key=gravity, reverse=True)
+
+
 def course(it: RunCourse, step: str | None = None, error: str | None = None) -> Iterator[str]:
     for gate in it.gates:
         people = " and ".join(f"{count} of {group}" for group, count in gate.seats.items()) or "nobody"
         outcome = f": {_spaced(gate.outcome)}" if gate.outcome and gate.seats else ""
-        yield f"'{gate.gate}' needs {people}{', for a spot check' * gate.is_spot_check}{outcome}"
+        chance = ", for a spot check" if gate.seats else ", unless a spot check picks it"
+        yield f"'{gate.gate}' needs {people}{chance * gate.is_spot_check}{outcome}"
     if it.effects:
         yield f"Goes on to {', '.join(map(repr, it.effects))}"
     if error:

@@ -8,6 +8,7 @@ from foureyes import limits
 from foureyes.client import decode
 from foureyes.client.administration import Administration
 from foureyes.client.search import Search
+from foureyes.errors import Refused
 from foureyes.records import EventType, Record
 from foureyes_protos import backtests_pb2
 
@@ -42,11 +43,20 @@ class Backtests(Search, Administration):
 
         backtester = Backtester(self, self, Choice(draft.workflow, since, until, sample, seed))
         try:
+            await self._check_may_backtest(draft.workflow)
             return await backtester.run(draft, noise, budget, max_tokens, concurrency, progress)
         finally:
             for it in (draft, noise):
                 if not isinstance(it, bool):
                     await it._close()
+
+    async def _check_may_backtest(self, workflow: str) -> None:
+        """Someone who is shown no runs would otherwise be told that none changes."""
+        request = self._message(backtests_pb2.NoteBacktestRequest, workflow=workflow, version="0" * 64)
+        try:
+            await self._connection.call(self._connection.backtests.NoteBacktest, request)
+        except Refused as error:
+            raise Refused(f"A backtest reads past runs, so only an auditor may make one. {error}") from None
 
     async def attach_backtest(self, proposal: str, report: "Backtest") -> "AttachedBacktest":
         """Show a report to whoever seconds the open proposal with this run id. An auditor may."""

@@ -27,7 +27,8 @@ class Backtests:
         if len(run_ids) > limits.BATCH_ITEMS or not all(map(is_id, run_ids)):
             raise InvalidInput(f"One call may name at most {limits.BATCH_ITEMS:,} runs, each by its id.")
         data = {"workflow": request.workflow, "version": request.version, "runs": run_ids}
-        await self._core.commits.submit(RecordRead(call.caller, tenant, EventType.BACKTEST_READ, data))
+        if run_ids:  # with none, a client only asks whether it may
+            await self._core.commits.submit(RecordRead(call.caller, tenant, EventType.BACKTEST_READ, data))
         return common_pb2.Empty()
 
     async def AttachBacktest(
