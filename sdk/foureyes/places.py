@@ -39,23 +39,25 @@ class Place(Protocol):
         """Whether object lock keeps this file. `None` where there is no telling."""
 
 
-def open_place(location: str | os.PathLike[str], *, is_private: bool = False) -> Place:
+def open_place(location: str | os.PathLike[str], *, is_private: bool = False, use: str = "") -> Place:
     """Of a folder's path, or of `s3://BUCKET/PREFIX`. It touches neither yet.
 
-    A private folder's files can be read only by their owner and their group.
+    A private folder's files can be read only by their owner and their group. `use` is a sentence that ends
+    its errors, for readers who do not know what the place is.
     """
     text = os.fspath(location)
     if match := re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]+)((?:/[\w=-][\w.=-]*)*)/?", text):
-        return _Bucket(match[1], match[2].lstrip("/"))
+        return _Bucket(match[1], match[2].lstrip("/"), use)
     if not text or "://" in text:
         raise InvalidInput("A place is the path of a folder, or s3://BUCKET/PREFIX.")
-    return _Folder(Path(text).absolute(), is_private)
+    return _Folder(Path(text).absolute(), is_private, use)
 
 
 class _Folder:
     """It must exist, or a volume that was not mounted would go unnoticed."""
 
-    def __init__(self, path: Path, is_private: bool) -> None:
+    def __init__(self, path: Path, is_private: bool, use: str) -> None:
+        self._use = use
         self._path, self._mode = path, 0o440 if is_private else 0o444
         self._drafts = ".drafts" if is_private else "."
         """Apart where files are removed, so that those of a killed writer are soon found."""
@@ -67,10 +69,12 @@ class _Folder:
     def _reaching(self) -> Iterator[None]:
         try:
             if not self._path.is_dir():
-                raise Unavailable(f"{self} is not a folder.")
+                raise Unavailable(f"{self} is not a folder. {self._use}".rstrip())
             yield
         except OSError as error:
-            raise Unavailable(f"The folder {self} cannot be used: {error.strerror}.") from None
+            raise Unavailable(
+                f"The folder {self} cannot be used: {error.strerror}. {self._use}".rstrip()
+            ) from None
 
     def create(self, name: str, data: bytes) -> bool:
         path = self._path / name
@@ -128,14 +132,14 @@ class _Folder:
 class _Bucket:
     """Its credentials, region and endpoint come from the usual AWS_* variables."""
 
-    def __init__(self, bucket: str, prefix: str) -> None:
+    def __init__(self, bucket: str, prefix: str, use: str) -> None:
         from foureyes.net.outbound import receiver_url
 
         try:
             from obstore.store import S3Store
         except ImportError:
             raise InvalidInput("A bucket needs the extra `s3`: pip install 'foureyes[s3]'.") from None
-        self._name = f"s3://{bucket}/{prefix}".rstrip("/")
+        self._name, self._use = f"s3://{bucket}/{prefix}".rstrip("/"), use
         endpoint = os.environ.get("AWS_ENDPOINT_URL")
         is_plain = bool(endpoint and receiver_url(endpoint, "AWS_ENDPOINT_URL").scheme == "http")
         with self._reaching():
@@ -159,7 +163,7 @@ class _Bucket:
             yield
         except (BaseError, OSError, httpx.TransportError) as error:
             cause = " ".join(str(error).partition("\n\n")[0].split())[:400]
-            raise Unavailable(f"The bucket {self} cannot be used: {cause}.") from None
+            raise Unavailable(f"The bucket {self} cannot be used: {cause}. {self._use}".rstrip()) from None
 
     def create(self, name: str, data: bytes) -> bool:
         from obstore.exceptions import AlreadyExistsError

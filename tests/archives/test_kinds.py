@@ -8,6 +8,7 @@ from foureyes import Conflict, Retry, limits, verify
 from foureyes_host.store.database import connect
 from tests.cases.office import Office, Skills, workflow
 from tests.cases.test_child_runs import family
+from tests.cases.test_events import send, waiting
 from tests.runtime.agents import NEWS, Say, Scripted
 from tests.signing.bank import Bank, Branch
 from tests.support.payments import one_step
@@ -71,6 +72,47 @@ async def test_a_run_stays_until_its_unknown_outcome_is_settled(office, parts):
     await office.client("operator2").second(change, reason="Nor for me.")
     assert await archived(office, run_id) == [True]
     assert "effect.settled" in [it.event_type async for it in office.auditor.records(run_id)]
+
+
+async def test_an_events_key_holds_until_its_run_is_erased(office, parts):
+    run_id = (await office.start(waiting(parts))).run_id
+    assert (await send(office, key="used")).outcome == "delivered"
+    await office.rest()
+    assert (await send(office, key="late", run_id=run_id)).outcome == "late"
+    assert await archived(office, run_id) == [True]
+    for key, outcome in (("used", "delivered"), ("late", "late")):
+        for to in ({}, {"run_id": run_id}):
+            again = await send(office, key=key, **to)
+            assert (again.outcome, again.run_id, again.is_repeat) == (outcome, run_id, True)
+    with pytest.raises(Conflict, match="another such event"):
+        await send(office, "Other.", key="used")
+    assert (await office.start()).state == "waiting"
+    await office.erase(run_id=run_id)
+    assert not await office.local._core.database.run("SELECT FROM events")
+
+
+async def test_a_run_stays_while_a_call_with_no_key_may_repeat_it(office, parts):
+    (flow := workflow()).step(parts.draft)
+    await office.publish(flow)
+    run_id = (await office.maker._submit_once("case", {}, "")).run_id
+    await office.rest(run_id)
+    assert await archived(office, run_id) == [False]
+    assert (await office.maker._submit_once("case", {}, "")).run_id == run_id
+    await office.local.advance(minutes=limits.REPEAT_MINUTES)
+    assert await archived(office, run_id) == [True]
+
+
+async def test_a_cancel_gives_the_receipt_that_it_gave_before_the_run_left(office):
+    child = await family(office)
+    await office.vote(run_id=child)
+    await office.rest(child)
+    await office.rest()
+    await office.vote()
+    await office.rest()
+    before = await office.operator.cancel(office.run_id, reason="Too late.")
+    assert before.unchanged and before.outcome == "already_applied"
+    assert await archived(office, office.run_id, child) == [True, True]
+    assert await office.operator.cancel(office.run_id, reason="Too late.") == before
 
 
 async def test_a_schedules_time_gets_no_second_run_once_its_first_has_left(office, parts):

@@ -86,8 +86,10 @@ async def test_the_command_lists_every_archive_and_the_doctor_names_a_fault(vaul
 
     for line in ("archives list", "runs list --reference account=1", f"runs show {gone.run_id}"):
         assert gone.archive in await output(line)
+    assert "erased after they were archived" in await output("archives list")
     await fail(vault)
-    assert "is not a folder" in await output("archives list")
+    listed = await output("archives list")
+    assert "is not a folder" in listed and "is lost" not in listed
     (await doctor_of(system)).assert_only("broken", "Archiving is failing.*is not a folder", "archives")
 
     await system.sql(

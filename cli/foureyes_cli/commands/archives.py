@@ -27,7 +27,7 @@ async def list_archives(cli: Invocation, limit: Limit = None) -> None:
 
 def _print(found: Archives) -> None:
     terminal.table(
-        ["NUMBER", "RUNS", "ERASED", "FROM", "TO", "BYTES", "FILE"],
+        ["NUMBER", "RUNS", "ERASED SINCE", "FROM", "TO", "BYTES", "FILE"],
         (
             [
                 *(f"{count:,}" for count in (it.number, it.runs, it.erased)),
@@ -40,18 +40,23 @@ def _print(found: Archives) -> None:
         empty="There are no archives. Runs leave once they are older than the rule archive_after.",
     )
     terminal.line()
+    if found.archives:
+        terminal.line("ERASED SINCE counts the runs that were erased after they were archived.")
     terminal.line(
         f"The place is {found.place}." if found.place else "The host has no FOUREYES_ARCHIVE_PLACE."
     )
     if found.passed_over:
-        terminal.line(f"{counted(found.passed_over, 'old run')} must stay for now, as under a hold.")
+        terminal.line(
+            f"{counted(found.passed_over, 'old run')} must stay for now. The usual causes are a hold, an "
+            "open child, fork or rollback, an effect of unknown outcome, and being a schedule's latest run."
+        )
     if found.fault:
         since = terminal.when(found.failing_since)
         terminal.line(
-            (f"Archiving has been failing since {since}, and nothing is lost. {found.fault}", "red")
+            (f"Archiving has been failing since {since}. The hosts keep trying. {found.fault}", "red")
         )
     if found.to_reissue:
         left = counted(found.to_reissue, "archive")
-        terminal.line((f"Erased data is still in {left}, which the host will write again.", "yellow"))
+        terminal.line((f"Erased data is still in {left}, which the host has yet to write again.", "yellow"))
     for name in found.old_versions:
         terminal.line((f"The bucket keeps an old version of {name}, which may hold erased data.", "yellow"))

@@ -106,8 +106,8 @@ class Tenant:
         found = await self._client.list_archives(limit=1)
         if found.fault:
             yield check.broken(
-                f"Archiving is failing, so old runs stay in the database. {found.fault}",
-                "Mend that, on every host. They keep trying.",
+                f"Archiving is failing. {found.fault}",
+                "Mend that on every host, or put back a lost or altered archive. They keep trying.",
             )
         elif found.archives:
             yield check.ok(f"{counted(found.archives[0].number, 'archive')} made.")

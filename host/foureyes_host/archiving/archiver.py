@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 
 from foureyes import limits
 from foureyes.errors import Conflict, FoureyesError
-from foureyes.ids import new_id
+from foureyes.ids import new_id, time_of
 from foureyes.telemetry import logs
 from foureyes_host.archiving.ageing import AT_A_TIME, EraseAged, age_of, next_aged
 from foureyes_host.archiving.choosing import choose, is_unchanged
@@ -31,7 +31,11 @@ from foureyes_host.store.archives import Archives, name_of
 from foureyes_host.store.catalog import Catalog
 from foureyes_host.store.database import Database
 from foureyes_host.store.ledger import chain_id
+from foureyes_host.store.queries import Row
 from foureyes_host.store.tenants import Tenants
+
+_PROOF_REACH = 4_096
+"""How far from a record its proof may need others. `remove_archived` keeps subtrees of this width."""
 
 _log = logs.get_logger()
 
@@ -67,6 +71,8 @@ class Archiver:
         self._host, self._lease, self._pause = new_id(), lease, timedelta(seconds=every)
         self._cursors = defaultdict[tuple[str, str], str](str)
         """For each tenant and duty, how far the runs that were passed over have been looked at again."""
+        self._retried = defaultdict[str, int](int)
+        """For each tenant, the number of the archive at fault that was last tried again."""
         self._restores: dict[str, datetime | None] = {}
         """For each tenant, the last restore after which this host has looked through the place."""
         self._turn = asyncio.Lock()
@@ -117,14 +123,40 @@ class Archiver:
             await catch_up_after_restore(archives, self._commits, tenant)
             self._restores[tenant] = restored_at
         await tidy(archives, tenant)
-        if stale := await self._db.row("archive_to_reissue", tenant):
-            await reissue(archives, self._commits, stale, name_of(stale))
-            await tidy(archives, tenant)
+        if stale := [it for it in await self._db.fetch("archives_to_reissue", tenant) if not it["fault"]]:
+            await self._mend(stale[0])
             return True
+        if faulty := await self._db.fetch("archives_at_fault", tenant):
+            again = next((it for it in faulty if it["number"] > self._retried[tenant]), faulty[0])
+            self._retried[tenant] = again["number"]
+            if await self._mend(again):
+                return True
         if rules.archive_after:
-            has_more |= await self._archive(tenant, rules.archive_after, now)
+            has_more |= await self._archive(tenant, rules.archive_after, now, faulty)
         has_more |= await move_a_file(self._db, archives, tenant)
         return has_more
+
+    async def _mend(self, archive: Row) -> bool:
+        """Reissues it if that is due, or else reads it. A failure is that archive's, and stops no other."""
+        name = name_of(archive)
+        try:
+            if archive["erased"] > archive["purged"]:
+                await reissue(self._archives, self._commits, archive, name)
+            else:
+                await self._archives.read(name)
+                await self._archives.set_fault(archive, None)
+        except Overtaken:
+            raise
+        except FoureyesError as error:
+            fault = (
+                str(error)
+                if name in str(error)
+                else f"The archive {name} cannot be read or reissued. {error}"
+            )
+            await self._archives.set_fault(archive, fault)
+            return False
+        await tidy(self._archives, archive["tenant"])
+        return True
 
     async def _passed_over(self, tenant: str, duty: str) -> dict[str, int]:
         rows = await self._db.fetch("passed_over", tenant, duty, self._cursors[tenant, duty], AT_A_TIME)
@@ -140,8 +172,12 @@ class Archiver:
             await self._commits.submit(EraseAged(tenant, [*again, *new]))
         return len(new) == AT_A_TIME
 
-    async def _archive(self, tenant: str, age: timedelta, now: datetime) -> bool:
-        choice = await choose(self._db, tenant, age, now, await self._passed_over(tenant, "archive"))
+    async def _archive(self, tenant: str, age: timedelta, now: datetime, faulty: list[Row]) -> bool:
+        waiting = await self._passed_over(tenant, "archive")
+        if faulty and waiting:  # the proof of a run that was passed over is made from the archives around it
+            near = await self._db.row("archive_at", tenant, faulty[-1]["stop"] + _PROOF_REACH)
+            waiting = {id: seq for id, seq in waiting.items() if near and time_of(id) > near["last_at"]}
+        choice = await choose(self._db, tenant, age, now, waiting)
         if choice is None:
             return False
         asked = await self._commits.submit(_Attest(tenant, [chain_id("controls", tenant), *choice.late]))

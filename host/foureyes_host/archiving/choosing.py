@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from foureyes import limits
 from foureyes.records import CHANGE
-from foureyes_host.store import segments
+from foureyes_host.store import segments, tags
 from foureyes_host.store.ledger import Unreadable
 from foureyes_host.store.queries import Queries, Row
 from foureyes_host.store.run_rows import progress_of
 
 _LONGEST_WAIT = timedelta(days=1)
+_REPEATS = timedelta(minutes=limits.REPEAT_MINUTES)
 _WORTH_A_FILE = 256
 """How many records make an archive, though no run leaves with them."""
 
@@ -64,7 +65,7 @@ async def choose(
     sizes: dict[str, int] = dict(map(tuple, await db.fetch("sizes_of_runs", list(ended))))
     ended = {id: it for id, it in ended.items() if sizes[id] <= limits.ARCHIVED_RUN_BYTES}
     stop = whole = due[-1]["start"] + due[-1]["size"] if due else start
-    free = await free_to_leave(db, tenant, [it for _, it in ended.values()])
+    free = await free_to_leave(db, tenant, [it for _, it in ended.values() if not _may_be_repeated(it, now)])
     chosen, size = list[Row](), 0
     for it in sorted(free, key=lambda it: (ended[it["id"]][0], it["id"])):
         end = ended[it["id"]][0]
@@ -138,6 +139,11 @@ async def free_to_leave(db: Queries, tenant: str, runs: Sequence[Row]) -> list[R
         if any(it in known and it not in free for it in free[id]["origins"]):
             del free[id]
     return list(free.values())
+
+
+def _may_be_repeated(run: Row, now: datetime) -> bool:
+    """A request that is known again by what it says is known only while its run is in the database."""
+    return any(map(tags.is_request, run["refs"])) and now < run["finished_at"] + _REPEATS
 
 
 def _is_busy(run: Row) -> bool:

@@ -23,7 +23,7 @@ from foureyes_host.store.queries import Row, columns
 
 async def reissue(db: Archives, commits: CommitLoop, old: Row, source: str) -> None:
     """`source` names the file that it is made from."""
-    data = await asyncio.to_thread(read_archive, db.place, source)
+    data = await db.read(source)
     contents = await asyncio.to_thread(contents_of, data)
     erased: dict[str, bytes] = {}
     homes = await db.find(contents.chains)
@@ -58,7 +58,10 @@ async def catch_up_after_restore(db: Archives, commits: CommitLoop, tenant: str)
 
 def _erased_in_successor(db: Archives, name: str, expected: str) -> list[str]:
     """It is empty unless the file is a later issue of the same archive."""
-    data = read_archive(db.place, name)
+    try:
+        data = read_archive(db.place, name)
+    except Conflict:
+        return []
     if fixed_digest(data) != expected or first_flaw(io.BytesIO(data)):
         return []
     it = contents_of(data)

@@ -45,7 +45,10 @@ class Remove(Command[None]):
         await db.execute("insert_archive", *stretch, *facts, self.draft.fixed_digest)
         await self._leave_locators(db)
         # The record of an archived run's erasure has been in its archive since that was reissued.
-        erased = [row["id"] for row in await db.fetch("archived_runs", list(it.chains - {*ids}))]
+        # Where that has failed, the record stays for a later reissue.
+        stale = {row["number"] for row in await db.fetch("archives_to_reissue", tenant)}
+        homes = await db.fetch("archived_runs", list(it.chains - {*ids}))
+        erased = [row["id"] for row in homes if row["number"] not in stale]
         await db.execute("remove_archived", tenant, choice.number, [*ids, *erased])
         await db.execute("mark_files_due", tenant, ids)
         await db.execute("remove_log_tags", tenant, choice.stop - choice.stop % tags.TILE)
@@ -66,7 +69,7 @@ class Remove(Command[None]):
             (last["number"] if last else 0) != choice.number - 1
             or batch.tenants[tenant].rules.archive_after != choice.age
             or not await is_unchanged(db, choice)
-            or await db.row("archive_to_reissue", tenant)
+            or not all(it["fault"] for it in await db.fetch("archives_to_reissue", tenant))
         ):
             raise Overtaken("A run, a hold or the rules have changed.")
 

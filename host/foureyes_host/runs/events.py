@@ -74,11 +74,15 @@ class SendEvent(Command[Sent]):
         if not self.run_id:
             await batch.db.execute("lock_references", self.tenant, [self.target])
         repeat = await self._earlier(batch, self.target)
-        if repeat and repeat.outcome != "late":  # one that no run has used may be in time for a new run
+        if repeat and (self.run_id or repeat.outcome != "late"):  # a late one may be in time for a new run
             return repeat
-        if (run := await self._run(batch)) is None and repeat:
-            return repeat
-        return await self.give_to(batch, run) if run else await self._note(batch, await self._keep(batch))
+        if run := await self._run(batch):
+            return await self.give_to(batch, run)
+        if gone := await batch.db.value(
+            "archived_run_of_event", self.tenant, self.target, self.name, self.key
+        ):
+            repeat = repeat or await self._earlier(batch, gone)  # it was first sent by that run's id
+        return await self._note(batch, repeat or await self._keep(batch))
 
     async def give_to(self, batch: Batch, run: LiveRun) -> Sent:
         repeat = await self._earlier(batch, run.state.id)

@@ -27,13 +27,18 @@ def no_such_run(run_id: str) -> NotFound:
     return NotFound(f"There is no run {run_id[:70]!r}. `foureyes runs list` shows those of your tenant.")
 
 
-async def not_live(batch: Batch, tenant: str, run_id: str) -> FoureyesError:
-    """For a command that finds no run to change."""
-    if any(it["tenant"] == tenant for it in await batch.db.fetch("archived_runs", [run_id])):
-        return Conflict(
+class RunIsArchived(Conflict):
+    def __init__(self, run_id: str) -> None:
+        super().__init__(
             f"The run {run_id} has finished and is archived. It can be read, exported and erased, but not "
             "rolled back, run again or changed."
         )
+
+
+async def not_live(batch: Batch, tenant: str, run_id: str) -> FoureyesError:
+    """For a command that finds no run to change."""
+    if any(it["tenant"] == tenant for it in await batch.db.fetch("archived_runs", [run_id])):
+        return RunIsArchived(run_id)
     return no_such_run(run_id)
 
 

@@ -5,6 +5,7 @@ The database is always asked first, and then where the rest went. So a removal i
 
 import asyncio
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, cast
 from uuid import UUID
@@ -12,15 +13,19 @@ from uuid import UUID
 import orjson
 
 from foureyes import limits
-from foureyes.errors import Conflict
+from foureyes.errors import Conflict, FoureyesError, Unavailable
 from foureyes.evidence.archives import archive_name, read_archive
 from foureyes.ids import StepId, time_of
 from foureyes.places import Place, open_place
+from foureyes.telemetry import logs
 from foureyes_host.store.archive_files import Contents, Line, contents_of
 from foureyes_host.store.queries import Queries, Row, columns
 
 _CACHE_BYTES = 128 * limits.MIB
 _AT_ONCE = 2
+_USE = "It is the hosts' place for archives, FOUREYES_ARCHIVE_PLACE."
+
+_log = logs.get_logger()
 
 
 def name_of(row: Row) -> str:
@@ -54,7 +59,7 @@ class _StepRow(dict[str, Any]):
 class Archives(Queries):
     def __init__(self, database: Queries, place: str) -> None:
         self.database = database
-        self._place = open_place(place, is_private=True) if place else None
+        self._place = open_place(place, is_private=True, use=_USE) if place else None
         self._opened: dict[str, Contents] = {}
         """By name, the least recently used first."""
         self._opening: dict[str, asyncio.Task[Contents]] = {}
@@ -75,13 +80,30 @@ class Archives(Queries):
             self._opened[name] = self._opened.pop(name)
             return self._opened[name]
         if name not in self._opening:
-            self._opening[name] = asyncio.create_task(self._load(name, self.place))
+            self._opening[name] = asyncio.create_task(self._load(row, name))
         return await asyncio.shield(self._opening[name])
 
-    async def _load(self, name: str, place: Place) -> Contents:
+    async def read(self, name: str) -> bytes:
+        """From the place itself, whatever is remembered."""
+        try:
+            return await asyncio.to_thread(read_archive, self.place, name)
+        except Unavailable as error:
+            raise Unavailable(f"The archive {name} cannot be read. {error}") from None
+
+    async def set_fault(self, row: Row, fault: str | None) -> None:
+        """It is reported until the archiver, which keeps trying, has read or reissued that archive."""
+        archive, fault = (row["tenant"], row["number"], row["digest"]), fault and fault[: limits.ERROR_CHARS]
+        if await self.value("set_archive_fault", *archive, fault) and fault:
+            _log.warning("archive.failed", tenant=row["tenant"], archive=name_of(row), cause=fault)
+
+    async def _load(self, row: Row, name: str) -> Contents:
         try:
             async with self._turns:
-                contents = await asyncio.to_thread(lambda: contents_of(read_archive(place, name)))
+                contents = await asyncio.to_thread(contents_of, await self.read(name))
+        except FoureyesError as error:
+            with suppress(FoureyesError):  # the reader needs the first cause
+                await self.set_fault(row, str(error))
+            raise
         finally:
             del self._opening[name]
         while self._opened and sum(it.size for it in [contents, *self._opened.values()]) > _CACHE_BYTES:

@@ -35,10 +35,10 @@ class Archives:
     archives: tuple[Archive, ...]
     place: str | None
     fault: str | None
-    """Why the archiver's last turn failed. It tries again by itself."""
+    """Why the archiver's last turn failed, and which archives cannot be read or reissued. It keeps trying."""
     failing_since: str | None
     passed_over: int
-    """How many runs are old enough and must stay, as under a hold."""
+    """How many runs are old enough and must stay, as under a hold or for an open fork."""
     to_reissue: int
     """How many archives await a reissue."""
     old_versions: tuple[str, ...]

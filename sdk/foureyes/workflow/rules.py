@@ -4,12 +4,23 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic_core import PydanticKnownError
 
 from foureyes import limits
 from foureyes.codec import payloads
 from foureyes.errors import InvalidInput
 from foureyes.money import Money
-from foureyes.workflow.parts import Count, Data, Duration, Name, Person, Quorum, SkillName, listed
+from foureyes.workflow.parts import (
+    Count,
+    Data,
+    Duration,
+    Name,
+    Person,
+    Quorum,
+    SkillName,
+    listed,
+    read_duration,
+)
 from foureyes.workflow.problems import explain
 
 ROLE_GROUP = "role-"
@@ -76,6 +87,17 @@ class ClaimRule(Data):
         return self
 
 
+def _with_a_unit(value: object) -> object:
+    """Beside `retention_days`, 90 reads as days, and pydantic would take it for seconds."""
+    value = read_duration(value)
+    if not (isinstance(value, timedelta) or (isinstance(value, str) and value.startswith("P"))):
+        raise PydanticKnownError("time_delta_type")
+    return value
+
+
+Age = Annotated[Duration, BeforeValidator(_with_a_unit)]
+
+
 class Rules(Data):
     format: Literal[1] = 1
     concurrency: Count | None = None
@@ -85,9 +107,9 @@ class Rules(Data):
     limits: Limits = Limits()
     retention_days: int = Field(default=184, ge=0, le=36_500)
     """How long after a run has finished its data may not be erased. Six months can be 184 days."""
-    archive_after: Duration | None = None
+    archive_after: Age | None = None
     """How long after its last record a finished run leaves the database."""
-    erase_after: Duration | None = None
+    erase_after: Age | None = None
     """How long after a run has finished its data is erased, if `retention_days` have passed too."""
     sign_in: tuple[ClaimRule, ...] = Field(default=(), max_length=1_000)
     planning: Planning = Planning()

@@ -16,6 +16,7 @@ from foureyes_host.store.queries import Row
 from foureyes_protos import admin_pb2, common_pb2
 
 _UNREADABLE = orjson.dumps({"reason": f"(What this hold covers, and why, {ALTERED}. It still applies.)"})
+_FAULTS = 10
 _NEWEST = 2**31 - 1
 
 
@@ -70,7 +71,12 @@ class Retention:
         answer = admin_pb2.ListArchivesResponse(archives=map(_describe_archive, rows))
         answer.place = str(self._core.archives.place) if self._core.settings.archive_place else ""
         for it in await db.fetch("get_archiver", tenant):
-            answer.fault, answer.failing_since = it["fault"] or "", timestamp(it["failing_since"])
+            if faults := [
+                each for each in (it, *await db.fetch("archives_at_fault", tenant)) if each["fault"]
+            ]:
+                answer.fault = " ".join(dict.fromkeys(each["fault"] for each in faults[:_FAULTS]))
+                answer.fault += f" And {len(faults) - _FAULTS:,} more." * (len(faults) > _FAULTS)
+                answer.failing_since = timestamp(min(each["failing_since"] for each in faults))
             answer.passed_over, answer.to_reissue = it["passed_over"], it["to_reissue"]
             answer.old_versions.extend(it["versioned"])
         return answer

@@ -9,12 +9,12 @@ from typing import Any
 import orjson
 
 from foureyes import limits
-from foureyes.errors import FoureyesError, InvalidInput, NotFound
+from foureyes.errors import Conflict, FoureyesError, InvalidInput, NotFound, Unavailable
 from foureyes.ids import StepId
 from foureyes.net import wire
 from foureyes_host.api.call import Call
 from foureyes_host.api.outbox import frames, until_read
-from foureyes_host.api.services.receipts import receipt_for
+from foureyes_host.api.services.receipts import receipt_for, receipt_of_archived
 from foureyes_host.api.services.run_waits import add_waits, warn_of_waits
 from foureyes_host.api.services.search import find_runs
 from foureyes_host.commit.watches import Watch
@@ -26,6 +26,7 @@ from foureyes_host.runs.interventions import (
     CancelAmongMany,
     Pause,
     Resume,
+    RunIsArchived,
     Switched,
     check_reason,
     no_such_run,
@@ -132,7 +133,11 @@ class Runs:
         try:
             return describe_live(await answer)
         except KeyOfArchivedRun as error:
-            if not (command and (row := await self._core.archives.get_run(command.tenant, error.run_id))):
+            try:
+                row = await self._core.archives.get_run(command.tenant, error.run_id) if command else None
+            except (Conflict, Unavailable) as cause:
+                raise type(cause)(f"{error} {cause}") from None
+            if not (command and row):
                 raise
         run = run_from_row(row, await self._core.catalog.graph(self._db, row["version"]))
         run.state.progress.is_erased = row["input_body"] is None
@@ -202,7 +207,11 @@ class Runs:
 
     async def CancelRun(self, request: runs_pb2.RunAction, call: Call) -> common_pb2.Receipt:
         kind = CancelAmongMany if request.spares_undo else Cancel
-        stopped = await self._core.commits.submit(kind(*_action(request, call, "Cancelling a run")))
+        cancel = kind(*_action(request, call, "Cancelling a run"))
+        try:
+            stopped = await self._core.commits.submit(cancel)
+        except RunIsArchived:
+            return await receipt_of_archived(self._core.archives, cancel.tenant, cancel.run_id)
         return await receipt_for(self._db, stopped)
 
     async def PauseRun(self, request: runs_pb2.RunAction, call: Call) -> runs_pb2.Run:

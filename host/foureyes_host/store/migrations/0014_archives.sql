@@ -1,6 +1,6 @@
 -- Archiving. An archive is a file that holds a stretch of a tenant's log, and the runs that left the database with it.
 -- The stretches follow each other from position 0. These tables change only under the tenant's chain of controls,
--- but for `archivers` and `loose_files`.
+-- but for `archivers`, `loose_files` and an archive's fault.
 
 CREATE TABLE archives (
     tenant text COLLATE "C",
@@ -16,11 +16,14 @@ CREATE TABLE archives (
     erased integer NOT NULL DEFAULT 0,  -- how many of its runs have been erased since they left
     purged integer NOT NULL DEFAULT 0,  -- and how many of those the file no longer has the payloads of
     tags text[] NOT NULL,              -- what `log_tags` had for the stretch
+    fault text,                        -- why a host last could not read or reissue it
+    failing_since timestamptz,
     PRIMARY KEY (tenant, number)
 );
 -- These are of expressions, so that no index stands in for another.
 CREATE INDEX archives_by_position ON archives ((tenant || ''), stop, (number + 0));
 CREATE INDEX archives_to_reissue ON archives ((tenant || ' '), (number + 0)) WHERE erased > purged;
+CREATE INDEX archives_at_fault ON archives ((tenant || '!'), (number + 0)) WHERE fault IS NOT NULL;
 
 -- What many archived runs have in common.
 CREATE TABLE run_profiles (
@@ -121,6 +124,7 @@ CREATE TRIGGER keys_stay_unique AFTER INSERT ON runs REFERENCING NEW TABLE AS ad
 FOR EACH STATEMENT EXECUTE FUNCTION refuse_archived_keys();
 
 -- The only way for a host to delete records. It takes those of archived runs, and the sealed stretch of an archive.
+-- A run's rows of `events` stay until its erasure, since they are what makes an event's key hold.
 CREATE FUNCTION remove_archived(name text, archive_number integer, run_ids text[]) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
@@ -136,7 +140,6 @@ BEGIN
     DELETE FROM records WHERE chain = ANY(run_ids);
     DELETE FROM payloads WHERE chain = ANY(run_ids);
     DELETE FROM steps WHERE run_id = ANY(run_ids);
-    DELETE FROM events WHERE run_id = ANY(run_ids);
     DELETE FROM runs WHERE id = ANY(run_ids);
     DELETE FROM log_segments WHERE tenant = name AND start >= made.start AND start < made.stop;
     -- A narrow subtree is soon computed from its archive.

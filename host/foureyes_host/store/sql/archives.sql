@@ -51,6 +51,21 @@ SELECT fault, failing_since,
     (SELECT count(*) FROM archives WHERE tenant || ' ' = $1 || ' ' AND erased > purged) AS to_reissue
 FROM archivers WHERE tenant = $1;
 
+-- name: archives_at_fault
+SELECT * FROM archives WHERE tenant || '!' = $1 || '!' AND fault IS NOT NULL ORDER BY number + 0;
+
+-- name: set_archive_fault
+-- The digest tells a file that is lost from one that has just been reissued.
+UPDATE archives SET fault = $4,
+    failing_since = CASE WHEN $4::text IS NOT NULL THEN coalesce(failing_since, clock_timestamp()) END
+WHERE tenant = $1 AND number = $2 AND digest = $3 AND fault IS DISTINCT FROM $4 RETURNING number;
+
+-- name: archived_run_of_event
+SELECT found.target FROM (SELECT run_id FROM archived_tags WHERE mark = mark($1, $2) OFFSET 0) AS tagged
+CROSS JOIN LATERAL (
+    SELECT target FROM events WHERE tenant = $1 AND target = unpacked(tagged.run_id) AND name = $3 AND key = $4 LIMIT 1
+) AS found LIMIT 1;
+
 -- name: runs_before
 SELECT id FROM runs WHERE id <> '' AND tenant = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT $4;
 
@@ -212,11 +227,11 @@ WITH changed AS (
 UPDATE archives SET erased = erased + homes.count FROM (SELECT archive, count(*) FROM changed GROUP BY 1) AS homes
 WHERE tenant = $1 AND number = ANY(ARRAY[homes.archive]);
 
--- name: archive_to_reissue
-SELECT * FROM archives WHERE tenant || ' ' = $1 || ' ' AND erased > purged ORDER BY number + 0 LIMIT 1;
+-- name: archives_to_reissue
+SELECT * FROM archives WHERE tenant || ' ' = $1 || ' ' AND erased > purged ORDER BY number + 0;
 
 -- name: reissue_archive
-UPDATE archives SET digest = $4, bytes = $5, purged = $6, written_at = $7
+UPDATE archives SET digest = $4, bytes = $5, purged = $6, written_at = $7, fault = NULL, failing_since = NULL
 WHERE tenant = $1 AND number = $2 AND digest = $3 RETURNING number;
 
 -- name: erase_archived_tags

@@ -23,7 +23,10 @@ SELECT name AS tenant,
     (alarm IS NOT NULL)::int AS audit_alarm,
     (copy_fault IS NOT NULL)::int AS copy_fault,
     (stamp_fault IS NOT NULL)::int AS stamp_fault,
-    (SELECT count(fault) FROM archivers WHERE tenant = tenants.name) AS archive_fault
+    greatest(
+        (SELECT count(fault) FROM archivers WHERE tenant = tenants.name),
+        (SELECT 1 FROM archives WHERE tenant || '!' = tenants.name || '!' AND fault IS NOT NULL ORDER BY number + 0 LIMIT 1)
+    ) AS archive_fault
 FROM tenants
 LEFT JOIN logs ON logs.tenant = ANY(ARRAY[name])
 LEFT JOIN seals ON seals.tenant = ANY(ARRAY[name])
