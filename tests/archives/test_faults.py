@@ -33,6 +33,7 @@ async def kill_at(vault, stage):
     assert await host.wait() == -signal.SIGKILL
 
 
+@pytest.mark.timeout(600)  # it starts eight hosts
 async def test_a_host_that_is_killed_at_any_stage_loses_nothing_and_leaves_nothing(vault):
     runs = {}
 
@@ -95,7 +96,9 @@ async def test_an_altered_payload_stops_archiving_until_its_run_is_held(vault):
 
 
 async def test_a_damaged_record_is_named_and_not_archived(vault):
-    run, *later = [await pay_for(vault, it) for it in "1234"]  # so that sealing no longer reads the first
+    run = await pay_for(vault, "1")
+    await vault.sealed()  # or its summary could come last in the log
+    later = [await pay_for(vault, it) for it in "2345"]  # so that sealing no longer reads the first
     await vault.sealed()
     await vault.system.sql("UPDATE records SET lines = 'x' WHERE chain = $1", run.run_id)
     assert "has lost the record at position" in (await vault.turns(minutes=3)).fault
