@@ -71,7 +71,9 @@ def test_the_notifier_can_be_added_as_the_manual_says(tmp_path):
     mounts = tuple(it["mountPath"] for it in ours["volumeMounts"])
     assert all(path.startswith(mounts) for path in given.values())
     made = re.findall(r"secret generic ([\w-]+)", (ROOT / "docs" / "kubernetes.md").read_text())
-    assert {it["secret"]["secretName"] for it in pod["volumes"] if "secret" in it} == {"ca", *made}
+    of_hosts = {it["secretRef"]["name"] for it in container("host")["envFrom"] if "secretRef" in it}
+    mounted = {it["secret"]["secretName"] for it in pod["volumes"] if "secret" in it}
+    assert mounted == {"ca", *made} - of_hosts and of_hosts < {*made}
 
 
 @pytest.mark.parametrize("name", PODS)
