@@ -14,7 +14,7 @@ from foureyes_host.store.deliveries import Delivery, Lane
 
 def why_stopped(batch: Batch, step: Delivery) -> str | None:
     run, tenant = batch.runs.live[step.run_id or ""], batch.tenants[step.tenant]
-    if tenant.halts and any(tenant.is_halted(it, locate(batch, step)[1].skill) for it in run.workflows):
+    if tenant.halts and tenant.holds_back(run.workflows, [locate(batch, step)[1].skill]):
         return "halted"
     if run.state.progress.is_paused:
         return "paused"

@@ -1,6 +1,6 @@
 """A tenant's rules and halts, and the skills that its workers have advertised."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -66,6 +66,10 @@ class Tenant(NamedTuple):
 
     def is_halted(self, workflow: str = "", skill: str = "") -> bool:
         return any(halt.covers(workflow, skill) for halt in self.halts)
+
+    def holds_back(self, workflows: Iterable[str], skills: Collection[str]) -> bool:
+        """Whether a halt covers one of a run's skills. `workflows` are its own and its ancestors'."""
+        return any(self.is_halted(workflow, skill) for workflow in workflows for skill in skills)
 
 
 class Tenants:

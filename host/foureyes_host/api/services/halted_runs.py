@@ -19,8 +19,5 @@ async def mark_halted(core: Core, runs: Sequence[runs_pb2.Run]) -> None:
         with suppress(Unreadable):
             run = running[row["id"]]
             graph = await core.catalog.graph(db, run.version)
-            run.is_halted = any(
-                tenant.is_halted(workflow, graph.work_of(node).skill)
-                for workflow in (run.workflow, *progress_of(row).within)
-                for node in row["nodes"]
-            )
+            skills = [graph.work_of(node).skill for node in row["nodes"]]
+            run.is_halted = tenant.holds_back((run.workflow, *progress_of(row).within), skills)

@@ -1,6 +1,6 @@
 """An open gate, as one reader sees it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -11,21 +11,18 @@ from foureyes.codec import payloads
 from foureyes.engine.eligibility import Panel, amounts_in, lets_amend
 from foureyes.engine.repeats import earlier_at
 from foureyes.engine.state import Progress, Voter
-from foureyes.errors import FoureyesError, Stale
 from foureyes.ids import is_id, node_name
 from foureyes.records import CHANGE, MALFORMED, is_business
 from foureyes.signing.statements import FOUNDING, terms_of
 from foureyes.telemetry import logs
-from foureyes.text.proposals import OUT_OF_DATE
 from foureyes.workflow.definition import GateNode
 from foureyes.workflow.graph import Graph
-from foureyes.workflow.wait_nodes import FormNode
 from foureyes_host.access import Caller
 from foureyes_host.api.services.earlier_effects import read_steps, show_earlier
 from foureyes_host.api.services.inbox_places import NEVER, Place
+from foureyes_host.api.services.proposal_checks import check_proposals
 from foureyes_host.api.services.records import as_page
 from foureyes_host.audit.conversations import Excerpts
-from foureyes_host.controls.applying import rehearse_change
 from foureyes_host.core import Core
 from foureyes_host.runs import signatures
 from foureyes_host.runs.deployed import Deployed
@@ -79,39 +76,10 @@ class OpenGates:
         described = [await self._gate(it, setting, caller) for it in rows if may_read(caller, tenant, it)]
         gates, last = [it for it in described if it is not None], rows[-1]["id"]
         proposals = [it for it in gates if it.workflow in signatures.PROPOSALS and it.subject]
-        for gate in proposals[: limits.REHEARSED_PROPOSALS]:
-            await self._rehearse(gate)
-            await self._warn_of_groups(gate, setting.tenant)
+        await check_proposals(self._core, setting.tenant, proposals[: limits.REHEARSED_PROPOSALS])
         if not brief and (count := await self._add_context(gates)) < len(gates):
             gates, last = gates[:count], gates[count - 1].gate_id
         return gates, ids.index(last) + 1
-
-    async def _rehearse(self, gate: runs_pb2.Gate) -> None:
-        """So that nobody agrees to a proposal in vain. It is checked again as it is applied."""
-        about = gate.tenant, payloads.load(gate.subject), gate.requester, gate.quorum
-        try:
-            if not await rehearse_change(self._core.context, *about):
-                gate.warnings.append("What it proposes is so already, so agreeing would change nothing.")
-        except Stale as error:
-            gate.obstacle = f"{OUT_OF_DATE} {error}"
-            gate.objection = "It is out of date. Its proposer can withdraw it, and others can reject it."
-        except FoureyesError as error:
-            gate.warnings.append(f"Whether it is out of date could not be checked. {error}")
-        except MALFORMED:
-            _log.exception("proposal.unreadable", gate=gate.gate_id)
-
-    async def _warn_of_groups(self, gate: runs_pb2.Gate, tenant: Tenant) -> None:
-        """A misspelt group makes a checker whom nothing asks."""
-        match payloads.load(gate.subject):
-            case {"change": "key", "groups": [_, *_] as groups}:
-                rows = await self._db.fetch("list_workflows", tenant.name, "")
-                graphs = [await self._core.catalog.graph(self._db, it["version"]) for it in rows]
-                asked = set(_groups_asked(graphs, tenant))
-                gate.warnings.extend(
-                    f"No workflow of {tenant.name} uses the group '{it}'. Check its spelling."
-                    for it in groups
-                    if it not in asked
-                )
 
     async def _add_context(self, gates: list[runs_pb2.Gate]) -> int:
         """Conversations and earlier effects, to as many as fill a frame, which it counts."""
@@ -146,11 +114,13 @@ class OpenGates:
         try:
             graph, progress = await self._core.catalog.graph(self._db, row["version"]), progress_of(row)
             node = graph.gate_of(row["name"])
-            gate, plan = _describe(row, node, progress.authors, setting, caller)
+            gate, panel, plan = _describe(row, node, progress.authors, setting, caller)
             _name_action(gate, row, graph)
             await self._add_signing(gate, row, plan, setting.tenant, caller.principal)
             _name_effects(gate, node, graph)
             _say_what_follows(gate, row, graph, progress, setting.tenant)
+            if (gate.action or row["round"] < gate.last_round) and not (gate.objection or gate.obstacle):
+                gate.needs_caller = _needs(panel, setting.voters, caller.principal)
             gate.forked_from = progress.forked_from or ""
             for id, skill in earlier_at(graph, progress, node.name).items():
                 gate.earlier.add(tenant=gate.tenant, run_id=id.partition(".")[0], step_id=id, skill=skill)
@@ -210,16 +180,16 @@ def may_read(caller: Caller, tenant: str, gate: Row) -> bool:
 
 def _describe(
     row: Row, node: GateNode, authors: Sequence[str], setting: _Setting, caller: Caller
-) -> tuple[runs_pb2.Gate, Any]:
-    """With its plan."""
+) -> tuple[runs_pb2.Gate, Panel, Any]:
+    """With its panel and its plan."""
     gate = gate_from_json(row["gate"])
     subject = intact(gate.digest, row["subject_salt"], row["subject"])
     request = intact(row["request_digest"], row["request_salt"], row["request"])
     value = payloads.load(subject) if subject else None
     panel = Panel(node, gate, row["requester"], authors, amounts_in(value, node) or [])
     voter = voter_at(caller, setting.tenant, row["workflow"], value)
-    objection, can_pass = panel.objection(voter, "approve"), panel.can_pass(setting.voters)
-    return runs_pb2.Gate(
+    objection = panel.objection(voter, "approve")
+    described = runs_pb2.Gate(
         gate_id=row["id"],
         run_id=row["run_id"],
         tenant=row["tenant"],
@@ -242,25 +212,15 @@ def _describe(
         may_reject=not panel.objection(voter, "reject"),
         opened_at=timestamp(row["opened_at"]),
         place=str(Place(gate.due_at or NEVER, row["opened_at"], row["id"])),
-        obstacle="" if can_pass else _obstacle(panel),
-        needs_caller=can_pass and not objection and _needs(panel, setting.voters, caller.principal),
-    ), value
+        obstacle="" if panel.can_pass(setting.voters) else _obstacle(panel),
+    )
+    return described, panel, value
 
 
 def _needs(panel: Panel, voters: Sequence[Voter], principal: str) -> bool:
     """Whether the others would be too few, were the voting to begin again."""
     afresh = panel._replace(gate=panel.gate._replace(votes=()))
     return not afresh.can_pass(it for it in voters if it.principal != principal)
-
-
-def _groups_asked(graphs: Sequence[Graph], tenant: Tenant) -> Iterator[str | None]:
-    planning = tenant.rules.planning
-    yield from (it.group for it in (planning.approval, *planning.gated.values()))
-    for graph in graphs:
-        yield from (it.group for it in graph.waits.values() if isinstance(it, FormNode))
-        for node in (*graph.gates.values(), *(it.gate_node() for it in graph.actions.values())):
-            yield from (node.group, *(it.group for it in node.also))
-            yield node.escalate.to if node.escalate else None
 
 
 def _name_action(gate: runs_pb2.Gate, row: Row, graph: Graph) -> None:
@@ -286,11 +246,8 @@ def _say_what_follows(
     gate.last_round = max(row["round"], node.max_rounds if has_way_back else 1)
     gate.ends_on_reject = not gate.action and "rejected" not in graph.shape.branches[node.name]
     gate.is_paused = progress.is_paused
-    gate.is_halted = gate.workflow not in signatures.PROPOSALS and any(  # the host applies those itself
-        tenant.is_halted(workflow, skill)
-        for workflow in (gate.workflow, *progress.within)
-        for skill in ("", *gate.effects)
-    )
+    if gate.workflow not in signatures.PROPOSALS:  # the host applies those itself
+        gate.is_halted = tenant.holds_back((gate.workflow, *progress.within), ("", *gate.effects))
 
 
 def _obstacle(panel: Panel) -> str:
