@@ -136,6 +136,8 @@ async def test_a_form_is_listed_shown_and_filled_in_by_whom_it_asks(cli):
     assert await cli.said("forms list --mine") == "No form is open for you.\n"
     assert "What did they say?" in await cli.said(f"forms list --mine --run {run_id}", "checker1")
     assert await cli.answer("forms list") == [await cli.answer(f"forms show {form}")]
+    later = f"{await cli.start()}.details.1"
+    assert [it["form_id"] for it in await cli.answer(f"forms list --after {form}")] == [later]
     assert "not for acme/maker" in await cli.said(f"forms show {form}")
     assert f"foureyes forms fill {form}" in await cli.said(f"forms show {form}", "checker1")
 

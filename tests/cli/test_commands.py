@@ -87,6 +87,13 @@ def test_common_options_work_before_the_command_and_the_folder_is_found_from_bel
     assert json.loads(shown)["groups"] == ["risk"]
 
 
+def test_a_misspelt_group_is_warned_of_to_the_proposer_and_the_seconder(stack, tmp_path):
+    create = "keys create acme/zoe --role checker --group risk --group risc --as acme/admin"
+    for command in (f"{create} --token-file {tmp_path / 'token'}", "gates list --as acme/admin2"):
+        told = said(command)
+        assert "uses the group 'risc'" in told and "uses the group 'risk'" not in told
+
+
 def test_a_new_key_works_from_its_file_until_it_is_revoked(stack, tmp_path):
     file = tmp_path / "token"
     create = f"keys create acme/alice --role checker --group risk --token-file {file} --as acme/admin"

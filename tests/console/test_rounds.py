@@ -176,3 +176,14 @@ async def test_a_checker_is_told_when_a_request_for_changes_would_leave_too_few(
     assert texts(await first.get(page_of(gate)), "#left-short")[0].startswith("Without you, too few")
     await system.token("acme/checker3")
     assert not texts(await first.get(page_of(gate)), "#left-short")
+
+
+async def test_nobody_is_needed_for_a_round_that_cannot_come(system, gate):
+    checker = await system.client("acme/checker1")
+    await system.token("acme/checker2")
+    assert [it.needs_caller for it in await checker.list_gates()] == [True]
+    await vote(system, "acme/checker3", gate, "request_changes")
+    await next_round(system, gate)
+    assert [(it.round, it.obstacle, it.needs_caller) for it in await checker.list_gates()] == [
+        (2, None, False)
+    ]

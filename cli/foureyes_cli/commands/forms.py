@@ -31,10 +31,11 @@ async def list_forms(
     search: filters.OpenSearch = "",
     workflow: filters.Workflow = "",
     group: filters.Group = "",
+    after: Annotated[str, typer.Option(metavar="FORM", help="The next page: the last form's id.")] = "",
 ) -> None:
     """List the open forms, oldest run first."""
     forms = await cli.client.list_forms(
-        run, mine=mine, limit=limit, search=search, workflow=workflow, group=group
+        run, mine=mine, limit=limit, after=after, search=search, workflow=workflow, group=group
     )
     if cli.json:
         return print_json(forms)
@@ -51,7 +52,7 @@ async def list_forms(
             ]
             for it in forms
         ),
-        empty=f"No form {'matches' if search or workflow or group else 'is open'}{' for you' * mine}.",
+        empty=f"No form {'matches' if search or workflow or group or after else 'is open'}{' for you' * mine}.",
     )
 
 
