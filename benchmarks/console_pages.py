@@ -24,14 +24,16 @@ from foureyes import Client
 if TYPE_CHECKING:
     from foureyes_local.dev_stack import DevStack
 
-app.workflow("plain", owner="platform", input=int).step(leaf)
-gated = app.workflow("gated", owner="platform", input=int)
+_ABOUT: dict[str, Any] = {"title": "Account {request}", "references": {"account": "request"}}
+app.workflow("plain", owner="platform", input=int, **_ABOUT).step(leaf)
+gated = app.workflow("gated", owner="platform", input=int, **_ABOUT)
 gated.gate("check", subject=gated.step(leaf), group="risk", expires="24h")
 
 
 async def fill(maker: Client, runs: int) -> None:
     for thousand in range(runs // 1_000):
-        started = await maker.submit_many("plain" if thousand % 10 else "gated", range(1_000))
+        accounts = range(thousand * 1_000, (thousand + 1) * 1_000)
+        started = await maker.submit_many("plain" if thousand % 10 else "gated", accounts)
         await asyncio.gather(*(it.wait() for it in started))
 
 
@@ -56,16 +58,22 @@ async def measure(stack: "DevStack", runs: int) -> dict[str, Any]:
             await asyncio.sleep(0.5)
     pages = [
         ("checker1", "inbox"),
+        ("checker1", "inbox?q=999"),
+        ("checker1", "inbox?q=nothing"),
         ("maker", "inbox"),
         ("maker", "gates"),
         ("maker", "runs"),
         ("maker", "runs?state=waiting"),
         ("maker", "runs?state=running"),
         ("maker", "runs?workflow=plain&stop_reason=completed"),
+        ("maker", "runs?search=999"),
+        ("maker", "runs?search=maker"),
+        ("maker", "runs?search=nothing"),
         ("operator", "operations"),
         ("auditor", "audit"),
         ("auditor", "audit?event_type=gate.opened"),
         ("auditor", f"runs/{large}"),
+        ("auditor", f"runs/{large}/replay"),
         ("auditor", f"steps/{large}.count.1"),
     ]
     return {f"{path} as {person}": await timed(stack, person, path) for person, path in pages}
