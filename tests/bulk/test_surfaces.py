@@ -50,6 +50,8 @@ async def test_with_the_command(outage, system, tmp_path):
     )
     file.write_bytes(b"\xff")
     assert_one_sentence(await say(f"bulk apply {file} --reason Back"), 1, "not a preview")
+    file.write_text('{"act": "cancel",\n"runs": [{},]}')
+    assert_one_sentence(await say(f"bulk apply {file} --reason Back"), 1, "comma is not allowed: line 2")
 
 
 @pytest.mark.slow

@@ -76,8 +76,9 @@ async def apply(
 
     try:
         data = exact_json.loads(decode(file.read_bytes()).encode())
-    except ValueError:
-        raise InvalidInput(f"{file} is not a preview. `foureyes bulk preview --save` writes one.") from None
+    except ValueError as error:
+        remedy = "`foureyes bulk preview --save` writes one."
+        raise InvalidInput(f"{file} is not a preview, as it is not JSON: {error}. {remedy}") from None
     found = read_preview(data)
     with terminal.progress(found.act.title(), len(found.included), shown=not cli.json) as progress:
         results = await cli.client.apply_bulk(found, reason=reason, progress=progress)
