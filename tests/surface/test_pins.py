@@ -185,7 +185,8 @@ def test_a_lost_setting_a_changed_default_and_a_new_need_are_noticed(monkeypatch
 
 
 def test_a_lost_metric_is_noticed_with_its_labels(monkeypatch):
-    monkeypatch.delitem(measures._OF_TENANTS, "audit_alarm")
+    monkeypatch.setattr(measures, "_OF_TENANTS", dict(measures._OF_TENANTS))  # or its order would change
+    del measures._OF_TENANTS["audit_alarm"]
     assert broken("metrics") == [
         "foureyes_audit_alarm was `gauge`, and is gone",
         "foureyes_audit_alarm tenant was `label`, and is gone",

@@ -39,6 +39,7 @@ async def list_forms(
     )
     if cli.json:
         return print_json(forms)
+    is_narrowed = bool(search or workflow or group or after)
     return terminal.table(
         ["FORM", "WORKFLOW", "FOR", "EXPIRES", "ABOUT", "ASKS"],
         (
@@ -52,7 +53,7 @@ async def list_forms(
             ]
             for it in forms
         ),
-        empty=f"No form {'matches' if search or workflow or group or after else 'is open'}{' for you' * mine}.",
+        empty=f"No form {'matches' if is_narrowed else 'is open'}{' for you' * mine}.",
     )
 
 
