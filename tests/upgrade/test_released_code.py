@@ -2,7 +2,7 @@
 
 Its code is kept in releases/, so that the test needs no git history. To add a release:
 
-    git archive COMMIT agents cli console host local protos sdk workers ':!*.pyi' | xz -9e > COMMIT.tar.xz
+    git archive COMMIT agents api cli console host local protos sdk workers ':!*.pyi' | xz -9e > COMMIT.tar.xz
 """
 
 import asyncio
