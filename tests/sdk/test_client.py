@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -28,16 +29,35 @@ with BlockingClient() as client:
     }))
 """
 
+LEAVES_CALLS_OPEN = """
+import asyncio, gc
+from foureyes import Client
+
+async def main():
+    async with Client() as client:
+        await client.whoami()
+        calls = [asyncio.create_task(client.whoami()) for _ in range(1000)]
+        await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
+
+asyncio.run(main())
+gc.collect()
+print("ended")
+"""
+
+
+async def printed_by(system, code):
+    settings = {"FOUREYES_ADDRESS": system.host.address, "FOUREYES_TOKEN": await system.token("acme/maker")}
+    options = {"env": os.environ | settings, "timeout": 30, "text": True}
+    return await asyncio.to_thread(subprocess.check_output, [sys.executable, "-c", code], **options)
+
+
+async def test_a_program_ends_though_it_closed_its_client_with_many_calls_open(system):
+    assert await printed_by(system, LEAVES_CALLS_OPEN) == "ended\n"
+
 
 async def test_a_script_uses_the_blocking_client_without_a_loop_or_heavy_imports(system):
     await system.deploy(one_step(), without=["audit"])
-    settings = {"FOUREYES_ADDRESS": system.host.address, "FOUREYES_TOKEN": await system.token("acme/maker")}
-    script = await asyncio.create_subprocess_exec(
-        sys.executable, "-c", SCRIPT, env={**os.environ, **settings}, stdout=asyncio.subprocess.PIPE
-    )
-    printed, _ = await script.communicate()
-    assert script.returncode == 0
-    assert json.loads(printed) == {
+    assert json.loads(await printed_by(system, SCRIPT)) == {
         "outputs": ["a", "b", "c", "not found"],
         "by_key": True,
         "watched": ["finished"],

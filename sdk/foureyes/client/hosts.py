@@ -97,4 +97,4 @@ class Hosts:
         if self._checking is not None:
             self._checking.cancel()
         for channel in list(self._channels.values()):
-            await channel.close(None)
+            await wire.close_channel(channel)

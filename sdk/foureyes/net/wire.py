@@ -180,6 +180,19 @@ def open_channel(address: str) -> grpc.aio.Channel:
     return channel
 
 
+async def close_channel(channel: grpc.aio.Channel) -> None:
+    """Also lets the event loop hear of every call that this ends.
+
+    grpcio writes a byte to a socket for each, and the loop reads one at each turn. If that socket is full
+    when the last channel is freed, grpcio waits for the writer for ever (grpc/grpc#40989).
+    """
+    await channel.close(None)
+    if channel in _channels:  # one within a process has no socket
+        async with grpc.aio.insecure_channel("localhost") as idle:  # never connects, so it answers at once
+            for _ in range(2):  # an answer can be heard before its own byte is written
+                await idle.wait_for_state_change(grpc.ChannelConnectivity.READY)
+
+
 def open_blocking_channel(address: str) -> grpc.Channel:
     return _open(address, grpc.insecure_channel, grpc.secure_channel)
 
