@@ -18,9 +18,10 @@ demo: setup
 # These spend much of their time waiting, so four at once is quickest even on two cores. The slow ones start
 # processes of their own, and more than three would starve each other.
 test: setup
-	$(PYTEST) -n 4
+	$(PYTEST) -m 'not slow and not long' -n 4
 
 test-slow: setup
+	$(PYTEST) -m 'long and not slow' -n 4
 	$(PYTEST) -m slow -n 3
 
 test-all: setup

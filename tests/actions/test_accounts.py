@@ -34,6 +34,7 @@ async def ended(desk, wires):
     return desk.run.run_id
 
 
+@pytest.mark.long
 async def test_explain_tells_each_request_its_gate_and_its_answer(desk, ended):
     for reader, brief in ((desk.auditor, False), (desk.maker, True)):
         told = "\n".join(it.text for it in await reader.explain(ended, brief=brief))
@@ -50,6 +51,7 @@ async def test_explain_tells_each_request_its_gate_and_its_answer(desk, ended):
         assert ("It saw the action's arguments." in told) != brief
 
 
+@pytest.mark.long
 async def test_the_summary_and_the_verifiers_row_list_the_actions(desk, ended, tmp_path):
     await desk.local.settle()
     [summary] = [it.payload for it in await desk.events("run.summarized")]
@@ -62,6 +64,7 @@ async def test_the_summary_and_the_verifiers_row_list_the_actions(desk, ended, t
     assert [(it.effects, it.approvers) for it in rows] == [(["pay", "pay"], ["acme/checker1"])]
 
 
+@pytest.mark.long
 async def test_the_stream_and_the_notices_name_the_action(desk, ended):
     *messages, _ = [it async for it in stream_run(desk.run)]
     said = [it.to_text() for it in messages]
@@ -73,6 +76,7 @@ async def test_the_stream_and_the_notices_name_the_action(desk, ended):
     assert [it["data"].get("action") for it in notices] == ["pay", "pay", None]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("wires", [spawning(7)])
 async def test_no_action_is_folded_or_left_out_with_spawned_steps(desk, wires):
     await desk.start(paying(wires, wire(50)))

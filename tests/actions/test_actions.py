@@ -67,6 +67,7 @@ async def test_d2_two_requests_with_the_same_arguments_are_decided_apart(desk, w
     assert len(wires.paid) == 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("plan", "told"),
     [
@@ -82,6 +83,7 @@ async def test_a_request_that_no_person_decides_is_answered_too(desk, wires, pla
     assert len(wires.paid) == told.startswith("paid")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["reject", "request_changes", "expired"])
 async def test_after_a_refusal_even_the_tier_that_needs_nobody_needs_a_person(desk, wires, how):
     await desk.start(paying(wires, wire(500), wire(50)))
@@ -113,6 +115,7 @@ async def test_d8_a_step_that_keeps_asking_for_what_was_refused_ends_its_run(des
     assert (await desk.ending())[0] == "max_rounds"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("caught", [Exception, BaseException])
 async def test_d9_a_step_parks_whatever_it_catches(desk, wires, caught):
     cleaned = []
@@ -153,6 +156,7 @@ async def test_cancelling_withdraws_open_gates_and_waits_for_an_effect_that_has_
     assert list(wires.paid.values()) == [wire(500)]
 
 
+@pytest.mark.long
 async def test_a_paused_run_applies_nothing_until_it_is_resumed(desk, wires):
     await desk.start(paying(wires, wire(500)))
     await desk.operator.pause(desk.run.run_id, reason="Wait.")
@@ -174,6 +178,7 @@ async def test_an_effect_that_fails_blocks_the_run_and_its_override_is_the_answe
     assert await desk.ending() == ("completed", "paid by hand")
 
 
+@pytest.mark.long
 async def test_a_rollback_undoes_actions_in_reverse(desk, wires):
     await desk.start(paying(wires, wire(50), wire(500, "bob")))
     await desk.vote()

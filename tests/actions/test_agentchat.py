@@ -79,6 +79,7 @@ async def said(desk):
     return [(it.data["agent"], it.payload["text"]) for it in await desk.events("agent.message")]
 
 
+@pytest.mark.long
 @drills
 async def test_d2_two_gated_calls_that_are_alike_are_decided_apart(desk, wires, is_drill):
     model = await start(desk, agent, calling(pay(), pay()), "Done.", is_drill=is_drill)
@@ -90,6 +91,7 @@ async def test_d2_two_gated_calls_that_are_alike_are_decided_apart(desk, wires, 
     assert (len(wires.paid), len(model.create_calls)) == (1, 2)
 
 
+@pytest.mark.long
 @drills
 async def test_d3_free_calls_beside_gated_ones_run_once_and_are_recorded_once(desk, wires, is_drill):
     reply = calling(pay(), PRICE, pay(to="bob"), BALANCE, ("pay", {"to": "eve"}), ("balance", {}))
@@ -113,6 +115,7 @@ async def test_d3_free_calls_beside_gated_ones_run_once_and_are_recorded_once(de
     ]
 
 
+@pytest.mark.long
 @drills
 async def test_d4_an_agent_in_a_team_waits_and_nothing_is_said_twice(desk, wires, is_drill):
     def build(ctx):
@@ -129,6 +132,7 @@ async def test_d4_an_agent_in_a_team_waits_and_nothing_is_said_twice(desk, wires
     assert counts == [2, 1, 1]
 
 
+@pytest.mark.long
 @drills
 @pytest.mark.parametrize("is_team", [False, True], ids=["agent", "team"])
 async def test_d4_an_agent_that_is_a_tool_waits_and_remembers_its_first_task(desk, wires, is_team, is_drill):
@@ -155,6 +159,7 @@ async def test_d8_an_agent_that_keeps_asking_ends_its_run(desk, wires):
     assert len(await desk.events("action.requested")) == 3
 
 
+@pytest.mark.long
 @drills
 async def test_d9_a_tool_that_catches_everything_in_a_nested_team_parks_at_once(desk, wires, is_drill):
     def build(ctx):
@@ -205,6 +210,7 @@ async def test_a_tool_of_a_team_runs_only_once_its_start_is_on_record(desk, wire
     assert (await desk.ending(), told(model)) == (("completed", "Done."), ["1"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("down", ["tool", "model"])
 async def test_an_outage_within_an_agent_that_is_a_tool_is_retried_and_is_no_answer(desk, wires, down):
     outages = [down]
@@ -242,6 +248,7 @@ async def quote(item: str, currency: str) -> int:
     return 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("change", ["added", "is gone", "takes other arguments"])
 async def test_a_workbench_has_the_same_tools_when_its_step_resumes(desk, wires, change):
     price = FunctionTool(wires.price, "")
@@ -262,6 +269,7 @@ async def test_a_workbench_has_the_same_tools_when_its_step_resumes(desk, wires,
     assert (set(offered(model, 1)), len(model.create_calls)) == ({"price", "balance", "pay"}, 3)
 
 
+@pytest.mark.long
 async def test_the_tool_calls_of_a_custom_agent_are_noted_from_its_stream(desk):
     class Custom(BaseChatAgent):
         produced_message_types = (TextMessage,)
@@ -286,6 +294,7 @@ async def test_the_tool_calls_of_a_custom_agent_are_noted_from_its_stream(desk):
         assert noted == [("balance", ""), ("helper", "clerk"), ("price", "helper")]
 
 
+@pytest.mark.long
 async def test_the_turns_of_an_imported_graphflow_resume(desk, wires):
     model = await start(desk, None, calling(PRICE), "One.", "Two.", is_drill=True, workflow="graph")
     assert (await desk.ending())[1]["text"] == "Two."

@@ -84,6 +84,7 @@ def check(engine, seen):
             assert it.key in engine.steps[it.caller].awaited.values()
 
 
+@pytest.mark.long
 def test_every_run_finishes_replays_and_applies_only_what_was_approved():
     seen = Counter()
     graphs = [*map(graph_with, BOUNDS)]

@@ -33,6 +33,7 @@ def by_gate(quorums, amount=None, **options):
     return app
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("first", "other"), [(by_gate, by_action), (by_action, by_gate)])
 async def test_an_action_and_a_gate_are_held_to_each_others_guard(system, first, other):
     async def publish(app):
@@ -62,6 +63,7 @@ async def ask_for(desk, wires, plan):
     return gate
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("wires", [Wires(), Wires(tiers=None, amount="amount")])
 async def test_an_action_is_approved_only_within_the_approvers_limit(desk, wires):
     await desk.local.set_rules(
@@ -88,6 +90,7 @@ async def test_a_quota_adds_people_to_an_action_by_its_arguments(desk, wires):
     assert await desk.ending() == ("completed", "paid bob")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("wires", [Wires(escalate=TO_BOARD)])
 async def test_an_actions_gate_escalates_and_the_other_group_then_takes_a_place(desk, wires):
     await desk.local.add_identity("acme/director", ["checker"], groups=["board"])

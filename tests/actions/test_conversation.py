@@ -57,6 +57,7 @@ async def test_a_gate_has_its_action_and_all_that_the_agent_said_and_did_but_no_
         await desk.local.client("globex/checker1").conversation(ann.run_id)
 
 
+@pytest.mark.long
 async def test_each_action_shows_its_outcome_as_soon_as_it_has_one(desk):
     ann, bob = await two_payments(desk)
     await desk.vote(ann)
@@ -123,6 +124,7 @@ async def test_the_calls_of_a_step_with_no_actions_stay_for_auditors(desk, wires
     assert await desk.maker.conversation(desk.run.run_id, f"{desk.run.run_id}.plain.1") == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("limit", "value", "shown"),
     [
@@ -179,6 +181,7 @@ def _with_a_team():
     return wires
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("wires", [_with_a_team()])
 async def test_a_teams_words_are_told_once_with_who_said_them(desk):
     look = calling(("balance", {"account": "a"}))
@@ -271,6 +274,7 @@ class TestPersonalData:
         assert {(it.content, it.result, it.is_partial) for it in turns} == {(None, None, True)}
 
 
+@pytest.mark.long
 async def test_a_conversation_and_its_model_calls_read_the_same_once_archived(desk):
     await desk.local.set_rules({"archive_after": "1m"})
     for gate in await two_payments(desk):

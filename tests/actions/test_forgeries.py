@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import pytest
+
 from foureyes import ActionRefused, verify
 from tests.evidence.test_controls import drop, edit, of
 from tests.support.bundles import forged
@@ -80,6 +82,7 @@ FORGERIES = {
 }
 
 
+@pytest.mark.long
 async def test_each_forgery_of_an_action_fails_by_its_rule(desk, wires, tmp_path):
     async def code(ctx):
         for amount in (5_000, 500, 50):

@@ -39,6 +39,7 @@ def action_in(approval):
     return action
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("published", [None, Wires()])
 async def test_a_planned_action_is_shown_and_needs_the_rules_people_in_every_tier(system, deploy, published):
     model = await deploy(wires := Wires(), published=published)
@@ -79,6 +80,7 @@ async def test_a_skill_whose_effect_cannot_be_planned_is_not_offered_or_used(sys
     assert run.stop_reason == "max_rounds" and cause in run.output["justification"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("advertised", "lack"),
     [({"group": "interns"}, "the group 'risk'"), ({"tiers": None}, "tiers on `subject.amount`")],

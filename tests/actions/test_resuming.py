@@ -45,6 +45,7 @@ async def test_d1_calls_that_finish_in_another_order_each_get_their_own_answer(d
     assert (await desk.ending(), wires.looked_up) == (("completed", "1.00 2.00 paid ann"), ["a", "b"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_drill", [False, True])
 async def test_d3_one_reply_mixes_free_and_gated_calls(desk, wires, is_drill):
     if is_drill:
@@ -84,6 +85,7 @@ async def test_d4_an_action_within_a_tool_is_not_asked_for_again_once_that_tool_
     assert (await desk.ending(), len(wires.paid), len(contexts)) == (("completed", "7.00 paid ann"), 2, 3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("varies", ["prompt", "plan", "ending"])
 async def test_d6_code_that_diverges_is_a_dead_letter_and_asks_for_nothing_more(desk, wires, varies):
     model, clock = desk.local.script("execute", "One.", "Two."), itertools.count(1)
@@ -245,6 +247,7 @@ async def test_a_tool_whose_result_misses_its_type_is_run_again_and_not_given_an
     assert (await desk.ending(), wires.looked_up) == (("completed", "(1, 2) paid ann"), ["a", "a"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("error", "last"), [(RetryLater("Busy."), "Two."), (ValueError("Bad."), "Three.")])
 async def test_an_outage_keeps_the_answers_and_a_skills_own_failure_those_before_its_last_action(
     desk, wires, error, last
@@ -264,6 +267,7 @@ async def test_an_outage_keeps_the_answers_and_a_skills_own_failure_those_before
     assert (await desk.ending(), len(wires.paid)) == (("completed", f"One. paid ann {last}"), 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("wires", [Wires({"bounds": Bounds(tokens=2_000)})])
 async def test_a_recorded_answer_costs_no_budget_and_a_wait_no_attempt(desk, wires):
     desk.local.script("execute", "One.")
@@ -284,6 +288,7 @@ async def test_a_recorded_answer_costs_no_budget_and_a_wait_no_attempt(desk, wir
     assert len(await desk.events("budget.reserved")) == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("cut", ["lost", "halt", "drain"])
 async def test_no_tool_is_run_again_after_a_lost_worker_a_halt_or_a_drain(system, wires, cut):
     is_stuck = asyncio.Event()

@@ -160,6 +160,7 @@ def paying(where):
 PAY = calling("pay", '{"cents": 5}')
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("foureyes_app", "paid", "where"),
     [paying(it) for it in ("alone", "team", "team, own client", "team, own client, streams", "as a tool")],

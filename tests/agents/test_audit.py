@@ -41,6 +41,7 @@ async def summary_of(system, run):
     return summary
 
 
+@pytest.mark.long
 async def test_a_summary_says_what_was_asked_and_decided_and_who_did_each(system, payments):
     await system.add_worker(payments.app, "audit")
     approved, vetoed = await submit(system, "500"), await submit(system, "500")
@@ -93,6 +94,7 @@ async def test_a_summary_says_what_was_asked_and_decided_and_who_did_each(system
         assert (it["applied_by"], it["plan"] is not None) == (None, it["in_scope"])
 
 
+@pytest.mark.long
 async def test_the_agent_catches_up_after_being_away_and_writes_each_summary_once(system, payments):
     runs = [await submit(system, "5") for _ in range(3)]
     async with system.worker(payments.app, "audit"):
@@ -110,6 +112,7 @@ async def test_the_agent_catches_up_after_being_away_and_writes_each_summary_onc
     assert unfinished.state == "waiting"
 
 
+@pytest.mark.long
 async def test_an_agent_that_stops_while_a_stretch_is_being_leased_to_it_hands_that_back(
     system, payments, monkeypatch
 ):
@@ -145,6 +148,7 @@ TAMPERINGS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("short", [0, 1_000], ids=["read in parts", "read in one call"])
 async def test_tampering_is_reported_and_does_not_stop_the_audit_of_other_runs(
     system, payments, monkeypatch, short

@@ -176,6 +176,7 @@ async def test_the_activation_group_that_is_complete_starts_the_node(run_both):
     assert [it[:4] for it in stock.heard("d")] == 2 * ours.heard("d")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("count", [1, 4])
 async def test_a_message_count_ends_the_run_at_the_same_turn(run_alike, count):
     ours = await run_alike(endless(until=lambda: MaxMessageTermination(count)))
@@ -307,6 +308,7 @@ async def test_g1_a_message_that_takes_a_loop_takes_no_other_edge(run_both):
     assert ("pay" in stock.asked, "pay" in ours.asked) == (True, False)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "build",
     [
@@ -334,6 +336,7 @@ async def test_g4_one_of_the_alternatives_must_still_arrive(run_both, choice, ru
     assert ("d" in ours.asked) == runs
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("second", "stop_reason"), [("OK", "completed"), ("NO", "no_route")])
 async def test_a_join_of_two_approvals_needs_both(run_alike, second, stop_reason):
     build = graph("a b", "a c", ("b pay", "OK"), ("c pay", "OK"))

@@ -225,6 +225,7 @@ async def test_no_text_of_the_servers_choosing_becomes_a_fact(ask, notes):
     assert SECRET not in str([facts for _, facts, _ in notes.all])
 
 
+@pytest.mark.long
 async def test_an_oversized_exchange_is_recorded_cut_and_says_so(ask, notes):
     await ask(says("é" * limits.PAYLOAD_BYTES), GOOD, request="x" * limits.PAYLOAD_BYTES)
     assert notes.facts("payload_cut") == [True, True]

@@ -148,6 +148,7 @@ async def test_each_call_is_open_to_its_roles_in_their_own_tenant_and_to_nobody_
     assert not wrong, "\n".join(map(str, wrong))
 
 
+@pytest.mark.long
 async def test_lists_hold_nothing_of_another_tenant(http, world):
     gate = await world.gate()
     for role, paths in {"checker": ["runs", "gates", "inbox"], "auditor": ["records"]}.items():

@@ -1,8 +1,11 @@
 """The report on oversight."""
 
+import pytest
+
 from tests.support.payments import Payments, gate_of, submit, vote
 
 
+@pytest.mark.long
 async def test_dates_are_in_the_zone_and_people_are_for_auditors(system, http):
     await system.deploy(Payments().app, without=["audit"])
     await vote(system, "acme/checker1", await gate_of(system, await submit(system, "500")), "reject")

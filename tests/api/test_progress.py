@@ -38,6 +38,7 @@ async def approve(world, gate):
     await checker.vote(gate.gate_id, "approve", digest=gate.digest, reason="Fine.\n\nid: 99\ndata: {}")
 
 
+@pytest.mark.long
 async def test_a_stream_resumes_at_another_replica_with_nothing_lost_or_repeated(http, world, system):
     gate, maker = await world.gate(), await http("maker")
     path = f"/v1/runs/{gate.run_id}/progress"
@@ -59,6 +60,7 @@ async def test_a_stream_resumes_at_another_replica_with_nothing_lost_or_repeated
     assert (await maker.get(path, headers={"Last-Event-ID": "9999"})).status_code == 400
 
 
+@pytest.mark.long
 async def test_a_stream_ends_with_a_problem_once_its_key_is_revoked(http, world):
     gate, auditor = await world.gate(), await http("auditor")
     key_id = (await auditor.get("/v1/me")).json()["key_id"]

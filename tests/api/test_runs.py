@@ -32,6 +32,7 @@ async def pages(caller, path, **query):
         cursor = {"cursor": page["next"]}
 
 
+@pytest.mark.long
 async def test_a_key_starts_one_run_which_pays_once_its_exact_plan_is_approved(http, world):
     maker, checker, key = await http("maker"), await http("checker"), {"Idempotency-Key": "k"}
     replies = await asyncio.gather(*(maker.post("/v1/runs", json=REFUND, headers=key) for _ in range(5)))
@@ -48,6 +49,7 @@ async def test_a_key_starts_one_run_which_pays_once_its_exact_plan_is_approved(h
     assert world.skills.done == ["pay ann 500"]
 
 
+@pytest.mark.long
 async def test_a_run_and_a_gate_are_what_the_command_prints(http, world, capsys):
     gate, maker = await world.gate(), await http("maker")
     capsys.readouterr()
@@ -56,6 +58,7 @@ async def test_a_run_and_a_gate_are_what_the_command_prints(http, world, capsys)
     assert [run, *gates["items"]] == json.loads(capsys.readouterr().out)
 
 
+@pytest.mark.long
 async def test_an_amendment_lowers_the_plan_and_no_empty_one_passes_for_an_approval(http, world):
     gate, checker = await world.gate(), await http("checker")
     for amend in (None, False, 0, "", []):
@@ -70,6 +73,7 @@ async def test_an_amendment_lowers_the_plan_and_no_empty_one_passes_for_an_appro
     assert world.skills.done == ["pay ann 400"]
 
 
+@pytest.mark.long
 async def test_numbers_and_money_keep_every_digit_both_ways(http, world):
     maker = await http("maker")
     numbers = "[123456789012345678901234567890,0.1000000000000000000000000001,9007199254740993,0.1,1e-320]"
@@ -85,6 +89,7 @@ async def test_numbers_and_money_keep_every_digit_both_ways(http, world):
     assert runs[1]["input"] == json.loads(money)
 
 
+@pytest.mark.long
 async def test_cursors_go_through_each_list_once(http, world):
     paid = await world.start("refund", amount=usd(50))
     await until(lambda: world.system.events(paid, "run.summarized"))
@@ -102,6 +107,7 @@ async def test_cursors_go_through_each_list_once(http, world):
         )
 
 
+@pytest.mark.long
 async def test_an_event_that_is_sent_twice_with_one_key_is_given_once_and_shown_masked(http, world):
     run_id, maker = await world.start("waiting"), await http("maker")
     event = {"event": "paper", "run_id": run_id, "input": {"text": "Ann's secret"}}
@@ -115,6 +121,7 @@ async def test_an_event_that_is_sent_twice_with_one_key_is_given_once_and_shown_
     assert "secret" not in (await trusted.get(f"/v1/runs/{run_id}")).text
 
 
+@pytest.mark.long
 async def test_a_file_of_several_parts_comes_back_whole_and_never_as_a_page(http, world):
     maker, data = await http("maker"), b"<script>" * (limits.FILE_PART_BYTES // 3)
 
@@ -146,6 +153,7 @@ async def test_a_halt_stops_only_what_it_names_and_an_empty_name_is_not_everythi
     assert world.skills.done == ["pay ann 50"]
 
 
+@pytest.mark.long
 async def test_an_auditor_replays_a_run_and_exports_a_bundle_that_verifies(
     http, world, tmp_path, monkeypatch
 ):

@@ -1,8 +1,11 @@
 """The API holds no signing key. tests/signing/test_commands.py has it pass on people's signatures."""
 
+import pytest
+
 from foureyes import SigningKey
 
 
+@pytest.mark.long
 async def test_the_server_never_signs_with_a_key_of_its_own_environment(http, system, monkeypatch, tmp_path):
     keys = await system.enrol("admin", "admin2")
     keys["admin"].save(path := tmp_path / "key")

@@ -36,6 +36,7 @@ async def erase(vault, **about):
     await vault.agree((await vault.system.client("acme/admin")).erase(reason="She asked.", **about))
 
 
+@pytest.mark.long
 async def test_an_erasure_holds_at_once_and_then_reissues_the_archive(vault):
     system, auditor = vault.system, vault.auditor
     ann, bob = await pay_for(vault, "1"), await pay_for(vault, "2", "Bob's rent")
@@ -89,6 +90,7 @@ async def test_an_erasure_holds_at_once_and_then_reissues_the_archive(vault):
         await pay_for(vault, "1")
 
 
+@pytest.mark.long
 async def test_what_happens_between_the_write_and_the_removal_is_obeyed(vault, monkeypatch):
     held, erased = await pay_for(vault, "1", "held"), await pay_for(vault, "2")
     write = archiver.write_archive
@@ -110,6 +112,7 @@ async def test_what_happens_between_the_write_and_the_removal_is_obeyed(vault, m
     assert (await vault.live(), is_in_place(vault, SECRET)) == ({held.run_id}, False)
 
 
+@pytest.mark.long
 async def test_payloads_are_erased_by_age_unless_held_or_retained(vault):
     system, auditor = vault.system, vault.auditor
     archived, held = await pay_for(vault, "1"), await pay_for(vault, "2", "held")
@@ -133,6 +136,7 @@ async def test_payloads_are_erased_by_age_unless_held_or_retained(vault):
     await vault.history()
 
 
+@pytest.mark.long
 async def test_a_backup_from_before_a_reissue_finds_the_new_file_and_erases_again(vault):
     system, auditor = vault.system, vault.auditor
     ann, bob = await pay_for(vault, "1"), await pay_for(vault, "2", "Bob's rent")
@@ -151,6 +155,7 @@ async def test_a_backup_from_before_a_reissue_finds_the_new_file_and_erases_agai
     await vault.history()
 
 
+@pytest.mark.long
 async def test_an_erasure_that_was_proposed_before_its_run_left_is_done_after(vault):
     run, admin = await pay_for(vault, "1"), await vault.system.client("acme/admin")
     await vault.sealed()
@@ -161,6 +166,7 @@ async def test_an_erasure_that_was_proposed_before_its_run_left_is_done_after(va
     assert ((await vault.auditor.get_run(run.run_id)).is_erased, is_in_place(vault, SECRET)) == (True, False)
 
 
+@pytest.mark.long
 async def test_a_skills_memory_leaves_with_its_run_and_is_erased_with_it(vault):
     async def remember(ctx: StepContext, text: str) -> str:
         ctx.memory["note"] = SECRET
@@ -176,6 +182,7 @@ async def test_a_skills_memory_leaves_with_its_run_and_is_erased_with_it(vault):
     assert not is_in_place(vault, SECRET)
 
 
+@pytest.mark.long
 async def test_files_follow_their_runs_and_are_erased_there(vault, tmp_path):
     system, content = vault.system, Random(1).randbytes(limits.MIB + 1)
     await system.publish(reverser())

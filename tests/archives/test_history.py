@@ -10,6 +10,7 @@ from tests.archives.test_erasing import pay_for
 from tests.support.bundles import altered, claiming, member
 
 
+@pytest.mark.long
 async def test_a_gap_an_overlap_a_swap_and_a_missing_or_forged_archive_are_caught(vault):
     for account in "123":
         await pay_for(vault, account)
@@ -53,6 +54,7 @@ async def test_a_gap_an_overlap_a_swap_and_a_missing_or_forged_archive_are_caugh
     assert "altered or replaced" in failure(first, second, third)[1]
 
 
+@pytest.mark.long
 async def test_a_run_that_left_late_is_vouched_for_by_the_statement(vault):
     run, admin = await pay_for(vault, "1"), await vault.system.client("acme/admin")
     hold = await vault.auditor.place_hold(run_id=run.run_id, reason="A dispute.")

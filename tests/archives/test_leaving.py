@@ -32,6 +32,7 @@ async def readings(vault, run_id):
     }
 
 
+@pytest.mark.long
 async def test_an_archived_run_reads_as_it_did_and_leaves_only_its_locator(vault):
     system, auditor = vault.system, vault.auditor
     maker = await system.client("acme/maker")
@@ -70,6 +71,7 @@ async def test_an_archived_run_reads_as_it_did_and_leaves_only_its_locator(vault
     assert len(vault.payments.paid) == 2
 
 
+@pytest.mark.long
 async def test_searches_and_exports_cover_the_archives(vault, monkeypatch):
     auditor, maker = vault.auditor, await vault.system.client("acme/maker")
     monkeypatch.setattr(limits, "ARCHIVE_RECORDS", 45)  # so that runs span archives
@@ -119,6 +121,7 @@ async def test_searches_and_exports_cover_the_archives(vault, monkeypatch):
     assert (history.runs, history.approved, history.is_fully_checked) == (4, 3, True)
 
 
+@pytest.mark.long
 async def test_open_and_held_runs_stay_without_stopping_others_and_leave_later(vault):
     system, auditor = vault.system, vault.auditor
     waiting, held, free = await submit(system, "500"), await vault.pay("20"), await vault.pay("30")
@@ -150,6 +153,7 @@ async def test_the_rule_needs_a_place(system):
         await (await system.client("acme/admin", host=host)).set_rules({"archive_after": "30d"})
 
 
+@pytest.mark.long
 async def test_the_hosts_role_can_remove_no_other_records(vault):
     gone = await vault.pay("20")
     await vault.archive()
@@ -164,6 +168,7 @@ async def test_the_hosts_role_can_remove_no_other_records(vault):
             await database.execute("remove_archived", tenant, number, [chain])
 
 
+@pytest.mark.long
 async def test_the_report_on_oversight_still_counts_archived_runs(vault):
     await vault.pay()
     await vault.archive()

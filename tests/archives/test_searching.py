@@ -1,8 +1,11 @@
 """Titles and searches, once runs have left the database."""
 
+import pytest
+
 from tests.search.conftest import open_branch
 
 
+@pytest.mark.long
 async def test_archived_runs_are_found_and_told_as_before_but_for_their_titles_in_lists(vault):
     branch = await open_branch(vault.system)
     run = await branch.approved(await branch.ask("12345 500", key="k", references=["customer=9"]))

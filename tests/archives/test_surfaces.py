@@ -42,6 +42,7 @@ def holds_the_rest(vault, bundle):
     return verdict.failures == [] and verdict.runs >= 2
 
 
+@pytest.mark.long
 async def test_over_http_archives_are_paged_and_the_live_log_completes_them(vault, gone, http):  # noqa: F811
     auditor = await http("auditor")
     pages = [(await auditor.get(f"/v1/archives?limit=1&before={it}")).json()["archives"] for it in (0, 2, 1)]
@@ -51,6 +52,7 @@ async def test_over_http_archives_are_paged_and_the_live_log_completes_them(vaul
     assert holds_the_rest(vault, (await auditor.post("/v1/exports", json={"live": True})).content)
 
 
+@pytest.mark.long
 async def test_the_console_says_where_a_run_went_and_offers_no_rollback(vault, gone, visitor):  # noqa: F811
     operator, auditor = await visitor("acme/operator"), await visitor("acme/auditor")
     assert "· archived" in words(await operator.get("/t/acme/runs?reference=account%3D1"))
@@ -65,6 +67,7 @@ async def test_the_console_says_where_a_run_went_and_offers_no_rollback(vault, g
     assert (await (await visitor("acme/maker")).get(PAGE)).status_code == 403
 
 
+@pytest.mark.long
 async def test_a_closed_gate_is_shown_from_its_archive_until_it_is_erased(vault, visitor):  # noqa: F811
     run, maker = await vault.pay("500", note="the rent of Ann"), await visitor("acme/maker")
     await vault.archive()
@@ -79,6 +82,7 @@ async def test_a_closed_gate_is_shown_from_its_archive_until_it_is_erased(vault,
     assert "Ann" not in shown and "altered" not in shown
 
 
+@pytest.mark.long
 async def test_a_fault_is_shown_until_it_is_over(vault, visitor, scrape):  # noqa: F811
     admin = await visitor("acme/admin")
     assert ((await scrape())["archive_fault"], "failing" in words(await admin.get(PAGE))) == (0, False)

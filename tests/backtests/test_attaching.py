@@ -36,6 +36,7 @@ def with_model(report, name):
     )
 
 
+@pytest.mark.long
 async def test_the_seconder_is_given_the_report_and_the_log_keeps_its_digest(proposal, system, monkeypatch):
     auditor, run_id, report = proposal.auditor, proposal.run_id, proposal.report
     other_host = await system.client("acme/auditor", host=await system.add_host())
@@ -70,6 +71,7 @@ async def test_the_seconder_is_given_the_report_and_the_log_keeps_its_digest(pro
         await auditor.attach_backtest(run_id, await proposal.tried(600))
 
 
+@pytest.mark.long
 async def test_a_signed_proposal_with_a_backtest_verifies_and_is_explained(local, tmp_path):
     proposal, office = Proposal(None), Office(local, None, tmp_path)
     await local.set_rules({"owners": {"tests": "acme/admin"}})
@@ -83,6 +85,7 @@ async def test_a_signed_proposal_with_a_backtest_verifies_and_is_explained(local
     assert any("attached a backtest" in it.text for it in await office.auditor.explain(change.run_id))
 
 
+@pytest.mark.long
 async def test_over_http_only_a_whole_report_is_taken(proposal, http):
     auditor, admin, url = await http("auditor"), await http("admin2"), f"/v1/runs/{proposal.run_id}/backtests"
     report = proposal.report.model_dump(mode="json")
@@ -107,6 +110,7 @@ async def test_a_long_report_is_cut_with_the_gravest_kept_and_every_run_counted(
         assert ([it.run_id for it in report.changed], report.changed_runs) == ([proposal.rejected], 2)
 
 
+@pytest.mark.long
 async def test_the_console_and_the_page_lead_with_what_people_had_rejected(proposal, visitor, system):
     seconder, gate = await visitor("acme/admin2"), f"/t/acme/gates/{proposal.change.gate_id}"
     assert "Nobody has attached a backtest." in words(await seconder.get(gate))

@@ -71,6 +71,7 @@ def desk(local, wires, tmp_path):
     return Desk(local, wires, tmp_path)
 
 
+@pytest.mark.long
 async def test_each_spawned_step_has_its_own_tools_values_and_actions_from_the_record(desk, wires):
     async def code(ctx):
         first, second = await asyncio.gather(*(ctx.call(wires.balance, account="1") for _ in range(2)))
@@ -84,6 +85,7 @@ async def test_each_spawned_step_has_its_own_tools_values_and_actions_from_the_r
     assert (await desk.tried(wires.flow)).same == 1
 
 
+@pytest.mark.long
 async def test_code_that_wants_more_than_is_on_record_is_stopped_whatever_it_catches(desk, wires):
     async def plain(ctx):
         return str(await ctx.call(wires.balance, account="1"))
@@ -145,6 +147,7 @@ def recalling(name, arguments):
     )
 
 
+@pytest.mark.long
 async def test_an_agent_is_answered_from_the_record_even_when_its_model_is_asked_anew(desk, wires, local):
     paying = calling(("pay", wire(500).model_dump(mode="json")))
     looking = calling(("balance", {"account": "1"}), ("own_tool", {"account": "2"}))

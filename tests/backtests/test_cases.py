@@ -98,6 +98,7 @@ async def test_a_rejected_run_comes_first_when_its_gate_is_gone_but_not_when_a_l
     assert (await desk.tried(later)).differences == {"people": 1}
 
 
+@pytest.mark.long
 async def test_amendments_and_rounds_are_gone_through_again(desk):
     flow = desk.paying(may_lower=["draft.amount"])
     lowered = (await desk.start(flow)).run_id
@@ -110,6 +111,7 @@ async def test_amendments_and_rounds_are_gone_through_again(desk):
     assert list(changes(await desk.tried(desk.paying()))) == [lowered]
 
 
+@pytest.mark.long
 async def test_time_comes_from_the_record_and_nothing_expires_on_a_guess(desk, local):
     flow = desk.paying(expires="24h")
     expired = (await desk.start(flow)).run_id
@@ -125,6 +127,7 @@ async def test_time_comes_from_the_record_and_nothing_expires_on_a_guess(desk, l
     assert (longer.changed, apart(longer)) == ((), {expired: "not_on_record"})
 
 
+@pytest.mark.long
 async def test_events_forms_and_timers_are_answered_from_the_record(desk, local):
     def waiting(paper=PAPER):
         flow = workflow()
@@ -181,6 +184,7 @@ async def test_a_child_run_is_on_record_only_for_its_version_and_its_request(des
     assert apart(await desk.tried(parent)) == {run.run_id: "not_on_record"}
 
 
+@pytest.mark.long
 async def test_cancelled_blocked_overridden_and_paused_runs_are_no_change(desk, skills):
     flow, original = desk.paying(), skills.draft.function
 
@@ -231,6 +235,7 @@ async def test_a_draft_that_fails_or_refuses_the_request_is_a_change_that_quotes
     assert [it.after.ending for it in (await desk.tried(narrow)).changed] == ["refused"]
 
 
+@pytest.mark.long
 async def test_the_draw_of_a_spot_check_is_no_change(desk, local):
     flow, runs = desk.paying(spot_check=0.5), []
     await desk.publish(flow)
@@ -254,6 +259,7 @@ async def test_the_draw_of_a_spot_check_is_no_change(desk, local):
     assert changes(await desk.tried(desk.paying({usd(1_000): 1}))) == dict.fromkeys(runs, "people")
 
 
+@pytest.mark.long
 async def test_another_share_changes_the_runs_whose_draw_lies_between(desk):
     await desk.publish(desk.paying(spot_check=0.5))
     runs = [(await desk.start(amount=usd(50))).run_id for _ in range(6)]
@@ -265,6 +271,7 @@ async def test_another_share_changes_the_runs_whose_draw_lies_between(desk):
         assert report.apart == ()
 
 
+@pytest.mark.long
 async def test_runs_that_a_new_spot_check_could_pick_are_counted_apart(desk):
     free = (await desk.start(desk.paying(), amount=usd(50))).run_id
     dear = (await desk.start(amount=usd(5_000))).run_id
@@ -277,6 +284,7 @@ async def test_runs_that_a_new_spot_check_could_pick_are_counted_apart(desk):
     assert "'check' needs nobody, unless a spot check picks it" in wording.course(it.after)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("who", ["admin", "maker", "checker1", "operator"])
 async def test_only_an_auditor_may_backtest_even_where_there_are_no_runs(desk, who):
     draft = Draft(draft_of(flow := desk.paying(), skills=desk.skills.app.skills), flow.name)

@@ -14,6 +14,7 @@ from tests.upstream.test_tools_and_actions import PAY, foureyes_app, ledger  # n
 # ruff: noqa: F811
 
 
+@pytest.mark.long
 async def test_archived_runs_are_tried_as_live_ones_are(vault):
     old = await vault.pay()
     await vault.archive()
@@ -34,6 +35,7 @@ async def test_archived_runs_are_tried_as_live_ones_are(vault):
     ]
 
 
+@pytest.mark.long
 async def test_without_the_archives_it_fails_unless_its_period_begins_after_them(vault):
     await vault.pay()
     await vault.archive()
@@ -47,6 +49,7 @@ async def test_without_the_archives_it_fails_unless_its_period_begins_after_them
     assert (report.found, report.same) == (1, 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ledger", ["http"], indirect=True)
 async def test_no_tool_of_an_mcp_server_is_called(ledger, upstream, people, local):
     async def code(ctx):

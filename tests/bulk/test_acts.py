@@ -10,6 +10,7 @@ from foureyes_local.publishing import publish_all
 from tests.cases.office import workflow
 
 
+@pytest.mark.long
 async def test_only_the_previewed_runs_are_redriven_and_each_has_the_reason(outage, system):
     previewed, _ = await outage.block(3), await outage.start("waiting")
     before = [it.seq for it in await outage.maker.list_runs()]
@@ -29,6 +30,7 @@ async def test_only_the_previewed_runs_are_redriven_and_each_has_the_reason(outa
     assert await outage.apply(preview) == ["unchanged"] * 3
 
 
+@pytest.mark.long
 async def test_a_step_that_has_died_again_is_not_redriven_by_the_same_preview(outage):
     runs = await outage.block(2)
     preview = await outage.operator.preview_bulk("redrive", state="blocked")
@@ -51,6 +53,7 @@ async def test_an_effect_of_unknown_outcome_is_left_to_a_person_even_if_the_prev
     assert await outage.operator.list_dead_letters() == [letter]
 
 
+@pytest.mark.long
 async def test_a_refusal_stops_no_other_cancel(outage, system):
     waiting, ending = (await outage.gate()).run_id, await outage.start("waiting")
     await outage.start("echo")
@@ -66,6 +69,7 @@ async def test_a_refusal_stops_no_other_cancel(outage, system):
     assert record.payload == {"reason": "The ledger is back."}
 
 
+@pytest.mark.long
 async def test_a_cancel_leaves_a_child_to_its_parent_and_never_gives_up_an_undo(outage):
     skills, parent, both = outage.skills, workflow("parent"), workflow("both")
     parent.wait(ChildRun("waiting"))
@@ -87,6 +91,7 @@ async def test_a_cancel_leaves_a_child_to_its_parent_and_never_gives_up_an_undo(
     assert await outage.states(it.run_id for it in preview.runs) == ["cancelled", "cancelled", "blocked"]
 
 
+@pytest.mark.long
 async def test_an_interrupted_call_says_so_and_is_finished_by_the_next(outage, monkeypatch):
     runs, outage.is_down = await outage.block(4), False
     preview, connection = (
@@ -110,6 +115,7 @@ async def test_an_interrupted_call_says_so_and_is_finished_by_the_next(outage, m
     assert (await outage.states(runs), outage.calls) == (["completed"] * 4, 8)
 
 
+@pytest.mark.long
 async def test_runs_are_forked_once_and_only_onto_the_version_that_was_previewed(outage, system):
     async def publish(*more):
         flow = workflow("failing")

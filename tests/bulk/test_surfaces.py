@@ -12,6 +12,7 @@ from tests.support import api, console
 from tests.support.console import follow, press, review
 
 
+@pytest.mark.long
 async def test_over_http(outage, system):
     runs, token = await outage.block(2), await system.token("acme/operator")
     hooks = {"response": [check_reply]}

@@ -87,6 +87,7 @@ async def test_an_amendment_that_nobody_could_approve_is_refused_and_changes_not
     assert (skills.done, await office.records("gate.amended")) == (["pay ann 500"], [])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("amend", "paid"),
     [({"amount": usd(600)}, "pay ann 600"), ({"amount": usd(50), "payee": "bob"}, "pay bob 50")],

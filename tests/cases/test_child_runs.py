@@ -45,6 +45,7 @@ async def family(office, **options):
     return wait.child_run_id
 
 
+@pytest.mark.long
 async def test_a_child_has_its_parents_requester_and_gives_its_result(office, skills):
     child_id = await family(office)
     child = await office.rest(child_id)
@@ -88,6 +89,7 @@ async def test_authors_pass_from_parent_to_child_and_back(office, skills):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("has_branch", "stop_reason"), [(False, "failed"), (True, "declined")])
 async def test_a_child_that_fails_ends_its_parent_unless_that_has_a_branch(
     office, skills, has_branch, stop_reason
@@ -158,6 +160,7 @@ async def test_w5_a_halt_of_the_parents_workflow_stops_its_children(office, skil
     assert receipt.effects == {f"{child_id}.book.1": "already_applied"}
 
 
+@pytest.mark.long
 async def test_w5_a_rollback_and_an_erasure_reach_the_children(office, skills):
     child_id = await family(office)
     await office.vote(run_id=child_id)
@@ -177,6 +180,7 @@ async def test_w5_a_rollback_and_an_erasure_reach_the_children(office, skills):
     ] * 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("bounds", "depth"), [(Bounds(depth=3), 3), (Bounds(depth=100), 8)])
 async def test_w6_a_workflow_that_calls_itself_fails_at_its_bound_before_it_spreads(office, bounds, depth):
     flow = workflow(bounds=bounds)
@@ -189,6 +193,7 @@ async def test_w6_a_workflow_that_calls_itself_fails_at_its_bound_before_it_spre
     assert f"nested only {depth} deep" in str(result) and len(runs) <= 3 * (depth + 1)
 
 
+@pytest.mark.long
 async def test_children_spend_their_parents_budget(_emptied_database):
     app = App()
 
@@ -221,6 +226,7 @@ async def test_a_parent_warns_of_a_child_that_is_blocked(office, skills):
     assert f"Its child run {child_id} is blocked by a dead letter." in (await office.rest()).warnings
 
 
+@pytest.mark.long
 async def test_a_child_that_people_have_refused_cannot_be_got_round_by_a_smaller_one(office, skills):
     child, flow = workflow("inner"), workflow()
     child.gate("check", subject=child.request, group="risk", tiers=Tiers("request.amount", TIERS))

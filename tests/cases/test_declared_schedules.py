@@ -19,6 +19,7 @@ def nightly(skills, name="case", **options):
     return flow
 
 
+@pytest.mark.long
 async def test_publishing_sets_replaces_and_removes_a_workflows_schedules(office, skills):
     change = await office.client("admin").set_rules(
         {"owners": {"tests": "acme/admin", "night-desk": "acme/checker1"}}

@@ -127,6 +127,7 @@ async def test_w2_an_event_that_no_run_could_take_is_refused_to_its_sender(offic
     assert (await office.rest()).seq == run.seq
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("early", "outcome", "stop_reason"), [(60, "delivered", "completed"), (0, "late", "expired")]
 )
@@ -190,6 +191,7 @@ async def test_erasure_leaves_nothing_of_a_runs_events_and_a_later_one_brings_no
     assert not await database.run("SELECT FROM events")
 
 
+@pytest.mark.long
 async def test_a_run_and_its_event_that_reach_two_hosts_at_once_always_meet(system):
     flow = workflow()
     flow.wait(PAPER)

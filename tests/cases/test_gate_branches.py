@@ -88,6 +88,7 @@ async def test_after_a_rejection_no_gate_passes_by_itself(office, skills):
     assert (await office.ending())[0] == "completed"
 
 
+@pytest.mark.long
 async def test_an_effect_with_no_approval_obeys_its_guard_and_halts_and_can_be_rolled_back(office, skills):
     gated, free = workflow("gated"), workflow()
     gated.gate("check", subject=gated.request, group="risk")

@@ -18,6 +18,7 @@ async def start(office, code, skill="clerk"):
     return await office.start(flow)
 
 
+@pytest.mark.long
 async def test_a_skill_waits_for_an_event_a_form_and_timers(office):
     office.local.interrupt_steps()
 
@@ -41,6 +42,7 @@ async def test_a_skill_waits_for_an_event_a_form_and_timers(office):
     assert await office.ending() == ("completed", "Here. Because.")
 
 
+@pytest.mark.long
 async def test_an_expiry_is_raised_in_the_skill_which_may_wait_again(office):
     async def code(ctx):
         try:
@@ -73,6 +75,7 @@ async def test_a_cancel_withdraws_what_a_skill_waits_for(office):
     assert not await office.local._core.database.run("SELECT FROM timers UNION ALL SELECT FROM open_forms")
 
 
+@pytest.mark.long
 async def test_a_skill_starts_child_runs_and_is_told_of_one_that_fails(office, skills):
     inner = workflow("inner")
     inner.gate("check", subject=inner.request, group="risk")
@@ -110,6 +113,7 @@ async def test_an_actions_amount_can_be_lowered_and_another_edit_needs_another_a
     assert (lowered["changed by"], lowered["changed to"]["amount"]["amount"]) == ("acme/checker1", "700.00")
 
 
+@pytest.mark.long
 async def test_a_wait_whose_value_differs_on_resuming_is_a_dead_letter_and_is_not_repeated(office, skills):
     inner = workflow("inner")
     inner.step(skills.notify, needs_approval=False)
@@ -119,6 +123,7 @@ async def test_a_wait_whose_value_differs_on_resuming_is_a_dead_letter_and_is_no
     assert (letter.error.partition(":")[0], len(skills.done)) == ("Diverged", 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("value", [datetime(2040, 1, 1), 60, "tomorrow"])  # noqa: DTZ001
 async def test_a_time_that_is_unclear_fails_only_the_step_which_can_be_redriven(office, value):
     assert (await start(office, lambda ctx: ctx.wait(PAUSE, value))).state == "blocked"

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from foureyes import ChildRun, RunHandle, usd
 from foureyes_agents import stream_run
 from foureyes_workers.notifier.notices import classify, classify_undo, notice_of
@@ -29,6 +31,7 @@ async def streamed(office):
     return [f"{it.source}: {it.to_text()}" for it in messages]
 
 
+@pytest.mark.long
 async def test_forms_reminders_expiries_and_stray_events_are_told_with_no_payload(office):
     (child := workflow("inner")).wait(PAUSE)
     flow = workflow()

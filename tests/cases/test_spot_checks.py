@@ -81,6 +81,7 @@ async def test_a_picked_plan_waits_for_a_person_who_is_told_why(office, skills, 
     office.check_forgeries(forgeries)
 
 
+@pytest.mark.long
 async def test_a_skipped_check_fails_after_an_erasure_too(office, skills, tmp_path):
     office.local.spot_check("all")
     await office.start(checked(skills), **SMALL)
@@ -122,6 +123,7 @@ async def test_each_action_is_drawn_once_however_often_its_step_resumes(office, 
     assert [it.data["draw"] for it in await office.records("gate.opened")] == [0.5, 0.499999, 0.7]
 
 
+@pytest.mark.long
 async def test_a_signed_tenants_worker_applies_only_what_the_draw_or_a_signature_allows(
     office, skills, monkeypatch
 ):
@@ -204,6 +206,7 @@ def test_it_needs_a_tier_of_nobody_and_is_left_out_of_other_definitions():
     assert b"spot_check" not in graph_of(GATE | {"spot_check": 0}).definition.canonical()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("share", [0.01, 0.25, 0.9, 1])
 def test_the_share_is_picked_and_replay_picks_the_same(share, monkeypatch):
     monkeypatch.setattr("secrets.randbelow", random.Random(21).randrange)

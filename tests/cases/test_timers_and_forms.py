@@ -130,6 +130,7 @@ def test_reminders_that_fall_due_during_an_outage_are_one():
     assert engine.step("news").due_at == engine.now + timedelta(days=0.5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("whom", [{"group": "rsik"}, {"person": "acme/nobody"}, {"person": "acme/auditor"}])
 async def test_a_run_warns_of_a_form_that_nobody_can_fill_in(office, whom):
     flow = workflow()

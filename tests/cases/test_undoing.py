@@ -73,6 +73,7 @@ async def test_one_approval_runs_its_effects_in_order_and_the_approver_is_told(o
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "fault", [NO_ADDRESS, Stale("They have no address."), OSError("They have no address.")]
 )
@@ -117,6 +118,7 @@ async def test_an_effect_that_raises_after_it_was_applied_undoes_nothing(office,
     assert ((await office.ending())[0], skills.done) == ("completed", [*APPLIED, "write ann 500"])
 
 
+@pytest.mark.long
 async def test_an_unknown_outcome_blocks_until_two_operators_settle_it(office, skills):
     skills.faults["blind"] = NO_ADDRESS
     assert (await approved(office, last="blind")).state == "blocked"
@@ -140,6 +142,7 @@ async def test_a_lookup_that_cannot_answer_blocks_and_a_redrive_goes_on(office, 
     assert ((await office.ending())[0], skills.done) == ("completed", [*APPLIED, "write ann 500"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("fault", "undo_on_failure"), [("pay", True), ("write", False)])
 async def test_a_failure_with_nothing_to_undo_is_a_dead_letter(office, skills, fault, undo_on_failure):
     skills.faults[fault] = NO_ADDRESS
@@ -158,6 +161,7 @@ async def test_an_approval_that_lapses_half_way_undoes_what_it_had_let_run(offic
     assert (stop_reason, "lapsed" in output["message"], skills.done) == ("undone", True, APPLIED + UNDONE)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fault", [StepFailed("The bank refuses."), Stale("The bank refuses.")])
 async def test_an_undo_that_fails_is_a_dead_letter_which_outlives_the_approval(office, skills, fault):
     skills.faults = {"write": NO_ADDRESS, "unpay": fault}

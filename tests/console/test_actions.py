@@ -54,6 +54,7 @@ async def run(system, monkeypatch):
         yield run
 
 
+@pytest.mark.long
 async def test_a_checker_decides_actions_in_their_conversation_and_an_operator_may_undo_them(run, visitor):
     checker, page = await visitor("acme/checker"), f"/t/acme/runs/{run.run_id}"
     inbox = soup(await checker.get("/t/acme/inbox"))

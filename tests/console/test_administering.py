@@ -59,6 +59,7 @@ async def test_a_program_gets_a_key_and_a_person_a_signing_key(system, admin):
     assert (await agree(system))["key"] == key
 
 
+@pytest.mark.long
 async def test_an_erasure_is_shown_first_and_a_hold_forbids_it(system, admin, visitor):
     await system.deploy(one_step())
     await system.set_rules({"retention_days": 0})
@@ -104,6 +105,7 @@ async def close(ctx: StepContext, request: Close) -> str:
     return "Closed."
 
 
+@pytest.mark.long
 async def test_a_schedule_is_previewed_set_changed_and_removed(system, admin):
     app = one_step(close)
     [definition] = app.definitions()

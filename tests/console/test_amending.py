@@ -77,6 +77,7 @@ async def test_someone_over_their_limit_may_lower_and_the_requester_may_not(syst
         )
 
 
+@pytest.mark.long
 async def test_an_edit_changes_only_what_was_typed_and_never_approves(cases, visitor):
     await cases.deploy("refund")
     await cases.start("refund")

@@ -1,5 +1,7 @@
 """The console says what an act did, and reloading a page never does it again."""
 
+import pytest
+
 from foureyes import Client, Receipt
 from tests.support.console import soup, words
 from tests.support.payments import gate_of
@@ -33,6 +35,7 @@ async def test_a_halts_receipt_is_a_page_of_its_own_that_only_its_owner_reads(sy
         assert (await operator.get(f"/t/acme/receipt?of={forged}")).status_code == 404
 
 
+@pytest.mark.long
 async def test_whoever_lifts_a_halt_has_been_shown_every_reason(system, visitor):
     first, second = await visitor("acme/operator1"), await visitor("acme/operator2")
     await halt(first, "A drill.")
@@ -51,6 +54,7 @@ async def test_whoever_lifts_a_halt_has_been_shown_every_reason(system, visitor)
     assert "Nothing changed. There was no halt to lift." in words(await lift(reason="Both."))
 
 
+@pytest.mark.long
 async def test_an_act_on_a_run_that_has_moved_on_says_what_it_found(system, visitor):
     run, other = await waiting_refund(system), await system.client("acme/operator2")
     operator, page = await visitor("acme/operator1"), f"/t/acme/runs/{run.run_id}"

@@ -47,6 +47,7 @@ def rows_of(answer):
     return list(csv.DictReader(answer.content.decode("utf-8-sig").splitlines()))
 
 
+@pytest.mark.long
 async def test_a_search_is_worded_counted_and_downloaded_on_record(system, runs, visitor, token, monkeypatch):
     ann, votes = await visitor(token=token), "/t/acme/audit?event_type=vote.cast"
     shown = words(await ann.get(votes))
@@ -71,6 +72,7 @@ async def test_a_search_is_worded_counted_and_downloaded_on_record(system, runs,
         assert seen == total
 
 
+@pytest.mark.long
 async def test_a_download_is_whole_or_refused_and_runs_no_formula(system, runs, visitor, token, monkeypatch):
     ann, steps = await visitor(token=token), "/t/acme/audit?event_type=step.completed"
 
@@ -92,6 +94,7 @@ async def test_a_download_is_whole_or_refused_and_runs_no_formula(system, runs, 
     assert len(await downloads(system)) == 1
 
 
+@pytest.mark.long
 async def test_an_erased_run_neither_offers_personal_data_nor_says_that_it_is_shown(
     system, runs, visitor, token
 ):

@@ -146,6 +146,7 @@ async def gate_url(system):
     return start
 
 
+@pytest.mark.long
 async def test_a_file_of_json_is_read_a_page_at_a_time_with_the_totals_of_all_of_it(visitor, gate_url):
     checker = await visitor("acme/checker1")
     gate = await checker.get(await gate_url("many"))

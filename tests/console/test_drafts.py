@@ -50,6 +50,7 @@ async def opened(gate, visitor):
     return checker, await checker.get(f"/t/acme/gates/{gate.gate_id}")
 
 
+@pytest.mark.long
 async def test_a_vote_sent_after_signing_out_comes_back_unsent_whatever_its_length(system, gate, opened):
     (checker, page), key, addresses = opened, await system.token("acme/checker1"), []
 
@@ -72,6 +73,7 @@ async def test_a_vote_sent_after_signing_out_comes_back_unsent_whatever_its_leng
     assert (await gate_of(system, gate)).approvers == ("acme/checker1",)
 
 
+@pytest.mark.long
 async def test_a_draft_is_shown_to_nobody_else_and_still_reaches_its_author(system, gate, opened):
     checker, page = opened
     own, other = await system.token("acme/checker1"), await system.token("acme/checker2")
@@ -93,6 +95,7 @@ async def test_a_draft_is_shown_to_nobody_else_and_still_reaches_its_author(syst
     assert (await gate_of(system, gate)).approvers == ()
 
 
+@pytest.mark.long
 async def test_a_form_of_an_earlier_sign_in_comes_back_and_one_from_elsewhere_does_not(system, gate, opened):
     checker, page = opened
     await checker.post("/sign-in", data={"key": await system.token("acme/checker1")})

@@ -30,6 +30,7 @@ def titles(response):
     return texts(response, ".task .what > b")
 
 
+@pytest.mark.long
 async def test_the_inbox_is_filtered_and_paged_and_leads_from_gate_to_gate(system, ask, visitor, monkeypatch):
     monkeypatch.setattr(inbox, "_PAGE", 2)
     gates = {it: await ask(it, "memo" if it == "b" else "note") for it in "abcd"}

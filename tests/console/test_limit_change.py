@@ -1,11 +1,14 @@
 """The sample `limit-change`, as its checkers meet it."""
 
+import pytest
+
 from foureyes_examples.limit_change import app
 from tests.examples.test_limit_skills import REQUEST, bank  # noqa: F401
 from tests.support.console import soup, texts
 from tests.support.payments import gate_of, settled
 
 
+@pytest.mark.long
 async def test_it_takes_a_new_amount_from_a_note_or_from_the_field_and_is_headed_by_it(system, visitor):
     await system.deploy(app, without=["audit"])
     run = await (await (await system.client("acme/maker")).submit("limit-change", REQUEST)).wait()

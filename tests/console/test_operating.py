@@ -36,6 +36,7 @@ def text(response, selector):
     return " ".join(soup(response).select_one(selector).text.split())
 
 
+@pytest.mark.long
 async def test_a_run_reads_halted_only_while_a_halt_keeps_a_step_of_it_from_starting(system, visitor):
     await system.deploy(Payments().app)
     client, operator = await system.client("acme/operator"), await visitor("acme/operator")
@@ -74,6 +75,7 @@ async def test_a_halt_of_something_else_does_not_make_a_run_halted(system):
         assert (listed.is_halted, got.is_halted, got.state) == (is_halted, is_halted, "running")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("on_failure", "state"), [({}, "blocked"), ({"on_failure": "stop"}, "finished")])
 async def test_a_failed_step_says_why_on_its_page_and_on_its_runs(system, visitor, on_failure, state):
     await system.deploy(failing(f"The ledger is closed. {HOSTILE}", **on_failure))
@@ -104,6 +106,7 @@ async def test_a_step_that_is_being_tried_again_says_why_until_it_succeeds(syste
     assert not soup(await maker.get(page)).select("#failure")
 
 
+@pytest.mark.long
 async def test_a_second_redrive_goes_back_to_its_page_and_says_that_nothing_changed(system, visitor):
     await system.deploy(failing())
     (run, _), operator = await at_rest(system), await visitor("acme/operator")
@@ -160,6 +163,7 @@ async def request_of(system, page):
     return (await (await system.client("acme/maker")).get_run(page.url.path.rpartition("/")[2])).input
 
 
+@pytest.mark.long
 async def test_a_correction_starts_from_the_whole_request_and_changes_only_what_was_changed(
     system, visitor, tmp_path
 ):
@@ -205,6 +209,7 @@ async def test_a_correction_never_copies_a_mask_nor_shows_what_it_hides(system, 
     assert [it.text for it in soup(form).select(".inputs textarea")] == [*request.model_dump().values()]
 
 
+@pytest.mark.long
 async def test_only_a_run_that_ended_short_of_any_effect_offers_a_correction(system, visitor):
     await system.deploy(Payments().app)
     maker, operator = await visitor("acme/maker"), await visitor("acme/operator")
@@ -221,6 +226,7 @@ async def test_only_a_run_that_ended_short_of_any_effect_offers_a_correction(sys
     assert (await maker.get(f"/t/acme/start/job?corrects={run.run_id}")).status_code == 404
 
 
+@pytest.mark.long
 async def test_no_page_that_stands_still_is_out_of_date_while_nothing_happens(system, cases, visitor):
     await cases.deploy("refund")
     address, gate = await cases.start("refund"), await cases.gate_page()

@@ -42,6 +42,7 @@ async def reads(system):
     return sum(it.event_type == "oversight.read" for it in await system.log())
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("worked")
 async def test_the_page_leads_with_hasty_approvals_and_shows_people_only_to_an_auditor_who_asks(
     system, visitor

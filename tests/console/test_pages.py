@@ -18,6 +18,7 @@ async def waiting(system):
     return await gate_of(system, await submit(system, note="rent, by card 4111 1111 1111 1111"))
 
 
+@pytest.mark.long
 async def test_another_tenants_pages_are_not_found(waiting, visitor, system):
     token = await system.new_key("globex/all", ["checker", "operator", "auditor"], ["globex"], ["risk"])
     outsider, run = await visitor(token=token), f"runs/{waiting.run_id}"
@@ -40,6 +41,7 @@ async def test_another_tenants_pages_are_not_found(waiting, visitor, system):
     assert "No run matches" in words(await outsider.get(f"/t/globex/find?search={waiting.run_id}"))
 
 
+@pytest.mark.long
 async def test_a_vote_on_another_digest_is_refused_and_its_reason_is_kept(system, waiting, visitor):
     checker, page = await visitor("acme/checker1"), f"/t/acme/gates/{waiting.gate_id}"
     answer = await checker.send_form(page, "/vote", choice="approve", reason="Long thought.", digest="0" * 64)
@@ -52,6 +54,7 @@ async def test_a_vote_on_another_digest_is_refused_and_its_reason_is_kept(system
     assert "This gate is closed" in words(await checker.get(page))
 
 
+@pytest.mark.long
 async def test_personal_data_is_masked_until_it_is_asked_for_on_record(system, waiting, visitor):
     checker = await visitor(token=await system.new_key("ann", ["checker", "unmask"], groups=["risk"]))
     page = f"/t/acme/gates/{waiting.gate_id}"
@@ -68,6 +71,7 @@ async def test_personal_data_is_masked_until_it_is_asked_for_on_record(system, w
     assert {it.principal for it in await system.log() if it.event_type == "data.unmasked"} == {"ann"}
 
 
+@pytest.mark.long
 async def test_each_role_can_open_all_that_it_is_offered(system, waiting, visitor):
     await (await system.client("acme/admin")).set_rules({"concurrency": 5})
     for role in ("maker", "checker", "operator", "auditor", "admin"):
@@ -83,6 +87,7 @@ async def test_each_role_can_open_all_that_it_is_offered(system, waiting, visito
     assert (await (await visitor("acme/maker")).get("/t/acme/audit")).status_code == 403
 
 
+@pytest.mark.long
 async def test_bad_addresses_and_a_host_that_is_away_are_explained(system, waiting, visitor):
     auditor = await visitor("acme/auditor")
     for path in (
@@ -120,6 +125,7 @@ class Claim(BaseModel):
     receipts: list[File]
 
 
+@pytest.mark.long
 async def test_a_form_is_made_of_the_schema_and_sending_it_twice_starts_one_run(system, visitor):
     app = App()
 
@@ -164,6 +170,7 @@ async def test_a_form_is_made_of_the_schema_and_sending_it_twice_starts_one_run(
     assert file.headers["content-disposition"].startswith("attachment")
 
 
+@pytest.mark.long
 async def test_an_operator_pauses_resumes_and_cancels_with_a_receipt(system, waiting, visitor):
     operator, page = await visitor("acme/operator"), f"/t/acme/runs/{waiting.run_id}"
     title = "amount: 5000, note: rent, by card [card ending 1111]"
@@ -178,6 +185,7 @@ async def test_an_operator_pauses_resumes_and_cancels_with_a_receipt(system, wai
     assert "Roll back" not in words(await operator.get(page)), "it applied nothing"
 
 
+@pytest.mark.long
 async def test_a_rollback_says_what_goes_back_and_its_run_then_says_so(system, visitor):
     app, limits = App(), []
 
@@ -229,6 +237,7 @@ async def test_a_change_to_the_controls_is_named_and_its_names_are_kept(system, 
     assert any("acme/checker1" in it.text for it in page.select("ins"))
 
 
+@pytest.mark.long
 async def test_an_unknown_outcome_is_resolved_by_two_operators(system, visitor):
     payments = Payments(lookup=False)
 
@@ -251,6 +260,7 @@ async def test_an_unknown_outcome_is_resolved_by_two_operators(system, visitor):
     assert ((await settled(system, run)).stop_reason, len(payments.paid)) == ("approved", 1)
 
 
+@pytest.mark.long
 async def test_an_unknown_outcome_of_a_cancelled_run_stays_in_operations_until_it_is_settled(system, visitor):
     effects = TwoEffects(lookup=False)
     effects.before["notify"] = ConnectionError()
@@ -270,6 +280,7 @@ async def test_an_unknown_outcome_of_a_cancelled_run_stays_in_operations_until_i
     assert "It was not applied." in words(await one.get(step))
 
 
+@pytest.mark.long
 async def test_a_halt_needs_its_confirmation_and_keeps_its_scope(system, waiting, visitor):
     operator, client = await visitor("acme/operator"), await system.client("acme/operator")
     form = {"scope": "skill:pay", "reason": "A drill."}
@@ -295,6 +306,7 @@ async def test_a_workflow_and_its_change_show_their_differences(system, visitor)
         ]
 
 
+@pytest.mark.long
 async def test_lists_are_paged_with_nothing_missed(system, visitor):
     async def fail(ctx: StepContext, text: str) -> str:
         raise StepFailed("No.")

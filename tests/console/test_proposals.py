@@ -1,5 +1,7 @@
 """A proposal's page, and the list of proposals."""
 
+import pytest
+
 from foureyes.workflow.definition import Definition
 from tests.people.tenants import WHY
 from tests.support.console import soup, words
@@ -13,6 +15,7 @@ def with_one_approver(definition):
     return Definition.from_data(data)
 
 
+@pytest.mark.long
 async def test_it_leads_with_what_it_loosens_and_says_when_it_is_out_of_date(system, visitor):
     await system.publish(app := Payments().app)
     admin, second = await system.client("acme/admin"), await visitor("acme/admin2")

@@ -84,6 +84,7 @@ async def replica(system, console, tmp_path, console_settings):
         yield lambda person: person.browser.get(url + RUNS)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("access", "refresh"), [(100, 40), (2_000, 1_000), (12_000, 2_048), (12_000, 9_000)])
 async def test_requests_at_once_and_with_an_old_cookie_spend_a_refresh_token_once(
     person, lapse, access, refresh

@@ -25,6 +25,7 @@ async def next_round(system, gate):
     return await gate_of(system, await settled(system, gate))
 
 
+@pytest.mark.long
 async def test_a_gate_tells_its_round_who_sent_it_back_and_what_each_vote_does(system, gate, visitor, capsys):
     first, second = await visitor("acme/checker1"), await visitor("acme/checker2")
     shown = await first.get(page_of(gate))
@@ -71,6 +72,7 @@ async def test_a_proposal_cannot_be_sent_back(system, visitor):
     assert not texts(shown, "#round, #halted")
 
 
+@pytest.mark.long
 async def test_a_vote_that_changes_nothing_says_so_and_keeps_its_reason(system, gate, visitor):
     first, late = await visitor("acme/checker1"), await visitor("acme/checker3")
     forms = {it: as_shown(await it.get(page_of(gate)), "/vote") for it in (first, late)}
@@ -109,6 +111,7 @@ async def test_a_colleagues_masked_reason_can_be_unmasked(system, gate, visitor)
     assert "bob@example.com" in words(shown) and all(kept[name] == [it] for name, it in typed.items())
 
 
+@pytest.mark.long
 async def test_each_voter_is_shown_to_have_seen_the_plan_and_the_votes_of_their_moment(cases, visitor):
     await cases.deploy("refund")
     await cases.start("refund", amount=usd(9_000))
@@ -146,6 +149,7 @@ async def test_each_voter_is_shown_to_have_seen_the_plan_and_the_votes_of_their_
     assert (await maker.get(pages[-1].replace("check.2", "check.3"))).status_code == 404
 
 
+@pytest.mark.long
 async def test_an_actions_closed_gate_has_the_conversation_as_far_as_it_had_come(cases, visitor):
     async def code(ctx):
         await ctx.act(cases.skills.pay, Claim(payee="ann"))
@@ -160,6 +164,7 @@ async def test_an_actions_closed_gate_has_the_conversation_as_far_as_it_had_come
     assert len(texts(shown, "#conversation .action")) == 1 and "zoe" not in words(shown)
 
 
+@pytest.mark.long
 async def test_a_higher_amount_is_asked_for_once_it_is_confirmed(system, gate, visitor):
     checker = await visitor("acme/checker1")
     typed = {"choice": "request_changes", "reason": "More.", "amount": "9,000"}
@@ -168,6 +173,7 @@ async def test_a_higher_amount_is_asked_for_once_it_is_confirmed(system, gate, v
     assert (await next_round(system, gate)).subject["feedback"].endswith("9,000.00 USD")
 
 
+@pytest.mark.long
 async def test_a_checker_is_told_when_a_request_for_changes_would_leave_too_few(system, gate, visitor):
     first = await visitor("acme/checker1")
     assert not texts(await first.get(page_of(gate)), "#left-short"), "it cannot be passed even with them"

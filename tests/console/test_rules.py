@@ -43,6 +43,7 @@ def test_every_rule_has_an_input():
     assert {part.path for it in TOPICS.values() for part in it.parts} == {*paths(Rules)} - {"format"}
 
 
+@pytest.mark.long
 async def test_the_rules_read_in_words_and_an_untouched_form_changes_nothing(system, admin, visitor):
     await system.set_rules(FULL)
     page = await (maker := await visitor("acme/maker")).get("/t/acme/rules/limits")
@@ -57,6 +58,7 @@ async def test_the_rules_read_in_words_and_an_untouched_form_changes_nothing(sys
     assert (await maker.post("/t/acme/rules/load/propose", data=sent)).status_code == 403
 
 
+@pytest.mark.long
 async def test_each_kind_of_input_makes_the_proposal_that_was_typed(system, admin):
     claim = {"Claim": "groups", "Has the value": "Risk", "checker": True, "A checker's groups": "risk, fx"}
     gated = {"Skill": "Pay", "Approved by": "fx", "How many of them": "3"}
@@ -85,6 +87,7 @@ async def test_each_kind_of_input_makes_the_proposal_that_was_typed(system, admi
     assert section["gated"] == {"Pay": {"group": "fx", "quorum": 2}}
 
 
+@pytest.mark.long
 async def test_a_refused_form_says_why_and_keeps_every_row(admin):
     for typed, why in [
         ({"Person": "ann", "Up to": "lots", "Currency": "USD"}, "'Up to' must be written as 1200"),

@@ -10,6 +10,7 @@ from tests.support.payments import gate_of
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
+@pytest.mark.long
 async def test_one_box_lists_runs_by_their_titles_or_opens_what_an_id_names(system, visitor):
     branch = await open_branch(system)
     (changed, _), maker = await branch.undone(), await visitor("acme/maker")

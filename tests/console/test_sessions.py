@@ -80,6 +80,7 @@ async def test_over_https_the_cookie_is_secure_and_hides_the_key(system, tmp_pat
     assert key not in cookie and "strict-transport-security" in answer.headers
 
 
+@pytest.mark.long
 async def test_a_vote_needs_this_origin_and_this_sessions_token(system, visitor):
     await system.deploy(Payments().app)
     gate, checker = await gate_of(system, run := await submit(system)), await visitor("acme/checker1")

@@ -20,6 +20,7 @@ async def gate(system):
     return (await clients[2].list_gates(run.run_id))[0]
 
 
+@pytest.mark.long
 async def test_a_console_at_an_address_says_that_passkeys_need_a_name(system, gate, visitor):
     checker = await visitor("acme/checker")
     page = f"/t/acme/gates/{gate.gate_id}"
@@ -31,6 +32,7 @@ async def test_a_console_at_an_address_says_that_passkeys_need_a_name(system, ga
     assert await system.events(gate.run_id, "vote.cast") == []
 
 
+@pytest.mark.long
 async def test_a_plan_that_is_not_the_one_to_be_signed_is_withheld(gate, visitor, monkeypatch):
     honest = OpenGates._add_signing
 
@@ -43,6 +45,7 @@ async def test_a_plan_that_is_not_the_one_to_be_signed_is_withheld(gate, visitor
     assert "Do not approve." in page.find(id="altered").text and not page.find("button", value="approve")
 
 
+@pytest.mark.long
 async def test_a_registration_that_is_not_a_devices_enrols_nothing(system, tmp_path):
     async with serving(system.host.address, tmp_path, "localhost") as url, Visitor(url) as admin:
         await admin.post("/sign-in", data={"key": await system.token("acme/admin")})

@@ -21,6 +21,7 @@ async def waiting(system):
     return await gate_of(system, await submit(system))
 
 
+@pytest.mark.long
 async def test_no_page_has_a_time_without_its_date(system, waiting, visitor):
     token = await system.new_key("ann", ["checker", "operator", "auditor"], groups=["risk"])
     ann, run = await visitor(token=token), f"runs/{waiting.run_id}"

@@ -6,6 +6,7 @@ from tests.console.cases import HOSTILE, as_shown, every_page_is_inert, id_of, i
 from tests.support.console import soup, words
 
 
+@pytest.mark.long
 async def test_a_form_goes_from_the_inbox_to_a_typed_answer_and_loses_nothing_on_the_way(
     system, cases, visitor
 ):

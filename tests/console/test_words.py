@@ -46,6 +46,7 @@ async def test_a_run_that_stopped_short_leads_with_the_reason(desk, visitor):
     assert jargon_in(failed) == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("who", ["maker", "admin"])
 async def test_no_page_refuses_or_finds_nothing_in_jargon(visitor, who):
     person, told = await visitor(f"acme/{who}"), []

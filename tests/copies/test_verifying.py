@@ -67,6 +67,7 @@ def last_dated(**by):
     return lambda records: [*records[:-1], records[-1] | {"ts": at}]
 
 
+@pytest.mark.long
 async def test_a_rewrite_a_cut_and_a_hidden_break_verify_alone_and_are_named_against_the_copies(desk, keeper):
     await desk.pay()
     path = await desk.export()
@@ -129,6 +130,7 @@ async def test_a_date_that_the_stamps_contradict_or_do_not_support_is_named(desk
     assert keeper.failures(early) == ["postdated"]
 
 
+@pytest.mark.long
 async def test_a_run_and_a_period_get_proofs_at_export_and_say_when_they_lack_them(desk, keeper, place):
     await desk.pay()
     since = datetime.now(UTC)
@@ -196,6 +198,7 @@ def test_a_stamp_from_after_its_certificate_ended_or_with_any_part_cut_off_is_re
             stamps.time_of(stamp[:length], b"data")
 
 
+@pytest.mark.long
 async def test_the_order_spacing_and_escapes_of_a_line_do_not_matter(desk):
     run = await desk.pay()
     path, heads, lines = await desk.export(), {}, []

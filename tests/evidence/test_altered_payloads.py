@@ -36,6 +36,7 @@ async def alter(system, run_id, edit=EDITS["another value"], holding="rent"):
     return {row["prefix"] for row in rows}
 
 
+@pytest.mark.long
 async def test_every_way_to_read_records_withholds_an_altered_payload_and_marks_it(unaudited):
     system, auditor = unaudited.system, unaudited.auditor
     for name, edit in EDITS.items():
@@ -162,6 +163,7 @@ async def page(system, tmp_path):
         yield read
 
 
+@pytest.mark.long
 async def test_the_console_tells_an_altered_payload_from_a_missing_one(unaudited, page):
     system, run = unaudited.system, await unaudited.pay("5")
     pages = [f"runs/{run.run_id}/records", f"steps/{run.run_id}.plan.1"]

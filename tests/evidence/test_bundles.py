@@ -34,6 +34,7 @@ async def test_a_whole_log_can_be_checked_with_nothing_but_the_two_specification
     Ed25519PublicKey.from_public_bytes(b64decode(key)[1:]).verify(b64decode(signed)[4:], f"{text}\n".encode())
 
 
+@pytest.mark.long
 async def test_a_tenant_a_period_and_a_run_each_verify_and_extend_earlier_exports(desk):
     await desk.pay()
     earlier = member(await desk.export(), "checkpoint").decode()
@@ -73,6 +74,7 @@ EDITS = {
 }
 
 
+@pytest.mark.long
 async def test_an_altered_record_is_named_in_every_kind_of_bundle(desk):
     run = await desk.pay()
     for scope in ({}, {"run_id": run.run_id}, {"since": datetime.fromisoformat(run.created_at)}):
@@ -84,6 +86,7 @@ async def test_an_altered_record_is_named_in_every_kind_of_bundle(desk):
                 assert [it.line for it in verdict.failures] == [at + 1], (scope, name, verdict.failures)
 
 
+@pytest.mark.long
 async def test_nothing_else_in_a_bundle_can_be_altered_either(desk, tmp_path_factory):
     await desk.pay()
     run = await desk.pay()
@@ -123,6 +126,7 @@ async def test_nothing_else_in_a_bundle_can_be_altered_either(desk, tmp_path_fac
         desk.verify(other / "witness.pub")
 
 
+@pytest.mark.long
 async def test_what_is_left_out_is_not_checkable_and_has_not_passed(desk):
     await desk.pay()
     rows = []
@@ -132,6 +136,7 @@ async def test_what_is_left_out_is_not_checkable_and_has_not_passed(desk):
     assert verdict.approvals.endswith(" checked in full, 1 not checkable, 0 failed")
 
 
+@pytest.mark.long
 async def test_the_key_can_be_rotated_and_old_bundles_still_verify(desk):
     old, old_key = await desk.export(), (desk.system.witness / "witness.pub").read_text()
     signing.rotate(desk.system.witness)

@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta
 
+import pytest
+
 from foureyes import usd
 from tests.support.bundles import forged
 
@@ -86,6 +88,7 @@ FORGERIES = {
 }
 
 
+@pytest.mark.long
 async def test_each_broken_control_fails_by_its_rule(desk):
     operator = await desk.system.client("acme/operator")
     await operator.halt(reason="r"), await operator.unhalt(reason="r")

@@ -61,6 +61,7 @@ async def agree(system, change):
     await (await system.client("acme/admin2")).second(change, reason="Agreed.")
 
 
+@pytest.mark.long
 async def test_erasing_a_subject_removes_its_payloads_and_files_and_the_log_still_verifies(
     desk, admin, tmp_path_factory
 ):
@@ -123,6 +124,7 @@ async def test_retention_and_an_unfinished_run_refuse_an_erasure_with_the_reason
     ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("held", ["the subject", "another subject of the run", "the run", "the tenant"])
 async def test_a_legal_hold_refuses_an_erasure_until_two_administrators_release_it(desk, admin, held):
     run = await letter(desk.system, "Zebedee", "Yolanda")

@@ -27,6 +27,7 @@ def contents(path):
         return list(bundle.records())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("cases", CASES)
 async def test_no_mutation_crashes_the_verifier_or_gets_past_it(desk, tmp_path_factory, cases):
     first, second = await desk.pay("50"), await desk.pay()

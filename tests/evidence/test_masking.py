@@ -64,6 +64,7 @@ def onboarding():
     return app
 
 
+@pytest.mark.long
 async def test_no_way_of_reading_a_run_shows_personal_data_unasked(system, desk):
     run = await submit(system, note=NOTE)
     gate = await gate_of(system, run)

@@ -64,6 +64,7 @@ async def test_a_checker_cannot_talk_a_plan_down_into_the_tier_that_needs_nobody
     assert desk.failures(path, edit("run.submitted", data={"edition": 99})) == [("integrity", "format")]
 
 
+@pytest.mark.long
 async def test_two_operators_cannot_override_their_way_past_every_checker(desk, refunds):
     refunds.before["plan"] = StepFailed("The model is away.")
     run = await override_plan(desk.system, await ask(desk.system))

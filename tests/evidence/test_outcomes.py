@@ -44,6 +44,7 @@ async def listed(operator):
     return [(it.id, it.cause) for it in await operator.list_dead_letters()]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("fails", "outcome", "undone"),
     [
@@ -91,6 +92,7 @@ async def test_it_is_listed_while_no_worker_can_ask_and_no_worker_can_start_it(s
     assert [it["result"] for it in gate.subject["undo"]] == ["found by hand", "refund receipt"]
 
 
+@pytest.mark.long
 async def test_the_lookup_is_not_asked_while_a_lost_attempt_may_still_be_applying(system, operator):
     refunds = TwoEffects()
     await system.deploy(refunds.app, without=["apply", "audit"])
@@ -110,6 +112,7 @@ async def test_the_lookup_is_not_asked_while_a_lost_attempt_may_still_be_applyin
     assert (record.payload, refunds.called) == ("late receipt", [])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("error", [ConnectionError(), Stale("It has moved.")], ids=["down", "stale"])
 async def test_a_lookup_that_fails_settles_nothing_and_can_be_asked_again(system, operator, error):
     refunds = TwoEffects()
@@ -125,6 +128,7 @@ async def test_a_lookup_that_fails_settles_nothing_and_can_be_asked_again(system
     assert refunds.called.count("notify") == 1
 
 
+@pytest.mark.long
 async def test_with_no_lookup_two_operators_settle_it_and_the_rollback_on_failure_then_starts(desk, operator):
     system, refunds = desk.system, TwoEffects(lookup=False, rollback_on_failure=True)
     refunds.before["notify"] = REFUSED
@@ -168,6 +172,7 @@ async def test_with_no_lookup_two_operators_settle_it_and_the_rollback_on_failur
     ]
 
 
+@pytest.mark.long
 async def test_an_override_settles_it_as_applied_and_its_run_cannot_be_erased_before(desk, operator):
     system, refunds = desk.system, TwoEffects(lookup=False)
     refunds.after["notify"] = REFUSED

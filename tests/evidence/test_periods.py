@@ -34,6 +34,7 @@ async def test_a_period_that_outlasts_the_log_is_covered_only_up_to_the_last_rec
         await desk.export(since=since, until=since)
 
 
+@pytest.mark.long
 async def test_runs_outside_a_period_give_it_one_line_on_either_side_and_nothing_else(unaudited):
     desk = unaudited
     before, inside, after = [await desk.pay(amount) for amount in ("4111", "5000", "4222")]

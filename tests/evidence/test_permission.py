@@ -41,6 +41,7 @@ class SlowBank:
             flow.step(app.effect()(effect))
 
 
+@pytest.mark.long
 async def test_no_effect_begins_after_halt_has_returned_though_others_block_their_worker(desk):
     system, bank, is_over = desk.system, SlowBank(), threading.Event()
     await system.publish(bank.app)

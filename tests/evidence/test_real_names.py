@@ -20,6 +20,7 @@ def host_settings(issuer):
     return {"lease_seconds": 600, **issuer.host_settings}
 
 
+@pytest.mark.long
 async def test_real_names_ask_vote_are_found_and_verify(desk, issuer, tmp_path_factory):
     system, folder, voters = desk.system, tmp_path_factory.mktemp("names"), CHECKERS[:2]
     rule = {"claim": "groups", "value": "risk", "roles": ["maker", "checker", "auditor"], "groups": ["risk"]}

@@ -11,6 +11,7 @@ from tests.support.payments import submit
 HISTORIES = sorted((Path(__file__).parent / "histories").glob("*.zip"))
 
 
+@pytest.mark.long
 async def test_a_run_replays_whether_or_not_it_has_finished_and_as_of_any_record(desk):
     waiting, paid = await submit(desk.system), await desk.pay(note="vague")
     replays = [await desk.auditor.replay(it.run_id) for it in (waiting, paid)]
@@ -22,6 +23,7 @@ async def test_a_run_replays_whether_or_not_it_has_finished_and_as_of_any_record
     assert len(desk.payments.paid) == 1
 
 
+@pytest.mark.long
 async def test_a_replay_names_the_first_difference_or_says_what_it_cannot_check(desk):
     run = await desk.pay()
     with Bundle(await desk.export(run_id=run.run_id)) as bundle:

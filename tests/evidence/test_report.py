@@ -3,6 +3,8 @@ import io
 from dataclasses import replace
 from html.parser import HTMLParser
 
+import pytest
+
 from foureyes.evidence.bundle import Manifest
 from foureyes.evidence.findings import Finding, RunRow, Verdict
 from foureyes.evidence.report import Report
@@ -36,6 +38,7 @@ def reported(desk, path):
         return written(report, desk.verify(path, on_run=report.add))
 
 
+@pytest.mark.long
 async def test_a_report_says_what_passed_and_never_calls_anything_else_passed(desk):
     await desk.pay()
     await desk.pay()

@@ -10,6 +10,7 @@ from foureyes_host.api.services import search
 from tests.support.payments import submit
 
 
+@pytest.mark.long
 async def test_runs_are_found_by_each_filter_and_by_several_a_page_at_a_time(unaudited):
     desk, maker = unaudited, await unaudited.system.client("acme/maker")
     paid, chat = await desk.pay(), await desk.pay(note="chat")
@@ -36,6 +37,7 @@ async def test_runs_are_found_by_each_filter_and_by_several_a_page_at_a_time(una
         await maker.list_runs(reference="12345")
 
 
+@pytest.mark.long
 async def test_records_are_found_by_any_mix_of_filters(unaudited, monkeypatch):
     desk = unaudited
     monkeypatch.setattr(search, "_LOOKED_AT", 40)

@@ -54,6 +54,7 @@ async def alarm(desk):
     return await until(raised)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("attack", ATTACKS)
 async def test_the_audit_agent_refuses_to_sign_a_log_whose_end_was_altered(desk, attack):
     run = await desk.pay()
@@ -65,6 +66,7 @@ async def test_the_audit_agent_refuses_to_sign_a_log_whose_end_was_altered(desk,
     assert sum(b"audit.alarm" in it for it in (await stored_lines(desk.system)).values()) == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("attack", [it for it in ATTACKS if it != "truncate"])
 async def test_an_old_record_that_was_altered_fails_its_export(desk, attack):
     run = await desk.pay()
@@ -78,6 +80,7 @@ async def test_an_old_record_that_was_altered_fails_its_export(desk, attack):
         assert [it.chain for it in desk.verify(await desk.export()).failures] == [run.run_id]
 
 
+@pytest.mark.long
 async def test_a_log_that_is_rebuilt_consistently_is_refused_and_a_new_witness_is_caught_by_since(unaudited):
     desk, system = unaudited, unaudited.system
     async with system.worker(None, "audit"):

@@ -37,6 +37,7 @@ async def upgraded(empty_database):
         yield system
 
 
+@pytest.mark.long
 async def test_runs_that_were_open_or_stranded_at_the_upgrade_follow_the_new_rules(upgraded, tmp_path):
     system, refunds = upgraded, TwoEffects()
     for role in [*refunds.app.roles, "audit"]:

@@ -19,11 +19,13 @@ def change(account, old, new):
     return "change_limit", {"account": account, **amounts}
 
 
+@pytest.mark.long
 async def test_with_no_model_it_says_that_it_needs_one(local):
     run = await (await local.client("acme/maker").submit("assistant", "Hello")).result()
     assert run.stop_reason == "completed" and "need a model" in run.output
 
 
+@pytest.mark.long
 async def test_each_change_of_a_reply_waits_for_its_tier_and_the_agent_hears_of_all(local):
     old = int((await shared_bank().account("acme", "12345")).daily_limit.amount)
     gated = change("12345", old, 25_000), change("12346", old, 25_001), change("99999", old, 100)

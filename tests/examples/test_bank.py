@@ -178,6 +178,7 @@ async def test_the_client_reads_its_environment_and_ignores_proxies(url, tenant,
         assert (await bank.set_limit(tenant, "12345", usd(1), expect=OPENING, key="k")).new == usd(1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("variable", ["SAMPLE_BANK_TOKEN", "SAMPLE_BANK_TOKEN_FILE"])
 def test_an_empty_token_stops_the_bank_and_never_opens_it(tmp_path, variable):
     done = subprocess.run(
@@ -187,6 +188,7 @@ def test_an_empty_token_stops_the_bank_and_never_opens_it(tmp_path, variable):
     assert done.stderr.startswith(variable)
 
 
+@pytest.mark.long
 async def test_an_answered_change_survives_kill_9_and_no_account_is_logged(tmp_path):
     with serving(tmp_path / "bank.db") as (url, process):
         async with aclosing(Bank(url)) as bank:

@@ -49,6 +49,7 @@ def case(local, tmp_path):
     return Case(local, tmp_path)
 
 
+@pytest.mark.long
 async def test_one_approval_lowers_the_refund_and_covers_the_letter_and_a_rollback_undoes_both(case):
     await case.documented(account=12345)
     gate = await case.gate()
@@ -65,6 +66,7 @@ async def test_one_approval_lowers_the_refund_and_covers_the_letter_and_a_rollba
     assert case.letters()[1:] == ["We are taking back the refund of 40.00 USD"]
 
 
+@pytest.mark.long
 async def test_with_no_address_the_refund_is_reversed_with_no_new_vote_and_may_be_claimed_again(case):
     await case.documented(account="19999")
     await case.vote()
@@ -74,6 +76,7 @@ async def test_with_no_address_the_refund_is_reversed_with_no_new_vote_and_may_b
     assert (await case.open()).state == "waiting"
 
 
+@pytest.mark.long
 async def test_it_reminds_and_gives_up_after_fourteen_days_with_no_document(case):
     await case.open()
     for days in (3, 3, 3, 3, 1.9):
@@ -83,6 +86,7 @@ async def test_it_reminds_and_gives_up_after_fourteen_days_with_no_document(case
     assert ((await case.ending())[0], case.refunds()) == ("no_document", [])
 
 
+@pytest.mark.long
 async def test_one_checker_decides_any_amount_within_their_limit(case):
     await case.local.set_rules({"limits": {"people": {"acme/checker1": usd(50)}}})
     await case.documented(amount=usd(10**14))
@@ -95,6 +99,7 @@ async def test_one_checker_decides_any_amount_within_their_limit(case):
     assert (await case.maker.result(case.run_id)).stop_reason == "refunded"
 
 
+@pytest.mark.long
 async def test_what_the_bank_could_not_refund_ends_at_once_and_says_why(case):
     for changes, why in [
         *(({"account": it}, "no such account") for it in ("99999", 99999, -1, "", "../x", "1" * 100_000)),
@@ -109,6 +114,7 @@ async def test_what_the_bank_could_not_refund_ends_at_once_and_says_why(case):
             await case.open(**changes)
 
 
+@pytest.mark.long
 async def test_a_dispute_is_never_refunded_twice_even_by_runs_that_are_open_together(case):
     runs = [await case.open(), await case.open(dispute_id=case.id.upper())]
     endings = []

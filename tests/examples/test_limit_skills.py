@@ -81,6 +81,7 @@ def answer(account="12345", amount="50000", currency="USD", **more):
     return {**triage, **change, "steps": ["Set it."], "risks": ["Fraud."], **more}
 
 
+@pytest.mark.long
 def test_the_workflow_is_valid_and_needs_no_bank_to_import():
     program = "from foureyes_examples.limit_change import app; print(app.workflows[0].definition().name)"
     clean = {name: value for name, value in os.environ.items() if not name.startswith("SAMPLE_BANK")}

@@ -78,6 +78,7 @@ def desk(local, tmp_path, bank_url, monkeypatch):
     return Desk(local, tmp_path, bank_url)
 
 
+@pytest.mark.long
 async def test_the_graph_grows_a_checker_sees_every_finding_and_the_rest_is_posted(desk):
     assert (await desk.submit()).state == "waiting"
 
@@ -123,6 +124,7 @@ async def test_the_graph_grows_a_checker_sees_every_finding_and_the_rest_is_post
     assert "3,776.51" in await desk.text(run.output["report_html"])
 
 
+@pytest.mark.long
 async def test_the_shared_books_give_exactly_the_expected_findings(desk, outside_data):
     folder = outside_data / "reconcile"
     invoices = (folder / "invoices.csv").read_bytes()
@@ -141,6 +143,7 @@ async def test_the_shared_books_give_exactly_the_expected_findings(desk, outside
         )
 
 
+@pytest.mark.long
 async def test_a_posting_whose_answer_is_lost_is_found_and_not_sent_again(desk, local, monkeypatch):
     post, sent = Bank.post, []
 
@@ -158,6 +161,7 @@ async def test_a_posting_whose_answer_is_lost_is_found_and_not_sent_again(desk, 
     assert desk.ledger() == ["A-1", "A-2", "A-7"]
 
 
+@pytest.mark.long
 async def test_it_offers_no_second_round_and_rejecting_posts_nothing(desk):
     await desk.submit()
     assert await desk.found() == MISMATCHES
@@ -166,6 +170,7 @@ async def test_it_offers_no_second_round_and_rejecting_posts_nothing(desk):
     assert desk.ledger() == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("rows", "posted"), [(slice(1, 3), ["A-1", "A-2"]), (slice(4, 6), [])])
 async def test_books_that_are_all_clean_or_all_held_still_pass_the_gate(desk, rows, posted):
     lines = INVOICES.splitlines(True)
@@ -182,6 +187,7 @@ async def test_a_bad_file_ends_the_run_and_tells_its_submitter_why(desk):
         await desk.maker.submit("reconcile", {"invoices": await desk.upload("alone.csv", INVOICES)})
 
 
+@pytest.mark.long
 async def test_what_a_file_says_stays_text_in_both_reports(desk):
     await desk.submit(INVOICES.replace("A-7", "=1+1").replace("A-3", "<b>x</b>").replace("A-4", "a;@b"))
     run = await desk.vote()
@@ -192,6 +198,7 @@ async def test_what_a_file_says_stays_text_in_both_reports(desk):
     assert "=1+1" in desk.ledger()
 
 
+@pytest.mark.long
 async def test_a_model_adds_opinions_and_one_that_fails_releases_no_invoice(desk, local):
     lines = INVOICES.splitlines(True)
     local.script("execute", '{"opinion": "Pay it."}', "no", "no", "no")
@@ -204,6 +211,7 @@ async def test_a_model_adds_opinions_and_one_that_fails_releases_no_invoice(desk
     assert subject["totals_to_post"] == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "content"), [("c-1.txt", AGREEMENT), ("c-1.pdf", pdf(AGREEMENT))], ids=["text", "pdf"]
 )

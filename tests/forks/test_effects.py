@@ -10,6 +10,7 @@ from tests.cases.office import PAPER, TIERS, Claim, workflow
 from tests.forks.desk import paying
 
 
+@pytest.mark.long
 async def test_a_repeat_needs_a_person_who_is_shown_what_every_earlier_run_applied(desk, skills):
     first = await desk.start(paying(skills, sensitive=["payee"]), amount=usd(50))
     sibling = await desk.fork("draft")
@@ -31,6 +32,7 @@ async def test_a_repeat_needs_a_person_who_is_shown_what_every_earlier_run_appli
     assert ((await desk.ending())[0], len(skills.done)) == ("rejected", 2)
 
 
+@pytest.mark.long
 async def test_an_effect_before_the_step_is_kept_and_stays_the_first_runs_to_undo(desk, skills):
     flow = paying(skills)
     flow.step(skills.echo, sees=[flow.ref("pay")])
@@ -67,6 +69,7 @@ async def test_a_run_that_is_being_rolled_back_is_not_forked(desk, skills):
     assert "is rolling it back" in await desk.refusal("draft")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_undone", [False, True])
 async def test_effects_under_one_approval_are_done_again_together(desk, skills, is_undone):
     flow = workflow()
@@ -87,6 +90,7 @@ async def test_effects_under_one_approval_are_done_again_together(desk, skills, 
     assert (await desk.ending())[0] == "completed"
 
 
+@pytest.mark.long
 async def test_an_unknown_outcome_must_be_settled_and_then_counts(desk, skills):
     flow = workflow()
     flow.gate("check", subject=flow.step(skills.draft), group="risk")
@@ -106,6 +110,7 @@ async def test_an_unknown_outcome_must_be_settled_and_then_counts(desk, skills):
     await desk.ending()
 
 
+@pytest.mark.long
 async def test_an_effect_with_no_gate_is_repeated_only_behind_one_that_a_person_passes(desk, skills):
     flow = workflow()
     draft = flow.step(skills.draft)
@@ -125,6 +130,7 @@ async def test_an_effect_with_no_gate_is_repeated_only_behind_one_that_a_person_
     assert await desk.ending() == ("completed", "notify ann 50")
 
 
+@pytest.mark.long
 async def test_an_agents_action_is_a_repeat_too_unless_its_step_is_kept(desk, skills):
     skills.code = lambda ctx: ctx.act(skills.pay, Claim(amount=usd(50)))
     flow = workflow()
@@ -145,6 +151,7 @@ async def test_an_agents_action_is_a_repeat_too_unless_its_step_is_kept(desk, sk
     assert desk.preview.kept == ()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_gated", [True, False])
 async def test_a_child_runs_effect_is_a_repeat_in_the_forks_child(desk, skills, is_gated):
     inner = paying(skills, "inner") if is_gated else workflow("inner")

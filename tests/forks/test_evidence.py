@@ -33,6 +33,7 @@ def _on_the_old_approval(records):
     return records
 
 
+@pytest.mark.long
 async def test_the_verifier_holds_a_fork_to_its_runs_authors_effects_and_outputs(desk, skills):
     first = await desk.start(paying(skills), amount=usd(50))
     await desk.ending()
@@ -108,6 +109,7 @@ async def test_the_verifier_needs_a_person_before_a_repeat_that_has_no_gate(desk
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("lie", "told"), [("alone", "nobody signed for a repeat"), ("forker", "a hand in starting")]
 )

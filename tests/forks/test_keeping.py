@@ -125,6 +125,7 @@ async def test_a_wait_that_was_over_is_kept_and_one_that_expired_begins_again(de
     assert (desk.preview.kept, [it.kind for it in fork.waits]) == (("pause",), ["event"])
 
 
+@pytest.mark.long
 async def test_conditions_are_tried_again_and_a_new_step_is_never_passed_over(desk, skills):
     def version(limit, *, is_stopped=False):
         flow = workflow()
@@ -149,6 +150,7 @@ async def test_conditions_are_tried_again_and_a_new_step_is_never_passed_over(de
     assert "would end at once, as too small" in await desk.refusal("echo", current=True)
 
 
+@pytest.mark.long
 async def test_what_does_not_fit_the_current_version_is_refused_by_name(desk, skills):
     await desk.start(paying(skills))
     schema = Claim.model_json_schema() | {"required": ["iban"]}
@@ -181,6 +183,7 @@ async def test_kept_steps_count_towards_the_bounds(desk, skills):
     assert "would end at once, as max steps" in await desk.refusal(current=True)
 
 
+@pytest.mark.long
 async def test_a_fork_has_its_runs_files_and_references_and_is_erased_with_it(desk, writers):
     flow = workflow()
     flow.step(writers.save)
@@ -199,6 +202,7 @@ async def test_a_fork_has_its_runs_files_and_references_and_is_erased_with_it(de
     assert (await desk.rest()).is_erased and "has been erased" in await desk.refusal("read")
 
 
+@pytest.mark.long
 async def test_an_effect_that_was_erased_cannot_be_shown_and_so_is_not_repeated(desk, skills):
     first = await desk.start(paying(skills), amount=usd(50))
     fork = await desk.fork("draft")
@@ -209,6 +213,7 @@ async def test_an_effect_that_was_erased_cannot_be_shown_and_so_is_not_repeated(
     assert "no approver could be shown it" in await desk.refusal("draft", first.run_id)
 
 
+@pytest.mark.long
 async def test_a_run_is_neither_aged_nor_archived_under_an_open_fork_and_is_not_forked_after(desk, skills):
     flow = paying(skills)
     flow.step(skills.echo)

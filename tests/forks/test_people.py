@@ -7,6 +7,7 @@ from tests.cases.office import PAPER, workflow
 from tests.forks.desk import paying
 
 
+@pytest.mark.long
 async def test_a_fork_keeps_outputs_and_no_approval_and_both_runs_show_the_link(desk, skills):
     skills.faults["pay"] = StepFailed("The bank is closed.")
     first = await desk.start(paying(skills))
@@ -60,6 +61,7 @@ async def test_neither_a_forker_nor_the_requester_nor_an_earlier_author_may_appr
             await desk.client(who).fork(first.run_id, reason="Again.")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["rejected", "expired", "undecided", "lowered"])
 async def test_a_plan_that_people_did_not_pass_never_passes_alone_in_any_later_fork(desk, skills, how):
     first = await desk.start(paying(skills), amount=usd(5_000))
@@ -83,6 +85,7 @@ async def test_a_plan_that_people_did_not_pass_never_passes_alone_in_any_later_f
     assert (await desk.gate()).quorum == 1 and skills.done == []
 
 
+@pytest.mark.long
 async def test_a_siblings_rejection_counts_and_an_untroubled_fork_needs_nobody(desk, skills):
     flow = workflow()
     flow.step(skills.draft)
@@ -114,6 +117,7 @@ async def test_a_gate_with_no_effect_of_its_own_is_asked_again(desk, skills):
     assert (await desk.gate()).gate_id.endswith(".manager.1")
 
 
+@pytest.mark.long
 async def test_in_a_signed_tenant_a_repeat_needs_new_signatures(desk, skills):
     await desk.start(paying(skills), amount=usd(50))
     await desk.ending()

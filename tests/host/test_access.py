@@ -86,6 +86,7 @@ def test_every_rpc_has_a_rule_of_its_own():
     assert sorted(RULES) == sorted(method.name for method in METHODS)
 
 
+@pytest.mark.long
 async def test_no_call_is_served_without_a_good_key(system):
     good = await system.token("acme/admin")
     wrong_secret = good[:-1] + ("1" if good.endswith("0") else "0")
@@ -100,6 +101,7 @@ async def test_no_call_is_served_without_a_good_key(system):
         assert await turned_away(system, token, Unauthenticated) == set(RULES)
 
 
+@pytest.mark.long
 async def test_each_role_may_make_only_its_own_calls_and_refusals_are_recorded(system):
     catalogue = {"GetWorkflow", "ListVersions", "ListWorkflows", "ListSkills", "GetRules", "ListHalts"}
     follow = {*catalogue, "GetRun", "ListRuns", "WaitRuns", "ListGates", "ReadStory", "ReadDefinition"}
@@ -214,6 +216,7 @@ async def test_a_notifier_reads_the_logs_lines_and_is_refused_its_payloads(syste
     assert await refused_calls(system) == [("acme/notifier", "ReadLog")]
 
 
+@pytest.mark.long
 async def test_a_notifier_of_plans_gains_only_the_open_gates_and_cannot_unmask_them(system):
     await system.deploy(gated())
     run = await (await (await system.client("acme/maker")).submit("job", "Ask ann@example.com")).wait()

@@ -33,6 +33,7 @@ def principal(system, issuer):
     return of
 
 
+@pytest.mark.long
 async def test_a_changed_address_is_no_second_voter_on_any_host_or_after_a_restart(system, issuer, payments):
     other = await system.add_host()
     before, after = (issuer.token(email=it, sub="ann") for it in (OLD, NEW))

@@ -177,6 +177,7 @@ class World:
             self.seen["cancel"] += 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("seed", "acts"), [(1, 400), pytest.param(2, 3000, marks=[pytest.mark.slow, pytest.mark.timeout(480)])]
 )

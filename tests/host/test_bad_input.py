@@ -121,6 +121,7 @@ async def test_a_command_that_breaks_its_batch_fails_alone(system):
     ] * 2
 
 
+@pytest.mark.long
 async def test_business_text_with_a_nul_is_stored_whole(system):
     """A14."""
     text = "a\0b \U0001f4b8"

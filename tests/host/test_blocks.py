@@ -55,6 +55,7 @@ def test_a_payload_that_is_itself_a_compressed_frame_is_given_back_as_it_is():
     assert intact(digest, salt, body) == intact(digest, salt, PAYLOADS.compress(body)) == body
 
 
+@pytest.mark.long
 async def test_a_damaged_block_is_a_named_fault_of_its_own_records_alone(system, payments, caplog):
     await system.deploy(payments.app, without=["audit"])
     runs = {name: (await submit(system, "5")).run_id for name in [*DAMAGE, "sound"]}
@@ -99,6 +100,7 @@ async def test_a_removed_segment_moves_no_record_to_another_position(system, pay
         await system.log()
 
 
+@pytest.mark.long
 async def test_a_stretch_has_what_three_calls_would_give_and_each_part_is_whole_or_empty(system, payments):
     await system.deploy(payments.app, without=["audit"])
     runs = [(await submit(system, "5")).run_id for _ in range(5)]
@@ -121,6 +123,7 @@ async def test_a_stretch_has_what_three_calls_would_give_and_each_part_is_whole_
     assert await read_stretch(agent, 64, end) == ([], [], [])
 
 
+@pytest.mark.long
 async def test_every_reader_gives_the_same_records_however_little_fits_in_a_frame(
     system, payments, monkeypatch
 ):

@@ -51,6 +51,7 @@ async def spent(system, run):
     return [(it.data["tokens"], it.data["cost"]) for it in await system.events(run.run_id, "budget.spent")]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("bounds", "stop_reason"),
     [(Bounds(tokens=199), "max_tokens"), (Bounds(cost=usd("2.99")), "budget_exceeded")],

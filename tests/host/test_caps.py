@@ -3,6 +3,8 @@
 import asyncio
 from collections import Counter
 
+import pytest
+
 from foureyes import App, StepContext
 
 
@@ -44,6 +46,7 @@ class Crowd:
         assert {it.stop_reason for it in results} == {"completed"}
 
 
+@pytest.mark.long
 async def test_a_steps_cap_holds_for_each_tenant_and_slows_no_other_skill(system):
     crowd = Crowd(concurrency=2)
     await crowd.run(system)
@@ -51,6 +54,7 @@ async def test_a_steps_cap_holds_for_each_tenant_and_slows_no_other_skill(system
     assert crowd.most["acme", "sturdy"] > 2
 
 
+@pytest.mark.long
 async def test_a_tenants_cap_holds_over_all_its_steps_and_slows_no_other_tenant(system):
     await system.set_rules({"concurrency": 3})
     crowd = Crowd()

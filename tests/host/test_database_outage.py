@@ -10,6 +10,7 @@ CUT = """SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
 WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'"""
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("host_settings", [{"lease_seconds": 1}])
 async def test_cutting_the_hosts_connections_in_mid_run_loses_nothing_and_pays_once(system, payments):
     maker = await system.client("acme/maker")

@@ -124,6 +124,7 @@ async def check_outage(system, fault, caplog, *, said, cause, detail):
     assert (ended["event"], ended["cause"]) == ("database.recovered", cause)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("host_settings", [OFTEN])
 async def test_a_read_only_database_is_named_everywhere_and_ridden_out(system, caplog):
     fault = read_only(system.url)

@@ -86,6 +86,7 @@ async def step(system):
     return Step(system, run.run_id, worker, await worker.take())
 
 
+@pytest.mark.long
 async def test_an_agents_bytes_follow_its_turns_and_readers_get_whole_messages(system, monkeypatch):
     """Pitfall D5."""
     app, pages, results = App(), passages(300), []
@@ -152,6 +153,7 @@ def with_a_sliding_window(said):
         yield call(["You help.", *messages[-20:]])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("shape", "copies"),
     [(team, 2.5), (side_by_side, 1.3), (with_the_time_first, 1.3), (with_a_sliding_window, 1.3)],

@@ -58,6 +58,7 @@ async def test_one_tenants_backlog_does_not_hold_up_another(system, busy, quiet)
     assert quiet in [(await worker.take()).tenant for _ in range(2)]
 
 
+@pytest.mark.long
 async def test_polling_alone_carries_work_between_hosts(system, monkeypatch):
     """A15."""
     await system.host.stop()

@@ -180,6 +180,7 @@ async def test_a_principal_that_proposed_cannot_apply_even_with_another_key(syst
     assert await system.events(run.run_id, "effect.started") == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("citations", "cause"),
     [

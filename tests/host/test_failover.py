@@ -44,6 +44,7 @@ async def test_a_first_call_finds_the_host_that_is_up_even_if_it_cannot_be_repea
         await (await system.client("acme/maker", host=both(*dead))).list_runs()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fault", ["stops", "loses its database"])
 async def test_a_client_and_a_worker_move_on_when_their_host(system, monkeypatch, fault):
     first, app = await system.add_host(), one_step()
@@ -157,6 +158,7 @@ async def test_a_stopping_host_hands_out_nothing_more(system):
     ] == [("ready", 0)]
 
 
+@pytest.mark.long
 async def test_readiness_follows_the_database_and_liveness_does_not(system, monkeypatch):
     async with wire.open_channel(system.host.address) as channel:
 

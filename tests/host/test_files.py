@@ -39,6 +39,7 @@ async def start(system, file, by="acme/maker"):
     return await (await system.client(by)).submit("job", {"paper": file})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [0, 1, limits.MIB, limits.MIB + 1, 15_000_000])
 async def test_a_file_goes_through_a_run_whole(system, upload, tmp_path, size):
     """A14."""

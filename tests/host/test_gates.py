@@ -138,6 +138,7 @@ async def test_expiry_never_approves_and_a_late_vote_is_refused(system, payments
     assert (payments.paid, await maker.list_gates()) == ([], [])
 
 
+@pytest.mark.long
 async def test_votes_in_the_same_instant_on_two_hosts_are_both_kept(system, payments):
     """A9."""
     maker = await system.client("acme/maker")
@@ -159,6 +160,7 @@ async def test_votes_in_the_same_instant_on_two_hosts_are_both_kept(system, paym
     assert len(payments.paid) == 20
 
 
+@pytest.mark.long
 async def test_racing_votes_on_two_hosts_never_make_one_person_two_or_pay_after_a_rejection(system, payments):
     """A4 and A6."""
     maker, other = await system.client("acme/maker"), await system.add_host()

@@ -39,6 +39,7 @@ async def test_submits_and_votes_are_taken_during_a_halt_and_wait_for_its_end(sy
     assert [it.data["halt_epoch"] for it in await system.events(run.run_id, "effect.started")] == [2]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("scope", "stopped"),
     [
@@ -134,6 +135,7 @@ async def test_the_receipt_says_unknown_until_an_effect_that_has_started_reports
     assert (await operator.cancel(run.run_id, reason="r")).effects == {step: "already_applied"}
 
 
+@pytest.mark.long
 async def test_nothing_is_claimed_or_started_on_either_host_after_a_halt_has_returned(
     system, payments, operator
 ):

@@ -80,6 +80,7 @@ async def test_a_halt_stops_its_tenants_other_steps_though_one_run_is_stuck(syst
             assert (await operator.halt(reason="Stop.")).stopped == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("table", ["runs", "deliveries"])
 async def test_a_locked_row_holds_up_only_its_own_commands_and_they_keep_their_order(system, table):
     await system.publish(app := one_step())

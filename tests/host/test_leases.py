@@ -31,6 +31,7 @@ async def test_heartbeats_keep_a_lease_and_silence_loses_it(system):
     assert await facts(system, run, "step.retried", "cause") == ["lease_expired"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("host_settings", [{"lease_seconds": 1}])
 async def test_a_runtime_renews_the_lease_of_a_long_step(system):
     async def slow(ctx: StepContext, text: str) -> str:

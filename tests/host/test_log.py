@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 
 import asyncpg
+import pytest
 
 from foureyes_host.store import blocks
 from foureyes_host.store.database import Transaction
@@ -14,6 +15,7 @@ from tests.support.stored import stored_lines
 from tests.support.system import until
 
 
+@pytest.mark.long
 async def test_appends_from_two_hosts_fork_no_chain_and_the_log_has_each_record_once(system, payments):
     """A16."""
     hosts = [system.host, await system.add_host()]

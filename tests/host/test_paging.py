@@ -1,9 +1,12 @@
 import asyncio
 
+import pytest
+
 from foureyes import StepContext, StepFailed, limits
 from tests.support.payments import gated, one_step
 
 
+@pytest.mark.long
 async def test_runs_gates_records_and_the_log_are_read_whole_past_a_page(system):
     await system.deploy(gated(), without=["audit"])
     maker, auditor = await system.client("acme/maker"), await system.client("acme/auditor")
@@ -23,6 +26,7 @@ async def test_runs_gates_records_and_the_log_are_read_whole_past_a_page(system)
     assert [it async for it in auditor.tail(4000, 4002)] == log[4000:4002]
 
 
+@pytest.mark.long
 async def test_large_payloads_are_read_whole_past_a_frame(system):
     await system.deploy(gated(), without=["audit"])
     maker, auditor = await system.client("acme/maker"), await system.client("acme/auditor")

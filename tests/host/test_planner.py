@@ -121,6 +121,7 @@ BAD = {
 }
 
 
+@pytest.mark.long
 async def test_a_plan_that_is_invalid_or_dodges_a_gate_goes_back_to_the_model_with_the_cause(system, shop):
     for cause, bad in BAD.items():
         shop.model.script(bad, GOOD)

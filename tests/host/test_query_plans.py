@@ -68,6 +68,7 @@ def is_by_primary_key(scan, keys):
     return bool(columns) and all(f"({column} = " in scan.get("Index Cond", "") for column in columns)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("upkeep", ["SELECT", "VACUUM ANALYZE"])
 async def test_no_query_enters_an_index_by_a_later_column(empty_database, upkeep):
     """That reads the whole index, though the plan shows no filter."""
@@ -96,6 +97,7 @@ def test_the_end_of_a_range_is_found_by_order_and_limit():
     assert ends == {"unpark_tenant", "last_unsequenced"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("upkeep", ["SELECT", "VACUUM ANALYZE"])
 async def test_no_query_reads_a_growing_table_to_find_a_few_rows(empty_database, upkeep):
     await migrate(empty_database)

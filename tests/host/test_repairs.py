@@ -66,6 +66,7 @@ async def override(system, step_id, output):
     return await (await system.client("acme/operator2")).second(change, reason="I checked.")
 
 
+@pytest.mark.long
 async def test_an_override_needs_a_second_operator_and_neither_may_then_approve(system, operator):
     books = Books()
     books.errors["plan"] = StepFailed("The model is away.")
@@ -135,6 +136,7 @@ async def test_an_unknown_outcome_blocks_until_people_say_what_happened(system, 
     assert books.done == [("charge", "a room")]
 
 
+@pytest.mark.long
 async def test_a_rollback_undoes_in_reverse_order_behind_a_gate_as_strict_as_the_strictest(system, operator):
     books = Books()
     run = await books.start(system)
@@ -160,6 +162,7 @@ async def test_a_rollback_undoes_in_reverse_order_behind_a_gate_as_strict_as_the
         await operator.roll_back(run.run_id, reason="Again.")
 
 
+@pytest.mark.long
 async def test_a_second_rollback_undoes_only_what_the_first_did_not(system, operator):
     books = Books()
     run = await approve_all(system, await books.start(system))
@@ -178,6 +181,7 @@ async def test_a_run_with_an_effect_that_has_no_undo_is_not_half_rolled_back(sys
         await operator.roll_back(run.run_id, reason="r")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("failing", "undone"), [(None, []), ("letter", ["uncharge", "unreserve"]), ("charge", ["unreserve"])]
 )

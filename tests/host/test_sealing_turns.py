@@ -5,6 +5,7 @@ from foureyes_host.store.database import Database, connect
 from foureyes_host.store.migrate import migrate
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("tenants", "is_busy", "seconds", "short"),
     [(50, False, 0.25, 50), (50, True, 0.25, 4), (1_190, True, 0.25, 10), (1_190, True, 1, 40)],

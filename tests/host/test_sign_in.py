@@ -216,6 +216,7 @@ async def test_nobody_signs_in_as_an_agent_of_the_same_tenant(system, issuer):
     assert (await whoami(system, issuer.token())).tenants == ("acme",)
 
 
+@pytest.mark.long
 async def test_an_open_stream_ends_when_its_token_expires_or_its_roles_change(system, issuer, payments):
     run = await submit(system)
 
@@ -234,6 +235,7 @@ async def test_an_open_stream_ends_when_its_token_expires_or_its_roles_change(sy
         await expiring
 
 
+@pytest.mark.long
 async def test_a_wait_outlives_its_token_if_the_client_can_renew_it(system, issuer, payments):
     run, renewed = await submit(system, "500"), []
 

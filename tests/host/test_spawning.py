@@ -200,6 +200,7 @@ async def test_edges_among_children_order_them_and_pass_on_their_outputs(system)
     assert ((await run.result()).output, ran) == (["slow", "and", "late"], ["slow", "late"])
 
 
+@pytest.mark.long
 async def test_cancelling_5000_spawned_steps_goes_in_batches_and_leaves_none(system):
     """A12."""
     run = await grow(system, Tree(), [str(it) for it in range(5000)], without=["execute", "audit"])

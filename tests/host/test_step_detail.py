@@ -74,6 +74,7 @@ async def test_spawned_steps_are_a_list_to_their_join_and_can_be_left_out_of_the
     assert (len(whole), brief) == (7, [it for it in whole if "branch" not in it.data.get("step", "")])
 
 
+@pytest.mark.long
 async def test_a_long_list_is_cut_and_large_records_are_read_whole(system):
     items = [letter * (limits.FRAME_BYTES // 2) for letter in "xyz"]
     handle = await grow(system, Tree(), items, without=["audit"])

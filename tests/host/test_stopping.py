@@ -113,6 +113,7 @@ async def test_a_run_keeps_its_version_when_another_is_published_while_its_gate_
     assert (await settled(system, new)).state == "waiting"
 
 
+@pytest.mark.long
 async def test_a_run_that_is_stopped_between_any_two_steps_ends_as_an_unbroken_one_does(system):
     """G7."""
     payments = Payments()

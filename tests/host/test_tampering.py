@@ -32,6 +32,7 @@ async def test_an_altered_plan_is_neither_shown_nor_applied(system, payments):
     assert payments.paid == []
 
 
+@pytest.mark.long
 async def test_a_plan_that_is_altered_after_its_approval_is_not_applied(system):
     """A5."""
     payments = Payments()
@@ -47,6 +48,7 @@ async def test_a_plan_that_is_altered_after_its_approval_is_not_applied(system):
     assert payments.paid == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_reviewed_first", [False, True])
 async def test_an_altered_plan_sets_no_tier_and_blocks_its_run(system, is_reviewed_first):
     payments = Payments()

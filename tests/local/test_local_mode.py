@@ -66,6 +66,7 @@ async def test_the_reference_flow_runs_on_a_single_threaded_runtime_with_every_c
         await local.client("globex/maker").get_run(run.run_id)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("_again", [1, 2])
 async def test_each_test_has_a_clean_database_and_its_own_clock(local, _again):
     maker = local.client("acme/maker")
@@ -166,6 +167,7 @@ async def test_advancing_the_clock_ends_a_backoff(local):
     assert (await maker.get_run(run.run_id)).output == "Hello"
 
 
+@pytest.mark.long
 async def test_a_step_that_runs_past_its_timeout_is_stopped_and_no_database_need_be_given():
     stopped = asyncio.Event()
 
@@ -212,6 +214,7 @@ async def test_no_handler_outlives_it(_foureyes_database):
     assert asyncio.all_tasks() == before
 
 
+@pytest.mark.long
 async def test_the_database_is_cleaned_though_a_last_commit_takes_its_locks_in_another_order(empty_database):
     await migrate(empty_database)
     async with connect(empty_database) as late, connect(empty_database) as watcher:

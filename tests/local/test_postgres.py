@@ -99,6 +99,7 @@ def test_asyncpg_and_psql_accept_the_url_of_any_database(server):
     )
 
 
+@pytest.mark.long
 def test_a_throwaway_leaves_nothing_whatever_the_environment(tmp_path, monkeypatch):
     awkward = tmp_path / ("long name " * 12)
     awkward.mkdir()
@@ -112,6 +113,7 @@ def test_a_throwaway_leaves_nothing_whatever_the_environment(tmp_path, monkeypat
         os.kill(pid, 0)
 
 
+@pytest.mark.long
 def test_a_folder_keeps_its_data_and_url_and_its_parents_stay_private(folder):
     postgres = PrivatePostgres(folder)
     with postgres:
@@ -141,12 +143,14 @@ def test_a_second_owner_is_refused_and_the_first_carries_on(folder):
         assert query(first.url, "SELECT count(*) >= 0 FROM notes")
 
 
+@pytest.mark.long
 def test_kill_9_of_the_owner_ends_and_removes_a_throwaway():
     with owner_process() as (owner, url, _):
         owner.kill()
     until(lambda: not socket_folder(url).parent.exists())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("server_too", [False, True])
 def test_commits_survive_kill_9(folder, server_too):
     with owner_process(folder) as (owner, url, pid):

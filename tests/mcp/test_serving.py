@@ -41,6 +41,7 @@ async def served(system):
         yield running
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("revision", REVISIONS)
 async def test_a_client_starts_a_workflow_as_itself_and_learns_how_it_ended(served, revision):
     async with served.official(revision) as client:
@@ -64,6 +65,7 @@ async def test_a_client_starts_a_workflow_as_itself_and_learns_how_it_ended(serv
     assert [str(it.amount) for it in served.paid] == ["1,200.10 USD"]
 
 
+@pytest.mark.long
 async def test_each_role_lists_and_calls_only_what_the_host_allows(served, system, monkeypatch):
     hold_calls(monkeypatch, 0)
     run_id = run_of(await (await served.raw()).call("pay", RENT))["run_id"]

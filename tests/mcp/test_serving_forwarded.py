@@ -31,6 +31,7 @@ def endless_patience(monkeypatch):
     hold_calls(monkeypatch, 3600)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("revision", REVISIONS)
 async def test_a_free_call_is_the_upstreams_own_and_is_never_a_repeat(served, revision):
     async with served.official(revision) as client:
@@ -53,6 +54,7 @@ async def test_a_free_call_is_the_upstreams_own_and_is_never_a_repeat(served, re
     assert len(await served.runs()) == 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("revision", REVISIONS)
 async def test_a_slow_write_is_an_error_until_it_is_approved_and_happens_once(served, revision, no_patience):
     async with served.official(revision) as client:
@@ -112,6 +114,7 @@ async def test_an_expiry_a_pause_and_a_dead_letter_are_errors_with_their_cause(s
         assert result["isError"] and cause in text_of(result)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("scopes", [[{}], [{"workflow": "read"}, {"skill": "write"}]])
 async def test_a_halt_is_told_promptly_and_a_free_call_is_not_made_later(
     served, system, endless_patience, scopes

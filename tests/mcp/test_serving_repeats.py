@@ -40,6 +40,7 @@ async def test_a_repeat_gives_the_same_run_while_it_is_open_and_for_ten_minutes_
     assert (new["is_repeat"], repeat["is_repeat"], len(served.paid)) == (False, True, 1)
 
 
+@pytest.mark.long
 async def test_another_principal_input_or_key_is_another_run(served, system):
     maker, other = await served.raw(), await served.raw(who="acme/maker2")
     same_maker = await served.raw(token=await system.new_key("acme/maker", ["maker"]))
@@ -56,6 +57,7 @@ async def test_another_principal_input_or_key_is_another_run(served, system):
     assert len({*own, *others}) == 8 and again == own
 
 
+@pytest.mark.long
 async def test_repeats_at_once_on_two_replicas_and_two_hosts_start_one_run(served, system):
     async with serving((await system.add_host()).address) as url:
         clients = [await served.raw(CURRENT), await served.raw(PREVIOUS, url=url)]

@@ -102,6 +102,7 @@ async def test_on_the_previous_revision_a_client_asks_for_a_task_and_waits_for_i
     assert (await client.error("tasks/cancel", taskId=task_id))["code"] == -32602
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("revision", "status"), [(CURRENT, "completed"), (PREVIOUS, "failed")])
 async def test_a_rejected_write_has_the_status_that_its_revision_gives_a_tools_error(
     served, revision, status
@@ -114,6 +115,7 @@ async def test_a_rejected_write_has_the_status_that_its_revision_gives_a_tools_e
     assert task["status"] == status and result["isError"] and '"No."' in text_of(result)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("revision", REVISIONS)
 async def test_only_its_requester_sees_or_cancels_a_task_and_that_closes_its_gate(served, system, revision):
     client, other = [await served.raw(revision, it, tasks=True) for it in ("acme/maker", "acme/maker2")]

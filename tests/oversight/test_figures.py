@@ -56,6 +56,7 @@ async def as_if_upgraded(url):
         await recount(connection)
 
 
+@pytest.mark.long
 async def test_every_figure_of_a_mix_of_runs_is_what_their_records_add_up_to(
     local, auditor, _foureyes_database
 ):
@@ -94,6 +95,7 @@ async def test_every_figure_of_a_mix_of_runs_is_what_their_records_add_up_to(
     assert flattened(again, PERIODS["day"]) == flattened(by_day, PERIODS["day"])
 
 
+@pytest.mark.long
 async def test_gates_that_are_open_at_an_upgrade_are_counted_in_full(local, auditor, _foureyes_database):
     first, second = (local.client(f"acme/checker{it}") for it in (1, 2))
     lowered, plain = await claims.start(local, "claim", 2_000), await claims.start(local, "errand", 500)
@@ -110,6 +112,7 @@ async def test_gates_that_are_open_at_an_upgrade_are_counted_in_full(local, audi
     assert figures[None, "errand", "", "decision_times.1h_to_4h"] == 1
 
 
+@pytest.mark.long
 async def test_signed_votes_are_counted_and_a_read_of_people_verifies(local, auditor, tmp_path):
     await local.require_signatures()
     for what in ("approve", "lower"):
@@ -135,6 +138,7 @@ async def test_figures_outlive_an_erasure(local, auditor):
     assert after.workflows[0].agent_approved.rejected == 1
 
 
+@pytest.mark.long
 async def test_a_fork_is_a_new_run_and_the_step_that_it_keeps_costs_nothing_more(local, auditor):
     run = await claims.start(local, "claim", 500)
     fork = await local.client("acme/operator").fork(run.run_id, from_step="check", reason="Again.")

@@ -30,6 +30,7 @@ AZURE_ADDRESSES = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("provider", PROVIDERS)
 async def test_a_skill_and_an_agent_use_tools_and_give_a_typed_answer(serve, submit, system, provider):
     mock, app, recorded = serve(provider()), desk(), []

@@ -3,6 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
+import pytest
+
 from foureyes import Bounds, Retry, limits
 from tests.providers.desk import WAYS, desk
 from tests.providers.mock import Refusal, says
@@ -29,6 +31,7 @@ async def wait_of(system, run, count=1):
     ).total_seconds()
 
 
+@pytest.mark.long
 async def test_a_step_waits_as_it_is_told_at_no_cost_to_its_attempts_or_its_budget(serve, submit, system):
     openai, app = serve(OpenAI(), NOBODY), desk(Bounds(tokens=3_000), retry=ONCE)
     for way in WAYS:
@@ -43,6 +46,7 @@ async def test_a_step_waits_as_it_is_told_at_no_cost_to_its_attempts_or_its_budg
         assert (await run.wait()).stop_reason == "completed"
 
 
+@pytest.mark.long
 async def test_each_form_of_retry_after_gives_a_wait_within_the_limit(serve, submit, system):
     openai, app = serve(OpenAI()), desk(retry=ONCE)
     operator = await system.client("acme/operator")

@@ -90,6 +90,7 @@ async def test_one_runs_long_thought_does_not_stop_the_next_run_at_its_budget(se
     assert (await (await submit(app, "ask")).wait()).stop_reason == "completed"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("end", "outcome"), [("length", "truncated"), ("content_filter", "filtered")])
 async def test_an_agents_unfinished_typed_reply_is_named_and_the_step_is_not_retried(
     serve, submit, system, end, outcome

@@ -96,6 +96,7 @@ async def test_the_subscription_of_a_stage_cannot_be_removed(system, operator):
         await operator.remove_subscription(subscription.id)
 
 
+@pytest.mark.long
 @limit_of_three
 @pytest.mark.parametrize("at_once", [False, True])
 async def test_past_the_limit_events_are_dead_letters_and_past_as_many_again_none_is_kept(
@@ -147,6 +148,7 @@ async def test_an_event_waits_14_days_and_is_then_a_dead_letter_for_14_more(syst
     assert [tuple(row) for row in await system.sql("SELECT backlog, dead FROM agent_types")] == [(1, 0)]
 
 
+@pytest.mark.long
 async def test_the_commands_list_and_remove_subscriptions(system):
     async def run(*words):
         settings = {"FOUREYES_ADDRESS": system.host.address, "FOUREYES_TOKEN": token, "COLUMNS": "200"}

@@ -19,6 +19,7 @@ def host_settings():
     return {"lease_seconds": 1}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("total", "kills"),
     [(200, 3), pytest.param(10_000, 40, marks=[pytest.mark.slow, pytest.mark.timeout(900)])],

@@ -202,6 +202,7 @@ async def test_r8_a_stock_worker_reads_only_its_own_subscriptions(system):
     assert [it.agent_type for it in kinds] == ["echo", "echo"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("callee", ["durable", "stock"])
 async def test_r9_a_message_or_reply_of_5_mb_is_a_clear_error_and_the_streams_live_on(system, kind, callee):
     async def inflate(agent, message, context):
@@ -234,6 +235,7 @@ async def test_r9_an_event_too_large_for_a_stock_worker_is_a_dead_letter(system)
     await until(lambda: texts(seen) == ["small"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("stateful", [[], ["echo"]], ids=["plain", "stateful"])
 async def test_r10_a_runtime_holds_a_bounded_number_of_agents_whatever_the_number_of_keys(system, stateful):
     alive, closed = weakref.WeakSet(), []

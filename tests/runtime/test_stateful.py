@@ -36,6 +36,7 @@ async def stored(runtime, id=ECHO):
     return (await runtime.agent_save_state(id))["texts"]
 
 
+@pytest.mark.long
 async def test_each_agent_takes_one_message_at_a_time_in_order_across_replicas_and_hosts(system):
     busy, overlaps = set(), []
 

@@ -95,6 +95,7 @@ async def test_tenants_that_use_the_same_names_never_meet(system):
     assert (texts(at_acme), texts(at_globex)) == (["event"] * 4 + ["call"], ["end"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_queued", [False, True])
 async def test_two_types_on_one_connection_each_handle_an_event_once(system, is_queued):
     client = await system.runtime()
@@ -111,6 +112,7 @@ async def test_two_types_on_one_connection_each_handle_an_event_once(system, is_
     assert sorted(texts(second)) == sorted(numbers(100))
 
 
+@pytest.mark.long
 async def test_two_replicas_that_each_have_two_types_handle_an_event_once_for_each_type(system):
     replicas = [await connect(system, "stock", host=host) for host in (system.host, await system.add_host())]
     seen = {name: [await serve(it, name) for it in replicas] for name in ("echo", "second")}
@@ -157,6 +159,7 @@ async def test_its_calls_are_cancelled_when_it_disconnects(system):
     call.cancel()
 
 
+@pytest.mark.long
 async def test_a_burst_of_its_publishes_is_committed_whole_and_in_order(system):
     await serve(ours := await system.runtime(stateful=["echo"]))
     await publish_all(await connect(system, "stock"), numbers(600))

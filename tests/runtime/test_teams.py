@@ -49,6 +49,7 @@ class Memo(BaseTextChatMessage):
     urgency: int
 
 
+@pytest.mark.long
 @every_team
 async def test_a_team_streams_goes_on_with_no_task_and_starts_afresh_after_a_reset(system, make):
     async def scenario(runtime):
@@ -69,6 +70,7 @@ async def test_a_team_streams_goes_on_with_no_task_and_starts_afresh_after_a_res
     assert ("a1 after" in str(more)) == (make is magentic_one)  # which resets its team for each task
 
 
+@pytest.mark.long
 @every_team
 async def test_a_team_runs_when_it_has_never_had_a_task(system, make):
     async def scenario(runtime):
@@ -81,6 +83,7 @@ async def test_a_team_runs_when_it_has_never_had_a_task(system, make):
     assert result == "refused" if make is magentic_one else "a1 after" in str(said(result))
 
 
+@pytest.mark.long
 @two_quickly
 async def test_saved_state_carries_a_conversation_to_a_new_team(system, make):
     async def scenario(runtime):
@@ -125,6 +128,7 @@ async def test_cancelling_a_run_reaches_the_participant_that_is_speaking(system,
     assert await on_both(system, scenario) == [True, 1, 0]
 
 
+@pytest.mark.long
 @two_quickly
 async def test_pause_and_resume_reach_every_participant_in_the_middle_of_a_turn(system, make):
     async def scenario(runtime):

@@ -230,6 +230,7 @@ def foureyes_app():
     return one_step()
 
 
+@pytest.mark.long
 async def test_in_local_mode_the_clock_stops_at_each_time_that_it_passes(local):
     await local.set_schedule(
         "hourly", "job", "{{time}}", cron=f"{(datetime.now(UTC).minute + 30) % 60} * * * *"

@@ -51,6 +51,7 @@ async def printed_by(system, code):
     return await asyncio.to_thread(subprocess.check_output, [sys.executable, "-c", code], **options)
 
 
+@pytest.mark.long
 async def test_a_program_ends_though_it_closed_its_client_with_many_calls_open(system):
     assert await printed_by(system, LEAVES_CALLS_OPEN) == "ended\n"
 

@@ -7,6 +7,8 @@ from datetime import timedelta
 from decimal import Decimal
 from random import Random
 
+import pytest
+
 from foureyes import FoureyesError
 from foureyes.engine import events
 from foureyes.engine.state import OPEN, Known
@@ -209,6 +211,7 @@ def play(random, graph, seen):
     )
 
 
+@pytest.mark.long
 def test_every_run_can_finish_and_no_step_is_early_left_behind_or_round_a_gate():
     """Also A2, A3, A5, A6 and A8, and every run replays as identical."""
     seen = Counter()

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from datetime import datetime
 from random import Random
 
+import pytest
+
 from foureyes import FoureyesError
 from foureyes.engine import events
 from foureyes.engine.state import OPEN, Known
@@ -153,6 +155,7 @@ def play(random, graph, seen):
         check.add(record.fields, record.body, 2)
 
 
+@pytest.mark.long
 def test_every_case_can_finish_and_no_event_is_used_twice_nor_an_effect_undone_out_of_turn():
     """And each replays as identical, is explained, and breaks none of the verifier's rules."""
     seen = Counter()

@@ -49,6 +49,7 @@ def test_money_is_ordered_only_against_its_own_currency():
         max(usd(1), 5)
 
 
+@pytest.mark.long
 @seeded
 @given(documents)
 def test_a_payload_survives_its_round_trip(value):

@@ -212,6 +212,7 @@ def template(node):
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
 
 
+@pytest.mark.long
 def test_no_error_that_can_reach_a_page_has_jargon_left_in_it():
     found, count = [], 0
     for path in (it for folder in REACH_PAGES for it in (ROOT / folder).rglob("*.py")):

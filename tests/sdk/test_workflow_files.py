@@ -214,6 +214,7 @@ values = st.recursive(
 durations = st.timedeltas(timedelta(microseconds=1), timedelta(days=3650))
 
 
+@pytest.mark.long
 @settings(deadline=None, max_examples=300)
 @given(texts, values, durations | st.integers(1, 10**9).map(lambda it: timedelta(milliseconds=it)))
 def test_g2_any_definition_reads_back_with_the_same_version(tmp_path_factory, text, value, duration):

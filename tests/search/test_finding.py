@@ -6,6 +6,7 @@ from foureyes import InvalidInput, limits
 from tests.support.payments import gate_of, settled
 
 
+@pytest.mark.long
 async def test_one_text_finds_runs_by_whatever_it_stands_for_and_says_which(branch):
     paid = await branch.approved(await branch.ask("12345 500", key="Form 7"), "acme/checker3")
     waiting = await branch.ask("67890 500", references=["Customer = C-9"])

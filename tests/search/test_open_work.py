@@ -28,6 +28,7 @@ async def asked(branch):
     return [(await branch.ask(it)).run_id for it in texts]
 
 
+@pytest.mark.long
 async def test_a_search_finds_gates_by_lead_or_title_past_pages_with_no_match(system, asked, monkeypatch):
     monkeypatch.setattr(gates, "_PAGE", 2)
     checker = await system.client("acme/checker")

@@ -11,6 +11,7 @@ from tests.search.conftest import TITLE
 from tests.support import api
 
 
+@pytest.mark.long
 async def test_over_http(system, branch):
     (changed, rollback), hooks = await branch.undone(), {"response": [check_reply]}
     token = await system.new_key("acme/both", ["operator", "auditor"])

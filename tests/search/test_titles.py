@@ -162,6 +162,7 @@ async def test_a_notifier_gets_no_title_and_an_altered_payload_gives_none(branch
     assert await branch.titles() == {run.run_id: None}
 
 
+@pytest.mark.long
 async def test_erasure_leaves_no_title(system):
     branch, admin = await open_branch(system, without=()), await system.client("acme/admin")
     await system.set_rules({"retention_days": 0})

@@ -8,6 +8,7 @@ from foureyes import Conflict, InvalidInput, NotFound, Refused, SigningKey, usd
 from tests.signing.bank import wire
 
 
+@pytest.mark.long
 async def test_signed_votes_pay_once_and_are_proved_offline(branch, bank):
     gate = await branch.ask(5_000)
     assert (await branch.vote(gate)).state == "waiting"
@@ -26,6 +27,7 @@ async def test_signed_votes_pay_once_and_are_proved_offline(branch, bank):
     assert "the host's word" in branch.verify(await branch.export(), trust=None).voters
 
 
+@pytest.mark.long
 async def test_a_token_alone_or_another_key_cannot_vote(branch, bank):
     gate = await branch.ask(500)
     for key, told in (
@@ -42,6 +44,7 @@ async def test_a_token_alone_or_another_key_cannot_vote(branch, bank):
     await branch.verdict()
 
 
+@pytest.mark.long
 async def test_a_signature_made_elsewhere_counts_for_its_own_vote_alone(branch):
     gate, other, client = await branch.ask(500), await branch.ask(500), branch.with_key("checker1", None)
     statement = await client.statement(gate.gate_id, "approve", digest=gate.digest, reason="I have read it.")
@@ -61,6 +64,7 @@ async def test_a_signature_made_elsewhere_counts_for_its_own_vote_alone(branch):
     assert (await branch.vote(gate, client, **signed)).stop_reason == "completed"
 
 
+@pytest.mark.long
 async def test_amendments_actions_and_undoing_are_signed_and_proved(branch, bank):
     gate = await branch.ask(5_000)
     await branch.vote(gate, amend={"amount": {"amount": "900"}})

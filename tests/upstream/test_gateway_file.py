@@ -68,6 +68,7 @@ async def test_a_free_call_that_fails_ends_its_run_and_leaves_no_dead_letter(ups
     assert await people.operator.list_dead_letters() == []
 
 
+@pytest.mark.long
 async def test_tiers_hold_for_an_amount_that_is_a_plain_number(upstream, people):
     await people.start("pay", pay(100))
     assert (await people.ending()).stop_reason == "completed"
@@ -82,6 +83,7 @@ async def test_tiers_hold_for_an_amount_that_is_a_plain_number(upstream, people)
     assert [it["amount"] for _, it in upstream.calls] == [100, 100.01, 1000.5]
 
 
+@pytest.mark.long
 async def test_a_persons_limit_holds_for_a_plain_number(people):
     await people.local.set_rules(
         {"limits": {"people": {"acme/checker1": [{"amount": "500", "currency": "USD"}]}}}
@@ -176,6 +178,7 @@ def test_fields_that_the_tools_have_are_taken(load):
     assert len(load(text).definitions()) == 2
 
 
+@pytest.mark.long
 async def test_a_tool_that_leaves_the_file_is_retired_and_can_come_back(load, people):
     admin, second = (people.local.client(f"acme/{it}") for it in ("admin", "admin2"))
     await people.start("balance", {"account": "7"})

@@ -67,6 +67,7 @@ def text(result):
     return result["content"][0]["text"]
 
 
+@pytest.mark.long
 @both
 async def test_a_read_passes_and_a_write_waits_and_happens_once(ledger, upstream, people):
     async def code(ctx):
@@ -84,6 +85,7 @@ async def test_a_read_passes_and_a_write_waits_and_happens_once(ledger, upstream
     assert upstream.calls == [("balance", {"account": "7"}), ("pay", PAY)]
 
 
+@pytest.mark.long
 @both
 async def test_a_server_gets_its_own_secret_and_no_key_of_foureyes(ledger, upstream, people):
     ledger.code = lambda ctx: ctx.call(ledger.balance, account="7")
@@ -94,6 +96,7 @@ async def test_a_server_gets_its_own_secret_and_no_key_of_foureyes(ledger, upstr
     assert "s3cret" not in json.dumps((await people.maker.get_workflow("plain")).definition)
 
 
+@pytest.mark.long
 async def test_a_model_is_shown_the_pinned_tools_and_no_other_whatever_its_annotations(upstream, people):
     asks = calling(("balance", {"account": 7}), ("balance", {"account": "7"}), ("pay", PAY))
     model = people.local.script("execute", asks, "Paid.")
@@ -115,6 +118,7 @@ async def test_a_model_is_shown_the_pinned_tools_and_no_other_whatever_its_annot
     assert [name for name, _ in upstream.calls] == ["balance", "pay"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("change", "told"),
     [
@@ -134,6 +138,7 @@ async def test_a_tool_that_changes_after_approval_is_refused_by_name(ledger, ups
     assert upstream.calls == [] and "effect.started" not in await people.events()
 
 
+@pytest.mark.long
 async def test_a_changed_tool_is_refused_until_it_is_published_again(ledger, upstream, people):
     ledger.code = lambda ctx: ctx.call(ledger.balance, account="7")
     assert (await people.start("plain")).stop_reason == "completed"
@@ -144,6 +149,7 @@ async def test_a_changed_tool_is_refused_until_it_is_published_again(ledger, ups
     assert (await people.start("plain")).stop_reason == "completed"
 
 
+@pytest.mark.long
 @both
 async def test_a_write_whose_answer_is_lost_is_not_sent_again(ledger, upstream, people):
     ledger.code = lambda ctx: ctx.act(ledger.pay, PAY | {"account": "dies"})
@@ -169,6 +175,7 @@ async def test_a_server_that_died_while_idle_is_started_again_and_none_outlives_
     await until(all_gone)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("account", "said"), [("unknown", "no such account"), ("malformed", "no account")])
 async def test_a_tools_error_never_passes_for_its_result(ledger, people, account, said):
     async def code(ctx):
@@ -190,6 +197,7 @@ async def test_a_tools_error_never_passes_for_its_result(ledger, people, account
     assert (run.stop_reason, [it.name for it in run.steps]) == ("tool_error", ["plan", "check", "pay"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("plan", "told"),
     [

@@ -119,6 +119,7 @@ async def as_a_message(sender, receiver, case):
         assert state == {"kept": case.make()}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 120), marks=pytest.mark.slow)], ids=str)
 async def test_a_value_arrives_equal_by_every_route_or_is_refused_before_anyone_votes(
     seeds, _emptied_database

@@ -132,6 +132,7 @@ async def fail(ctx: StepContext, text: str) -> str:
     raise RuntimeError("broken")
 
 
+@pytest.mark.long
 async def test_a_gate_that_needs_people_is_told_signed_with_a_link_and_no_business_data(
     system, notifier, receiver
 ):
@@ -196,6 +197,7 @@ async def test_a_failure_that_stops_the_run_does_not_block_it(system, notifier, 
         assert await receiver.story(await job(system)) == ["run.finished"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("goes_on", [True, False])
 async def test_dead_children_block_once_unless_the_join_goes_on(system, notifier, receiver, goes_on):
     app = App()
@@ -217,6 +219,7 @@ async def test_dead_children_block_once_unless_the_join_goes_on(system, notifier
         assert await receiver.story(run) == ["run.blocked"] * (not goes_on) + ["run.finished"]
 
 
+@pytest.mark.long
 async def test_a_failed_undo_has_its_own_notice_beside_the_blocked_run_even_after_a_restart(
     system, notifier, receiver
 ):
@@ -253,6 +256,7 @@ async def test_it_starts_at_the_end_and_then_misses_nothing_across_restarts(syst
     assert posts[0].headers["webhook-id"] == posts[1].headers["webhook-id"] != posts[2].headers["webhook-id"]
 
 
+@pytest.mark.long
 async def test_passing_failures_are_retried_with_the_same_id(system, notifier, receiver, aside):
     await system.deploy(one_step())
     answers = iter(["503 Busy", "429 Slow down\r\nretry-after: 1", "200 OK"])
@@ -265,6 +269,7 @@ async def test_passing_failures_are_retried_with_the_same_id(system, notifier, r
     assert aside() == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("answer", "attempts"), [("422 No", 1), ("307 Moved\r\nlocation: /elsewhere", 1), ("500 Oops", 3)]
 )
@@ -340,6 +345,7 @@ async def test_it_refuses_to_start_wrongly(system, notifier, tmp_path):
         await start()
 
 
+@pytest.mark.long
 async def test_the_command_posts_and_stops_cleanly_on_sigterm(system, token, config, receiver, tmp_path):
     await system.deploy(one_step())
     ready = tmp_path / "ready"

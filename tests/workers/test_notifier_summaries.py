@@ -98,6 +98,7 @@ async def test_a_key_without_the_role_tells_all_but_the_plan_and_never_asks(
     assert "call.refused" not in [it.event_type for it in await system.log()]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fault", ["fails", "hangs"])
 async def test_a_notice_goes_without_a_plan_that_cannot_be_had(
     system, paying, notifier, receiver, monkeypatch, fault
@@ -200,6 +201,7 @@ async def test_one_refused_recipient_is_set_aside_alone_and_keeps_its_message_id
     assert [to for to, _ in smtp.mails] == ["a@bank.example", "b@bank.example", "b@bank.example"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("reply", "attempts"), [("550 unknown", [1, 1, 1]), ("452 full", [3, 1, 3]), ("421 closing", [3, 3, 3])]
 )

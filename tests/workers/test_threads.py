@@ -89,6 +89,7 @@ async def test_a_plain_skill_that_times_out_frees_its_place_and_is_stopped_at_it
     assert await until(lambda: ends) == [asyncio.CancelledError]
 
 
+@pytest.mark.long
 async def test_a_plain_effect_that_outlasts_its_timeout_is_waited_for_and_not_run_again(system):
     paid = []
 
@@ -105,6 +106,7 @@ async def test_a_plain_effect_that_outlasts_its_timeout_is_waited_for_and_not_ru
     assert len(paid) == 1
 
 
+@pytest.mark.long
 async def test_an_effect_that_times_out_in_to_thread_is_looked_up_only_once_that_has_returned(system):
     paid = []
 
@@ -134,6 +136,7 @@ async def test_an_effects_calls_to_to_thread_do_not_queue_behind_each_other(syst
     assert (await (await approved(system, pay)).wait()).output == "paid"
 
 
+@pytest.mark.long
 async def test_an_effect_that_will_not_stop_has_an_unknown_outcome_and_is_not_run_again(system, short_graces):
     release, calls = threading.Event(), []
 

@@ -38,6 +38,7 @@ async def test_a_call_gets_its_reply_and_the_callee_sees_its_caller(runtime):
     assert (seen[0].context.is_rpc, seen[0].context.topic_id) == (True, None)
 
 
+@pytest.mark.long
 async def test_calls_nest_deeper_than_a_runtime_has_room_for_handlers(runtime):
     async def descend(agent, message, context):
         depth = int(message.text)

@@ -1,5 +1,6 @@
 """Who hears a publish, and in what order."""
 
+import pytest
 from autogen_core import (
     AgentId,
     TopicId,
@@ -46,6 +47,7 @@ async def test_equal_publishes_are_each_delivered(runtime, settle):
     assert texts(seen) == ["same"] * 4
 
 
+@pytest.mark.long
 async def test_handlers_start_in_the_order_of_publishing(runtime, settle):
     seen = await serve(runtime)
     await publish_all(runtime, numbers(300))
