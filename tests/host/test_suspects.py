@@ -1,5 +1,7 @@
 """A worker's death is held against no delivery until that one has died with several workers."""
 
+import asyncio
+
 from foureyes import Retry
 from tests.support.payments import one_step
 from tests.support.system import until
@@ -59,3 +61,17 @@ async def test_losses_use_up_no_attempts_and_only_five_in_a_row_make_a_dead_lett
     assert dead.cause == "lease_expired"
     assert "worker died each time that it ran: 5 times" in dead.error
     assert [it.data["attempt"] for it in await system.events(run.run_id, "step.dead")] == [10]
+
+
+async def test_a_frozen_worker_is_not_handed_one_step_until_that_is_blamed(system):
+    _, [run] = await start(system, 1, attempts=1)
+    frozen = await system.raw_worker()
+    await frozen.take(credit=1000)
+    for _ in range(8):
+        await system.host.skip(seconds=601)
+        await asyncio.sleep(0.1)  # for the host to hand it out again, if it would
+    assert [it.data["attempt"] for it in await system.events(run.run_id, "step.claimed")] == [1, 2]
+
+    [_, lease] = await take(frozen, 2)
+    assert await frozen.succeed(lease) == "ok"
+    assert (await run.result()).stop_reason == "completed"

@@ -26,6 +26,8 @@ class RuntimeStream:
     """How many of its results for each tenant wait for a commit."""
     is_congested: bool = False
     """Whether many bytes of its deliveries are still waiting to be sent."""
+    unanswered: set[str] = field(default_factory=set)
+    """The deliveries that it has been handed since its last frame."""
 
     def may_take(self, tenant: str) -> bool:
         return self.credit > 0 and not self.is_congested and tenant in self.caller.tenants

@@ -3,6 +3,9 @@
 A worker that dies loses all that it holds, and the host cannot tell which was to blame. So a loss costs no
 attempt, and a delivery that has been lost twice in a row is a suspect. A worker gets few suspects at a time,
 and then only one. The innocent soon finish, and the culprit goes on to be lost alone.
+
+A frozen worker keeps its stream and its credit. It gets a suspect again only once it has been heard from, or
+its one silence would count as many deaths.
 """
 
 import random
@@ -33,19 +36,20 @@ def _is_suspect(delivery: Delivery) -> bool:
 
 async def put_off(batch: Batch, matches: Sequence[tuple[RuntimeStream, Delivery]]) -> set[str]:
     """The ids of the suspects whose worker has no place. They become due later, so as to hold up no other."""
-    suspects = [(session.worker, it) for session, it in matches if _is_suspect(it)]
+    suspects = [(session, it) for session, it in matches if _is_suspect(it)]
     if not suspects:
         return set()
     released = {it.id for it in batch.deliveries.released()}
     taken: Counter[str] = Counter()
-    workers = [worker for worker, _ in suspects]
+    workers = [session.worker for session, _ in suspects]
     for id, worker, losses in await batch.db.fetch("leased_after_losses", workers):
         if id not in released:
             taken[worker] += _places(losses)
     later: set[str] = set()
-    for worker, delivery in suspects:
-        if taken[worker] + _places(delivery.losses) <= _PLACES:
-            taken[worker] += _places(delivery.losses)
+    for session, delivery in suspects:
+        places = taken[session.worker] + _places(delivery.losses)
+        if places <= _PLACES and delivery.id not in session.unanswered:
+            taken[session.worker] = places
         else:
             later.add(delivery.id)
             seconds = random.uniform(0.5, 1) * (0.2 + len(later) / 100)

@@ -115,6 +115,7 @@ class _Stream:
         async for frame in requests:
             if await self.tenants() != self._call.caller.tenants:
                 break
+            self._session.unanswered.clear()
             if frame.heartbeat:
                 self.heartbeats.hear(map(operations.lease, frame.heartbeat))
             for operation in frame.operations:
@@ -167,6 +168,7 @@ class _Stream:
 
     def _deliver(self, delivery: Outgoing) -> None:
         self._deliveries.append(delivery)
+        self._session.unanswered.add(delivery.lease.delivery_id)
         self._unsent_bytes += delivery.size
         self._session.is_congested = self._unsent_bytes > _UNSENT_BYTES
         self.wake.set()
