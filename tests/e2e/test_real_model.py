@@ -165,7 +165,7 @@ def test_a_real_planner_starts_nothing_that_people_have_not_approved():
         sign_in(stack, "admin") as admin,
         sign_in(stack, "auditor") as auditor,
     ):
-        [effect] = [it["name"] for it in admin.list_skills() if it["undo"]]
+        effect = "refund"
         change = admin.set_rules({"planning": {"gated": {effect: {"quorum": 2}}}})
         with sign_in(stack, "admin2") as second:
             second.second(change, reason="Agreed.")
