@@ -215,7 +215,10 @@ async def test_reloading_the_answer_to_a_form_never_sends_it_again(system, perso
     assert await other.list_halts() == []
 
     await other.pause(run.run_id, reason="A sanctions hit.")
+    # A page that heard of the cancel below would disable its button, so this one hears of no change.
+    await operator.route(re.compile(r"/change\?"), lambda route: route.abort())
     await operator.goto(f"/t/acme/runs/{run.run_id}")
+    await expect(operator.locator("#stale")).to_contain_text("This page has stopped updating.")
     await operator.locator("summary", has_text="Resume").click()
     await review(operator, "run-paused")
     await operator.get_by_label("Reason").first.fill("Cleared.")
