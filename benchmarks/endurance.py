@@ -31,6 +31,7 @@ _Load = Callable[..., Coroutine[Any, Any, _Result]]
 
 _WORK = Workload()
 _MEASURED_RUNS = 10_000
+_ROUNDS = 9  # On a shared machine, one round's rate may be a fifth off the next one's.
 
 
 class _Target(NamedTuple):
@@ -114,7 +115,7 @@ def endurance(runs: int, gates: int) -> dict[str, Any]:
     with stack_for() as stack:
         filled = _apart(_fill, stack, runs, gates)
         print(f"bytes for a run: {json.dumps(filled['bytes_per_run_by_table'])}", file=sys.stderr, flush=True)
-        for _ in range(3):
+        for _ in range(_ROUNDS):
             full.append(_apart(_rate, stack))
             with stack_for() as fresh:
                 empty.append(_apart(_rate, fresh))

@@ -3,7 +3,7 @@
     python benchmarks/table.py [--rounds 3] [PART ...]
 
 The parts are dbos, hosts, tenants, prose, peers, fairness, memory, idle, turns, waiting, cases, gateway,
-signed, archiving and endurance. Each has its own process. All take about 140 minutes.
+signed, archiving and endurance. Each has its own process. All take about 145 minutes.
 """
 
 import argparse
