@@ -124,24 +124,28 @@ def is_wasteful(scan):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*active log listener")
-@pytest.mark.parametrize("upkeep", ["SELECT", "ANALYZE"])
+@pytest.mark.parametrize(
+    ("while_small", "once_large"), [("SELECT", "SELECT"), ("ANALYZE", "SELECT"), ("SELECT", "ANALYZE")]
+)
 async def test_no_statement_of_a_run_reads_more_because_the_tables_are_large(
-    empty_database, executed, upkeep
+    empty_database, executed, while_small, once_large
 ):
-    """Without ANALYZE, the host keeps the plans that it made while the tables were small."""
+    """Until the next ANALYZE, the host keeps the plans that it made while the tables were small."""
     await migrate(empty_database)
     payments = Payments(title="Pay {plan.amount}")
     async with System(empty_database, lease_seconds=600) as system:
         await system.deploy(payments.app, without=["triage"])
         async with system.worker(payments.app, "triage"):
-            await submit(system)
+            for note in ("one", "two"):  # With one run, each of its columns would be taken for unique.
+                await submit(system, note=note)
+        await system.sql(while_small)
         await work(system, payments)
         filling = [
             f"INSERT INTO {table} SELECT copy.* FROM generate_series(1, {ROWS}) AS n, jsonb_populate_record("
             f"(SELECT it FROM {table} AS it LIMIT 1), jsonb_build_object({changes})) AS copy"
             for table, changes in COPIES.items()
         ]
-        for statement in [*filling, TIMERS, BACKLOG, upkeep]:
+        for statement in [*filling, TIMERS, BACKLOG, once_large]:
             await system.sql(statement)
         executed.clear()
         await work(system, payments)

@@ -72,7 +72,8 @@ SELECT id, version, EXISTS (
 )
 FROM runs
 WHERE state <> 'finished' AND id = ANY(ARRAY(
-    SELECT run_id FROM run_tags WHERE tenant = $1 AND tag = ANY($2::text[])
+    SELECT run_id FROM unnest($2::text[]) AS state (tag)
+    CROSS JOIN LATERAL (SELECT run_id FROM run_tags WHERE tenant = $1 AND tag = state.tag ORDER BY run_id) AS tagged
     UNION SELECT run_id FROM deliveries WHERE tenant = $1
 ))
 ORDER BY id;

@@ -5,7 +5,8 @@ CROSS JOIN LATERAL (SELECT * FROM runs WHERE id = found.run_id LIMIT 1) AS run
 WHERE found.tenant = $1 AND found.tag = ($9::text[])[1] AND found.run_id < $2 AND found.run_id >= $3
     AND created_at >= $4 AND created_at < $5 AND $6 IN ('', state) AND workflow <> $7
     AND (
-        SELECT count(*) FROM run_tags WHERE tenant = $1 AND tag = ANY($9::text[]) AND run_id = found.run_id
+        SELECT count(*) FROM unnest($9::text[]) AS needed (tag)
+        CROSS JOIN LATERAL (SELECT FROM run_tags WHERE tenant = $1 AND tag = needed.tag AND run_id = found.run_id LIMIT 1) AS own
     ) = cardinality($9::text[])
 ORDER BY found.run_id DESC LIMIT $8;
 
@@ -78,6 +79,7 @@ ORDER BY start LIMIT 100;
 SELECT start FROM log_tags found
 WHERE tenant = $1 AND tag = ($2::text[])[1] AND start >= $3 AND start < $4
     AND (
-        SELECT count(*) FROM log_tags WHERE tenant = $1 AND tag = ANY($2::text[]) AND start = found.start
+        SELECT count(*) FROM unnest($2::text[]) AS needed (tag)
+        CROSS JOIN LATERAL (SELECT FROM log_tags WHERE tenant = $1 AND tag = needed.tag AND start = found.start LIMIT 1) AS own
     ) = cardinality($2::text[])
 ORDER BY start LIMIT 100;
