@@ -1,6 +1,7 @@
 """Families of runs, signed tenants, schedules, agents' messages and two hosts, mostly in local mode."""
 
 import asyncio
+from datetime import UTC, datetime
 
 import pytest
 
@@ -118,7 +119,8 @@ async def test_a_cancel_gives_the_receipt_that_it_gave_before_the_run_left(offic
 async def test_a_schedules_time_gets_no_second_run_once_its_first_has_left(office, parts):
     (flow := workflow()).step(parts.draft)
     await office.publish(flow)
-    await office.local.set_schedule("hourly", "case", {}, cron="0 * * * *")
+    minute = (datetime.now(UTC).minute + 30) % 60  # so that no third time comes while the runs are archived
+    await office.local.set_schedule("hourly", "case", {}, cron=f"{minute} * * * *")
     await office.local.advance(hours=2)
     last, first = await office.auditor.list_runs()
     assert await archived(office, first.run_id, last.run_id) == [True, False]
