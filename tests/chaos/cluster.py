@@ -4,7 +4,7 @@ import asyncio
 import os
 import secrets
 import signal
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -20,6 +20,7 @@ from tests.chaos import careless_app
 from tests.chaos.acting import app
 from tests.chaos.links import Link
 from tests.chaos.outside import BankFront, Model, Traps
+from tests.support.ports import free_port
 
 LEASE_SECONDS = 2
 HOSTS = ("host-1", "host-2")
@@ -143,17 +144,14 @@ class Cluster:
         database = urlsplit(keys.prepare_database(self._postgres.url, is_private=True))
         socket = "{host[0]}/.s.PGSQL.{port[0]}".format_map(parse_qs(database.query))
 
-        with ExitStack() as held:
-            bank_port, *host_ports = [held.enter_context(ports.reserve(0)).getsockname()[1] for _ in range(3)]
-            for port in host_ports:
-                for kind in LINKS:
-                    to_host = partial(asyncio.open_connection, ports.LOOPBACK, port)
-                    connect = (
-                        partial(asyncio.open_unix_connection, socket) if kind == HOST_POSTGRES else to_host
-                    )
-                    self.links[kind].append(await exits.enter_async_context(Link(connect)))
-            model = await exits.enter_async_context(Model(self.traps, self.ledger, self.pid_of))
-            bank = await exits.enter_async_context(BankFront(self.traps, self.ledger, bank_port))
+        bank_port, *host_ports = [free_port() for _ in range(3)]
+        for port in host_ports:
+            for kind in LINKS:
+                to_host = partial(asyncio.open_connection, ports.LOOPBACK, port)
+                connect = partial(asyncio.open_unix_connection, socket) if kind == HOST_POSTGRES else to_host
+                self.links[kind].append(await exits.enter_async_context(Link(connect)))
+        model = await exits.enter_async_context(Model(self.traps, self.ledger, self.pid_of))
+        bank = await exits.enter_async_context(BankFront(self.traps, self.ledger, bank_port))
 
         token = {"SAMPLE_BANK_TOKEN": secrets.token_urlsafe()}
         arguments = ["--port", str(bank_port), "--database", str(self.folder / "bank.sqlite")]

@@ -10,11 +10,11 @@ import trustme
 from foureyes_cli.doctor import sign_in
 from foureyes_host.store.database import connect
 from foureyes_host.store.migrate import migrate
-from foureyes_local import ports
 from foureyes_local import postgres as private
 from foureyes_local.host_role import as_host
 from tests.cli.doctoring import doctor, doctor_of
 from tests.support.issuer import Issuer
+from tests.support.ports import free_port
 from tests.support.system import Host, until
 
 pytestmark = pytest.mark.slow
@@ -116,8 +116,7 @@ async def test_a_certificates_end_is_seen_by_clients_and_in_its_file(tls, tmp_pa
 
 
 async def test_a_worker_is_told_of_the_listener_and_the_certificate_that_it_needs(system, tls, tmp_path):
-    with ports.reserve(0) as free:
-        for_workers = f"127.0.0.1:{free.getsockname()[1]}"
+    for_workers = f"127.0.0.1:{free_port()}"
     secure = await tls(worker_listen=for_workers, worker_ca=tmp_path / "ca")
     (await doctor_of(system, "worker/triage", **secure)).assert_only("broken", "workers' listener")
     secure["address"] = for_workers

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -19,6 +18,7 @@ from foureyes_agents.auditing.copier import Copier
 from foureyes_agents.auditing.destinations import Stamper
 from foureyes_agents.auditing.outbox import Outbox
 from tests.support.bundles import forged, member
+from tests.support.ports import free_port
 
 IS_EXPECTED = shutil.which("minio") or (os.environ.get("CI") and shutil.which("micromamba"))
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not IS_EXPECTED, reason="needs minio")]
@@ -38,8 +38,7 @@ def s3(method, path, *words):
 
 @pytest.fixture
 def minio(tmp_path_factory, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     for name in [it for it in os.environ if it.startswith("AWS_")]:
         monkeypatch.delenv(name)
     settings = {"ENDPOINT_URL": f"http://{address}", "ACCESS_KEY_ID": USER, "SECRET_ACCESS_KEY": PASSWORD}

@@ -14,6 +14,7 @@ from foureyes_local.dev_stack import DevStack
 from tests.e2e.evidence import limits_set, pid_of, select
 from tests.e2e.outside import Answers, BankProxy, Holds
 from tests.support.blocking import until
+from tests.support.ports import free_port
 from tests.support.scripted_model import ScriptedModel
 
 ROOT = Path(__file__).parents[2]
@@ -23,11 +24,6 @@ LIMIT = 8_000
 
 def request_for(account, limit=LIMIT):
     return f"Increase daily transfer limit for account {account} to ${limit:,}."
-
-
-def free_port():
-    with ports.reserve(0) as reserved:
-        return reserved.getsockname()[1]
 
 
 class Rig:

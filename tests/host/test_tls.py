@@ -1,7 +1,5 @@
 """What holds off loopback is tested on the decision alone, and opens no socket there."""
 
-import socket
-
 import pytest
 import trustme
 
@@ -13,6 +11,7 @@ from foureyes_examples.bank.client import Bank
 from foureyes_host.api.listeners import listeners
 from foureyes_host.settings import HostSettings
 from tests.support.payments import one_step
+from tests.support.ports import free_port
 from tests.support.system import Host
 
 
@@ -74,8 +73,7 @@ async def test_every_failed_handshake_names_tls(system, pem, monkeypatch):
 
 
 async def test_a_worker_needs_its_listener_and_a_certificate_once_there_is_one(system, pem, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        for_workers = f"127.0.0.1:{free.getsockname()[1]}"
+    for_workers = f"127.0.0.1:{free_port()}"
     host = await system.add_host(worker_listen=for_workers, worker_ca=pem["ca"])
 
     def present(name):

@@ -28,11 +28,11 @@ from pathlib import Path
 
 import yaml
 
-from foureyes_local import ports
 from foureyes_local.postgres_user import ServerUser
 from tests.support.compose_file import read_services
 from tests.support.containers import Container, PostgresContainer
 from tests.support.image import DeploymentFault, Image
+from tests.support.ports import free_port
 
 _APPLIED = {"build", "image", "command", "environment", "depends_on", "healthcheck", "profiles", "ports"}
 _APPLIED |= {"networks", "network_mode", "volumes", "tmpfs", "read_only", "stop_grace_period"}
@@ -215,8 +215,6 @@ class Compose:
         ]
 
     def _port(self, owner, port):
-        while (owner, port) not in self._ports:
-            with ports.reserve(0) as reserved:
-                if (free := reserved.getsockname()[1]) not in self._ports.values():
-                    self._ports[owner, port] = free
+        if (owner, port) not in self._ports:
+            self._ports[owner, port] = free_port()
         return self._ports[owner, port]

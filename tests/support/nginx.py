@@ -3,14 +3,14 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from foureyes_local.deployment.first_secrets import make_secrets
+from tests.support.ports import free_port
 
 _PAGE = Path(__file__).parents[2] / "docs/reference/deployment.md"
 _AROUND = """
@@ -39,9 +39,7 @@ class Nginx:
         make_secrets(folder, [["nginx"], ["host1"]], [])
         self.authority = folder / "ca/ca.pem"
         self.host_tls = {"tls_cert": folder / "host1-tls/cert.pem", "tls_key": folder / "host1-tls/key.pem"}
-        with ExitStack() as held:
-            free = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
-            self._web, self._api, self.address = (f"127.0.0.1:{it.getsockname()[1]}" for it in free)
+        self._web, self._api, self.address = (f"127.0.0.1:{free_port()}" for _ in range(3))
         self.url, self.api_url = f"https://{self._web}", f"https://{self._api}"
 
     @contextmanager
